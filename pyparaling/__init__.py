@@ -1,0 +1,1 @@
+"""Paralinguistic classification from a hybrid HMM/DNN acoustic model."""

@@ -1,0 +1,3 @@
+from pyparaling.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What every other package shares: errors, audio, tables, arks, output folders and jobs."""

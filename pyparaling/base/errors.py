@@ -1,0 +1,29 @@
+"""The one exception that users see, and helpers that keep its message to a line."""
+
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A fault in what the user gave. The message names the place, the cause and the remedy."""
+
+
+def some_of(names: Iterable[object], limit: int = 5) -> str:
+    """
+    >>> some_of("abcd", limit=2)
+    'a, b and 2 more'
+    """
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"this needs the optional package {module} ({error}): "
+            f"run pip install '.[{extra}]' in the pyparaling checkout"
+        ) from error

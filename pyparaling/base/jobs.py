@@ -1,0 +1,91 @@
+"""Parallel work. The heavy loops release the interpreter's lock, so threads use all cores in one memory."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from pyparaling.base.outputs import replacing
+from pyparaling.base.progress import progress_bar
+from pyparaling.base.stored import Json
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Jobs:
+    count: int = field(default_factory=core_count)
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Results in order, computed only a little ahead of the reader."""
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 4 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def tracked_map(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, title: str
+) -> Iterator[Result]:
+    with progress_bar(title, len(items)) as bar:
+        for result in thread_map(function, items, threads):
+            bar.update()
+            yield result
+
+
+@dataclass(frozen=True)
+class Part(Generic[Item]):
+    """A piece of work whose files start with `prefix`. Its report is written last, and marks it as done."""
+
+    items: Sequence[Item]
+    prefix: Path
+
+    def file(self, suffix: str) -> Path:
+        return Path(f"{self.prefix}.{suffix}")
+
+    @property
+    def done(self) -> bool:
+        return self.file("json").exists()
+
+    def report(self) -> Json:
+        content: Json = json.loads(self.file("json").read_bytes())
+        return content
+
+    def run(self, task: "Callable[[Part[Item]], Json]") -> None:
+        content = task(self)
+        with replacing(self.file("json")) as draft:
+            draft.write_text(json.dumps(content))
+
+
+def run_parts(
+    task: Callable[[Part[Item]], Json],
+    groups: Sequence[Sequence[Item]],
+    scratch: Path,
+    jobs: Jobs,
+    title: str,
+) -> list[Part[Item]]:
+    """Run `task` on each group that an earlier run did not finish. The groups, not the jobs, fix the result."""
+    scratch.mkdir(exist_ok=True)
+    parts = [Part(group, scratch / str(number)) for number, group in enumerate(groups)]
+    missing = [part for part in parts if not part.done]
+    deque(tracked_map(lambda part: part.run(task), missing, jobs.count, title), maxlen=0)
+    return parts

@@ -1,0 +1,30 @@
+"""Progress bars."""
+
+import os
+import sys
+from functools import cache
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+
+@cache
+def _stream() -> TextIO:
+    # A recipe copies standard error into its log, and names the terminal here to keep bars out of that log.
+    terminal = os.environ.get("PYPARALING_TERMINAL")
+    return open(terminal, "w") if terminal else sys.stderr
+
+
+def progress_bar(title: str, total: float, done: float = 0) -> Any:
+    """A bar that shows on terminals only, and only once the work has lasted a second."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        file=_stream(),
+        disable=None,
+        delay=1,
+        leave=False,
+        bar_format=layout,
+    )

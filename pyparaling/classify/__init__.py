@@ -1,0 +1,1 @@
+"""From vectors of any source to predictions and scores."""

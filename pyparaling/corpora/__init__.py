@@ -1,0 +1,1 @@
+"""Corpora, read from any layout into one list of clips."""

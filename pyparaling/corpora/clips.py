@@ -1,0 +1,122 @@
+"""Clips, their keys, and the options by which any kind of data is read."""
+
+import hashlib
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from pyparaling.base.audio import Audio
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.tables import normalised
+
+log = logging.getLogger(__name__)
+
+MAX_CLIPS = 2_000_000
+UNLABELLED = ("", "?")
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    key: str
+    audio: Audio
+    speaker: str | None = None
+    label: str | None = None
+    split: str | None = None
+    fold: str | None = None
+    text: str | None = None
+    synthetic: bool = False
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    encoding: str = "utf-8"
+    allow_pipes: bool = False
+    channel: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)  # from our name to the user's
+
+    def column(self, name: str) -> str:
+        return self.columns.get(name, name)
+
+
+def clean_label(label: object) -> str | None:
+    text = "" if label is None else normalised(str(label).strip())
+    return None if text in UNLABELLED else text
+
+
+def safe_id(name: str) -> str:
+    """A name that the user chose, changed only where Kaldi could not read it."""
+    return re.sub(r"[\s\x00-\x1f\x7f]", lambda match: quote(match[0]), name)
+
+
+def keys_of_paths(paths: Iterable[str]) -> dict[str, str]:
+    """Each path without its extension, percent-encoded. Paths that differ only in it keep the extension.
+
+    >>> list(keys_of_paths(["x/a 2.wav", "b.wav", "b.flac"]).values())
+    ['x/a%202', 'b.wav', 'b.flac']
+    """
+    stems = {path: os.path.splitext(path)[0] for path in paths}
+    shared = Counter(stems.values())
+    return {
+        path: quote(os.fsencode((path if shared[stem] > 1 else stem).lstrip("/")), safe="/+,=@")
+        for path, stem in stems.items()
+    }
+
+
+def checked(clips: Iterable[Clip], source: object) -> list[Clip]:
+    """The clips in Kaldi's order, each once."""
+    by_key: dict[str, Clip] = {}
+    repeated = []
+    for clip in clips:
+        first = by_key.setdefault(clip.key, clip)
+        if first is not clip:
+            _refuse_disagreement(first, clip, source)
+            repeated.append(clip.key)
+        if len(by_key) > MAX_CLIPS:
+            raise InputError(f"{source}: more than the limit of {MAX_CLIPS:,} clips; split it")
+    if not by_key:
+        raise InputError(f"{source}: holds no clips")
+    if repeated:
+        log.warning("%s: listed more than once, and taken once: %s", source, some_of(repeated))
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def _refuse_disagreement(first: Clip, second: Clip, source: object) -> None:
+    for name in ("label", "speaker", "split", "fold", "text", "audio"):
+        values = getattr(first, name), getattr(second, name)
+        if values[0] != values[1]:
+            one, other = (value.source if isinstance(value, Audio) else value for value in values)
+            raise InputError(
+                f"{source}: {first.key} is listed twice, with {name} {one!r} and {other!r}; keep one"
+            )
+
+
+def sound_state(clips: Sequence[Clip]) -> str:
+    """Changes whenever a clip, or the file behind it, does."""
+    state = hashlib.sha256()
+    for clip in clips:
+        state.update(ascii(clip).encode())
+        if not clip.audio.is_command and os.path.isfile(clip.audio.source):
+            stat = os.stat(clip.audio.source)
+            state.update(f"{stat.st_size} {stat.st_mtime_ns}".encode())
+    return state.hexdigest()
+
+
+def visible_files(root: Path) -> list[Path]:
+    """Every file below `root` that is not hidden. Links to folders are followed, but never in a circle."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder")
+
+    def below(folder: Path, above: frozenset[Path]) -> Iterable[Path]:
+        real = folder.resolve()
+        if real in above:
+            return
+        for entry in os.scandir(folder):
+            if not entry.name.startswith(".") and entry.name != "__MACOSX":
+                yield from below(Path(entry), above | {real}) if entry.is_dir() else [Path(entry)]
+
+    return sorted(below(root.absolute(), frozenset()))

@@ -1,0 +1,47 @@
+"""The Berlin Database of Emotional Speech (Burkhardt et al. 2005)."""
+
+import re
+from pathlib import Path
+
+from pyparaling.base.audio import Audio
+from pyparaling.corpora.clips import Clip, DataOptions
+from pyparaling.corpora.folder import audio_files
+
+URL = "http://emodb.bilderbar.info/download/download.zip"
+PUBLISHED_CLIPS = {"all": 535}
+_NAME = re.compile(r"(?P<speaker>\d\d)(?P<sentence>[ab]\d\d)(?P<emotion>[WLNFATE])[a-z]")
+_EMOTIONS = {
+    "W": "anger",
+    "L": "boredom",
+    "N": "neutral",
+    "F": "happiness",
+    "A": "fear",
+    "T": "sadness",
+    "E": "disgust",
+}
+_SENTENCES = {
+    "a01": "der lappen liegt auf dem eisschrank",
+    "a02": "das will sie am mittwoch abgeben",
+    "a04": "heute abend könnte ich es ihm sagen",
+    "a05": "das schwarze stück papier befindet sich da oben neben dem holzstück",
+    "a07": "in sieben stunden wird es soweit sein",
+    "b01": "was sind denn das für tüten die da unter dem tisch stehen",
+    "b02": "sie haben es gerade hochgetragen und jetzt gehen sie wieder runter",
+    "b03": "an den wochenenden bin ich jetzt immer nach hause gefahren und habe agnes besucht",
+    "b09": "ich will das eben wegbringen und dann mit karl was trinken gehen",
+    "b10": "die wird auf dem platz sein wo wir sie immer hinlegen",
+}
+
+
+def read_emodb(root: Path, options: DataOptions) -> list[Clip]:
+    return [
+        Clip(
+            path.stem,
+            Audio(str(path)),
+            name["speaker"],
+            _EMOTIONS[name["emotion"]],
+            text=_SENTENCES.get(name["sentence"]),
+        )
+        for path in audio_files(root)
+        if (name := _NAME.fullmatch(path.stem))
+    ]

@@ -1,0 +1,1 @@
+"""From audio to one vector per clip."""

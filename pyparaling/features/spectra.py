@@ -1,0 +1,123 @@
+"""Kaldi's filter banks, MFCCs and spectrograms, without dither, over a stream of samples."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.fft
+
+from pyparaling.base.arrays import Floats, compiled
+from pyparaling.base.audio import SAMPLE_RATE
+
+FRAMES_PER_SECOND = 100
+STEP = SAMPLE_RATE // FRAMES_PER_SECOND
+WINDOW = SAMPLE_RATE * 25 // 1000
+FFT_SIZE = 512
+_INT16_SCALE = 32768.0
+_PREEMPHASIS = 0.97
+_LIFTER = 22
+_FLOOR = np.finfo(np.float32).eps
+_POVEY_WINDOW = (np.hanning(WINDOW) ** 0.85).astype(np.float32)
+_FRAMES_IN_CACHE = 256
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """Column 0 of every kind is the frame's log energy."""
+
+    kind: str  # fbank, mfcc or spectrogram
+    filters: int = 0
+    cepstra: int = 0
+    low_hz: float = 20.0
+    high_hz: float = SAMPLE_RATE / 2
+
+    @property
+    def width(self) -> int:
+        return {"fbank": self.filters + 1, "mfcc": self.cepstra, "spectrogram": FFT_SIZE // 2 + 1}[self.kind]
+
+    def stream(self, signal: Iterable[Floats]) -> Iterator[Floats]:
+        """Blocks of frames. A signal shorter than a window is padded, so that it still has one frame."""
+        pending: Floats = np.zeros(0, np.float32)
+        started = False
+        for block in signal:
+            pending = np.concatenate([pending, block], dtype=np.float32)
+            count = frame_count(len(pending))
+            if count:
+                yield self._frames(pending, count)
+                pending, started = pending[count * STEP :], True
+        if not started:
+            yield self._frames(np.pad(pending, (0, WINDOW - len(pending))), 1)
+
+    def compute(self, signal: Iterable[Floats]) -> Floats:
+        return np.concatenate(list(self.stream(signal)))
+
+    def _frames(self, samples: Floats, count: int) -> Floats:
+        frames = np.empty((count, self.width), np.float32)
+        for first in range(0, count, _FRAMES_IN_CACHE):
+            rows = frames[first : first + _FRAMES_IN_CACHE]
+            windows, energy = _windows(samples[first * STEP :], len(rows), _POVEY_WINDOW)
+            power = _power(scipy.fft.rfft(windows, overwrite_x=True))
+            logs = np.log(
+                np.maximum(power if self.kind == "spectrogram" else power @ self._mel_filters, _FLOOR)
+            )
+            if self.kind == "mfcc":
+                rows[:] = logs @ self._cosines
+            else:
+                rows[:, -logs.shape[1] :] = logs
+            rows[:, 0] = np.log(np.maximum(energy, _FLOOR))
+        return frames
+
+    @cached_property
+    def _mel_filters(self) -> Floats:
+        bins = _mel(np.arange(FFT_SIZE // 2 + 1) * SAMPLE_RATE / FFT_SIZE)[:, None]
+        edges = np.linspace(*_mel(np.array([self.low_hz, self.high_hz])), self.filters + 2)
+        triangles: Floats = 1 - np.abs(bins - edges[1:-1]) / (edges[1] - edges[0])
+        return triangles.clip(min=0).astype(np.float32)
+
+    @cached_property
+    def _cosines(self) -> Floats:
+        lifter = 1 + _LIFTER / 2 * np.sin(np.pi * np.arange(self.cepstra) / _LIFTER)
+        return np.asarray(
+            scipy.fft.dct(np.eye(self.filters), norm="ortho")[:, : self.cepstra] * lifter, np.float32
+        )
+
+
+FBANK = FrontEnd("fbank", filters=40)
+MFCC = FrontEnd("mfcc", filters=23, cepstra=13)
+
+
+def frame_count(samples: int) -> int:
+    return max(0, 1 + (samples - WINDOW) // STEP)
+
+
+def _mel(hertz: Floats) -> Floats:
+    return 1127 * np.log1p(hertz / 700)
+
+
+@compiled
+def _windows(samples: Floats, count: int, shape: Floats) -> tuple[Floats, Floats]:
+    windows = np.zeros((count, FFT_SIZE), np.float32)
+    energies = np.empty(count, np.float32)
+    centred = np.empty(WINDOW, np.float32)
+    scale, emphasis = np.float32(_INT16_SCALE), np.float32(_PREEMPHASIS)
+    for frame in range(count):
+        raw, window = samples[frame * STEP : frame * STEP + WINDOW], windows[frame]
+        total = 0.0
+        for i in range(WINDOW):
+            total += raw[i]
+        mean = np.float32(total / WINDOW)
+        energy = np.float32(0)
+        for i in range(WINDOW):
+            centred[i] = (raw[i] - mean) * scale
+            energy += centred[i] * centred[i]
+        energies[frame] = energy
+        for i in range(WINDOW - 1):  # the window is zero at its first sample
+            window[i + 1] = (centred[i + 1] - emphasis * centred[i]) * shape[i + 1]
+    return windows, energies
+
+
+@compiled
+def _power(spectra: Floats) -> Floats:
+    power: Floats = spectra.real * spectra.real + spectra.imag * spectra.imag
+    return power

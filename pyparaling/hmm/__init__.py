@@ -1,0 +1,1 @@
+"""Lexicons, HMM graphs, their search, and GMM training."""

@@ -1,0 +1,109 @@
+"""The stage that trains the hybrid."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pyparaling.base.ark import read_index
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.jobs import Jobs
+from pyparaling.base.outputs import Output, produce
+from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.sound import survey
+from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND
+from pyparaling.features.store import hybrid_features, stored_features
+from pyparaling.hmm.align import check_speakers
+from pyparaling.hmm.aligner import SHARED_FILES
+from pyparaling.hmm.targets import read_targets, source_files
+from pyparaling.nnet.devices import choose_device
+from pyparaling.nnet.folder import Weights, open_network, save_network
+from pyparaling.nnet.frames import FrameCourse
+from pyparaling.nnet.hybrid import HybridShape
+from pyparaling.nnet.loop import TrainSettings, train, weights_of
+from pyparaling.nnet.team import team
+
+log = logging.getLogger(__name__)
+
+_HELD_OUT_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class HybridSettings:
+    training: TrainSettings
+    shape: HybridShape = HybridShape()  # noqa: RUF009
+    states: int = 911  # for alignments that name only phones
+    held_out: tuple[str, ...] = ()
+    features: Path | None = None
+    start_from: Path | None = None
+    skip_bad: bool = False
+
+
+def train_hybrid(
+    clips: Sequence[Clip], alignments: Path, out: Path, settings: HybridSettings, jobs: Jobs
+) -> None:
+    def write(output: Output) -> None:
+        targets = read_targets(alignments, clips, settings.states, jobs)
+        found = survey([clip for clip in clips if clip.key in targets.states], settings.skip_bad)
+        if settings.features:
+            features = read_index(settings.features / "feats.scp")
+            if lacking := [clip.key for clip in found.clips if clip.key not in features]:
+                raise InputError(f"{settings.features}: has no features of {some_of(lacking)}; compute them")
+        else:
+            features = stored_features(found, hybrid_features, output, jobs)
+        speakers = settings.held_out or targets.held_out or _some_speakers(found.clips)
+        check_speakers(found.clips, [name for name in speakers if name in settings.held_out])
+        training = [clip for clip in found.clips if clip.speaker not in speakers]
+        held_out = [clip.key for clip in found.clips if clip.speaker in speakers]
+        if not training:
+            raise InputError(
+                f"{alignments}: every clip is of a held-out speaker; name others with --held-out"
+            )
+        start = _start(settings, targets.count)
+        keys = [clip.key for clip in training]
+        course = FrameCourse(
+            features, targets.states, keys, held_out, settings.training, settings.shape, targets.count, start
+        )
+        hours = float(course.counts.sum()) / FRAMES_PER_SECOND / 3600
+        log.info(
+            "training on %d clips, %.2f h; held out: %s", len(keys), hours, some_of(speakers) or "nobody"
+        )
+        network, facts = train(course, settings.training, output.scratch, jobs.count)
+        facts |= {"clips": len(keys), "hours": hours, "speakers": len({clip.speaker for clip in training})}
+        facts |= {"held_out": speakers, "synthetic": any(clip.synthetic for clip in training)}
+        record = {"shape": asdict(settings.shape), "states": targets.count, "training": facts}
+        save_network(output.files, "hybrid", FBANK, weights_of(network), record)
+        if targets.hmm:
+            targets.hmm.save(output.files)
+        for name in SHARED_FILES:
+            if (alignments / name).is_file():
+                shutil.copyfile(alignments / name, output.files / name)
+
+    with team(choose_device(settings.training.device)) as leads:
+        if leads:
+            inputs = [sound_state(clips), *source_files(alignments), settings.features, settings.start_from]
+            produce(out, "train", [*inputs, settings], write)
+
+
+def _some_speakers(clips: Sequence[Clip]) -> tuple[str, ...]:
+    speakers = sorted({clip.speaker for clip in clips if clip.speaker})
+    count = max(1, round(_HELD_OUT_SHARE * len(speakers))) if len(speakers) > 2 else 0
+    return tuple(speakers[i] for i in sorted(np.random.default_rng(0).permutation(len(speakers))[:count]))
+
+
+def _start(settings: HybridSettings, states: int) -> Weights | None:
+    if not settings.start_from:
+        return None
+    stored = open_network(settings.start_from)
+    if (stored.kind, stored.record["shape"], stored.record.get("states")) != (
+        "hybrid",
+        asdict(settings.shape),
+        states,
+    ):
+        raise InputError(
+            f"--init: {stored.folder} has other layers or tied states; use the model that aligned"
+        )
+    return stored.weights()
