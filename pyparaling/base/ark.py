@@ -44,6 +44,13 @@ class Entry:
         array = _read_array(stream, self.path, self.key)
         return array if self.rows is None else array[self.rows]
 
+    def shape(self) -> tuple[int, int]:
+        """Of a matrix that ArkWriter wrote."""
+        with self.path.open("rb") as stream:
+            stream.seek(self.offset)
+            _, _, rows, _, columns = _MATRIX_HEADER.unpack(stream.read(_MATRIX_HEADER.size))
+        return rows, columns
+
     def blocks(self) -> Iterator[NDArray[Any]]:
         """A matrix in runs of rows, so that a long one is never held whole."""
         with self.path.open("rb") as stream:

@@ -27,6 +27,10 @@ def core_count() -> int:
 class Jobs:
     count: int = field(default_factory=core_count)
 
+    def threads_each(self, tasks: int) -> int:
+        """Fewer tasks than cores share the spare ones."""
+        return max(1, self.count // max(tasks, 1))
+
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Results in order, computed only a little ahead of the reader."""

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 MAX_CLIPS = 2_000_000
 UNLABELLED = ("", "?")
+_SPLIT_ROLES = {"train": "train", "dev": "dev", "val": "dev", "test": "test", "eval": "test"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,14 @@ class DataOptions:
 def clean_label(label: object) -> str | None:
     text = "" if label is None else normalised(str(label).strip())
     return None if text in UNLABELLED else text
+
+
+def split_role(split: str | None) -> str | None:
+    """
+    >>> [split_role(name) for name in ("Training", "devel", "eval-spont", "other")]
+    ['train', 'dev', 'test', None]
+    """
+    return next((role for start, role in _SPLIT_ROLES.items() if (split or "").lower().startswith(start)), None)
 
 
 def safe_id(name: str) -> str:

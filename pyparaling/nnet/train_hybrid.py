@@ -54,7 +54,7 @@ def train_hybrid(
                 raise InputError(f"{settings.features}: has no features of {some_of(lacking)}; compute them")
         else:
             features = stored_features(found, hybrid_features, output, jobs)
-        speakers = settings.held_out or targets.held_out or _some_speakers(found.clips)
+        speakers = settings.held_out or targets.held_out or some_speakers(found.clips)
         check_speakers(found.clips, [name for name in speakers if name in settings.held_out])
         training = [clip for clip in found.clips if clip.speaker not in speakers]
         held_out = [clip.key for clip in found.clips if clip.speaker in speakers]
@@ -88,9 +88,9 @@ def train_hybrid(
             produce(out, "train", [*inputs, settings], write)
 
 
-def _some_speakers(clips: Sequence[Clip]) -> tuple[str, ...]:
+def some_speakers(clips: Sequence[Clip], fewest: int = 1) -> tuple[str, ...]:
     speakers = sorted({clip.speaker for clip in clips if clip.speaker})
-    count = max(1, round(_HELD_OUT_SHARE * len(speakers))) if len(speakers) > 2 else 0
+    count = max(fewest, round(_HELD_OUT_SHARE * len(speakers))) if len(speakers) > 2 * fewest else 0
     return tuple(speakers[i] for i in sorted(np.random.default_rng(0).permutation(len(speakers))[:count]))
 
 

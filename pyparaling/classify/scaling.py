@@ -1,0 +1,60 @@
+"""Standardisation, on the training clips or for each speaker."""
+
+import logging
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.classify.task import NO_SPEAKER, Task
+
+log = logging.getLogger(__name__)
+
+_CONSTANT = 1e-6  # a deviation below this share of the mean is float32's rounding
+_CLUSTER_DIMENSIONS = 50
+
+
+class Scaler(NamedTuple):
+    mean: Floats
+    factor: Floats  # zero for a column that never varied
+
+    @classmethod
+    def of(cls, vectors: Floats) -> Self:
+        mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = vectors - mean
+        deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(vectors))
+        varies = deviation > np.maximum(_CONSTANT * np.abs(mean), 1e-30)
+        return cls(mean, np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32))
+
+    def apply(self, vectors: Floats) -> Floats:
+        scaled: Floats = vectors - self.mean
+        scaled *= self.factor
+        return scaled
+
+
+def scale_by_speaker(vectors: Floats, speakers: Ints) -> None:
+    for speaker in np.unique(speakers):
+        own = vectors[speakers == speaker]
+        vectors[speakers == speaker] = Scaler.of(own).apply(own)
+
+
+def speakers_for_scaling(task: Task, vectors: Floats, clusters: int | None) -> Ints:
+    """The speakers given, and clusters of `vectors` in place of those withheld."""
+    speakers, unknown = task.speakers.copy(), np.flatnonzero(task.speakers == NO_SPEAKER)
+    if len(unknown):
+        if not clusters:
+            lacking = some_of(task.clips[row].key for row in unknown)
+            raise InputError(f"--scale speaker: {lacking} have no speaker; supply them, or pass --speaker-clusters N")
+        speakers[unknown] = speakers.max() + 1 + _clustered(vectors[unknown], min(clusters, len(unknown)))
+    if alone := int((np.bincount(speakers) == 1).sum()):
+        log.warning("%d speaker(s) have one clip, which speaker-wise scaling turns into zeros", alone)
+    return speakers
+
+
+def _clustered(vectors: Floats, clusters: int) -> Ints:
+    from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA
+
+    reduced = PCA(min(_CLUSTER_DIMENSIONS, *vectors.shape), random_state=0).fit_transform(Scaler.of(vectors).apply(vectors))
+    return np.asarray(KMeans(clusters, n_init=10, random_state=0).fit_predict(np.nan_to_num(reduced)))

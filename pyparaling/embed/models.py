@@ -1,0 +1,73 @@
+"""From a model's name to its extractor. Each kind imports what it needs only when it is asked for."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from pyparaling.base.errors import InputError
+from pyparaling.base.outputs import digest
+from pyparaling.base.stored import Json
+from pyparaling.embed.extractor import Extractor, Runtime
+from pyparaling.nnet.folder import StoredNetwork, open_network
+
+DEFAULT_MODEL = "hybrid-v1"
+_UNTRAINED = "untrained:"
+
+
+def load_extractor(model: str | Path, runtime: Runtime) -> Extractor:
+    if model == "fbank":
+        from pyparaling.embed.fbank import FbankExtractor
+
+        return FbankExtractor()
+    if isinstance(model, str) and model.startswith(_UNTRAINED):
+        return _untrained(open_network(model.removeprefix(_UNTRAINED)), runtime)
+    stored = open_network(model)
+    if stored.kind == "hybrid":
+        from pyparaling.embed.hybrid import HybridExtractor
+        from pyparaling.nnet.hybrid import load_hybrid
+
+        return HybridExtractor(load_hybrid(stored), _describe(stored), runtime)
+    if stored.kind == "xvector":
+        from pyparaling.embed.xvector import XvectorExtractor
+
+        return XvectorExtractor(stored, _describe(stored), runtime)
+    raise InputError(f"{stored.folder}: this pyparaling knows no model of the kind {stored.kind!r}; upgrade it")
+
+
+@lru_cache(maxsize=1)
+def shared_extractor(model: str, fingerprint: str, runtime: Runtime) -> Extractor:
+    """For a job on another machine, which must find the model that its stage started with."""
+    extractor = load_extractor(model, runtime)
+    if extractor.description["fingerprint"] != fingerprint:
+        raise InputError(f"{model}: changed while the stage ran; run it again")
+    return extractor
+
+
+def _describe(stored: StoredNetwork) -> Json:
+    training = stored.record.get("training", {})
+    facts = {name: training[name] for name in ("hours", "seed", "synthetic", "augmented") if name in training}
+    return {
+        "name": stored.folder.name if stored.is_shipped else str(stored.folder),
+        "kind": stored.kind,
+        "fingerprint": stored.fingerprint(),
+        "front_end": stored.record["front_end"],
+        **facts,
+    }
+
+
+def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
+    """A control: the same network and input scaling, with the weights from which its training began."""
+    import torch
+
+    from pyparaling.embed.hybrid import HybridExtractor
+    from pyparaling.nnet.hybrid import Hybrid, HybridShape
+
+    if stored.kind != "hybrid":
+        raise InputError(f"{_UNTRAINED} needs a hybrid, and {stored.folder} is of the kind {stored.kind}")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(stored.record["training"]["seed"])
+        network = Hybrid(HybridShape(**stored.record["shape"]), stored.record["states"])
+    weights, trained = stored.weights(), _describe(stored)
+    network.mean, network.deviation = torch.from_numpy(weights["mean"]), torch.from_numpy(weights["deviation"])
+    changes = {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
+    changes["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
+    return HybridExtractor(network, trained | changes, runtime)

@@ -1,0 +1,69 @@
+"""Kaldi's x-vector network (egs/voxceleb/v2)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pyparaling.base.arrays import Floats
+from pyparaling.nnet.folder import StoredNetwork
+from pyparaling.nnet.loop import with_weights
+
+_OFFSETS = ((-2, -1, 0, 1, 2), (-2, 0, 2), (-3, 0, 3), (0,), (0,))
+REACH = sum(offsets[-1] for offsets in _OFFSETS)
+KALDI_WIDTH = 512
+_VARIANCE_FLOOR = 1e-10
+
+
+class _FrameLayer(nn.Module):
+    def __init__(self, offsets: tuple[int, ...], inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.starts = [offset - offsets[0] for offset in offsets]
+        self.affine = nn.Linear(inputs * len(offsets), outputs)
+        self.norm = nn.BatchNorm1d(outputs, affine=False)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        count = frames.shape[1] - self.starts[-1]
+        if len(self.starts) > 1:
+            frames = torch.cat([frames[:, start : start + count] for start in self.starts], dim=2)
+        outputs: Tensor = self.norm(self.affine(frames.flatten(0, 1)).relu_())
+        return outputs.view(len(frames), count, -1)
+
+
+class Xvector(nn.Module):
+    def __init__(self, inputs: int, speakers: int, width: int = KALDI_WIDTH) -> None:
+        super().__init__()
+        widths = [inputs, width, width, width, width, width * 1500 // KALDI_WIDTH]
+        self.frame_layers = nn.Sequential(*map(_FrameLayer, _OFFSETS, widths, widths[1:]))
+        self.embedding = nn.Linear(2 * widths[-1], width)
+        self.head = nn.Sequential(
+            nn.ReLU(),
+            nn.BatchNorm1d(width, affine=False),
+            nn.Linear(width, width),
+            nn.ReLU(),
+            nn.BatchNorm1d(width, affine=False),
+            nn.Linear(width, speakers),
+        )
+
+    def forward(self, chunks: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.embed(chunks))
+        return logits
+
+    def embed(self, chunks: Tensor) -> Tensor:
+        frames = self.frame_layers(chunks)
+        mean = frames.mean(dim=1, keepdim=True)
+        variance = (frames - mean).square().mean(dim=1).clamp(min=_VARIANCE_FLOOR)
+        vectors: Tensor = self.embedding(torch.cat([mean[:, 0], variance.sqrt()], dim=1))
+        return vectors
+
+    def vector(self, features: Floats) -> Floats:
+        """Of one piece of a clip, its edge frames repeated."""
+        padded = torch.from_numpy(np.pad(features, ((REACH, REACH), (0, 0)), mode="edge"))
+        with torch.no_grad():
+            return self.embed(padded[None].to(self.embedding.weight))[0].float().cpu().numpy()
+
+
+def load_xvector(stored: StoredNetwork) -> Xvector:
+    with torch.device("meta"):
+        empty = Xvector(stored.front_end.width, stored.record["speakers"], **stored.record["shape"])
+    network: Xvector = with_weights(empty, stored.weights())
+    return network

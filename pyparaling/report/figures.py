@@ -1,0 +1,150 @@
+"""The figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.stored import Json
+from pyparaling.classify.study import Findings
+from pyparaling.report.tables import studied
+from pyparaling.report.wording import METRIC_NAMES
+
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a label with a dollar sign is no formula
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pyparaling",
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+_BLUE, _PALE, _ORANGE, _GREY = "#0072b2", "#a6cfe8", "#d55e00", "#8a8f98"
+_ROLE_COLOURS = {"candidate": _BLUE, "baseline": _ORANGE, "control": _GREY}
+_MOST_NAMED = 30
+_LONGEST_NAME = 28
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+
+def result_figures(findings: Findings) -> Iterator[Picture]:
+    results = findings.results
+    yield Picture("systems", "Each system on test, with its interval.", _systems(results))
+    if "classes" in results:
+        yield Picture("confusion", "Of each true class, the share that went to each class.", _confusion(results))
+    else:
+        yield Picture("scatter", "Predicted against true values.", _scatter(findings))
+    for prefix, system in studied(results):
+        caption = f"{system['name']} by layer and aggregation. Only the cell chosen on dev is a result."
+        yield Picture(f"{prefix}layers", caption, _layers(system, results))
+    if results["by_speaker"]:
+        yield Picture("speakers", "The score of each test speaker.", _speakers(results))
+    yield Picture("map", "The vectors' first two principal components, found without labels.", _map(findings))
+
+
+def _canvas(width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+
+
+def _short(names: Sequence[str]) -> list[str]:
+    return [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
+
+
+def _systems(results: Json) -> Figure:
+    systems = results["systems"] + [results["fusion"] | {"name": "fusion", "role": "candidate"}] if results["fusion"] else results["systems"]
+    figure, (axes,) = _canvas(8, 0.9 + 0.28 * len(systems))
+    for row, system in enumerate(systems):
+        colour = _ROLE_COLOURS[system["role"]]
+        axes.plot(system["interval"], [row, row], color=colour, linewidth=2)
+        axes.plot(system["score"], row, "o", color=colour)
+    axes.axvline(results["chance"], color=_GREY, linestyle=":")
+    axes.set_yticks(range(len(systems)), _short([system["name"] for system in systems]))
+    axes.set(ylim=(len(systems) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[results['metric']]} (dotted: chance)")
+    return figure
+
+
+def _confusion(results: Json) -> Figure:
+    counts, names = np.array(results["confusion"]), _short(results["classes"])
+    shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = min(2.2 + 0.33 * len(names), 12)
+    figure, (axes,) = _canvas(side + 0.4, side)
+    axes.pcolormesh(np.arange(len(names)), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=100)
+    if len(names) <= _MOST_NAMED:
+        for (row, column), share in np.ndenumerate(shares):
+            axes.text(column, row, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black")
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
+        axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="predicted", ylabel="true", ylim=(len(names) - 0.5, -0.5), aspect="equal")
+    return figure
+
+
+def _scatter(findings: Findings) -> Figure:
+    rows = findings.plan.scored[:: 1 + len(findings.plan.scored) // 2000]
+    figure, (axes,) = _canvas(4.5, 4)
+    targets = findings.task.targets[rows]
+    axes.scatter(targets, findings.predicted[rows], 8, _BLUE, alpha=0.4, linewidths=0)
+    axes.axline((targets.mean(), targets.mean()), slope=1, color=_GREY, linestyle=":")
+    axes.set(xlabel="true", ylabel="predicted")
+    return figure
+
+
+def _layers(system: Json, results: Json) -> Figure:
+    pools = [entry["aggregation"] for entry in system["by_aggregation"]]
+    longest, columns = max(len(cell["pools"]) for cell in system["cells"]), min(3, len(pools))
+    rows = -(-len(pools) // columns)
+    figure, panels = _canvas(8, 0.5 + 2.1 * rows, rows, columns, sharey=True)
+    for pool, axes in zip(pools, panels, strict=False):
+        cells = [c for c in system["cells"] if (len(c["pools"]) == longest if pool == "all" else c["pools"] == [pool])]
+        names = ["" if cell["layer"] is None else str(cell["layer"]) for cell in cells] + ["avg"]
+        for shift, part, label, colour in ((-0.2, "dev", "dev", _PALE), (0.2, "score", "test", _BLUE)):
+            heights = [cell[part] for cell in cells]
+            axes.bar(np.arange(len(names)) + shift, [*heights, np.mean(heights)], 0.4, color=colour, label=label)
+        if results["baseline"]:
+            axes.axhline(results["baseline"]["score"], color=_ORANGE, label=f"{results['baseline']['role']}, test")
+        axes.set_xticks(range(len(names)), names)
+        axes.set(title=pool, xlabel="layer")
+    for axes in panels[len(pools) :]:
+        axes.remove()
+    panels[0].set_ylabel(METRIC_NAMES[results["metric"]])
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+def _speakers(results: Json) -> Figure:
+    metric = "uar" if "classes" in results else "mae"
+    speakers = sorted(results["by_speaker"], key=lambda own: own[metric])
+    figure, (axes,) = _canvas(8, 2.4)
+    axes.bar(range(len(speakers)), [own[metric] for own in speakers], color=_BLUE)
+    named = _short([own["speaker"] for own in speakers]) if len(speakers) <= _MOST_NAMED else []
+    axes.set_xticks(range(len(named)), named, rotation=90 if sum(map(len, named)) > 70 else 0)
+    axes.set(xlabel="speaker", ylabel="mean recall" if metric == "uar" else METRIC_NAMES[metric])
+    return figure
+
+
+def _map(findings: Findings) -> Figure:
+    task, rows, points = findings.task, findings.mapped_rows, findings.mapped_points
+    figure, (left, right) = _canvas(8, 3.5, 1, 2)
+    if task.classes:
+        marks = _dots(left, points, task.targets[rows].astype(np.int64), len(task.classes))
+        if len(marks) <= _MOST_NAMED / 2:
+            figure.legend(marks, _short(task.classes), loc="outside left center", markerscale=2)
+    else:
+        figure.colorbar(left.scatter(*points.T, 8, task.targets[rows], linewidths=0), location="left")
+    _dots(right, points, task.speakers[rows] % 20, 20)
+    left.set(title="by label", xticks=[], yticks=[])
+    right.set(title="by speaker", xticks=[], yticks=[])
+    return figure
+
+
+def _dots(axes: Any, points: Floats, owners: Ints, count: int) -> list[Any]:
+    palette = colormaps["tab10" if count <= 10 else "tab20"]
+    return [axes.scatter(*points[owners == i].T, 9, color=palette(i % 20), linewidths=0) for i in range(count)]

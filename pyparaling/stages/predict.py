@@ -1,0 +1,102 @@
+"""`predict`: labels and posteriors, for whole clips or for windows along them."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.jobs import tracked_map
+from pyparaling.classify.classifier import Classifier
+from pyparaling.corpora.clips import MAX_CLIPS, Clip
+from pyparaling.corpora.sound import Survey, signal_of, survey
+from pyparaling.embed.extractor import Extractor, Runtime
+from pyparaling.embed.folder import open_vectors
+from pyparaling.embed.models import load_extractor
+from pyparaling.nnet.devices import torch_threads
+
+log = logging.getLogger(__name__)
+
+EXTRACTOR_FOLDER = "extractor"
+_FAR_LONGER = 10
+
+Row = list[object]
+
+
+def extractor_of(classifier: Classifier, folder: Path, runtime: Runtime, model: str | None = None) -> Extractor:
+    own = folder / EXTRACTOR_FOLDER
+    name = model or (own if (own / "model.json").exists() else classifier.record["extractor"]["name"])
+    extractor = load_extractor(name, runtime)
+    classifier.require_extractor(extractor.description, name)
+    return extractor
+
+
+def header(classifier: Classifier, timeline: bool) -> list[str]:
+    return ["id", "file", *["start", "end"] * timeline, "label", *(f"p_{name}" for name in classifier.classes)]
+
+
+def predict_stored(classifier: Classifier, clips: Sequence[Clip], source: Path) -> list[Row]:
+    vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
+    classifier.require_extractor(vectors.model, source)
+    if lacking := [name for name in blocks if name not in vectors.blocks]:
+        raise InputError(f"{source}: lacks the block {some_of(lacking)}; embed with those layers and aggregations")
+    vectors.require(keys)
+    return _rows(classifier, clips, vectors.matrix(keys, blocks), False)
+
+
+def predict_audio(
+    classifier: Classifier,
+    extractor: Extractor,
+    clips: Sequence[Clip],
+    windows: tuple[float, float] | None,
+    skip_bad: bool,
+    threads: int,
+) -> list[Row]:
+    """`windows` are a length and a hop, in seconds."""
+    found, blocks = survey(clips, skip_bad), classifier.record["blocks"]
+    if windows:
+        found = _windowed(found, *windows)
+    elif max(info.seconds for info in found.infos) > _FAR_LONGER * classifier.record["clip_seconds"]:
+        log.warning("some audio is far longer than the training clips; --timeline labels it window by window")
+
+    def predict(group: Sequence[Clip]) -> list[Row]:
+        vectors = extractor.vectors([signal_of(clip, found.faults) for clip in group], blocks)
+        return _rows(classifier, group, np.concatenate([vectors[name] for name in blocks], axis=1), bool(windows))
+
+    with torch_threads(1):
+        rows = [row for group in tracked_map(predict, found.groups(), threads, "predicting") for row in group]
+    found.settle()
+    return [row for row in rows if row[0] not in found.faults]
+
+
+def _windowed(found: Survey, length: float, hop: float) -> Survey:
+    if sum(info.seconds for info in found.infos) / hop > MAX_CLIPS:
+        raise InputError(f"--hop {hop:g} makes more than the limit of {MAX_CLIPS:,} windows; lengthen it")
+    windows = Survey([], [], found.faults, found.skip_bad)
+    for clip, info in zip(found.clips, found.infos, strict=True):
+        for start, end in _spans(info.seconds, length, hop):
+            audio = replace(clip.audio, start=clip.audio.start + start, end=clip.audio.start + end)
+            windows.clips.append(replace(clip, audio=audio))
+            windows.infos.append(replace(info, seconds=end - start))
+    return windows
+
+
+def _spans(seconds: float, length: float, hop: float) -> Iterator[tuple[float, float]]:
+    """The last window ends with the clip, and is as long as the others."""
+    last = max(0.0, seconds - length)
+    for number in range(math.ceil(last / hop - 1e-6) + 1):
+        start = min(number * hop, last)
+        yield start, min(start + length, seconds)
+
+
+def _rows(classifier: Classifier, clips: Sequence[Clip], vectors: Floats, timeline: bool) -> list[Row]:
+    labels, shares = classifier.predict(vectors)
+    rows: list[Row] = []
+    for clip, label, own in zip(clips, labels, shares.round(6).tolist(), strict=True):
+        times = [round(clip.audio.start, 3), round(clip.audio.end or 0, 3)] * timeline
+        rows.append([clip.key, clip.audio.source, *times, label, *own])
+    return rows
