@@ -75,9 +75,7 @@ def read_index(path: Path) -> dict[str, Entry]:
     arks: dict[str, Path] = {}
     for key, location in read_pairs(path).items():
         if location.endswith("|") or location.startswith("|"):
-            raise InputError(
-                f"{path}: the entry {key} is a command, which is not run; copy it into an ark first"
-            )
+            raise InputError(f"{path}: the entry {key} is a command, which is not run; copy it into an ark first")
         match = _LOCATION.fullmatch(location)
         if not match:
             raise InputError(f"{path}: the entry {key} names no ark")
@@ -127,9 +125,7 @@ def _read_array(stream: BinaryIO, path: Path, key: str) -> NDArray[Any]:
     mark = stream.read(3)
     stream.seek(-len(mark), 1)
     if mark == b"PKL":
-        raise InputError(
-            f"{path}: the entry {key} is pickled and could run code; write it as a plain Kaldi array"
-        )
+        raise InputError(f"{path}: the entry {key} is pickled and could run code; write it as a plain Kaldi array")
     try:
         if mark == b"\0B\4":
             return _read_integers(stream)
@@ -137,9 +133,7 @@ def _read_array(stream: BinaryIO, path: Path, key: str) -> NDArray[Any]:
             return np.asarray(_read_floats(stream))
         return _read_text_array(stream)
     except (AssertionError, ValueError, RuntimeError, MemoryError, struct.error) as error:
-        raise InputError(
-            f"{path}: the entry {key} is cut short or is no Kaldi array; write the ark again"
-        ) from error
+        raise InputError(f"{path}: the entry {key} is cut short or is no Kaldi array; write the ark again") from error
 
 
 def _read_floats(stream: BinaryIO) -> Any:

@@ -22,30 +22,9 @@ SAMPLE_RATE = 16000
 BLOCK_SECONDS = 20
 MAX_OVERSHOOT_SECONDS = 0.5  # how far a segment may run past its audio, as in Kaldi's extract-segments
 MIN_RATE, MAX_RATE = 1000, 768_000
-AUDIO_SUFFIXES = frozenset(
-    {
-        ".wav",
-        ".wave",
-        ".flac",
-        ".ogg",
-        ".oga",
-        ".opus",
-        ".mp3",
-        ".sph",
-        ".nist",
-        ".aif",
-        ".aiff",
-        ".au",
-        ".caf",
-    }
-    | {
-        ".w64",
-        ".rf64",
-        ".m4a",
-        ".aac",
-        ".wma",
-    }  # the last three cannot be decoded, and are named rather than lost
-)
+_SUFFIXES = ".wav .wave .flac .ogg .oga .opus .mp3 .sph .nist .aif .aiff .au .caf .w64 .rf64"
+# These cannot be decoded, and are named rather than lost.
+AUDIO_SUFFIXES = frozenset([*_SUFFIXES.split(), ".m4a", ".aac", ".wma"])
 # Programs that write a WAV into a pipe cannot know its length, and put 0 or a number from here upward.
 _PLACEHOLDER_BYTES = 0x7FFF0000
 _SHORT_DATA_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
@@ -80,9 +59,7 @@ def probe(audio: Audio) -> AudioInfo:
     with _opened(audio) as sound:
         first, last = _span(audio, sound)
         plain = (sound.format, sound.subtype, sound.channels) == ("WAV", "PCM_16", 1)
-        return AudioInfo(
-            sound.samplerate, sound.channels, sound.frames, (last - first) / sound.samplerate, plain
-        )
+        return AudioInfo(sound.samplerate, sound.channels, sound.frames, (last - first) / sound.samplerate, plain)
 
 
 def read_blocks(audio: Audio) -> Iterator[Floats]:
@@ -130,9 +107,7 @@ def _span(audio: Audio, sound: Any) -> tuple[int, int]:
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AudioError(f"{audio.source}: its rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
     if audio.channel is not None and sound.channels > 1 and audio.channel >= sound.channels:
-        raise AudioError(
-            f"{audio.source}: has no channel {audio.channel} (they are 0 to {sound.channels - 1})"
-        )
+        raise AudioError(f"{audio.source}: has no channel {audio.channel} (they are 0 to {sound.channels - 1})")
     first = round(audio.start * rate)
     last = total if audio.end is None else round(audio.end * rate)
     if first >= total or last > total + math.ceil(MAX_OVERSHOOT_SECONDS * rate):
@@ -163,9 +138,7 @@ def _opened(audio: Audio) -> Iterator[Any]:
             yield sound
     except soundfile.LibsndfileError as error:
         cause = error.error_string.strip().rstrip(".")
-        raise AudioError(
-            f"{audio.source}: damaged, or not WAV, FLAC, Ogg, MP3 or SPHERE ({cause})"
-        ) from error
+        raise AudioError(f"{audio.source}: damaged, or not WAV, FLAC, Ogg, MP3 or SPHERE ({cause})") from error
     except OSError as error:
         raise AudioError(f"{audio.source}: {error.strerror}") from error
 

@@ -26,6 +26,7 @@ def core_count() -> int:
 @dataclass(frozen=True)
 class Jobs:
     count: int = field(default_factory=core_count)
+    slurm: tuple[str, ...] | None = None  # sbatch options, if the jobs go there
 
     def threads_each(self, tasks: int) -> int:
         """Fewer tasks than cores share the spare ones."""

@@ -47,12 +47,18 @@ def _files_state(path: Path) -> list[tuple[str, int, int]]:
     return [(str(file.resolve()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
 
 
-def produce(out: Path, command: str, depends_on: Iterable[object], write: Callable[[Output], None]) -> None:
+def produce(
+    out: Path,
+    command: str,
+    depends_on: Iterable[object],
+    write: Callable[[Output], None],
+    versioned: bool = True,
+) -> None:
     """Have `write` fill `out`, unless `out` already holds the result of the same settings and inputs."""
     out = out.resolve()
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; name a folder for the output")
-    fingerprint = digest(VERSION, command, str(out), *depends_on)
+    fingerprint = digest(versioned and VERSION, command, str(out), *depends_on)
     stamp = out / f".{command}.stamp"
     out.parent.mkdir(parents=True, exist_ok=True)
     # The parent of a folder that exists may be read-only, or on another file system.
@@ -78,9 +84,7 @@ def _locked(path: Path, out: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout as error:
-        raise InputError(
-            f"{out}: another run is writing this folder; wait for it, or choose another"
-        ) from error
+        raise InputError(f"{out}: another run is writing this folder; wait for it, or choose another") from error
     try:
         yield
     finally:
@@ -96,9 +100,7 @@ def _read_stamp(stamp: Path) -> tuple[dict[str, int], str | None]:
     if not stamp.exists():
         return {}, None
     content = json.loads(stamp.read_bytes())
-    inside = {
-        name: size for name, size in content["files"].items() if not {"..", "/"} & set(Path(name).parts)
-    }
+    inside = {name: size for name, size in content["files"].items() if not {"..", "/"} & set(Path(name).parts)}
     return inside, content["fingerprint"]
 
 
@@ -116,9 +118,7 @@ def _publish(output: Output, stamp: Path, fingerprint: str, owned: dict[str, int
         output.files.rename(out)
         return
     if foreign := sorted(name for name in files.keys() - owned.keys() if (out / name).exists()):
-        raise InputError(
-            f"{out}: holds {some_of(foreign)}, which this command did not write; choose another folder"
-        )
+        raise InputError(f"{out}: holds {some_of(foreign)}, which this command did not write; choose another folder")
     # Readers start from a JSON record, so it leaves first and arrives last. Other people's files stay.
     _write_stamp(stamp, owned | files, None)
     for name in sorted(owned, key=lambda name: not name.endswith(".json")):

@@ -21,6 +21,7 @@ FORMAT_VERSIONS = {
     "alignment": 1,
     "blocks": 1,
     "classifier": 1,
+    "decoding": 1,
     "network": 1,
     "results": 1,
     "summariser": 1,

@@ -23,6 +23,10 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
+class NoHeaderError(InputError):
+    """No row of a table names the columns that were asked for."""
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     place: str  # file and row number, for messages
@@ -109,15 +113,13 @@ def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> 
                 if wanted <= set(map(fold, header)):
                     header = [name.strip() for name in header]
                     return Table(header, list(_rows(path, header, enumerate(grid, number + 1), separator)))
-    raise InputError(
+    raise NoHeaderError(
         f"{path}: no row names the column{'s' * (len(required) > 1)} {some_of(required)}; "
         "add a header, or name your columns with the --*-column options"
     )
 
 
-def _rows(
-    path: Path, header: list[str], grid: Iterable[tuple[int, list[str]]], separator: str
-) -> Iterator[Row]:
+def _rows(path: Path, header: list[str], grid: Iterable[tuple[int, list[str]]], separator: str) -> Iterator[Row]:
     names = [fold(name) for name in header]
     if repeated := sorted({name for name in names if name and names.count(name) > 1}):
         raise InputError(f"{path}: more than one column is named {some_of(repeated)}; rename one")
@@ -128,13 +130,9 @@ def _rows(
                 continue
             place = f"{path}, row {number}"
             if any(cells[len(names) :]):
-                raise InputError(
-                    f"{place}: more cells than the header has; quote cells that hold {separator!r}"
-                )
+                raise InputError(f"{place}: more cells than the header has; quote cells that hold {separator!r}")
             if any(_swallowed_rows(cell, separator, len(names)) for cell in cells):
-                raise InputError(
-                    f"{place}: a quotation mark opens and swallows the rows below; close or double it"
-                )
+                raise InputError(f"{place}: a quotation mark opens and swallows the rows below; close or double it")
             yield Row(place, dict(zip(names, cells, strict=False)), separator == ";")
     except csv.Error as error:
         raise InputError(f"{path}: its quotation marks do not pair up ({error})") from error

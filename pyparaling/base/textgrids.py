@@ -20,9 +20,7 @@ def read_tiers(path: Path) -> dict[str, list[Interval]]:
     try:
         grid = textgrid.openTextgrid(str(path), False, reportingMode="silence", duplicateNamesMode="rename")
     except (PraatioException, ValueError, IndexError, AttributeError) as error:
-        raise InputError(
-            f"{path}: not a TextGrid in UTF-8 or UTF-16; save it again from Praat as text"
-        ) from error
+        raise InputError(f"{path}: not a TextGrid in UTF-8 or UTF-16; save it again from Praat as text") from error
     tiers = (tier for tier in grid.tiers if isinstance(tier, textgrid.IntervalTier))
     return {tier.name: [Interval(*entry) for entry in tier.entries] for tier in tiers}
 

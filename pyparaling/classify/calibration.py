@@ -32,7 +32,10 @@ def posteriors(outputs: Floats, sigmoids: Floats, classes: int) -> Floats:
 
 
 def _sigmoid(outputs: Floats, is_first: Bools) -> tuple[float, float]:
-    counts, spread = np.where(is_first, is_first.sum(), (~is_first).sum()), outputs.std() if len(outputs) else 0
+    counts, spread = (
+        np.where(is_first, is_first.sum(), (~is_first).sum()),
+        outputs.std() if len(outputs) else 0,
+    )
     if is_first.all() or not is_first.any() or not spread:
         return _UNCALIBRATED
     # Platt's soft targets, by the smaller class on both sides, so that neither gains from its size.

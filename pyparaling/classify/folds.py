@@ -91,7 +91,9 @@ def _cross_validation(task: Task, count: int | None) -> tuple[str, list[Fold]]:
             raise InputError(f"{task.clips[rows[given.index(None)]].key}: has no fold; give it one, or pass --folds")
         names, parts = np.unique(np.array(given), return_inverse=True)
         protocol = f"the data's {len(names)} folds"
-    elif task.knows_speakers(rows) and (count or speakers) >= speakers and (count or speakers <= _MOST_SPEAKERS_LEFT_OUT):
+    elif (
+        task.knows_speakers(rows) and (count or speakers) >= speakers and (count or speakers <= _MOST_SPEAKERS_LEFT_OUT)
+    ):
         names, parts = np.unique([str(task.clips[row].speaker) for row in rows], return_inverse=True)
         protocol = "leave one speaker out"
     else:

@@ -49,7 +49,10 @@ class Recorder:
     def details(self, picks: Picks) -> Json:
         """All about the one result."""
         predicted, rows, classes = self.scored(picks), self.plan.scored, self.task.classes
-        targets, scores = self.task.targets[rows], {m: self.judge.score(predicted, m) for m in self.judge.metrics}
+        targets, scores = (
+            self.task.targets[rows],
+            {m: self.judge.score(predicted, m) for m in self.judge.metrics},
+        )
         details: Json = {metric: score["score"] for metric, score in scores.items()}
         details["intervals"] = {metric: score["interval"] for metric, score in scores.items()}
         if classes:

@@ -56,5 +56,7 @@ def _clustered(vectors: Floats, clusters: int) -> Ints:
     from sklearn.cluster import KMeans
     from sklearn.decomposition import PCA
 
-    reduced = PCA(min(_CLUSTER_DIMENSIONS, *vectors.shape), random_state=0).fit_transform(Scaler.of(vectors).apply(vectors))
+    reduced = PCA(min(_CLUSTER_DIMENSIONS, *vectors.shape), random_state=0).fit_transform(
+        Scaler.of(vectors).apply(vectors)
+    )
     return np.asarray(KMeans(clusters, n_init=10, random_state=0).fit_predict(np.nan_to_num(reduced)))

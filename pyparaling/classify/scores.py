@@ -53,7 +53,11 @@ class Judge:
         moved = np.array([random.integers(2, size=len(first)) @ (second - first) for _ in range(5 * RESAMPLES)])
         swapped = score(first.sum(axis=0) + moved) - score(second.sum(axis=0) - moved)
         p_value = (1 + (np.abs(swapped) >= abs(difference) - 1e-9).sum()) / (1 + len(swapped))
-        return {"difference": difference, "interval": interval(resampled, len(first)), "p_value": float(p_value)}
+        return {
+            "difference": difference,
+            "interval": interval(resampled, len(first)),
+            "p_value": float(p_value),
+        }
 
     def _sums(self, predicted: Floats, metric: str | None = None) -> tuple[Floats, Callable[[Floats], Floats]]:
         terms, score = _metric(metric or self.metrics[0], self._targets, predicted, self._classes)

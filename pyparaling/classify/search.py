@@ -47,7 +47,9 @@ class Search:
     matrices: Mapping[str, Floats]  # by block: clips × width
     gains: Mapping[str, float] | None = None  # by block, applied after scaling
 
-    def outcomes(self, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str) -> list[list[Outcome]]:
+    def outcomes(
+        self, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str
+    ) -> list[list[Outcome]]:
         """By fold, then by choice. Threads share whichever there are many of."""
         with quiet_solvers():
             if len(folds) > 2:

@@ -50,7 +50,12 @@ class Findings:
 
 
 def run_study(
-    task: Task, plan: Plan, given: Mapping[str, tuple[Vectors, str]], choosing: bool, settings: ScoreSettings, threads: int
+    task: Task,
+    plan: Plan,
+    given: Mapping[str, tuple[Vectors, str]],
+    choosing: bool,
+    settings: ScoreSettings,
+    threads: int,
 ) -> Findings:
     """`given` holds each system's vectors and role, by name."""
     systems = []
@@ -72,7 +77,13 @@ def run_study(
     results: Json = {"metric": main_metric(len(task.classes)), "system": chief.name}
     results |= recorder.details(picks) | recorder.entry(picks) | _provenance(recorder, systems, settings)
     results["choices"] = [
-        {"fold": fold.name, "system": owner, "blocks": outcome.blocks, "C": outcome.cost, "dev": outcome.inner_score}
+        {
+            "fold": fold.name,
+            "system": owner,
+            "blocks": outcome.blocks,
+            "C": outcome.cost,
+            "dev": outcome.inner_score,
+        }
         for fold, owner, outcome in zip(plan.folds, owners, picks, strict=True)
     ]
     results["systems"] = [_system_entry(recorder, system) for system in systems]
@@ -108,12 +119,22 @@ def _seed_families(systems: Sequence[System]) -> list[list[System]]:
 def _spread(family: Sequence[System], entries: Sequence[Json]) -> Json:
     names = [system.name for system in family]
     scores = [entry["score"] for entry in entries if entry["name"] in names]
-    return {"systems": names, "scores": scores, "mean": float(np.mean(scores)), "deviation": float(np.std(scores, ddof=1))}
+    return {
+        "systems": names,
+        "scores": scores,
+        "mean": float(np.mean(scores)),
+        "deviation": float(np.std(scores, ddof=1)),
+    }
 
 
 def _system_entry(recorder: Recorder, system: System) -> Json:
     vectors = system.vectors
-    entry: Json = {"name": system.name, "role": system.role, "source": str(vectors.source), "model": vectors.model}
+    entry: Json = {
+        "name": system.name,
+        "role": system.role,
+        "source": str(vectors.source),
+        "model": vectors.model,
+    }
     entry |= {"precision": vectors.precision, **recorder.entry(system.best())}
     return entry | (recorder.study(system) if len(system.grid) > 1 else {})
 

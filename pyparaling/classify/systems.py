@@ -73,7 +73,14 @@ def short_names(sources: Sequence[Path]) -> list[str]:
 
 
 def score_system(
-    name: str, vectors: Vectors, role: str, choosing: bool, task: Task, plan: Plan, settings: ScoreSettings, threads: int
+    name: str,
+    vectors: Vectors,
+    role: str,
+    choosing: bool,
+    task: Task,
+    plan: Plan,
+    settings: ScoreSettings,
+    threads: int,
 ) -> System:
     """With `choosing`, every combination within each layer; else the joined vector as it is."""
     system = System(name, vectors, role, _groups(vectors) if choosing else {None: tuple(vectors.blocks)}, {})

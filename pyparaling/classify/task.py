@@ -90,6 +90,8 @@ def _refuse_near_twins(names: Sequence[str], what: str) -> None:
     for twins in spellings.values():
         # Some corpora do use a and A for two things; words that differ only in case are a slip.
         if len(twins) > 1 and len(twins[0]) > 1:
-            raise InputError(f"the {what} {twins[0]!r} and {twins[1]!r} differ only in case; spell them alike or rename")
+            raise InputError(
+                f"the {what} {twins[0]!r} and {twins[1]!r} differ only in case; spell them alike or rename"
+            )
         if len(twins) > 1:
             log.warning("the %s %r and %r differ only in case, and are kept apart", what, *twins[:2])

@@ -39,6 +39,8 @@ class DataOptions:
     allow_pipes: bool = False
     channel: int | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # from our name to the user's
+    label_tables: tuple[Path, ...] = ()  # for packages that withhold these
+    speaker_tables: tuple[Path, ...] = ()
 
     def column(self, name: str) -> str:
         return self.columns.get(name, name)
@@ -99,9 +101,7 @@ def _refuse_disagreement(first: Clip, second: Clip, source: object) -> None:
         values = getattr(first, name), getattr(second, name)
         if values[0] != values[1]:
             one, other = (value.source if isinstance(value, Audio) else value for value in values)
-            raise InputError(
-                f"{source}: {first.key} is listed twice, with {name} {one!r} and {other!r}; keep one"
-            )
+            raise InputError(f"{source}: {first.key} is listed twice, with {name} {one!r} and {other!r}; keep one")
 
 
 def sound_state(clips: Sequence[Clip]) -> str:

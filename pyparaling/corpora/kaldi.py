@@ -18,22 +18,14 @@ log = logging.getLogger(__name__)
 
 def kaldi_directories(source: Path) -> list[Path]:
     """`source` itself, or its sub-folders, which are then the splits."""
-    return (
-        [source]
-        if (source / "wav.scp").is_file()
-        else sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
-    )
+    return [source] if (source / "wav.scp").is_file() else sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
 
 
 def read_kaldi(source: Path, options: DataOptions) -> list[Clip]:
     folders = kaldi_directories(source)
     if not folders:
         raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
-    return [
-        clip
-        for folder in folders
-        for clip in _clips(folder, None if folder == source else folder.name, options)
-    ]
+    return [clip for folder in folders for clip in _clips(folder, None if folder == source else folder.name, options)]
 
 
 def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Clip]:
@@ -43,16 +35,12 @@ def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Cl
     recordings = {key: _recording(key, value, folder, options) for key, value in pairs("wav.scp").items()}
     stretches = recordings
     if (folder / "segments").is_file():
-        stretches = {
-            key: _segment(key, value, recordings, folder) for key, value in pairs("segments").items()
-        }
+        stretches = {key: _segment(key, value, recordings, folder) for key, value in pairs("segments").items()}
     speakers = pairs("utt2spk")
     if speakers and (lacking := sorted(stretches.keys() - speakers.keys())):
         raise InputError(f"{folder / 'utt2spk'}: has no speaker for {some_of(lacking)}; add them")
     if surplus := sorted(speakers.keys() - stretches.keys()):
-        raise InputError(
-            f"{folder / 'utt2spk'}: there is no audio for {some_of(surplus)}; add or remove them"
-        )
+        raise InputError(f"{folder / 'utt2spk'}: there is no audio for {some_of(surplus)}; add or remove them")
     anonymous = all(key == speaker for key, speaker in speakers.items())  # Kaldi's way to say "unknown"
 
     def by_utterance(field: str) -> dict[str, str]:
@@ -83,9 +71,7 @@ def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Cl
 def _recording(key: str, location: str, folder: Path, options: DataOptions) -> Audio:
     if location.endswith("|"):
         if not options.allow_pipes:
-            raise InputError(
-                f"{folder / 'wav.scp'}: {key} is a command; if you trust it, run with --allow-pipes"
-            )
+            raise InputError(f"{folder / 'wav.scp'}: {key} is a command; if you trust it, run with --allow-pipes")
         return Audio(location[:-1].strip(), is_command=True)
     # Kaldi's paths start at the recipe's folder, which is the current one or lies above the data.
     places = [
@@ -99,9 +85,7 @@ def _segment(key: str, value: str, recordings: dict[str, Audio], folder: Path) -
     name, *numbers = value.split() or [""]
     start, end, *channel = [to_number(number) for number in numbers] + [None] * (2 - len(numbers))
     if start is None or end is None or start < 0 or (end <= start and end != -1):
-        raise InputError(
-            f"{folder / 'segments'}: {key} needs a recording, a start and a later end, not {value!r}"
-        )
+        raise InputError(f"{folder / 'segments'}: {key} needs a recording, a start and a later end, not {value!r}")
     if name not in recordings:
         raise InputError(f"{folder / 'segments'}: {key} is in the recording {name}, which wav.scp lacks")
     chosen = int(channel[0]) if channel and channel[0] is not None else None
@@ -119,9 +103,7 @@ def write_kaldi(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path)
     segmented = any(clip.audio.start or clip.audio.end is not None for clip in clips)
     locations = [_location(clip.audio, info) for clip, info in zip(clips, infos, strict=True)]
     if segmented:
-        names = {
-            location: f"recording{number:07d}" for number, location in enumerate(dict.fromkeys(locations))
-        }
+        names = {location: f"recording{number:07d}" for number, location in enumerate(dict.fromkeys(locations))}
         write_pairs(folder / "wav.scp", ((name, location) for location, name in names.items()))
         spans = (
             f"{names[location]} {clip.audio.start:.4f} {clip.audio.start + info.seconds:.4f}"

@@ -10,9 +10,7 @@ from pyparaling.base.audio import Audio, AudioInfo
 from pyparaling.base.errors import InputError
 from pyparaling.corpora.clips import Clip, DataOptions, clean_label, safe_id
 
-_NAME = re.compile(
-    r"(?:.*[_-])?(?P<kind>recordings|supervisions|cuts)(?:[_-](?P<split>.+?))?\.jsonl?(?:\.gz)?"
-)
+_NAME = re.compile(r"(?:.*[_-])?(?P<kind>recordings|supervisions|cuts)(?:[_-](?P<split>.+?))?\.jsonl?(?:\.gz)?")
 NO_SPLIT = "all"
 
 
@@ -34,35 +32,25 @@ def read_supervised(source: Path, options: DataOptions) -> Iterator[tuple[Clip, 
     """Each clip beside its lhotse supervision. A recording or cut that has no supervisions at all is one clip."""
     from lhotse import SupervisionSegment
 
-    recordings = {
-        item.id: (item, split) for path, split in _manifests(source, "recordings") for item in _load(path)
-    }
+    recordings = {item.id: (item, split) for path, split in _manifests(source, "recordings") for item in _load(path)}
     supervised = _manifests(source, "supervisions") if recordings else []
     for path, split in supervised:
         for supervision in _load(path):
             if supervision.recording_id not in recordings:
-                raise InputError(
-                    f"{path}: {supervision.id} is in {supervision.recording_id}, which is no recording"
-                )
+                raise InputError(f"{path}: {supervision.id} is in {supervision.recording_id}, which is no recording")
             yield (
                 _clip(supervision, recordings[supervision.recording_id][0], split, path, options),
                 supervision,
             )
     if not supervised:
         for recording, split in recordings.values():
-            whole = SupervisionSegment(
-                recording.id, recording.id, 0, recording.duration, recording.channel_ids
-            )
+            whole = SupervisionSegment(recording.id, recording.id, 0, recording.duration, recording.channel_ids)
             yield _clip(whole, recording, split, source, options), whole
     for path, split in [] if recordings else _manifests(source, "cuts"):
         for cut in _load(path):
             if getattr(cut, "recording", None) is None:
-                raise InputError(
-                    f"{path}: the cut {cut.id} is no stretch of one file; use lhotse's save_audios"
-                )
-            whole = SupervisionSegment(
-                cut.id, cut.recording_id, 0, cut.duration, cut.channel, custom=cut.custom
-            )
+                raise InputError(f"{path}: the cut {cut.id} is no stretch of one file; use lhotse's save_audios")
+            whole = SupervisionSegment(cut.id, cut.recording_id, 0, cut.duration, cut.channel, custom=cut.custom)
             for supervision in (item.with_offset(cut.start) for item in cut.supervisions or [whole]):
                 yield _clip(supervision, cut.recording, split, path, options), supervision
 
@@ -103,9 +91,7 @@ def _audio(supervision: Any, recording: Any, path: Path, options: DataOptions) -
         item["name"] if isinstance(item, dict) else type(item).__name__ for item in recording.transforms or []
     }
     if not sources or sources[0].type not in ("file", "command") or transforms - {"Resample"}:
-        raise InputError(
-            f"{path}: {recording.id} is not one plain file; write it out with lhotse's save_audios"
-        )
+        raise InputError(f"{path}: {recording.id} is not one plain file; write it out with lhotse's save_audios")
     source = sources[0]
     if source.type == "command" and not options.allow_pipes:
         raise InputError(f"{path}: {recording.id} is a command; if you trust it, run with --allow-pipes")
@@ -150,7 +136,5 @@ def write_manifests(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: P
             )
         )
     for split, segments in supervisions.items():
-        RecordingSet.from_recordings(recordings[split].values()).to_file(
-            folder / f"recordings_{split}.jsonl.gz"
-        )
+        RecordingSet.from_recordings(recordings[split].values()).to_file(folder / f"recordings_{split}.jsonl.gz")
         SupervisionSet.from_segments(segments).to_file(folder / f"supervisions_{split}.jsonl.gz")

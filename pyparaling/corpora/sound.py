@@ -61,9 +61,7 @@ class Survey:
         if not self.clips:
             raise InputError(f"no clip can be read; mend the files or their paths: {causes}")
         if not self.skip_bad:
-            raise InputError(
-                f"bad audio in {len(self.faults)} clip(s); mend them, or pass --skip-bad: {causes}"
-            )
+            raise InputError(f"bad audio in {len(self.faults)} clip(s); mend them, or pass --skip-bad: {causes}")
         log.warning("skipped %d bad clip(s): %s", len(self.faults), causes)
         if folder:
             write_pairs(folder / SKIPPED_FILE, self.faults.items())

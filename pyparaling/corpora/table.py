@@ -15,9 +15,7 @@ def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
     table = read_table(path, [options.column("file")], options.encoding)
     for ours, theirs in options.columns.items():
         if not table.has(theirs):
-            raise InputError(
-                f"{path}: has no column {theirs!r} (--{ours}-column), only {some_of(table.header, 12)}"
-            )
+            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {some_of(table.header, 12)}")
     root = path.absolute().parent
     names = [_file_name(row, options, root) for row in table.rows]
     keys = keys_of_paths(names)
@@ -33,7 +31,9 @@ def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
         audio = Audio(str(root / name), *read_span(row, options))
         key = keys[name]
         if uses[name] > 1 and (audio.start or audio.end is not None):
-            key += f"-{round(audio.start * 1000):08d}-{'end' if audio.end is None else f'{round(audio.end * 1000):08d}'}"
+            key += (
+                f"-{round(audio.start * 1000):08d}-{'end' if audio.end is None else f'{round(audio.end * 1000):08d}'}"
+            )
         clip = Clip(
             safe_id(row.get(options.column("id")) or key),
             audio,
@@ -45,9 +45,7 @@ def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
         )
         first = clips.setdefault(audio, clip)
         if first.label != clip.label:
-            raise InputError(
-                f"{row.place}: {name} is listed twice, as {first.label!r} and {clip.label!r}; keep one"
-            )
+            raise InputError(f"{row.place}: {name} is listed twice, as {first.label!r} and {clip.label!r}; keep one")
         listed.append(clip)
     return listed
 
@@ -55,9 +53,7 @@ def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
 def read_span(row: Row, options: DataOptions) -> tuple[float, float | None]:
     start, end = row.seconds(options.column("start")) or 0.0, row.seconds(options.column("end"))
     if end is not None and end <= start:
-        raise InputError(
-            f"{row.place}: ends at {end:g} s, not after its start at {start:g} s; correct the times"
-        )
+        raise InputError(f"{row.place}: ends at {end:g} s, not after its start at {start:g} s; correct the times")
     return start, end
 
 

@@ -21,11 +21,13 @@ def write_vectors(
 ) -> None:
     ends = np.cumsum(list(widths.values())).tolist()
     blocks = [
-        {"name": name, "start": end - width, "end": end} for (name, width), end in zip(widths.items(), ends, strict=True)
+        {"name": name, "start": end - width, "end": end}
+        for (name, width), end in zip(widths.items(), ends, strict=True)
     ]
     with ExitStack() as stack:
         arks = {
-            name: stack.enter_context(ArkWriter(output.files / f"{name}.ark", output.home)) for name in [*widths, JOINED]
+            name: stack.enter_context(ArkWriter(output.files / f"{name}.ark", output.home))
+            for name in [*widths, JOINED]
         }
         for key, vector in vectors:
             arks[JOINED].write(key, vector)

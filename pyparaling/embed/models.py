@@ -13,7 +13,8 @@ DEFAULT_MODEL = "hybrid-v1"
 _UNTRAINED = "untrained:"
 
 
-def load_extractor(model: str | Path, runtime: Runtime) -> Extractor:
+def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
+    model = model or DEFAULT_MODEL
     if model == "fbank":
         from pyparaling.embed.fbank import FbankExtractor
 
@@ -67,7 +68,10 @@ def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
         torch.manual_seed(stored.record["training"]["seed"])
         network = Hybrid(HybridShape(**stored.record["shape"]), stored.record["states"])
     weights, trained = stored.weights(), _describe(stored)
-    network.mean, network.deviation = torch.from_numpy(weights["mean"]), torch.from_numpy(weights["deviation"])
+    network.mean, network.deviation = (
+        torch.from_numpy(weights["mean"]),
+        torch.from_numpy(weights["deviation"]),
+    )
     changes = {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
     changes["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
     return HybridExtractor(network, trained | changes, runtime)

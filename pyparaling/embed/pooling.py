@@ -113,7 +113,12 @@ def _add_run(frames: Floats, sums: Floats, starts_clip: bool) -> None:
     for frame in range(0, whole, 4):  # four frames for each visit to the sums, whose traffic is the cost
         w, x, y, z = frames[frame], frames[frame + 1], frames[frame + 2], frames[frame + 3]
         for unit in range(len(origin)):
-            a, b, c, d = w[unit] - origin[unit], x[unit] - origin[unit], y[unit] - origin[unit], z[unit] - origin[unit]
+            a, b, c, d = (
+                w[unit] - origin[unit],
+                x[unit] - origin[unit],
+                y[unit] - origin[unit],
+                z[unit] - origin[unit],
+            )
             aa, bb, cc, dd = a * a, b * b, c * c, d * d
             first[unit] += a + b + c + d
             second[unit] += aa + bb + cc + dd

@@ -16,7 +16,10 @@ from pyparaling.nnet.xvector import load_xvector
 class XvectorExtractor(Extractor):
     def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
         self.description, self.recommended = description, ["xvector"]
-        self._front_end, self._network = stored.front_end, load_xvector(stored).to(choose_device(runtime.device))
+        self._front_end, self._network = (
+            stored.front_end,
+            load_xvector(stored).to(choose_device(runtime.device)),
+        )
 
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
         return {"xvector": np.array([self._vector(signal) for signal in signals], np.float32)}

@@ -58,9 +58,7 @@ class FrontEnd:
             rows = frames[first : first + _FRAMES_IN_CACHE]
             windows, energy = _windows(samples[first * STEP :], len(rows), _POVEY_WINDOW)
             power = _power(scipy.fft.rfft(windows, overwrite_x=True))
-            logs = np.log(
-                np.maximum(power if self.kind == "spectrogram" else power @ self._mel_filters, _FLOOR)
-            )
+            logs = np.log(np.maximum(power if self.kind == "spectrogram" else power @ self._mel_filters, _FLOOR))
             if self.kind == "mfcc":
                 rows[:] = logs @ self._cosines
             else:
@@ -78,9 +76,7 @@ class FrontEnd:
     @cached_property
     def _cosines(self) -> Floats:
         lifter = 1 + _LIFTER / 2 * np.sin(np.pi * np.arange(self.cepstra) / _LIFTER)
-        return np.asarray(
-            scipy.fft.dct(np.eye(self.filters), norm="ortho")[:, : self.cepstra] * lifter, np.float32
-        )
+        return np.asarray(scipy.fft.dct(np.eye(self.filters), norm="ortho")[:, : self.cepstra] * lifter, np.float32)
 
 
 FBANK = FrontEnd("fbank", filters=40)

@@ -60,19 +60,13 @@ def align_corpus(
         origins = report_origins(transcripts)
         kept = [clip for clip in clips if clip.key in transcripts]
         if settings.known_words_only:
-            kept = [
-                clip for clip in kept if not {w.origin for w in transcripts[clip.key]} & {"g2p", "garbage"}
-            ]
+            kept = [clip for clip in kept if not {w.origin for w in transcripts[clip.key]} & {"g2p", "garbage"}]
             log.info("kept the %d of %d clips whose words are all in the lexicon", len(kept), len(clips))
             if not kept:
                 raise InputError("no clip has all its words in the lexicon; drop --known-words-only")
         found = survey(kept, settings.skip_bad)
-        if long := [
-            c.key for c, info in zip(found.clips, found.infos, strict=True) if info.seconds > MAX_CLIP_SECONDS
-        ]:
-            raise InputError(
-                f"{some_of(long)}: longer than the {MAX_CLIP_SECONDS} s that can be aligned; cut segments"
-            )
+        if long := [c.key for c, info in zip(found.clips, found.infos, strict=True) if info.seconds > MAX_CLIP_SECONDS]:
+            raise InputError(f"{some_of(long)}: longer than the {MAX_CLIP_SECONDS} s that can be aligned; cut segments")
         cache: dict[str, Floats] = {}
         if given:
             model = given[1]
@@ -105,9 +99,7 @@ def check_speakers(clips: Sequence[Clip], held_out: Sequence[str]) -> None:
 
 def _texts(clips: Sequence[Clip]) -> dict[str, str]:
     if not any(clip.text for clip in clips):
-        raise InputError(
-            f"no clip has a transcript, from {clips[0].key} on; add a text column or a text file"
-        )
+        raise InputError(f"no clip has a transcript, from {clips[0].key} on; add a text column or a text file")
     return {clip.key: clip.text or "" for clip in clips}
 
 
@@ -127,22 +119,14 @@ def _train(
     order = np.random.default_rng(0).permutation(len(clips))
     within = np.cumsum([seconds[clips[i].key] for i in order]) <= _TRAINING_HOURS * 3600
     clips = [clips[i] for i in sorted(order[within])]
-    used = {
-        phone
-        for line in transcripts.values()
-        for word in line
-        for way in word.pronunciations
-        for phone in way
-    }
+    used = {phone for line in transcripts.values() for word in line for way in word.pronunciations for phone in way}
     hmm = Hmm.of_monophones(used, used & lexicon.non_speech_units)
     ids = {phone: number for number, phone in enumerate(hmm.phones)}
 
     def prepare(clip: Clip) -> tuple[Lattice, Floats]:
         return Lattice.of(transcripts[clip.key], ids), gmm_features(signal_of(clip, found.faults))
 
-    prepared = dict(
-        zip((clip.key for clip in clips), tracked_map(prepare, clips, jobs.count, "MFCCs"), strict=True)
-    )
+    prepared = dict(zip((clip.key for clip in clips), tracked_map(prepare, clips, jobs.count, "MFCCs"), strict=True))
     if found.faults and not found.skip_bad:
         survey(found.clips, skip_bad=False, decode=True)
     prepared = {key: pair for key, pair in prepared.items() if key not in found.faults}
@@ -182,9 +166,7 @@ class _AlignPart:
             for clip in part.items
         ]
         with ArkWriter(part.file("ark")) as ark:
-            for clip, alignment in zip(
-                part.items, self.model.align(lattices, features, self.search), strict=True
-            ):
+            for clip, alignment in zip(part.items, self.model.align(lattices, features, self.search), strict=True):
                 if alignment and clip.key not in faults:
                     ark.write(clip.key, alignment.tied_states(hmm))
                     tiers[clip.key] = timed(alignment, hmm.phones, self.transcripts[clip.key])
@@ -215,9 +197,7 @@ def _gather(parts: Sequence[Part[Clip]], found: Survey, settings: AlignSettings,
         ((key, "the transcript is too long for the audio") for key in unaligned),
     )
     if unaligned:
-        log.warning(
-            "%d unaligned, their transcripts too long for the audio: %s", len(unaligned), some_of(unaligned)
-        )
+        log.warning("%d unaligned, their transcripts too long for the audio: %s", len(unaligned), some_of(unaligned))
     with ArkWriter(output.files / "ali.ark", output.home) as ark:
         for entry in part_entries(parts, "scp"):
             ark.copy(entry)

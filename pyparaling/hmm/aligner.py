@@ -31,9 +31,7 @@ class AcousticModel:
     hmm: Hmm
     scorer: Scorer
 
-    def align(
-        self, lattices: Sequence[Lattice], features: Sequence[Floats], search: Search
-    ) -> list[Alignment | None]:
+    def align(self, lattices: Sequence[Lattice], features: Sequence[Floats], search: Search) -> list[Alignment | None]:
         """None stands for a transcript that does not fit into its frames."""
         graphs, scores = [], []
         for lattice, frames in zip(lattices, features, strict=True):
@@ -44,9 +42,7 @@ class AcousticModel:
         paths: dict[int, Ints] = {}
         for beam in _BEAMS:
             rest = [
-                i
-                for i, lattice in enumerate(lattices)
-                if i not in paths and lattice.fewest_frames <= len(scores[i])
+                i for i, lattice in enumerate(lattices) if i not in paths and lattice.fewest_frames <= len(scores[i])
             ]
             found = search([graphs[i] for i in rest], [scores[i] for i in rest], beam) if rest else []
             paths.update((i, path) for i, path in zip(rest, found, strict=True) if path is not None)

@@ -39,9 +39,7 @@ class PhoneLoop:
         for phone in range(size):
             # The tree asks about one side at a time, so the contexts of a variant are a set of left phones
             # times a set of right phones.
-            variants, which = np.unique(
-                hmm.tied[:, phone].reshape(size * size, -1), axis=0, return_inverse=True
-            )
+            variants, which = np.unique(hmm.tied[:, phone].reshape(size * size, -1), axis=0, return_inverse=True)
             contexts = which.reshape(size, size) == np.arange(len(variants))[:, None, None]
             units.append(variants)
             phones.append(np.full(len(variants), phone))
@@ -49,14 +47,9 @@ class PhoneLoop:
             rights.append(contexts.any(axis=1))
         self.phones, left, right = np.concatenate(phones), np.concatenate(lefts), np.concatenate(rights)
         (leaving, next_phone), (entering, last_phone) = np.nonzero(right), np.nonzero(left)
-        i, j = matching_pairs(
-            self.phones[leaving] * size + next_phone, last_phone * size + self.phones[entering]
-        )
+        i, j = matching_pairs(self.phones[leaving] * size + next_phone, last_phone * size + self.phones[entering])
         before, after = leaving[i], entering[j]
-        weights = (
-            settings.bigram_weight * hmm.bigram[self.phones[before], self.phones[after]]
-            + settings.phone_bonus
-        )
+        weights = settings.bigram_weight * hmm.bigram[self.phones[before], self.phones[after]] + settings.phone_bonus
         initial, final = (np.where(side[:, SILENCE_ID], 0, -np.inf) for side in (left, right))
         loops = ~hmm.is_speech[self.phones]
         self.graph = hmm.graph(np.concatenate(units), loops, initial, final, (before, after, weights))
@@ -85,20 +78,14 @@ def phone_errors(
     non_speech = {phone for phone, is_speech in zip(hmm.phones, hmm.is_speech, strict=True) if not is_speech}
 
     def recognise(clip: Clip) -> list[str]:
-        scores = model.scorer.scores(
-            model.scorer.features(read_blocks(clip.audio)), np.arange(hmm.state_count)
-        )
+        scores = model.scorer.scores(model.scorer.features(read_blocks(clip.audio)), np.arange(hmm.state_count))
         return [hmm.phones[phone] for phone in loop.recognise(scores, search) if hmm.is_speech[phone]]
 
-    heard = dict(
-        zip((clip.key for clip in clips), tracked_map(recognise, clips, threads, "decoding"), strict=True)
-    )
+    heard = dict(zip((clip.key for clip in clips), tracked_map(recognise, clips, threads, "decoding"), strict=True))
     counts = dict.fromkeys(("phones", "ins", "del", "sub"), 0)
     for key, phones in heard.items():
         reference = [phone for phone in references[key] if phone not in non_speech]
         errors = kaldialign.edit_distance(reference, phones) if reference else {"ins": len(phones)}
-        counts = {
-            name: count + (errors | {"phones": len(reference)}).get(name, 0) for name, count in counts.items()
-        }
+        counts = {name: count + (errors | {"phones": len(reference)}).get(name, 0) for name, count in counts.items()}
     rate = 100 * (counts["ins"] + counts["del"] + counts["sub"]) / max(counts["phones"], 1)
     return {"phone_error_rate": rate, **counts}, heard

@@ -43,9 +43,7 @@ def guess(words: Sequence[str], language: str) -> list[Phones]:
     wrapper.set_data_path(loader.get_data_path())
     voice = {ENGLISH: "en-us", "fr": "fr-fr"}.get(language, language)
     if not phonemizer.backend.EspeakBackend.is_supported_language(voice):
-        raise InputError(
-            f"--language: eSpeak NG has no language {language!r}; use a code such as de, hu or es"
-        )
+        raise InputError(f"--language: eSpeak NG has no language {language!r}; use a code such as de, hu or es")
     quiet = logging.Logger("espeak", logging.ERROR)
     backend = phonemizer.backend.EspeakBackend(voice, language_switch="remove-flags", logger=quiet)
     separator = phonemizer.separator.Separator(phone=" ", word="\t")

@@ -33,9 +33,7 @@ def in_context(cepstra: Floats, projection: Floats | None) -> Floats:
 
 def powers(features: Floats) -> Floats:
     """x, x² and 1: a Gaussian's log density is linear in them, and their sums are its statistics."""
-    return np.concatenate(
-        [features, features * features, np.ones((len(features), 1), features.dtype)], axis=1
-    )
+    return np.concatenate([features, features * features, np.ones((len(features), 1), features.dtype)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -53,9 +51,7 @@ class Mixture:
     @cached_property
     def coefficients(self) -> Floats:
         scaled = self.means / self.variances
-        constant = (
-            np.log(self.weights) - (np.log(2 * np.pi * self.variances) + self.means * scaled).sum(axis=1) / 2
-        )
+        constant = np.log(self.weights) - (np.log(2 * np.pi * self.variances) + self.means * scaled).sum(axis=1) / 2
         return np.concatenate([scaled, -0.5 / self.variances, constant[:, None]], axis=1, dtype=np.float32)
 
     def improved(self, frame_powers: Floats, variance_floor: Floats) -> "Mixture":
@@ -65,18 +61,12 @@ class Mixture:
         np.exp(shares.clip(min=-60, out=shares), out=shares)  # smaller shares would be denormal, and slow
         shares /= shares.sum(axis=0)
         sums = shares @ frame_powers
-        return Mixture.from_sums(
-            sums[sums[:, -1] >= min(FRAMES_PER_GAUSSIAN / 4, sums[:, -1].max())], variance_floor
-        )
+        return Mixture.from_sums(sums[sums[:, -1] >= min(FRAMES_PER_GAUSSIAN / 4, sums[:, -1].max())], variance_floor)
 
     def grown(self, size: int, random: np.random.Generator) -> "Mixture":
         """Split the heaviest Gaussians, each at most once."""
         chosen = np.argsort(-self.weights)[: max(0, size - len(self.weights))]
-        shift = (
-            _SPLIT_DISTANCE
-            * np.sqrt(self.variances[chosen])
-            * random.standard_normal(self.means[chosen].shape)
-        )
+        shift = _SPLIT_DISTANCE * np.sqrt(self.variances[chosen]) * random.standard_normal(self.means[chosen].shape)
         weights, means = self.weights.copy(), self.means.copy()
         weights[chosen] /= 2
         means[chosen] -= shift
@@ -103,9 +93,7 @@ class Gmm:
         """Frames × `states`, in log likelihood."""
         sizes = self.sizes[states]
         ends = np.cumsum(sizes)
-        coefficients = self._coefficients[
-            np.repeat(self._firsts[states] - ends + sizes, sizes) + np.arange(ends[-1])
-        ]
+        coefficients = self._coefficients[np.repeat(self._firsts[states] - ends + sizes, sizes) + np.arange(ends[-1])]
         frame_powers = powers(in_context(features, self.projection))
         scores = np.empty((len(features), len(states)), np.float32)
         for first in range(0, len(features), _FRAMES_IN_CACHE):
@@ -115,9 +103,7 @@ class Gmm:
 
     def save(self, folder: Path) -> None:
         fields = ("weights", "means", "variances")
-        arrays = {
-            name: np.concatenate([getattr(mixture, name) for mixture in self.mixtures]) for name in fields
-        }
+        arrays = {name: np.concatenate([getattr(mixture, name) for mixture in self.mixtures]) for name in fields}
         write_arrays(folder / GMM_FILE, arrays | {"sizes": self.sizes, "projection": self.projection})
 
     @classmethod

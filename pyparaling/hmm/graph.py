@@ -23,9 +23,7 @@ class Graph:
         return np.repeat(np.arange(len(self.column)), np.diff(self.arc_start))
 
 
-def make_graph(
-    column: Ints, initial: Floats, final: Floats, source: Ints, target: Ints, weight: Floats
-) -> Graph:
+def make_graph(column: Ints, initial: Floats, final: Floats, source: Ints, target: Ints, weight: Floats) -> Graph:
     order = np.argsort(source, kind="stable")
     return Graph(
         column.astype(np.int32),

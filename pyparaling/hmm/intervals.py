@@ -1,11 +1,11 @@
 """Timed words and phones, as CTM and TextGrid files."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
 from math import inf
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -19,21 +19,15 @@ from pyparaling.hmm.lexicon import Word
 from pyparaling.hmm.utterance import NO_WORD, Alignment
 
 
-def timed(
-    alignment: Alignment, phones: Sequence[str], transcript: Sequence[Word]
-) -> dict[str, list[Interval]]:
+def timed(alignment: Alignment, phones: Sequence[str], transcript: Sequence[Word]) -> dict[str, list[Interval]]:
     """Frame t counts from t × 10 ms, as in Kaldi."""
     ends = (np.cumsum(alignment.durations) / FRAMES_PER_SECOND).tolist()
     spans = list(zip([0.0, *ends], ends, strict=False))
     words: dict[int, Interval] = {}
     for (start, end), place in zip(spans, alignment.words.tolist(), strict=True):
         if place != NO_WORD and not transcript[place].is_tag:
-            words[place] = Interval(
-                words[place].start if place in words else start, end, transcript[place].spelling
-            )
-    spoken = [
-        Interval(*span, phones[phone]) for span, phone in zip(spans, alignment.phones.tolist(), strict=True)
-    ]
+            words[place] = Interval(words[place].start if place in words else start, end, transcript[place].spelling)
+    spoken = [Interval(*span, phones[phone]) for span, phone in zip(spans, alignment.phones.tolist(), strict=True)]
     return {"words": list(words.values()), "phones": spoken}
 
 
@@ -67,9 +61,7 @@ def read_textgrids(folder: Path, clips: Sequence[Clip]) -> dict[str, list[Interv
             for name in {path.stem, path.relative_to(folder).with_suffix("").as_posix()}:
                 files[name].append(path)
     if not files:
-        raise InputError(
-            f"{folder}: holds neither alignments of ours nor TextGrids; name the CTM or ark itself"
-        )
+        raise InputError(f"{folder}: holds neither alignments of ours nor TextGrids; name the CTM or ark itself")
     tiers, found = lru_cache(4)(_phone_tiers), {}
     for clip in clips:
         own = files.get(_file_stem(clip.key)) or files.get(unquote(clip.key))

@@ -33,9 +33,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Lexicon:
-    entries: Mapping[str, list[Phones]] = field(
-        default_factory=dict
-    )  # none: CMUdict for English, else G2P alone
+    entries: Mapping[str, list[Phones]] = field(default_factory=dict)  # none: CMUdict for English, else G2P alone
     language: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)  # non-speech events: tag → unit
 
@@ -43,17 +41,13 @@ class Lexicon:
     def non_speech_units(self) -> set[str]:
         return {SILENCE, GARBAGE, NOISE, *self.tags.values()}
 
-    def transcribe(
-        self, texts: Mapping[str, str], phones: Collection[str] | None = None
-    ) -> dict[str, list[Word]]:
+    def transcribe(self, texts: Mapping[str, str], phones: Collection[str] | None = None) -> dict[str, list[Word]]:
         """Each text's words. With `phones`, a pronunciation that needs any other is not used."""
         entries = self.entries or (cmu_dictionary() if self.language == ENGLISH else {})
         tokens = {key: _TOKEN.findall(normalised(text).replace("’", "'")) for key, text in texts.items()}
         distinct = {token for line in tokens.values() for token in line}
         words = {token: self._look_up(token, entries, phones) for token in distinct}
-        missing = sorted(
-            {word.spelling.lower() for word in words.values() if word and word.origin == "garbage"}
-        )
+        missing = sorted({word.spelling.lower() for word in words.values() if word and word.origin == "garbage"})
         guesses = dict(zip(missing, guess(missing, self.language), strict=True)) if self.language else {}
         if phones is None and self.entries:
             phones = {phone for ways in self.entries.values() for way in ways for phone in way}
@@ -63,13 +57,9 @@ class Lexicon:
                 words[token] = Word(word.spelling, (guessed,), "g2p")
         return {key: [word for token in line if (word := words[token])] for key, line in tokens.items()}
 
-    def _look_up(
-        self, token: str, entries: Mapping[str, list[Phones]], phones: Collection[str] | None
-    ) -> Word | None:
+    def _look_up(self, token: str, entries: Mapping[str, list[Phones]], phones: Collection[str] | None) -> Word | None:
         def listed(spelling: str) -> tuple[Phones, ...]:
-            return tuple(
-                dict.fromkeys(way for way in entries.get(spelling.lower(), []) if _fits(way, phones))
-            )
+            return tuple(dict.fromkeys(way for way in entries.get(spelling.lower(), []) if _fits(way, phones)))
 
         bare = _without_punctuation(token)
         tag = next((name for name in (token.lower(), bare.lower()) if name in self.tags), None)
@@ -117,9 +107,7 @@ def read_tags(path: Path, encoding: str = "utf-8") -> dict[str, str]:
 def report_origins(transcripts: Mapping[str, list[Word]]) -> dict[str, int]:
     words = [word for line in transcripts.values() for word in line]
     counts = dict(Counter(word.origin for word in words).most_common())
-    log.info(
-        "pronunciations: %s", ", ".join(f"{count} by {origin}" for origin, count in counts.items()) or "none"
-    )
+    log.info("pronunciations: %s", ", ".join(f"{count} by {origin}" for origin, count in counts.items()) or "none")
     for origin, message in (
         ("garbage", "words with no pronunciation"),
         ("unknown tag", "tags that --tags lacks"),

@@ -64,14 +64,10 @@ def read_targets(source: Path, clips: Sequence[Clip], states: int, jobs: Jobs) -
 def _aligned(clips: Sequence[Clip], keys: Mapping[str, object], source: Path) -> list[Clip]:
     kept = [clip for clip in clips if keys.get(clip.key)]
     if not kept:
-        raise InputError(
-            f"{source}: aligns none of the clips, such as {clips[0].key}; check that the ids agree"
-        )
+        raise InputError(f"{source}: aligns none of the clips, such as {clips[0].key}; check that the ids agree")
     if len(kept) < len(clips):
         lacking = (clip.key for clip in clips if not keys.get(clip.key))
-        log.warning(
-            "left out %d of %d clips, not aligned: %s", len(clips) - len(kept), len(clips), some_of(lacking)
-        )
+        log.warning("left out %d of %d clips, not aligned: %s", len(clips) - len(kept), len(clips), some_of(lacking))
     return kept
 
 
@@ -80,9 +76,7 @@ def _read_states(path: Path, clips: Sequence[Clip]) -> dict[str, Ints]:
     keys = [clip.key for clip in _aligned(clips, index, path)]
     for key, ids in zip(keys, read_entries(index[key] for key in keys), strict=True):
         if ids.dtype.kind != "i" or not len(ids) or not 0 <= ids.min() <= ids.max() < MAX_STATES:
-            raise InputError(
-                f"{path}: {key} is no list of pdf ids below {MAX_STATES}; convert it with ali-to-pdf"
-            )
+            raise InputError(f"{path}: {key} is no list of pdf ids below {MAX_STATES}; convert it with ali-to-pdf")
         found[key] = ids.astype(np.int16)
     return found
 
@@ -101,15 +95,11 @@ def _from_phones(
     used = {_phone(interval.label) for clip in clips for interval in timed[clip.key]}
     hmm = Hmm.of_monophones(used, used & set(_NON_SPEECH.values()))
     ids = {phone: number for number, phone in enumerate(hmm.phones)}
-    features = list(
-        tracked_map(lambda clip: gmm_features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs")
-    )
+    features = list(tracked_map(lambda clip: gmm_features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs"))
     alignments = []
     for clip, frames in zip(clips, features, strict=True):
         if timed[clip.key][-1].end > len(frames) / FRAMES_PER_SECOND + _MAX_OVERSHOOT_SECONDS:
-            raise InputError(
-                f"{source}: the phones of {clip.key} run past its audio; count from the clip's start"
-            )
+            raise InputError(f"{source}: the phones of {clip.key} run past its audio; count from the clip's start")
         owners = np.full(len(frames), -1)
         for number, (start, end, _) in enumerate(timed[clip.key]):
             owners[round(start * FRAMES_PER_SECOND) : round(end * FRAMES_PER_SECOND)] = number
@@ -118,6 +108,4 @@ def _from_phones(
         alignments.append(Alignment.evenly(phones[owners[starts]], np.diff(starts, append=len(frames))))
     hmm = tie_states(hmm, alignments, map(add_deltas, features), states)
     tied = {clip.key: a.tied_states(hmm).astype(np.int16) for clip, a in zip(clips, alignments, strict=True)}
-    return Targets(
-        tied, hmm.state_count, hmm=with_transitions(hmm, np.concatenate(list(tied.values())), alignments)
-    )
+    return Targets(tied, hmm.state_count, hmm=with_transitions(hmm, np.concatenate(list(tied.values())), alignments))

@@ -32,9 +32,7 @@ class Hmm:
         phones = (*others, *sorted(speech - set(others)))
         size = len(phones)
         if size > MAX_PHONES:
-            raise InputError(
-                f"{size} phones are more than the limit of {MAX_PHONES}; merge stress or tone variants"
-            )
+            raise InputError(f"{size} phones are more than the limit of {MAX_PHONES}; merge stress or tone variants")
         states = np.arange(size * STATES_PER_PHONE, dtype=np.int16).reshape(1, size, 1, STATES_PER_PHONE)
         tied = np.broadcast_to(states, (size, size, size, STATES_PER_PHONE))
         uniform = np.full((size, size), -np.log(size))

@@ -40,9 +40,7 @@ class GmmSettings:
 class _Corpus:
     """Utterances with their present alignments."""
 
-    def __init__(
-        self, lattices: Sequence[Lattice], features: Sequence[Floats], search: Search, threads: int
-    ) -> None:
+    def __init__(self, lattices: Sequence[Lattice], features: Sequence[Floats], search: Search, threads: int) -> None:
         self.lattices, self.search, self.threads = lattices, search, threads
         self.features = features
         pairs = zip(lattices, features, strict=True)
@@ -75,23 +73,17 @@ class _Corpus:
         self.alignments = [new or old for new, old in zip(found, self.alignments, strict=True)]
 
     def estimate(self, hmm: Hmm, previous: Gmm | None, gaussians: float, steps: int) -> tuple[Hmm, Gmm]:
-        states = np.concatenate([alignment.tied_states(hmm) for alignment in self.alignments]).astype(
-            np.int16
-        )
+        states = np.concatenate([alignment.tied_states(hmm) for alignment in self.alignments]).astype(np.int16)
         counts = np.bincount(states, minlength=hmm.state_count)
         rows = np.split(np.argsort(states, kind="stable"), np.cumsum(counts)[:-1])
         shares = counts**_OCCUPANCY_POWER
-        sizes = np.minimum(np.round(gaussians * shares / shares.sum()), counts // FRAMES_PER_GAUSSIAN).clip(
-            min=1
-        )
+        sizes = np.minimum(np.round(gaussians * shares / shares.sum()), counts // FRAMES_PER_GAUSSIAN).clip(min=1)
 
         def fit(state: int) -> Mixture:
             mixture, size = previous.mixtures[state] if previous else self.overall, int(sizes[state])
             if counts[state] < FRAMES_PER_GAUSSIAN // 2:
                 return mixture
-            frame_powers = powers(
-                self.frames[rows[state][:: 1 + counts[state] // (_FRAMES_TO_ESTIMATE * size)]]
-            )
+            frame_powers = powers(self.frames[rows[state][:: 1 + counts[state] // (_FRAMES_TO_ESTIMATE * size)]])
             random = np.random.default_rng([state, size])
             for step in range(1 if size == 1 else steps):
                 mixture = mixture.improved(frame_powers, self.floor)

@@ -35,9 +35,7 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
     (left, phones, right, positions), sums = _statistics(hmm, alignments, features)
     sides, size = (left, right), len(hmm.phones)
     questions = np.unique(
-        np.concatenate(
-            [_clusters(_by(phones[positions == p], sums[positions == p], size)) for p in range(3)]
-        ),
+        np.concatenate([_clusters(_by(phones[positions == p], sums[positions == p], size)) for p in range(3)]),
         axis=0,
     )
     numbers = iter(range(1 << 30))
@@ -50,9 +48,7 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
 
     anything = np.ones(size, bool)
     heap = [
-        leaf(
-            phone, position, (anything, anything), np.flatnonzero((phones == phone) & (positions == position))
-        )
+        leaf(phone, position, (anything, anything), np.flatnonzero((phones == phone) & (positions == position)))
         for phone in range(size)
         for position in range(STATES_PER_PHONE)
     ]
@@ -108,9 +104,7 @@ def _likelihood(sums: Floats) -> Floats:
     """Of the frames under their own Gaussian, less a constant for each frame."""
     counts = sums[..., -1:]
     means, squares = np.split(sums[..., :-1] / np.maximum(counts, 1), 2, axis=-1)
-    return np.asarray(
-        -0.5 * counts[..., 0] * np.log(np.maximum(squares - means**2, _VARIANCE_FLOOR)).sum(axis=-1)
-    )
+    return np.asarray(-0.5 * counts[..., 0] * np.log(np.maximum(squares - means**2, _VARIANCE_FLOOR)).sum(axis=-1))
 
 
 def _gains(by_phone: Floats, questions: Bools) -> Floats:

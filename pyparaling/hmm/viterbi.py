@@ -12,9 +12,7 @@ from pyparaling.hmm.graph import Graph
 class Search(Protocol):
     """A back end. For each graph and its scores (frames × columns): the best path's states, or None."""
 
-    def __call__(
-        self, graphs: Sequence[Graph], scores: Sequence[Floats], beam: float
-    ) -> list[Ints | None]: ...
+    def __call__(self, graphs: Sequence[Graph], scores: Sequence[Floats], beam: float) -> list[Ints | None]: ...
 
 
 def viterbi(graphs: Sequence[Graph], scores: Sequence[Floats], beam: float = np.inf) -> list[Ints | None]:

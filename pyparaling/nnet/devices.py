@@ -10,9 +10,7 @@ from pyparaling.base.errors import InputError
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
-        raise InputError(
-            "--device cuda: this torch finds no GPU; install its CUDA build, or use --device cpu"
-        )
+        raise InputError("--device cuda: this torch finds no GPU; install its CUDA build, or use --device cpu")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 

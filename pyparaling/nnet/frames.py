@@ -47,9 +47,7 @@ class FrameCourse:
         keys, trained_on = [*training, *held_out], set(training)
         for key, frames in zip(keys, read_entries(features[key] for key in keys), strict=True):
             if frames.shape[1:] != (FEATURES,):
-                raise InputError(
-                    f"{features[key].path}: {key} lacks the {FEATURES} columns of `pyparaling features`"
-                )
+                raise InputError(f"{features[key].path}: {key} lacks the {FEATURES} columns of `pyparaling features`")
             self.targets[key] = _fitted(key, targets[key], len(frames))
             if key in trained_on:
                 sums += frames.sum(axis=0, dtype=np.float64), np.square(frames).sum(axis=0, dtype=np.float64)
@@ -107,9 +105,7 @@ class FrameCourse:
         frames = np.empty((starts[-1], FEATURES), np.float32)
         rows = []
         for start, features in zip(starts, read_entries(self.features[key] for key in keys), strict=False):
-            frames[start : start + len(features) + 2 * REACH] = edge_padded(
-                (features - self.mean) / self.deviation
-            )
+            frames[start : start + len(features) + 2 * REACH] = edge_padded((features - self.mean) / self.deviation)
             rows.append(torch.arange(start, start + len(features)))
         states = np.concatenate([self.targets[key] for key in keys], dtype=np.int64)
         return window_view(torch.from_numpy(frames)), torch.cat(rows), torch.from_numpy(states)
@@ -117,7 +113,5 @@ class FrameCourse:
 
 def _fitted(key: str, states: Ints, frames: int) -> Ints:
     if not len(states) or abs(len(states) - frames) > _MAX_MISMATCH:
-        raise InputError(
-            f"{key}: {len(states)} frames are aligned, but the audio has {frames}; align this data"
-        )
+        raise InputError(f"{key}: {len(states)} frames are aligned, but the audio has {frames}; align this data")
     return np.pad(states[:frames], (0, max(0, frames - len(states))), mode="edge")

@@ -52,9 +52,7 @@ class Hybrid(nn.Module):
         return logits
 
     def windows(self, features: Floats) -> Tensor:
-        return window_view(
-            (torch.from_numpy(edge_padded(features)).to(self.mean) - self.mean) / self.deviation
-        )
+        return window_view((torch.from_numpy(edge_padded(features)).to(self.mean) - self.mean) / self.deviation)
 
 
 def edge_padded(features: Floats) -> Floats:

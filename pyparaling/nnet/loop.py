@@ -118,9 +118,7 @@ def _read_ahead(course: Course, first: int) -> Iterator[tuple[int, Iterable[Batc
         coming = None
         for number in range(first, len(course.steps_by_round)):
             batches = coming.result() if coming else course.batches(number)
-            coming = (
-                reader.submit(course.batches, number + 1) if number + 1 < len(course.steps_by_round) else None
-            )
+            coming = reader.submit(course.batches, number + 1) if number + 1 < len(course.steps_by_round) else None
             yield number, batches
 
 
@@ -139,9 +137,7 @@ def _restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = tensor.clone()
     network.load_state_dict(groups.pop("network"))
-    optimiser.load_state_dict(
-        optimiser.state_dict() | {"state": {int(i): group for i, group in groups.items()}}
-    )
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": {int(i): group for i, group in groups.items()}})
     opener: Any = safetensors.safe_open
     with opener(path, "pt") as stored:
         state: Json = json.loads(stored.metadata()["state"])

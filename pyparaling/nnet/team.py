@@ -26,9 +26,7 @@ def team(device: torch.device) -> Iterator[bool]:
         return
     if device.type == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group(
-        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE
-    )
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     leads = distributed.get_rank() == 0
     while not leads and (work := _broadcast(None)):
         work()

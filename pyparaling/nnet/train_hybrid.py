@@ -42,9 +42,7 @@ class HybridSettings:
     skip_bad: bool = False
 
 
-def train_hybrid(
-    clips: Sequence[Clip], alignments: Path, out: Path, settings: HybridSettings, jobs: Jobs
-) -> None:
+def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: HybridSettings, jobs: Jobs) -> None:
     def write(output: Output) -> None:
         targets = read_targets(alignments, clips, settings.states, jobs)
         found = survey([clip for clip in clips if clip.key in targets.states], settings.skip_bad)
@@ -59,18 +57,14 @@ def train_hybrid(
         training = [clip for clip in found.clips if clip.speaker not in speakers]
         held_out = [clip.key for clip in found.clips if clip.speaker in speakers]
         if not training:
-            raise InputError(
-                f"{alignments}: every clip is of a held-out speaker; name others with --held-out"
-            )
+            raise InputError(f"{alignments}: every clip is of a held-out speaker; name others with --held-out")
         start = _start(settings, targets.count)
         keys = [clip.key for clip in training]
         course = FrameCourse(
             features, targets.states, keys, held_out, settings.training, settings.shape, targets.count, start
         )
         hours = float(course.counts.sum()) / FRAMES_PER_SECOND / 3600
-        log.info(
-            "training on %d clips, %.2f h; held out: %s", len(keys), hours, some_of(speakers) or "nobody"
-        )
+        log.info("training on %d clips, %.2f h; held out: %s", len(keys), hours, some_of(speakers) or "nobody")
         network, facts = train(course, settings.training, output.scratch, jobs.count)
         facts |= {"clips": len(keys), "hours": hours, "speakers": len({clip.speaker for clip in training})}
         facts |= {"held_out": speakers, "synthetic": any(clip.synthetic for clip in training)}
@@ -103,7 +97,5 @@ def _start(settings: HybridSettings, states: int) -> Weights | None:
         asdict(settings.shape),
         states,
     ):
-        raise InputError(
-            f"--init: {stored.folder} has other layers or tied states; use the model that aligned"
-        )
+        raise InputError(f"--init: {stored.folder} has other layers or tied states; use the model that aligned")
     return stored.weights()

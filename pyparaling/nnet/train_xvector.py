@@ -67,7 +67,11 @@ def train_xvector(
         course = ChunkCourse(entries, speakers, copies, settings.training, settings.width)
         network, facts = train(course, settings.training, output.scratch, jobs.count)
         facts |= {"clips": len(found.clips), "hours": sum(info.seconds for info in found.infos) / 3600}
-        facts |= {"held_out": held_out, "augmented": settings.augment, "synthetic": any(c.synthetic for c in clips)}
+        facts |= {
+            "held_out": held_out,
+            "augmented": settings.augment,
+            "synthetic": any(c.synthetic for c in clips),
+        }
         record: Json = {"shape": {"width": settings.width}, "speakers": len(names), "training": facts}
         record["verification"] = _verification(network, front_end, _spread(found.clips), tried, jobs)
         save_network(output.files, "xvector", front_end, weights_of(network), record)
@@ -86,10 +90,14 @@ def train_xvector(
             produce(out, "train", [sound_state(clips), sound_state(trials), settings], write)
 
 
-def _corrupted(found: Survey, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs) -> list[Entry]:
+def _corrupted(
+    found: Survey, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs
+) -> list[Entry]:
     task = partial(_write_corrupted, Augmenter.of(found.clips, settings.musan, settings.rirs), front_end)
     with torch_threads(1):
-        return list(part_entries(run_parts(task, found.groups(300), output.scratch / "noisy", jobs, "augmenting"), "scp"))
+        return list(
+            part_entries(run_parts(task, found.groups(300), output.scratch / "noisy", jobs, "augmenting"), "scp")
+        )
 
 
 def _write_corrupted(augmenter: Augmenter, front_end: FrontEnd, part: Part[Clip]) -> Json:
@@ -121,5 +129,8 @@ def _verification(
         return None
     with torch_threads(1):
         result = verify(*embedded(known), *embedded(trials))
-    log.info("equal error rate: %(equal_error_rate).1f%% on %(clips)d clips of %(speakers)d unseen speakers", result)
+    log.info(
+        "equal error rate: %(equal_error_rate).1f%% on %(clips)d clips of %(speakers)d unseen speakers",
+        result,
+    )
     return result

@@ -60,7 +60,11 @@ def _short(names: Sequence[str]) -> list[str]:
 
 
 def _systems(results: Json) -> Figure:
-    systems = results["systems"] + [results["fusion"] | {"name": "fusion", "role": "candidate"}] if results["fusion"] else results["systems"]
+    systems = (
+        results["systems"] + [results["fusion"] | {"name": "fusion", "role": "candidate"}]
+        if results["fusion"]
+        else results["systems"]
+    )
     figure, (axes,) = _canvas(8, 0.9 + 0.28 * len(systems))
     for row, system in enumerate(systems):
         colour = _ROLE_COLOURS[system["role"]]
@@ -80,7 +84,14 @@ def _confusion(results: Json) -> Figure:
     axes.pcolormesh(np.arange(len(names)), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=100)
     if len(names) <= _MOST_NAMED:
         for (row, column), share in np.ndenumerate(shares):
-            axes.text(column, row, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black")
+            axes.text(
+                column,
+                row,
+                f"{share:.0f}",
+                ha="center",
+                va="center",
+                color="white" if share > 55 else "black",
+            )
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
         axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="predicted", ylabel="true", ylim=(len(names) - 0.5, -0.5), aspect="equal")

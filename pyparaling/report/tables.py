@@ -7,8 +7,15 @@ from dataclasses import dataclass
 from pyparaling.base.stored import Json
 from pyparaling.report.wording import METRIC_NAMES, baseline_name, blocks_in_words, number, span
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
-_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"} | {sign: "\\" + sign for sign in "&%$#_{}"}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+}
+_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"} | {
+    sign: "\\" + sign for sign in "&%$#_{}"
+}
 _LOOKING = "Test scores here are for looking at: only what dev chose is a result."
 
 
@@ -31,7 +38,12 @@ class Table:
         head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
         columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
         caption = _latex(f"{self.title}. {self.note}".strip())
-        lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{columns}}}",
+        ]
         return "\n".join([*lines, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
     def plain(self) -> str:
@@ -82,7 +94,14 @@ def _systems(results: Json) -> Table:
     rows = [[name, role, blocks_in_words(entry["blocks"]), *_figures(entry, metric)] for name, role, entry in named]
     rows.append(["chance", "control", "", "", number(results["chance"], metric), ""])
     note = "Where folds chose differently, the blocks are the commonest choice."
-    return Table("systems", f"Systems, by {METRIC_NAMES[metric]}", ["system", "role", "blocks", "dev", "test", "interval"], rows, note, 3)
+    return Table(
+        "systems",
+        f"Systems, by {METRIC_NAMES[metric]}",
+        ["system", "role", "blocks", "dev", "test", "interval"],
+        rows,
+        note,
+        3,
+    )
 
 
 def _confusion(results: Json) -> Table:
@@ -114,20 +133,35 @@ def _seeds(results: Json) -> Table:
 
 def _study(prefix: str, system: Json, metric: str) -> list[Table]:
     def rows(part: str, first: str) -> list[list[str]]:
-        return [[str(entry[first]), blocks_in_words(entry["blocks"]), *_figures(entry, metric)] for entry in system[part]]
+        return [
+            [str(entry[first]), blocks_in_words(entry["blocks"]), *_figures(entry, metric)] for entry in system[part]
+        ]
 
     name, figures = system["name"], ["dev", "test", "interval"]
     ranked = sorted(system["cells"], key=lambda cell: -cell["dev"])
     combinations = [[blocks_in_words(cell["blocks"]), *_figures(cell, metric)] for cell in ranked]
     titles = {
-        "aggregations": ("the best layer on dev for each aggregation", "aggregation", rows("by_aggregation", "aggregation")),
+        "aggregations": (
+            "the best layer on dev for each aggregation",
+            "aggregation",
+            rows("by_aggregation", "aggregation"),
+        ),
         "forward_selection": ("sequential forward selection", "step", rows("forward_selection", "step")),
     }
     tables = [
         Table(prefix + file, f"{name}: {title}", [first, "blocks", *figures], body, _LOOKING, 2)
         for file, (title, first, body) in titles.items()
     ]
-    return [*tables, Table(f"{prefix}combinations", f"{name}: every combination", ["blocks", *figures], combinations, _LOOKING)]
+    return [
+        *tables,
+        Table(
+            f"{prefix}combinations",
+            f"{name}: every combination",
+            ["blocks", *figures],
+            combinations,
+            _LOOKING,
+        ),
+    ]
 
 
 def _markdown(text: str) -> str:

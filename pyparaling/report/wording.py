@@ -6,7 +6,13 @@ from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
 
 _SIGNIFICANT = 0.05
-METRIC_NAMES = {"uar": "UAR", "ccc": "CCC", "spearman": "Spearman", "pearson": "Pearson", "mae": "mean absolute error"}
+METRIC_NAMES = {
+    "uar": "UAR",
+    "ccc": "CCC",
+    "spearman": "Spearman",
+    "pearson": "Pearson",
+    "mae": "mean absolute error",
+}
 
 
 def number(value: float, metric: str) -> str:

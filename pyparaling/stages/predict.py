@@ -36,7 +36,18 @@ def extractor_of(classifier: Classifier, folder: Path, runtime: Runtime, model: 
 
 
 def header(classifier: Classifier, timeline: bool) -> list[str]:
-    return ["id", "file", *["start", "end"] * timeline, "label", *(f"p_{name}" for name in classifier.classes)]
+    return [
+        "id",
+        "file",
+        *["start", "end"] * timeline,
+        "label",
+        *(f"p_{name}" for name in classifier.classes),
+    ]
+
+
+def window_and_hop(classifier: Classifier, window: float | None, hop: float | None) -> tuple[float, float]:
+    length = window or max(round(classifier.record["clip_seconds"], 1), 0.1)
+    return length, hop or length / 2
 
 
 def predict_stored(classifier: Classifier, clips: Sequence[Clip], source: Path) -> list[Row]:

@@ -1,0 +1,139 @@
+"""Commands that make and examine acoustic models."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyparaling.cli import options
+from pyparaling.cli.options import COUNT, EXISTING, PATH
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.argument("out", type=PATH)
+@click.option("--model", metavar="M", help="The output of align, or a hybrid. Without it, one is trained on DATA.")
+@click.option("--lexicon", type=EXISTING, help="A word and its phones on each line.")
+@click.option("--language", help="For G2P, such as de.  [default: the model's; else en, unless --lexicon is given]")
+@click.option("--tags", type=EXISTING, help="A non-speech tag and its unit on each line.")
+@click.option("--states", type=click.IntRange(1, 30_000), default=911, help="Tied states.")
+@click.option("--gaussians", type=COUNT, default=10_000)
+@click.option("--known-words-only", is_flag=True, help="Leave out clips with a word that the lexicon lacks.")
+@click.option("--textgrids", is_flag=True, help="Also write a TextGrid for each clip.")
+@options.held_out
+@options.skip_bad
+@options.jobs
+@options.reading
+def align(
+    data: Path,
+    out: Path,
+    model: str | None,
+    lexicon: Path | None,
+    language: str | None,
+    tags: Path | None,
+    states: int,
+    gaussians: int,
+    jobs: Any,
+    reading: Any,
+    **settings: Any,
+) -> None:
+    """Align transcripts with their audio: words.ctm, phones.ctm and tied states."""
+    from pyparaling.corpora.data import load_data
+    from pyparaling.hmm.align import AlignSettings, align_corpus
+    from pyparaling.hmm.train import GmmSettings
+    from pyparaling.stages.acoustic import choose_lexicon, open_acoustic_model
+
+    clips, given = load_data(data, reading), open_acoustic_model(model) if model else None
+    words = choose_lexicon(given and given[0], lexicon, language, tags, reading.encoding)
+    align_corpus(clips, out, words, AlignSettings(GmmSettings(states, gaussians), **settings), jobs, given)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data", type=PATH)
+@click.argument("alignments", type=EXISTING)
+@click.argument("out", type=PATH)
+@click.option("--speakers", type=options.CommaList(), default="", help="[default: those that MODEL held out]")
+@options.local_jobs
+@options.reading
+def decode(model: str, data: Path, alignments: Path, out: Path, speakers: Any, jobs: Any, reading: Any) -> None:
+    """Recognise phones with a bigram, and give the error rate against ALIGNMENTS."""
+    from pyparaling.corpora.data import load_data
+    from pyparaling.stages.acoustic import decode_corpus
+
+    result = decode_corpus(model, load_data(data, reading), alignments, out, speakers, jobs)
+    click.echo(
+        "synthetic data: " * result["synthetic"]
+        + f"phone error rate {result['phone_error_rate']:.1f}% ({result['phones']} phones of the speakers "
+        + f"{', '.join(result['speakers'])}{'' if result['held_out'] else ', who were not held out'})"
+    )
+
+
+@click.group()
+def train() -> None:
+    """Train a hybrid HMM/DNN, or an x-vector network."""
+
+
+@train.command()
+@click.argument("data", type=PATH)
+@click.argument("alignments", type=EXISTING)
+@click.argument("out", type=PATH)
+@click.option("--features", type=EXISTING, help="The output of `features`. Without it, they are computed.")
+@click.option("--init", "start_from", type=EXISTING, help="Go on from this hybrid, after it has realigned.")
+@click.option("--layers", type=click.IntRange(1, 32), default=5)
+@click.option("--width", type=click.IntRange(1, 8192), default=1024)
+@click.option("--states", type=click.IntRange(1, 30_000), default=911, help="For alignments that name only phones.")
+@options.training(epochs=3, learning_rate=1e-3, batch_size=1024)
+@options.held_out
+@options.skip_bad
+@options.local_jobs
+@options.reading
+def hybrid(
+    data: Path, alignments: Path, out: Path, layers: int, width: int, jobs: Any, reading: Any, **settings: Any
+) -> None:
+    """Train the paper's network on tied states.
+
+    ALIGNMENTS is the output of align, an ark or scp of Kaldi's pdf ids, a phone CTM, or a folder of TextGrids.
+    """
+    from pyparaling.corpora.data import load_data
+    from pyparaling.nnet.hybrid import HybridShape
+    from pyparaling.nnet.train_hybrid import HybridSettings, train_hybrid
+
+    shape = HybridShape(layers, width)
+    train_hybrid(load_data(data, reading), alignments, out, HybridSettings(shape=shape, **settings), jobs)
+
+
+@train.command()
+@click.argument("data", type=PATH)
+@click.argument("out", type=PATH)
+@options.choice("--front-end", "mfcc fbank spectrogram", "The input features.")
+@click.option("--augment", is_flag=True, help="Add a corrupted copy of each clip.")
+@click.option("--musan", type=EXISTING, help="For --augment. Without it, babble comes from DATA.")
+@click.option("--rirs", type=EXISTING, help="Room responses for --augment. Without them, rooms are simulated.")
+@click.option("--trials", type=EXISTING, help="Other speakers' DATA, for the equal error rate.")
+@click.option("--width", type=click.IntRange(2, 4096), default=512)
+@options.training(epochs=10, learning_rate=2e-3, batch_size=32)
+@options.held_out
+@options.skip_bad
+@options.local_jobs
+@options.reading
+def xvector(data: Path, out: Path, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
+    """Train Kaldi's x-vector network on the speakers of DATA."""
+    from pyparaling.corpora.data import load_data
+    from pyparaling.nnet.train_xvector import XvectorSettings, train_xvector
+
+    tried = load_data(trials, reading) if trials else ()
+    train_xvector(load_data(data, reading), out, XvectorSettings(**settings), jobs, tried)
+
+
+@click.command()
+@click.argument("model", type=EXISTING)
+@click.argument("out", type=PATH)
+def pack(model: Path, out: Path) -> None:
+    """Copy a network with its weights as float16, at half the size."""
+    from pyparaling.nnet.folder import pack_network
+
+    pack_network(model, out)
+
+
+COMMANDS = (align, decode, train, pack)

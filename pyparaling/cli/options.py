@@ -1,0 +1,162 @@
+"""Options that several commands share. Each group reaches its command as one argument."""
+
+import functools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+PATH = click.Path(path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+COUNT = click.IntRange(min=1)
+SEED = click.IntRange(min=0, max=2**32 - 1)
+_COLUMNS = ("file", "id", "speaker", "label", "split", "fold", "text", "start", "end")
+
+
+class _Positive(click.ParamType[float]):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = click.FLOAT.convert(value, param, ctx)
+        if not 0 < number < math.inf:
+            self.fail(f"{value} is not a number above zero.", param, ctx)
+        return number
+
+
+class CommaList(click.ParamType[Any]):
+    name = "a,b"
+
+    def __init__(self, item: click.ParamType[Any] = click.STRING, word: str | None = None) -> None:
+        self.item, self.word = item, word
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str) or value == self.word:
+            return value
+        parts = (part.strip() for part in value.split(","))
+        return tuple(dict.fromkeys(self.item.convert(part, param, ctx) for part in parts if part))
+
+
+POSITIVE = _Positive()
+
+
+def _group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) -> Decorator:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> Any:
+            built = build(**{key: given.pop(key) for key in options})
+            return command(**given, **{name: built})
+
+        return functools.reduce(lambda inner, option: option(inner), reversed(options.values()), gathered)
+
+    return decorate
+
+
+def _reading(encoding: str, allow_pipes: bool, channel: int | None, **columns: str | None) -> Any:
+    from pyparaling.corpora.clips import DataOptions
+
+    named = {name.removesuffix("_column"): theirs for name, theirs in columns.items() if theirs}
+    return DataOptions(encoding, allow_pipes, channel, named)
+
+
+def reading_with(*columns: str) -> Decorator:
+    options: dict[str, Decorator] = {
+        "encoding": click.option("--encoding", default="utf-8", help="Of tables and text files."),
+        "allow_pipes": click.option("--allow-pipes", is_flag=True, help="Run the commands in a wav.scp."),
+        "channel": click.option("--channel", type=click.IntRange(min=0), help="From 0. Else all are averaged."),
+    }
+    for name in columns:
+        words = f"The column to read as {name}."
+        options[f"{name}_column"] = click.option(f"--{name}-column", metavar="NAME", help=words)
+    return _group("reading", _reading, options)
+
+
+def _jobs(nj: int | None, cluster: str = "local", slurm_option: tuple[str, ...] = ()) -> Any:
+    from pyparaling.base.jobs import Jobs, core_count
+
+    return Jobs(nj or core_count(), slurm_option if cluster == "slurm" else None)
+
+
+def _runtime(precision: str, device: str) -> Any:
+    from pyparaling.embed.extractor import Runtime
+
+    return Runtime(precision, device)
+
+
+def _scoring(**given: Any) -> Any:
+    from pyparaling.classify.settings import ScoreSettings
+
+    return ScoreSettings(**given)
+
+
+def _training(**given: Any) -> Any:
+    from pyparaling.nnet.loop import TrainSettings
+
+    return TrainSettings(**given)
+
+
+def choice(flag: str, choices: str, words: str) -> Decorator:
+    """The first is the default."""
+    return click.option(flag, type=click.Choice(choices.split()), default=choices.split()[0], help=words)
+
+
+_NJ: dict[str, Decorator] = {"nj": click.option("--nj", type=COUNT, help="Parallel jobs.  [default: all cores]")}
+device = choice("--device", "auto cpu cuda", "auto takes a GPU if there is one.")
+backend = choice("--backend", "numba k2", "Of the search.")
+skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without bad clips, and list them.")
+held_out = click.option("--held-out", type=CommaList(), default="", help="Speakers not to train on.")
+reading = reading_with(*_COLUMNS)
+local_jobs = _group("jobs", _jobs, _NJ)
+jobs = local_jobs
+_PRECISION = "auto is the fastest that the hardware multiplies; float32 is the reference."
+runtime = _group(
+    "runtime",
+    _runtime,
+    {"precision": choice("--precision", "auto float32 bfloat16", _PRECISION), "device": device},
+)
+_SCORING: dict[str, Decorator] = {
+    "regression": click.option("--regression", is_flag=True, help="The labels are numbers on a scale."),
+    "balance": choice("--balance", "weights downsample", "How small classes get their due."),
+    "repeats": click.option("--repeats", type=COUNT, default=3, help="Of downsampling."),
+    "folds": click.option("--folds", type=click.IntRange(min=2), help="Speaker folds, in place of the data's own."),
+    "seed": click.option("--seed", type=SEED, default=0, help="Of downsampling."),
+}
+fitting = _group("settings", _scoring, _SCORING)
+scoring = _group(
+    "settings",
+    _scoring,
+    _SCORING
+    | {
+        "scale": choice("--scale", "train speaker", "Standardise on the training clips, or each speaker apart."),
+        "speaker_clusters": click.option(
+            "--speaker-clusters", type=COUNT, help="For --scale speaker: cluster clips of unknown speakers."
+        ),
+        "decision": choice("--decision", "svm posterior", "The SVMs' vote, or the highest posterior."),
+    },
+)
+
+
+def training(epochs: float, learning_rate: float, batch_size: int) -> Decorator:
+    options: dict[str, Decorator] = {
+        "epochs": click.option("--epochs", type=POSITIVE, default=epochs),
+        "learning_rate": click.option("--learning-rate", type=POSITIVE, default=learning_rate, help="At its peak."),
+        "batch_size": click.option("--batch-size", type=click.IntRange(min=2), default=batch_size),
+        "seed": click.option("--seed", type=SEED, default=0),
+        "precision": choice("--precision", "auto float32 bfloat16", "bfloat16 is mixed precision."),
+        "device": device,
+    }
+    return _group("training", _training, options)
+
+
+def blocks(command: Command) -> Command:
+    usual = "  [default: the model's recommended set]"
+    pools = "mean, std, skewness, kurtosis, zero_ratio, or all."
+    command = click.option("--pool", type=CommaList(word="all"), help=pools + usual)(command)
+    return click.option("--layers", type=CommaList(click.INT, "all"), help="Such as 2,4, or all." + usual)(command)
+
+
+model = click.option("--model", metavar="M", help="A model folder or a shipped name.  [default: hybrid-v1]")

@@ -1,0 +1,76 @@
+"""Commands that write vectors."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyparaling.cli import options
+from pyparaling.cli.options import EXISTING, PATH
+from pyparaling.embed.blocks import AGGREGATIONS
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.argument("out", type=PATH)
+@options.model
+@options.blocks
+@click.option("--frames", is_flag=True, help="Also write each layer's frames.")
+@options.runtime
+@options.skip_bad
+@options.jobs
+@options.reading
+def embed(
+    data: Path,
+    out: Path,
+    model: str | None,
+    layers: Any,
+    pool: Any,
+    runtime: Any,
+    jobs: Any,
+    reading: Any,
+    **rest: Any,
+) -> None:
+    """Turn each clip into a vector: a network's hidden layers, pooled.
+
+    As controls, --model also takes fbank (pooled filter banks) and untrained:M.
+    """
+    from pyparaling.corpora.data import load_data
+    from pyparaling.embed.models import load_extractor
+    from pyparaling.embed.stage import EmbedSettings, embed_corpus
+
+    clips, extractor = load_data(data, reading), load_extractor(model, runtime)
+    embed_corpus(clips, extractor, out, EmbedSettings(tuple(extractor.choose_blocks(layers, pool)), **rest), jobs)
+
+
+@click.command()
+@click.argument("frames", type=EXISTING)
+@click.argument("out", type=PATH)
+@click.option(
+    "--pool",
+    type=options.CommaList(click.Choice(AGGREGATIONS), "all"),
+    default="mean,std",
+    help=f"{', '.join(AGGREGATIONS)}, or all.",
+)
+@options.local_jobs
+def aggregate(frames: Path, out: Path, pool: Any, jobs: Any) -> None:
+    """Pool any frame-level scp or ark into one vector a clip."""
+    from pyparaling.embed.stage import aggregate_frames
+
+    if not pool:
+        raise click.BadParameter("name at least one aggregation.", param_hint="--pool")
+    aggregate_frames(frames, out, AGGREGATIONS if pool == "all" else pool, jobs)
+
+
+@click.command()
+@click.argument("vectors", type=EXISTING)
+@click.argument("file", type=PATH)
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def export(vectors: Path, file: Path, force: bool) -> None:
+    """Copy VECTORS, with their speakers and labels, into a .csv, .npz or .arff FILE."""
+    from pyparaling.embed.export import export_vectors
+
+    export_vectors(vectors, file, force)
+
+
+COMMANDS = (embed, aggregate, export)

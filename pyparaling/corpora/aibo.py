@@ -1,0 +1,28 @@
+"""The FAU AIBO Emotion Corpus (Steidl 2009), in five classes, with the paper's split."""
+
+from pathlib import Path
+
+from pyparaling.base.audio import Audio
+from pyparaling.base.errors import InputError
+from pyparaling.base.tables import read_pairs
+from pyparaling.corpora.clips import Clip, DataOptions, clean_label, visible_files
+from pyparaling.corpora.folder import audio_files, warn_of_missing_audio
+
+PUBLISHED_CLIPS = {"train": 7578, "dev": 2381, "test": 8257}
+_DEV = {f"Ohm_{number}" for number in (25, 27, 28, 29, 31, 32)}
+
+
+def read_aibo(root: Path, options: DataOptions) -> list[Clip]:
+    """`--label-column 2cl` reads the two classes instead."""
+    name = f"chunk_labels_{options.columns.get('label', '5cl')}_corpus.txt"
+    path = next((path for path in visible_files(root) if path.name == name), None)
+    if path is None:
+        raise InputError(f"{root}: holds no {name}; name the corpus's top folder")
+    labels, files = read_pairs(path, options.encoding), {file.stem: file for file in audio_files(root)}
+    warn_of_missing_audio(path, labels.keys() - files.keys())
+    clips = []
+    for key in labels.keys() & files.keys():
+        speaker = "_".join(key.split("_")[:2])
+        split = "test" if key.startswith("Mont") else "dev" if speaker in _DEV else "train"
+        clips.append(Clip(key, Audio(str(files[key])), speaker, clean_label([*labels[key].split(), ""][0]), split))
+    return clips
