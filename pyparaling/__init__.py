@@ -1,1 +1,39 @@
-"""Paralinguistic classification from a hybrid HMM/DNN acoustic model."""
+"""Paralinguistic classification from a hybrid HMM/DNN acoustic model.
+
+The names in `__all__` are the public interface. Everything else may change between releases.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pyparaling.base.errors import InputError
+from pyparaling.base.version import VERSION
+
+if TYPE_CHECKING:
+    from pyparaling.api.arks import read_ark
+    from pyparaling.api.for_lhotse import LayerConfig, LayerExtractor
+    from pyparaling.api.for_sklearn import Embedder
+    from pyparaling.api.model import Model, load_model
+
+__version__ = VERSION
+__all__ = ["Embedder", "InputError", "LayerConfig", "LayerExtractor", "Model", "load_model", "read_ark"]
+
+# Each is imported when first used, so that the command line starts without numpy or torch.
+_HOMES = {
+    "Embedder": "for_sklearn",
+    "LayerConfig": "for_lhotse",
+    "LayerExtractor": "for_lhotse",
+    "Model": "model",
+    "load_model": "model",
+    "read_ark": "arks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pyparaling' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"pyparaling.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

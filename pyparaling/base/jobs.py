@@ -6,13 +6,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from pyparaling.base.outputs import replacing
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.outputs import Output, replacing
 from pyparaling.base.progress import progress_bar
+from pyparaling.base.slurm import run_on_slurm
 from pyparaling.base.stored import Json
 
 Item = TypeVar("Item")
@@ -26,7 +29,7 @@ def core_count() -> int:
 @dataclass(frozen=True)
 class Jobs:
     count: int = field(default_factory=core_count)
-    slurm: tuple[str, ...] | None = None  # sbatch options, if the jobs go there
+    slurm: str | None = None  # options for sbatch, if the jobs go there
 
     def threads_each(self, tasks: int) -> int:
         """Fewer tasks than cores share the spare ones."""
@@ -84,13 +87,37 @@ class Part(Generic[Item]):
 def run_parts(
     task: Callable[[Part[Item]], Json],
     groups: Sequence[Sequence[Item]],
-    scratch: Path,
+    output: Output,
     jobs: Jobs,
     title: str,
 ) -> list[Part[Item]]:
     """Run `task` on each group that an earlier run did not finish. The groups, not the jobs, fix the result."""
+    scratch = output.scratch / title
     scratch.mkdir(exist_ok=True)
     parts = [Part(group, scratch / str(number)) for number, group in enumerate(groups)]
     missing = [part for part in parts if not part.done]
-    deque(tracked_map(lambda part: part.run(task), missing, jobs.count, title), maxlen=0)
+    if jobs.slurm is None:
+        deque(tracked_map(lambda part: part.run(task), missing, jobs.count, title), maxlen=0)
+    elif missing:
+        _run_on_cluster(task, missing, output.home.parent / "log" / output.home.name, jobs, title)
     return parts
+
+
+def _run_on_cluster(
+    task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]], logs: Path, jobs: Jobs, title: str
+) -> None:
+    shares = [parts[first :: jobs.count] for first in range(min(jobs.count, len(parts)))]
+    with progress_bar(title, len(parts)) as bar:
+        works = [partial(_run_share, task, share) for share in shares]
+        names = run_on_slurm(works, jobs.slurm or "", logs, lambda: bar.update(sum(p.done for p in parts) - bar.n))
+    if failed := [name for name, share in zip(names, shares, strict=True) if not all(part.done for part in share)]:
+        raise InputError(f"the Slurm job {some_of(failed)} failed or was cancelled; run again to do what is missing")
+
+
+def _run_share(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) -> None:
+    def run(part: Part[Item]) -> None:
+        with threadpool_limits(1, "openmp"):
+            part.run(task)
+
+    for number, _ in enumerate(thread_map(run, parts, int(os.environ.get("SLURM_CPUS_PER_TASK", 1))), 1):
+        print(f"finished part {number} of {len(parts)}", flush=True)

@@ -25,6 +25,7 @@ FORMAT_VERSIONS = {
     "network": 1,
     "results": 1,
     "summariser": 1,
+    "summary": 1,
 }
 
 

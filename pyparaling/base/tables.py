@@ -36,11 +36,14 @@ class Row:
     def get(self, column: str) -> str | None:
         return self.cells.get(fold(column)) or None
 
+    def number(self, column: str) -> float | None:
+        return to_number(self.get(column) or "", self.decimal_comma)
+
     def seconds(self, column: str) -> float | None:
         text = self.get(column)
         if text is None:
             return None
-        value = to_number(text, self.decimal_comma)
+        value = self.number(column)
         if value is None or value < 0:
             raise InputError(f"{self.place}: {column} is {text!r}; write seconds from 0 up, such as 1234.5")
         return value

@@ -62,7 +62,7 @@ def nested(task: Task, name: str, train: Ints, test: Ints) -> Fold:
 
 
 def _fixed_splits(task: Task, roles: np.ndarray) -> tuple[str, list[Fold]]:
-    if strays := [task.clips[row] for row in np.flatnonzero(task.labelled & (roles == ""))]:
+    if strays := [task.clips[row] for row in np.flatnonzero(task.labelled & (roles == "")).tolist()]:
         raise InputError(
             f"{strays[0].key}: its split is {strays[0].split or 'empty'}; use train, dev and test, or pass --folds"
         )
@@ -84,8 +84,9 @@ def _fixed_splits(task: Task, roles: np.ndarray) -> tuple[str, list[Fold]]:
 
 def _cross_validation(task: Task, count: int | None) -> tuple[str, list[Fold]]:
     rows, rest = np.flatnonzero(task.labelled), np.flatnonzero(~task.labelled)
-    given = [task.clips[row].fold for row in rows]
+    given = [task.clips[row].fold for row in rows.tolist()]
     speakers = len(np.unique(task.speakers[rows]))
+    parts: Ints
     if count is None and len(set(given) - {None}) > 1:
         if None in given:
             raise InputError(f"{task.clips[rows[given.index(None)]].key}: has no fold; give it one, or pass --folds")
@@ -94,7 +95,7 @@ def _cross_validation(task: Task, count: int | None) -> tuple[str, list[Fold]]:
     elif (
         task.knows_speakers(rows) and (count or speakers) >= speakers and (count or speakers <= _MOST_SPEAKERS_LEFT_OUT)
     ):
-        names, parts = np.unique([str(task.clips[row].speaker) for row in rows], return_inverse=True)
+        names, parts = np.unique([str(task.clips[row].speaker) for row in rows.tolist()], return_inverse=True)
         protocol = "leave one speaker out"
     else:
         parts = _partition(task, rows, count or _USUAL_FOLDS)

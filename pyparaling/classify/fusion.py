@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pyparaling.classify.folds import Plan
-from pyparaling.classify.search import Blocks, Search
+from pyparaling.classify.search import Blocks, Outcome, Search
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.systems import Picks, System, winners
 from pyparaling.classify.task import Task
@@ -17,7 +17,7 @@ def fuse(teams: Sequence[Sequence[System]], task: Task, plan: Plan, settings: Sc
     folds_by_choice: dict[tuple[tuple[str, Blocks], ...], list[int]] = defaultdict(list)
     for fold, chosen in enumerate(zip(*map(winners, teams), strict=True)):
         folds_by_choice[tuple((system.name, best[system.name][fold].blocks) for system in chosen)].append(fold)
-    picks = {}
+    picks: dict[int, Outcome] = {}
     for choice, folds in folds_by_choice.items():
         widest = max(systems[name].width(blocks) for name, blocks in choice)
         matrices, gains = {}, {}

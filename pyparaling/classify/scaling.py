@@ -44,7 +44,7 @@ def speakers_for_scaling(task: Task, vectors: Floats, clusters: int | None) -> I
     speakers, unknown = task.speakers.copy(), np.flatnonzero(task.speakers == NO_SPEAKER)
     if len(unknown):
         if not clusters:
-            lacking = some_of(task.clips[row].key for row in unknown)
+            lacking = some_of(task.clips[row].key for row in unknown.tolist())
             raise InputError(f"--scale speaker: {lacking} have no speaker; supply them, or pass --speaker-clusters N")
         speakers[unknown] = speakers.max() + 1 + _clustered(vectors[unknown], min(clusters, len(unknown)))
     if alone := int((np.bincount(speakers) == 1).sum()):

@@ -4,8 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from os.path import commonprefix
+from itertools import combinations, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +67,12 @@ def short_names(sources: Sequence[Path]) -> list[str]:
     paths = [source.resolve().parts for source in sources]
     if len({path[-1] for path in paths}) == len(paths):
         return [path[-1] for path in paths]
-    start, end = len(commonprefix(paths)), len(commonprefix([path[::-1] for path in paths]))  # type: ignore[arg-type]
+    start, end = _shared_parts(paths), _shared_parts([path[::-1] for path in paths])
     return ["/".join(path[start : len(path) - end]) or "/".join(path[-2:]) for path in paths]
+
+
+def _shared_parts(paths: Sequence[Sequence[str]]) -> int:
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
 def score_system(

@@ -7,7 +7,7 @@ import click
 
 from pyparaling.base.errors import InputError
 from pyparaling.base.version import VERSION
-from pyparaling.cli import acoustic, corpora, scoring, vectors
+from pyparaling.cli import acoustic, corpora, scoring, summaries, vectors
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
@@ -22,7 +22,7 @@ def pyparaling() -> None:
     """
 
 
-for module in (corpora, acoustic, vectors, scoring):
+for module in (corpora, acoustic, vectors, scoring, summaries):
     for command in module.COMMANDS:
         pyparaling.add_command(command)
 

@@ -22,6 +22,7 @@ from pyparaling.cli.options import COUNT, EXISTING, PATH
 @click.option("--textgrids", is_flag=True, help="Also write a TextGrid for each clip.")
 @options.held_out
 @options.skip_bad
+@options.search
 @options.jobs
 @options.reading
 def align(
@@ -33,6 +34,7 @@ def align(
     tags: Path | None,
     states: int,
     gaussians: int,
+    search: Any,
     jobs: Any,
     reading: Any,
     **settings: Any,
@@ -45,7 +47,7 @@ def align(
 
     clips, given = load_data(data, reading), open_acoustic_model(model) if model else None
     words = choose_lexicon(given and given[0], lexicon, language, tags, reading.encoding)
-    align_corpus(clips, out, words, AlignSettings(GmmSettings(states, gaussians), **settings), jobs, given)
+    align_corpus(clips, out, words, AlignSettings(GmmSettings(states, gaussians), **settings), jobs, given, search)
 
 
 @click.command()
@@ -54,14 +56,17 @@ def align(
 @click.argument("alignments", type=EXISTING)
 @click.argument("out", type=PATH)
 @click.option("--speakers", type=options.CommaList(), default="", help="[default: those that MODEL held out]")
+@options.search
 @options.local_jobs
 @options.reading
-def decode(model: str, data: Path, alignments: Path, out: Path, speakers: Any, jobs: Any, reading: Any) -> None:
+def decode(
+    model: str, data: Path, alignments: Path, out: Path, speakers: Any, search: Any, jobs: Any, reading: Any
+) -> None:
     """Recognise phones with a bigram, and give the error rate against ALIGNMENTS."""
     from pyparaling.corpora.data import load_data
     from pyparaling.stages.acoustic import decode_corpus
 
-    result = decode_corpus(model, load_data(data, reading), alignments, out, speakers, jobs)
+    result = decode_corpus(model, load_data(data, reading), alignments, out, speakers, jobs, search)
     click.echo(
         "synthetic data: " * result["synthetic"]
         + f"phone error rate {result['phone_error_rate']:.1f}% ({result['phones']} phones of the speakers "
@@ -80,6 +85,7 @@ def train() -> None:
 @click.argument("out", type=PATH)
 @click.option("--features", type=EXISTING, help="The output of `features`. Without it, they are computed.")
 @click.option("--init", "start_from", type=EXISTING, help="Go on from this hybrid, after it has realigned.")
+@click.option("--perturb", is_flag=True, help="Vary each clip's vocal tract length, gain and colour at every pass.")
 @click.option("--layers", type=click.IntRange(1, 32), default=5)
 @click.option("--width", type=click.IntRange(1, 8192), default=1024)
 @click.option("--states", type=click.IntRange(1, 30_000), default=911, help="For alignments that name only phones.")
@@ -112,7 +118,7 @@ def hybrid(
 @click.option("--rirs", type=EXISTING, help="Room responses for --augment. Without them, rooms are simulated.")
 @click.option("--trials", type=EXISTING, help="Other speakers' DATA, for the equal error rate.")
 @click.option("--width", type=click.IntRange(2, 4096), default=512)
-@options.training(epochs=10, learning_rate=2e-3, batch_size=32)
+@options.training(epochs=6, learning_rate=2e-3, batch_size=32)
 @options.held_out
 @options.skip_bad
 @options.local_jobs

@@ -60,4 +60,14 @@ def features(data: Path, out: Path, skip_bad: bool, jobs: Any, reading: Any) -> 
     write_features(load_data(data, reading), out, jobs, skip_bad)
 
 
-COMMANDS = (prepare, download, features)
+@click.command()
+@click.argument("out", type=PATH)
+@click.option("--sentences", type=click.IntRange(4, 1000), default=24, help="For each voice.")
+def synthesize(out: Path, sentences: int) -> None:
+    """Make the demo's synthetic speech: asr.csv with transcripts, and styles.csv with labels."""
+    from pyparaling.corpora.synthetic import write_synthetic
+
+    write_synthetic(out, sentences)
+
+
+COMMANDS = (prepare, download, synthesize, features)

@@ -51,7 +51,10 @@ def _group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) 
             built = build(**{key: given.pop(key) for key in options})
             return command(**given, **{name: built})
 
-        return functools.reduce(lambda inner, option: option(inner), reversed(options.values()), gathered)
+        decorated: Command = gathered
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 
@@ -75,16 +78,26 @@ def reading_with(*columns: str) -> Decorator:
     return _group("reading", _reading, options)
 
 
-def _jobs(nj: int | None, cluster: str = "local", slurm_option: tuple[str, ...] = ()) -> Any:
+def _jobs(nj: int | None, cluster: str = "local", slurm_options: str = "") -> Any:
     from pyparaling.base.jobs import Jobs, core_count
 
-    return Jobs(nj or core_count(), slurm_option if cluster == "slurm" else None)
+    return Jobs(nj or core_count(), slurm_options if cluster == "slurm" else None)
 
 
 def _runtime(precision: str, device: str) -> Any:
     from pyparaling.embed.extractor import Runtime
 
     return Runtime(precision, device)
+
+
+def _search(backend: str, device: str) -> Any:
+    if backend == "k2":
+        from pyparaling.hmm.k2_search import K2Search
+
+        return K2Search(device)
+    from pyparaling.hmm.viterbi import viterbi
+
+    return viterbi
 
 
 def _scoring(**given: Any) -> Any:
@@ -99,24 +112,34 @@ def _training(**given: Any) -> Any:
     return TrainSettings(**given)
 
 
-def choice(flag: str, choices: str, words: str) -> Decorator:
-    """The first is the default."""
-    return click.option(flag, type=click.Choice(choices.split()), default=choices.split()[0], help=words)
+def choice(flag: str, choices: str, words: str, variable: str | None = None) -> Decorator:
+    """The first is the default. Recipes hand their own options down in environment variables."""
+    names = choices.split()
+    return click.option(flag, type=click.Choice(names), default=names[0], help=words, envvar=variable)
 
 
-_NJ: dict[str, Decorator] = {"nj": click.option("--nj", type=COUNT, help="Parallel jobs.  [default: all cores]")}
-device = choice("--device", "auto cpu cuda", "auto takes a GPU if there is one.")
-backend = choice("--backend", "numba k2", "Of the search.")
+_NJ: dict[str, Decorator] = {
+    "nj": click.option("--nj", type=COUNT, envvar="PYPARALING_NJ", help="Parallel jobs.  [default: all cores]")
+}
+device = choice("--device", "auto cpu cuda", "auto takes a GPU if there is one.", "PYPARALING_DEVICE")
+_BACKEND = choice("--backend", "numba k2", "Of the search; k2 follows --device.", "PYPARALING_BACKEND")
+search = _group("search", _search, {"backend": _BACKEND, "device": device})
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without bad clips, and list them.")
 held_out = click.option("--held-out", type=CommaList(), default="", help="Speakers not to train on.")
 reading = reading_with(*_COLUMNS)
 local_jobs = _group("jobs", _jobs, _NJ)
-jobs = local_jobs
+_CLUSTER: dict[str, Decorator] = {
+    "cluster": choice("--cluster", "local slurm", "Where the jobs run.", "PYPARALING_CLUSTER"),
+    "slurm_options": click.option(
+        "--slurm-options", default="", envvar="PYPARALING_SLURM_OPTIONS", help='Such as "partition=cpu time=60".'
+    ),
+}
+jobs = _group("jobs", _jobs, _NJ | _CLUSTER)
 _PRECISION = "auto is the fastest that the hardware multiplies; float32 is the reference."
 runtime = _group(
     "runtime",
     _runtime,
-    {"precision": choice("--precision", "auto float32 bfloat16", _PRECISION), "device": device},
+    {"precision": choice("--precision", "auto float32 bfloat16 int8", _PRECISION), "device": device},
 )
 _SCORING: dict[str, Decorator] = {
     "regression": click.option("--regression", is_flag=True, help="The labels are numbers on a scale."),

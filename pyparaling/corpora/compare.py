@@ -61,8 +61,8 @@ def _labels(path: Path, options: DataOptions) -> Iterator[Fact]:
     if path.suffix == ".arff":
         for place, line in read_lines(path, options.encoding):
             if not line.startswith(("@", "%")):
-                name, label = (cell.strip(" '\"") for cell in (line.partition(",")[0], line.rpartition(",")[2]))
-                yield place, _stem(name), "label", clean_label(label)
+                name, last = (cell.strip(" '\"") for cell in (line.partition(",")[0], line.rpartition(",")[2]))
+                yield place, _stem(name), "label", clean_label(last)
         return
     table, file = _table(path, options)
     speaker = _named(table, [options.column("speaker"), *_SPEAKER_COLUMNS])

@@ -1,5 +1,6 @@
 """DATA: whatever the user points at, as clips."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def load_data(source: Path, options: DataOptions | None = None) -> list[Clip]:
     options = options or DataOptions()
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
+    reader: Callable[[Path, DataOptions], list[Clip]]
     if holds_manifests(source):
         reader = read_manifests
     elif source.is_dir():

@@ -53,10 +53,13 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def _fetch(url: str, path: Path) -> None:
     try:
-        with urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as reply, path.open("wb") as file:
-            with progress_bar(path.name, int(reply.headers.get("Content-Length", 0))) as bar:
-                while block := reply.read(_BLOCK_BYTES):
-                    bar.update(file.write(block))
+        with (
+            urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as reply,
+            path.open("wb") as file,
+            progress_bar(path.name, int(reply.headers.get("Content-Length", 0))) as bar,
+        ):
+            while block := reply.read(_BLOCK_BYTES):
+                bar.update(file.write(block))
     except (
         urllib.error.URLError,
         http.client.HTTPException,

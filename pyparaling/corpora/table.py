@@ -3,19 +3,25 @@
 import os
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import Row, normalised, read_table
+from pyparaling.base.tables import Row, Table, normalised, read_table
 from pyparaling.corpora.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
 
 
-def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
-    table = read_table(path, [options.column("file")], options.encoding)
+def read_columns(path: Path, required: Sequence[str], options: DataOptions) -> Table:
+    table = read_table(path, [options.column(name) for name in required], options.encoding)
     for ours, theirs in options.columns.items():
         if not table.has(theirs):
             raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {some_of(table.header, 12)}")
+    return table
+
+
+def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
+    table = read_columns(path, ["file"], options)
     root = path.absolute().parent
     names = [_file_name(row, options, root) for row in table.rows]
     keys = keys_of_paths(names)

@@ -1,7 +1,7 @@
 """The interface of everything that turns clips into vectors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,12 +15,18 @@ from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, p
 from pyparaling.embed.pooling import Moments
 
 Signal = Iterable[Floats]
+PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 
 
 @dataclass(frozen=True)
 class Runtime:
     precision: str = "auto"
     device: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name, choices in (("precision", PRECISIONS), ("device", ("auto", "cpu", "cuda"))):
+            if getattr(self, name) not in choices:
+                raise InputError(f"there is no {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
 
 
 class Activations(NamedTuple):
@@ -44,6 +50,13 @@ class Extractor(ABC):
     layers: Sequence[int] = ()
     whole_blocks: Sequence[str] = ()  # those that are not pooled from a layer
     precision = "float32"
+    frames_per_second = 100
+
+    reload: "Callable[[], Extractor]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Packed weights do not pickle, so a job on another machine loads the model itself."""
+        return self.reload, ()
 
     @abstractmethod
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:

@@ -15,9 +15,10 @@ from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import block_names
 from pyparaling.embed.dense import BATCH_FRAMES, Dense, as_array, rounded_up
 from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal
+from pyparaling.embed.int8 import Int8Dense, choose_precision
 from pyparaling.features.context import DELTA_FILTERS, DELTA_REACH, Chunk, chunked, deltas_within
 from pyparaling.features.spectra import FBANK
-from pyparaling.nnet.devices import choose_device, choose_dtype
+from pyparaling.nnet.devices import choose_device
 from pyparaling.nnet.hybrid import FEATURES, REACH, SPAN, Hybrid, window_view
 
 _STATIC_REACH = REACH + DELTA_REACH
@@ -33,11 +34,15 @@ class HybridExtractor(FrameExtractor):
         self.description, self.layers = description, range(1, len(network.hidden) + 1)
         self.recommended = block_names([min(_RECOMMENDED_LAYER, len(self.layers))], ["mean", "std", "zero_ratio"])
         self._device = choose_device(runtime.device)
-        self._dtype = choose_dtype(runtime.precision, self._device)
-        self.precision = str(self._dtype).removeprefix("torch.")
+        self.precision = choose_precision(runtime.precision, self._device)
+        self._dtype = torch.float32 if self.precision == "float32" else torch.bfloat16
         self._mean, self._deviation = network.mean.numpy(), network.deviation.numpy()
-        plain = [(layer.weight.detach(), layer.bias.detach()) for layer in network.hidden.children()]
-        self._dense = [Dense(weight, bias, self._dtype, self._device) for weight, bias in plain]
+        plain = [(layer.weight.detach(), layer.bias.detach()) for layer in network.layers()]
+        # The first layer stays in floats: deltas are small differences, which eight bits would drown.
+        self._dense = [
+            Int8Dense(*layer) if self.precision == "int8" and depth else Dense(*layer, self._dtype, self._device)
+            for depth, layer in enumerate(plain)
+        ]
         self._folded = Dense(*self._fold(*plain[0]), self._dtype, self._device)
 
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:

@@ -1,6 +1,6 @@
 """From a model's name to its extractor. Each kind imports what it needs only when it is asked for."""
 
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 
 from pyparaling.base.errors import InputError
@@ -14,7 +14,15 @@ _UNTRAINED = "untrained:"
 
 
 def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
-    model = model or DEFAULT_MODEL
+    extractor = _extractor(model or DEFAULT_MODEL, runtime)
+    facts = extractor.description
+    extractor.reload = partial(
+        _reloaded, facts["name"], facts["fingerprint"], Runtime(extractor.precision, runtime.device)
+    )
+    return extractor
+
+
+def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
     if model == "fbank":
         from pyparaling.embed.fbank import FbankExtractor
 
@@ -34,9 +42,7 @@ def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
     raise InputError(f"{stored.folder}: this pyparaling knows no model of the kind {stored.kind!r}; upgrade it")
 
 
-@lru_cache(maxsize=1)
-def shared_extractor(model: str, fingerprint: str, runtime: Runtime) -> Extractor:
-    """For a job on another machine, which must find the model that its stage started with."""
+def _reloaded(model: str | Path, fingerprint: str, runtime: Runtime) -> Extractor:
     extractor = load_extractor(model, runtime)
     if extractor.description["fingerprint"] != fingerprint:
         raise InputError(f"{model}: changed while the stage ran; run it again")

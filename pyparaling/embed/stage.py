@@ -37,7 +37,7 @@ def embed_corpus(clips: Sequence[Clip], extractor: Extractor, out: Path, setting
         found = survey(clips, settings.skip_bad)
         groups = found.groups()
         with torch_threads(jobs.threads_each(len(groups))):
-            parts = run_parts(_EmbedPart(extractor, settings), groups, output.scratch, jobs, "embedding")
+            parts = run_parts(_EmbedPart(extractor, settings), groups, output, jobs, "embedding")
         found.settle((part.report()["faults"] for part in parts), output.files)
         vectors = (pair for pair in _stored_vectors(parts) if pair[0] not in found.faults)
         record = {"model": extractor.description, "precision": extractor.precision}

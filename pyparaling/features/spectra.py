@@ -68,8 +68,9 @@ class FrontEnd:
 
     @cached_property
     def _mel_filters(self) -> Floats:
-        bins = _mel(np.arange(FFT_SIZE // 2 + 1) * SAMPLE_RATE / FFT_SIZE)[:, None]
-        edges = np.linspace(*_mel(np.array([self.low_hz, self.high_hz])), self.filters + 2)
+        bins = mel(np.arange(FFT_SIZE // 2 + 1) * SAMPLE_RATE / FFT_SIZE)[:, None]
+        low, high = mel(np.array([self.low_hz, self.high_hz]))
+        edges = np.linspace(low, high, self.filters + 2)
         triangles: Floats = 1 - np.abs(bins - edges[1:-1]) / (edges[1] - edges[0])
         return triangles.clip(min=0).astype(np.float32)
 
@@ -87,7 +88,7 @@ def frame_count(samples: int) -> int:
     return max(0, 1 + (samples - WINDOW) // STEP)
 
 
-def _mel(hertz: Floats) -> Floats:
+def mel(hertz: Floats) -> Floats:
     return 1127 * np.log1p(hertz / 700)
 
 

@@ -36,7 +36,7 @@ def write_features(clips: Sequence[Clip], out: Path, jobs: Jobs, skip_bad: bool 
 def stored_features(found: Survey, featuriser: Featuriser, output: Output, jobs: Jobs) -> dict[str, Entry]:
     """Compute features into the output's scratch folder."""
     task = partial(_write_part, featuriser)
-    parts = run_parts(task, found.groups(_GROUP_SECONDS), output.scratch / "features", jobs, "features")
+    parts = run_parts(task, found.groups(_GROUP_SECONDS), output, jobs, "features")
     found.settle((part.report()["faults"] for part in parts), output.files)
     return {entry.key: entry for entry in part_entries(parts, "scp") if entry.key not in found.faults}
 

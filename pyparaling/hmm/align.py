@@ -79,14 +79,14 @@ def align_corpus(
             model = AcousticModel(Hmm.load(output.scratch), gmm)
         model.hmm.save(output.files)
         save_lexicon(lexicon, output.files)
-        task = _AlignPart(model, transcripts, search, cache)
-        parts = run_parts(task, found.groups(_GROUP_SECONDS), output.scratch / "parts", jobs, "aligning")
+        task = _AlignPart(model, transcripts, search, cache if jobs.slurm is None else {})
+        parts = run_parts(task, found.groups(_GROUP_SECONDS), output, jobs, "aligning")
         record = _gather(parts, found, settings, output)
         record |= {"states": model.hmm.state_count, "held_out": settings.held_out, "pronunciations": origins}
         write_record(output.files / ALIGNMENT_FILE, "alignment", record)
 
     check_speakers(clips, settings.held_out)
-    produce(out, "align", [sound_state(clips), lexicon, settings, given and given[0]], write)
+    produce(out, "align", [sound_state(clips), lexicon, settings, given and given[0], search is viterbi], write)
 
 
 def check_speakers(clips: Sequence[Clip], held_out: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ class DecodeSettings:
 
 # Chosen on speakers of LibriSpeech's test-clean, on whom no error rate is reported.
 GMM_DECODING = DecodeSettings(7.0, 0.0, 80.0)
-NETWORK_DECODING = DecodeSettings(3.0, 2.0, 35.0)
+NETWORK_DECODING = DecodeSettings(5.0, -1.0, 55.0)
 
 
 class PhoneLoop:

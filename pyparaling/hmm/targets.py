@@ -36,7 +36,7 @@ _MAX_OVERSHOOT_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Targets:
-    states: dict[str, Ints]
+    states: Mapping[str, Ints]
     count: int
     held_out: tuple[str, ...] = ()
     hmm: Hmm | None = None  # made here, for alignments that name only phones
@@ -72,7 +72,7 @@ def _aligned(clips: Sequence[Clip], keys: Mapping[str, object], source: Path) ->
 
 
 def _read_states(path: Path, clips: Sequence[Clip]) -> dict[str, Ints]:
-    index, found = read_index(path), {}
+    index, found = read_index(path), dict[str, Ints]()
     keys = [clip.key for clip in _aligned(clips, index, path)]
     for key, ids in zip(keys, read_entries(index[key] for key in keys), strict=True):
         if ids.dtype.kind != "i" or not len(ids) or not 0 <= ids.min() <= ids.max() < MAX_STATES:

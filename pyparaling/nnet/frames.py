@@ -13,6 +13,7 @@ from pyparaling.base.ark import Entry, read_entries
 from pyparaling.base.arrays import Ints
 from pyparaling.base.errors import InputError
 from pyparaling.base.stored import Json
+from pyparaling.features.perturb import perturbed
 from pyparaling.nnet.folder import Weights
 from pyparaling.nnet.hybrid import FEATURES, REACH, Hybrid, HybridShape, edge_padded, window_view
 from pyparaling.nnet.loop import Batch, TrainSettings, with_weights
@@ -35,7 +36,9 @@ class FrameCourse:
         shape: HybridShape,
         states: int,
         start_from: Weights | None = None,
+        perturb: bool = False,
     ) -> None:
+        self.perturb = perturb
         self.features, self.targets, self.training, self.held_out = (
             features,
             dict(targets),
@@ -75,7 +78,8 @@ class FrameCourse:
         return network
 
     def batches(self, number: int) -> Iterator[Batch]:
-        windows, rows, states = self._buffer(self._keys(number))
+        random = np.random.default_rng([self.settings.seed, 2, number]) if self.perturb else None
+        windows, rows, states = self._buffer(self._keys(number), random)
         order = np.random.default_rng([self.settings.seed, 1, number]).permutation(len(rows))
         picks = torch.from_numpy(np.resize(order, (self.steps_by_round[number], self.batch_size)))
         return ((windows.index_select(0, rows[pick]), states[pick]) for pick in picks)
@@ -99,13 +103,14 @@ class FrameCourse:
         order = np.random.default_rng([self.settings.seed, 0, epoch]).permutation(len(self.training))
         return [self.training[i] for i in np.sort(order[buffer % len(order) :: self.buffers])]
 
-    def _buffer(self, keys: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
+    def _buffer(self, keys: Sequence[str], random: np.random.Generator | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """All windows over the clips laid end to end, the rows that lie within one clip, and their states."""
         starts = np.cumsum([0] + [len(self.targets[key]) + 2 * REACH for key in keys])
         frames = np.empty((starts[-1], FEATURES), np.float32)
         rows = []
         for start, features in zip(starts, read_entries(self.features[key] for key in keys), strict=False):
-            frames[start : start + len(features) + 2 * REACH] = edge_padded((features - self.mean) / self.deviation)
+            heard = perturbed(features, random) if random else features
+            frames[start : start + len(features) + 2 * REACH] = edge_padded((heard - self.mean) / self.deviation)
             rows.append(torch.arange(start, start + len(features)))
         states = np.concatenate([self.targets[key] for key in keys], dtype=np.int64)
         return window_view(torch.from_numpy(frames)), torch.cat(rows), torch.from_numpy(states)

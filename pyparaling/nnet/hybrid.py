@@ -51,6 +51,9 @@ class Hybrid(nn.Module):
         logits: Tensor = self.output(windows)
         return logits
 
+    def layers(self) -> list[nn.Linear]:
+        return [layer for layer in self.hidden if isinstance(layer, nn.Linear)]
+
     def windows(self, features: Floats) -> Tensor:
         return window_view((torch.from_numpy(edge_padded(features)).to(self.mean) - self.mean) / self.deviation)
 

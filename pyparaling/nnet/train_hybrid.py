@@ -39,6 +39,7 @@ class HybridSettings:
     held_out: tuple[str, ...] = ()
     features: Path | None = None
     start_from: Path | None = None
+    perturb: bool = False
     skip_bad: bool = False
 
 
@@ -61,13 +62,25 @@ def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: H
         start = _start(settings, targets.count)
         keys = [clip.key for clip in training]
         course = FrameCourse(
-            features, targets.states, keys, held_out, settings.training, settings.shape, targets.count, start
+            features,
+            targets.states,
+            keys,
+            held_out,
+            settings.training,
+            settings.shape,
+            targets.count,
+            start,
+            settings.perturb,
         )
         hours = float(course.counts.sum()) / FRAMES_PER_SECOND / 3600
         log.info("training on %d clips, %.2f h; held out: %s", len(keys), hours, some_of(speakers) or "nobody")
         network, facts = train(course, settings.training, output.scratch, jobs.count)
         facts |= {"clips": len(keys), "hours": hours, "speakers": len({clip.speaker for clip in training})}
-        facts |= {"held_out": speakers, "synthetic": any(clip.synthetic for clip in training)}
+        facts |= {
+            "held_out": speakers,
+            "augmented": settings.perturb,
+            "synthetic": any(clip.synthetic for clip in training),
+        }
         record = {"shape": asdict(settings.shape), "states": targets.count, "training": facts}
         save_network(output.files, "hybrid", FBANK, weights_of(network), record)
         if targets.hmm:

@@ -95,9 +95,7 @@ def _corrupted(
 ) -> list[Entry]:
     task = partial(_write_corrupted, Augmenter.of(found.clips, settings.musan, settings.rirs), front_end)
     with torch_threads(1):
-        return list(
-            part_entries(run_parts(task, found.groups(300), output.scratch / "noisy", jobs, "augmenting"), "scp")
-        )
+        return list(part_entries(run_parts(task, found.groups(300), output, jobs, "augmenting"), "scp"))
 
 
 def _write_corrupted(augmenter: Augmenter, front_end: FrontEnd, part: Part[Clip]) -> Json:

@@ -75,5 +75,5 @@ def decode_corpus(
     held_out = facts["held_out"]
     if not (chosen := list(speakers or held_out)):
         raise InputError(f"{name}: held no speaker out; train it with --held-out, or pass --speakers")
-    produce(out, "decode", [sound_state(clips), folder, ctm, chosen], write)
+    produce(out, "decode", [sound_state(clips), folder, ctm, chosen, search is viterbi], write)
     return read_record(out / DECODING_FILE, "decoding")

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Six x-vector systems, trained on the hybrid's corpus, beside that hybrid on EmoDB and, by option, RAVDESS.
+set -euo pipefail
+source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+
+librispeech=  # a local copy with the parts and test-clean, in place of the download
+parts=train-clean-5,dev-clean  # of LibriSpeech
+emodb=  # a local copy, in place of the download
+ravdess=  # also score RAVDESS: a local copy, or the word download
+musan=  # MUSAN; without it, babble comes from the corpus
+rirs=  # room responses; without them, rooms are simulated
+hybrid="hybrid-v1"  # the model to compare with, such as exp/hybrid of egs/emodb
+seeds=1  # of that model, if egs/emodb trained several
+start "$@"
+corpora=(emodb ${ravdess:+ravdess})
+
+if stage 1 "Download and prepare the corpora"; then
+  prepare_librispeech.sh --copy "$librispeech" "$parts" "$downloads" "$data/asr"
+  prepare_librispeech.sh --copy "$librispeech" test-clean "$downloads" "$data/trials"
+  prepare_emotions.sh --copy "$emodb" emodb "$downloads" "$data/emodb"
+  [[ -z $ravdess ]] || prepare_emotions.sh --copy "$ravdess" ravdess "$downloads" "$data/ravdess"
+fi
+
+if stage 2 "Train six x-vector networks, and measure their equal error rates"; then
+  needs 1 "$data/asr" "$data/trials"
+  train_xvectors.sh --conf "$conf" --trials "$data/trials" --musan "$musan" --rirs "$rirs" "$data/asr" "$exp/xvector"
+fi
+
+if stage 3 "Extract vectors"; then
+  needs 2 "$exp/xvector/spectrogram_aug"
+  for corpus in "${corpora[@]}"; do
+    needs 1 "$data/$corpus"
+    embed.sh --seeds "$seeds" --xvectors "$exp/xvector" "$hybrid" "$data/$corpus" "$exp/$corpus/vectors"
+  done
+fi
+
+if stage 4 "Compare the systems, and write the report"; then
+  for corpus in "${corpora[@]}"; do
+    needs 3 "$exp/$corpus/vectors/systems.txt"
+    study.sh --config "$conf/score.conf" "$data/$corpus" "$exp/$corpus/vectors" "$exp/$corpus/study"
+  done
+fi

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Synthesise the demo's two corpora, and write their manifests: OUT/asr and OUT/styles.
+# Usage: prepare_demo.sh [options] DOWNLOADS OUT
+set -euo pipefail
+source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
+
+config=  # a file of options for `pyparaling synthesize`
+parse_options "$@"
+declare downloads out
+expect_arguments downloads out
+
+configured "$config" pyparaling synthesize "$downloads/synthetic"
+for corpus in asr styles; do
+  pyparaling prepare table --synthetic "$downloads/synthetic/$corpus.csv" "$out/$corpus"
+done

@@ -1,0 +1,58 @@
+"""A scikit-learn transformer."""
+
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from pyparaling.api.model import Layers, Model, Pools, load_model
+from pyparaling.base.arrays import Floats
+from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.base.outputs import digest
+
+
+class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns a list of paths, or of arrays at `sample_rate`, into one vector each. It learns nothing in `fit`."""
+
+    def __init__(
+        self,
+        model: str | PathLike[str] = "hybrid-v1",
+        *,
+        layers: Layers = None,
+        pool: Pools = None,
+        sample_rate: int | None = None,
+        precision: str = "auto",
+        device: str = "auto",
+    ) -> None:
+        self.model, self.layers, self.pool, self.sample_rate = model, layers, pool, sample_rate
+        self.precision, self.device = precision, device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._loaded().blocks(layers=self.layers, pool=self.pool)
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        sounds = np.asarray(X)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X  # a table's one column
+        return self._loaded().embed_all(sounds, self.sample_rate, layers=self.layers, pool=self.pool)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        extractor, blocks = self._loaded()._extractor, self._loaded().blocks(layers=self.layers, pool=self.pool)
+        vectors = extractor.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], blocks)
+        return np.array([f"{name}_{unit}" for name in blocks for unit in range(vectors[name].shape[1])], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.input_tags.string, tags.input_tags.one_d_array = False, True, True
+        return tags
+
+    def _loaded(self) -> Model:
+        return _shared(self.model, digest(Path(self.model)), self.precision, self.device)
+
+
+@lru_cache(maxsize=2)  # kept outside the estimator, which then clones and pickles cheaply
+def _shared(model: str | PathLike[str], files_state: str, precision: str, device: str) -> Model:
+    return load_model(model, precision=precision, device=device)

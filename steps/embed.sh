@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Every block of a hybrid, and of the systems that stand beside it, each in a folder under OUT.
+# Usage: embed.sh [options] MODEL DATA OUT
+set -euo pipefail
+source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
+
+seeds=1  # also MODEL_seed1 and so on
+xvectors=  # the output of train_xvectors.sh
+parse_options "$@"
+declare model data out
+expect_arguments model data out
+
+systems=()
+embed() {
+  systems+=("$1")
+  pyparaling embed --model "$2" "$data" "$out/$1" "${@:3}"
+}
+
+embed hybrid "$model" --layers all --pool all
+for ((seed = 1; seed < seeds; seed++)); do
+  embed "hybrid_seed$seed" "${model}_seed$seed" --layers all --pool all
+done
+embed untrained "untrained:$model" --layers all --pool all
+embed fbank fbank
+for network in ${xvectors:+"$xvectors"/*/}; do
+  embed "xvector_$(basename -- "$network")" "$network"
+done
+# The study reads this list, so that folders left by a run with other options stay out of it.
+printf '%s\n' "${systems[@]}" >"$out/systems.txt"

@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Option parsing for recipes and steps. A script declares an option as a line `name=default  # help`, and
+# `--name value` or `--name=value` sets it. What is left over lands in the array `arguments`.
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)) || fail "this needs bash 4.4 or later, not $BASH_VERSION"
+# shellcheck source=path.sh
+source "$(dirname -- "${BASH_SOURCE[0]}")/../path.sh"
+
+declaring=("$0")
+declaration='^([a-z][a-z0-9_]*)=([^#]*[^# ])? +# (.*)$'
+
+usage() {
+  local line
+  sed -nE '2,/^[^#]/s/^# ?//p' "$0"
+  printf '\nOptions:\n'
+  while IFS= read -r line; do
+    if [[ $line =~ $declaration ]]; then
+      printf '  --%-18s %s%s\n' "${BASH_REMATCH[1]//_/-}" "${BASH_REMATCH[3]}" "${!BASH_REMATCH[1]:+ [${!BASH_REMATCH[1]}]}"
+    fi
+  done < <(cat -- "${declaring[@]}")
+  sed -nE 's/^if stage ([0-9]+) "([^"]*)".*/  \1  \2/p' "$0" | sed $'1i\\\n\\\nStages:\n'
+}
+
+parse_options() {
+  local given_name given_value known
+  known=$'\n'$(sed -nE "s/$declaration/\1/p" "${declaring[@]}")$'\n'
+  arguments=()
+  while (($#)); do
+    case $1 in
+      -h | --help) usage && exit 0 ;;
+      --*)
+        given_name=${1%%=*}
+        given_name=${given_name#--}
+        [[ $known == *$'\n'"${given_name//-/_}"$'\n'* ]] || fail "unknown option --$given_name; see $0 --help"
+        if [[ $1 == *=* ]]; then
+          given_value=${1#*=}
+        else
+          [[ $# -gt 1 && $2 != --* ]] || fail "--$given_name needs a value"
+          shift
+          given_value=$1
+        fi
+        if [[ $(declare -p "${given_name//-/_}") =~ =\"(true|false)\"$ && ! $given_value =~ ^(true|false)$ ]]; then
+          fail "--$given_name is true or false, not '$given_value'"
+        fi
+        printf -v "${given_name//-/_}" %s "$given_value"
+        ;;
+      *) arguments+=("$1") ;;
+    esac
+    shift
+  done
+}
+
+# expect_arguments NAME...: give the left-over arguments to these variables.
+expect_arguments() {
+  local place=0 variable
+  ((${#arguments[@]} == $#)) || fail "usage: $0 [options] ${*^^}"
+  for variable; do
+    printf -v "$variable" %s "${arguments[place++]}"
+  done
+}
+
+# configured FILE COMMAND...: run a command with the options in FILE, one to a line, if that file exists.
+configured() {
+  local file=$1 line from_file=()
+  shift
+  if [[ -f $file ]]; then
+    while IFS=$' \t\r' read -r line; do
+      if [[ $line =~ ^(--[^=\ ]+)\ +(.*)$ ]]; then
+        from_file+=("${BASH_REMATCH[@]:1}")
+      elif [[ -n $line ]]; then
+        from_file+=("$line")
+      fi
+    done < <(sed -E 's/(^|[[:space:]])#.*//' "$file" && echo)
+  fi
+  "$@" "${from_file[@]}"
+}
+
+# train ARGUMENT...: `pyparaling train`, under torchrun if the recipe was given --processes.
+train() {
+  if ((${PYPARALING_PROCESSES:-1} > 1)); then
+    torchrun --standalone --nproc-per-node "$PYPARALING_PROCESSES" -m pyparaling train "$@"
+  else
+    pyparaling train "$@"
+  fi
+}

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Set up, and run the quick tests. Arguments go to pytest: -m slow runs the others, and -m '' all.
+set -euo pipefail
+cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
+utils/setup.sh dev
+source path.sh
+exec python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not slow' "$@"
