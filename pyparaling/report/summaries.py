@@ -60,12 +60,18 @@ def score_table(result: Json) -> Table:
 
 def held_out_table(record: Json) -> Table:
     rows = [
-        [view, tried["kind"], "chosen" * (record["designs"][view].items() <= tried.items()), str(tried["bins"])]
+        [
+            view,
+            tried["kind"],
+            "chosen" * (record["designs"][view].items() <= tried.items()),
+            str(tried["bins"]),
+            f"{tried['memory']:g}",
+        ]
         + [f"{tried[measure]:.3f}" for measure in ("f", "auc", "kept")]
         for view, entries in record["held_out"].items()
         for tried in entries
     ]
-    header = ["features", "model", "", "L", "F", "ROC AUC", "share kept"]
+    header = ["features", "model", "", "L", "memory", "F", "ROC AUC", "share kept"]
     return Table("held_out", "On held-out documents, which made the choices", header, rows, labels=3)
 
 

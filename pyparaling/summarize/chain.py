@@ -32,15 +32,17 @@ class Chain:
     transitions: Floats
 
     @classmethod
-    def of(cls, paths: Sequence[Ints], bins: int) -> Self:
-        """Relative frequencies."""
+    def of(cls, paths: Sequence[Ints], bins: int, memory: float = 1.0) -> Self:
+        """Relative frequencies. With less `memory`, they tend to those of the bin, whichever of its states is left."""
         place = np.arange(2 * bins) // 2
         initial, steps = _UNSEEN * (place == 0), _UNSEEN * np.isin(place - place[:, None], (0, 1))
         for path in paths:
             known = path != UNLABELLED
             np.add.at(initial, path[:1][known[:1]], 1)
             np.add.at(steps, (path[:-1][known[:-1] & known[1:]], path[1:][known[:-1] & known[1:]]), 1)
-        return cls(initial / initial.sum(), steps / steps.sum(axis=1, keepdims=True))
+        by_bin = (steps[::2] + steps[1::2]).repeat(2, axis=0)
+        own, shared = (counts / counts.sum(axis=1, keepdims=True) for counts in (steps, by_bin))
+        return cls(initial / initial.sum(), memory * own + (1 - memory) * shared)
 
     def graph(self) -> Graph:
         source, target = np.nonzero(self.transitions)

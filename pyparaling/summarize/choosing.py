@@ -17,6 +17,8 @@ from pyparaling.summarize.scores import area_under_roc
 log = logging.getLogger(__name__)
 
 _FOLDS = 3
+# The network sees a sentence's neighbours, so the chain's full memory may count them twice.
+_MEMORIES = {PAPER: (1.0,), HYBRID: (0.0, 0.3, 1.0)}
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,11 @@ def choose_ranker(training: Sequence[Heard], settings: FitSettings) -> tuple[Ran
             for kind in kinds:
                 ranker = None
                 for bins in settings.bins:
-                    design = Design(kind, bins, settings.by_speaker)
-                    ranker = ranker.with_bins(bins, train) if ranker and kind == HYBRID else Ranker.fit(design, train)
-                    ranked.setdefault(design, []).extend(map(ranker.rank, held_out))
+                    for memory in _MEMORIES[kind]:
+                        design = Design(kind, bins, settings.by_speaker, memory)
+                        reused = ranker and kind == HYBRID and ranker.with_chain(design, train)
+                        ranker = reused or Ranker.fit(design, train)
+                        ranked.setdefault(design, []).extend(map(ranker.rank, held_out))
                     bar.update()
     labels = np.concatenate([heard.document.labels for _, held_out in rounds for heard in held_out])
     tried = dict(_judged(design, outputs, labels) for design, outputs in ranked.items())

@@ -12,9 +12,9 @@ Arrays = dict[str, Floats]
 
 GAUSSIANS = 12
 _SENTENCES_A_DIMENSION = 5  # for each Gaussian
-_NETWORKS, _WIDTH, _BATCH = 3, 48, 256
+_NETWORKS, _WIDTH, _BATCH = 5, 48, 256
 _UPDATES, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 4, 300
-_DECAY = 300  # shared among the sentences, so that few of them make a nearly linear model
+_DECAY = 3.0  # shared among the batches, so that few sentences make a nearly linear model
 
 
 def fit_mixtures(features: Floats, states: Ints, count: int) -> Arrays:
@@ -55,7 +55,7 @@ def fit_network(features: Floats, labels: Floats) -> Arrays:
 
     batch = min(_BATCH, len(labels))
     epochs = int(np.clip(_UPDATES * batch // len(labels), _FEWEST_EPOCHS, _MOST_EPOCHS))
-    decay = max(0.05, batch / len(labels) * min(_DECAY, 3))
+    decay = max(0.05, _DECAY * batch / len(labels))
     networks = [
         MLPClassifier((_WIDTH,), alpha=decay, batch_size=batch, max_iter=epochs, tol=0, random_state=seed)
         for seed in range(_NETWORKS)

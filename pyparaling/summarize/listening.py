@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyparaling.base.audio import Audio, AudioInfo, probe, read_blocks, read_samples
+from pyparaling.base.audio import Audio, probe, read_blocks, read_samples
 from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import thread_map
 from pyparaling.base.progress import progress_bar
@@ -24,8 +24,9 @@ def check_audio(document: Document) -> None:
     for sentence in sorted(document.sentences, key=lambda sentence: sentence.end):
         if sentence.audio:
             last[sentence.audio.source, sentence.audio.channel] = sentence.audio
-    infos: list[AudioInfo] = [probe(replace(audio, start=0.0)) for audio in last.values()]
-    if infos and document.durations.max() > MAX_SENTENCE_SECONDS:
+    for audio in last.values():
+        probe(replace(audio, start=0.0))
+    if document.durations.max() > MAX_SENTENCE_SECONDS:
         raise InputError(f"{document.name}: a sentence is longer than the limit of {MAX_SENTENCE_SECONDS} s; cut it")
 
 

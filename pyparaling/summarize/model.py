@@ -1,7 +1,7 @@
 """A summariser: features, emissions and a chain, stored as JSON and npz."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
@@ -36,6 +36,7 @@ class Design:
     kind: str
     bins: int
     by_speaker: bool = True  # each feature divided by its speaker's average
+    memory: float = 1.0  # how much the last sentence's state counts
     threshold: float | None = None  # none: Viterbi decides
 
 
@@ -60,11 +61,13 @@ class Ranker:
         arrays |= (
             fit_network(scaled, states % 2) if design.kind == HYBRID else fit_mixtures(scaled, states, 2 * design.bins)
         )
-        return cls(design, arrays).with_bins(design.bins, training)
+        return cls(design, arrays).with_chain(design, training)
 
-    def with_bins(self, bins: int, training: Sequence[Heard]) -> Self:
-        chain = Chain.of([states_of(heard.document.labels, bins) for heard in training], bins)
-        return type(self)(replace(self.design, bins=bins), {**self.arrays, **vars(chain)})
+    def with_chain(self, design: Design, training: Sequence[Heard]) -> Self:
+        chain = Chain.of(
+            [states_of(heard.document.labels, design.bins) for heard in training], design.bins, design.memory
+        )
+        return type(self)(design, {**self.arrays, **vars(chain)})
 
     def rank(self, heard: Heard) -> tuple[Floats, Bools]:
         """Each sentence's posterior, and whether it is chosen when there is no budget."""

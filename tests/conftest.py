@@ -1,0 +1,82 @@
+import os
+
+# The runner already has a process on each core.
+os.environ.update(OMP_NUM_THREADS="1", PYPARALING_NJ="1", PYPARALING_DEVICE="cpu")
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, Result, write_table, write_tones
+
+os.environ["PYPARALING_ENV"] = sys.prefix
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("PYPARALING_NO_SKIPS") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("PYPARALING_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "emodb").is_dir():
+        lacking("needs real speech: set PYPARALING_TEST_DATA (see docs/architecture.md)")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def emodb(real_data):
+    return sorted((real_data / "emodb" / "wav").glob("*.wav"))
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of a program that a test needs."""
+    return lambda name: shutil.which(name) or lacking(f"needs {name} on PATH")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that must succeed."""
+
+    def run(*arguments, status=0):
+        from pyparaling.cli import main
+
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        result = Result(code, *capsys.readouterr())
+        assert bool(code) == bool(status), result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Run a command that must end with one line of error, and give that line."""
+
+    def run(*arguments):
+        lines = cli(*arguments, status=1).err.splitlines()
+        assert [line for line in lines if line.startswith("error: ")] == lines[-1:]
+        return lines[-1]
+
+    return run
+
+
+@pytest.fixture
+def tones(tmp_path):
+    """A synthetic label table: four speakers, each with three low and three high tones."""
+    return write_table(tmp_path / "tones" / "table.csv", write_tones(tmp_path / "tones"))
+
+
+@pytest.fixture
+def browser(program):
+    from playwright.sync_api import sync_playwright
+
+    quiet = "gpu quic background-networking component-update sync"
+    with sync_playwright() as driver:
+        flags = ["--no-first-run", *(f"--disable-{name}" for name in quiet.split())]
+        chromium = driver.chromium.launch(executable_path=program("chromium"), args=flags)
+        yield chromium
+        chromium.close()

@@ -1,0 +1,76 @@
+"""Kaldi's own binaries as the oracle."""
+
+import numpy as np
+import pytest
+from support import distance, load_scp, shell, write_table
+
+from pyparaling import read_ark
+from pyparaling.base.ark import ArkWriter
+from pyparaling.base.audio import Audio, read_blocks
+from pyparaling.features.speaker import FRONT_ENDS, speaker_features
+from pyparaling.features.spectra import MFCC
+
+
+@pytest.fixture
+def kaldi(program, emodb, tmp_path):
+    """Run a pipeline in a folder whose wav.scp holds two real clips, and read what it leaves in out.ark."""
+    program("compute-fbank-feats")
+    (tmp_path / "wav.scp").write_text(f"a {emodb[0]}\nb {emodb[45]}\n")
+
+    def run(pipeline):
+        shell("bash", "-o", "pipefail", "-c", pipeline + " ark,scp:$PWD/out.ark,out.scp", cwd=tmp_path)
+        return load_scp(tmp_path / "out.scp")
+
+    return run
+
+
+def test_features_equal_kaldis(kaldi, cli, tmp_path):
+    cli("features", tmp_path, tmp_path / "feats")
+    ours = kaldi("copy-feats scp:feats/feats.scp")
+    theirs = kaldi(
+        "compute-fbank-feats --num-mel-bins=40 --use-energy=true --dither=0 scp:wav.scp ark:- | add-deltas ark:-"
+    )
+    for key in "ab":
+        assert ours[key].shape[1] == 123
+        np.testing.assert_allclose(ours[key], theirs[key], atol=2e-3)
+
+
+def test_mfccs_equal_kaldis(kaldi, emodb):
+    theirs = kaldi("compute-mfcc-feats --dither=0 scp:wav.scp")["a"]
+    np.testing.assert_allclose(MFCC.compute(read_blocks(Audio(str(emodb[0])))), theirs, atol=5e-3)
+
+
+def test_xvector_front_end_equals_kaldis(kaldi, emodb):
+    theirs = kaldi(
+        "compute-mfcc-feats --dither=0 --num-mel-bins=30 --num-ceps=30 --high-freq=7600 scp:wav.scp ark:m.ark && "
+        "compute-vad --vad-energy-threshold=5.5 --vad-energy-mean-scale=0.5 --vad-proportion-threshold=0.12 "
+        "--vad-frames-context=2 ark:m.ark ark:v.ark && "
+        "apply-cmvn-sliding --center=true --cmn-window=300 ark:m.ark ark:- | select-voiced-frames ark:- ark:v.ark"
+    )
+    for key, path in (("a", emodb[0]), ("b", emodb[45])):
+        (ours,) = speaker_features(FRONT_ENDS["mfcc"], read_blocks(Audio(str(path))))
+        np.testing.assert_allclose(ours, theirs[key], atol=1e-2)
+
+
+def test_kaldi_reads_our_vectors_frames_and_states(kaldi, cli, tmp_path):
+    cli("embed", "--frames", "--layers", "2", tmp_path, tmp_path / "e")
+    with ArkWriter(tmp_path / "e" / "ali.ark") as ark:
+        ark.write("a", np.array([3, 3, 910]))
+    for tool, name in (("copy-vector", "embeddings"), ("copy-feats", "layer2"), ("copy-int-vector", "ali")):
+        ours = read_ark(tmp_path / "e" / f"{name}.scp")
+        np.testing.assert_equal(kaldi(f"{tool} scp:e/{name}.scp"), ours)
+        np.testing.assert_equal(kaldi(f"{tool} ark:e/{name}.ark"), ours)
+
+
+@pytest.mark.parametrize("writer", ["copy-feats --compress=true ark:- ark:x.ark", "copy-feats ark:- ark,t:x.ark"])
+def test_aggregate_reads_kaldis_arks(kaldi, cli, tmp_path, writer):
+    frames = kaldi(f"compute-mfcc-feats scp:wav.scp ark:- | {writer} && copy-feats ark:x.ark")
+    cli("aggregate", "--pool", "mean", tmp_path / "x.ark", tmp_path / "pooled")
+    assert distance(read_ark(tmp_path / "pooled")["b"], frames["b"].mean(axis=0)) < 1e-5
+
+
+def test_kaldi_reads_our_data_directory(kaldi, cli, emodb, tmp_path):
+    rows = [{"file": emodb[0], "speaker": who, "start": 0.5 * n, "end": 0.5 * n + 0.4} for n, who in enumerate("ba")]
+    cli("prepare", "table", "--format", "kaldi", write_table(tmp_path / "t.csv", rows), tmp_path / "d")
+    found = kaldi("extract-segments scp,s:d/wav.scp d/segments ark:- | compute-mfcc-feats ark,s:-")
+    assert [len(frames) for frames in found.values()] == [38, 38]

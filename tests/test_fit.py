@@ -1,0 +1,63 @@
+"""`fit` and `predict`."""
+
+import shutil
+
+import numpy as np
+import pytest
+from support import ROOT, read_json, read_rows, voice, write_table, write_wav
+
+from pyparaling.classify.calibration import fit_sigmoids, posteriors
+
+
+def test_a_classifier_labels_an_unseen_emodb_speaker_alike_at_any_precision(cli, emodb, tmp_path):
+    rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb if path.name[5] in "WTN"]
+    train = write_table(tmp_path / "train.csv", [row for row in rows if row["speaker"] < "12"])
+    test = write_table(tmp_path / "test.csv", [row for row in rows if row["speaker"] == "14"])
+    cli("fit", "--no-controls", train, tmp_path / "c")
+    assert read_json(tmp_path / "c" / "results.json")["uar"] > 80
+    found = [read_rows(cli("predict", "--precision", own, tmp_path / "c", test).out) for own in ("auto", "float32")]
+    assert np.mean([row["label"] == row["id"][-2] for row in found[0]]) > 0.8
+    assert [row["label"] for row in found[0]] == [row["label"] for row in found[1]]
+    shares = np.array([[float(row[f"p_{label}"]) for label in "NTW"] for row in found[0]])
+    np.testing.assert_allclose(shares.sum(axis=1), 1, atol=1e-4)
+    assert ["NTW"[best] for best in shares.argmax(axis=1)] == [row["label"] for row in found[0]]
+
+
+def test_a_timeline_follows_a_long_recording(cli, tones, tmp_path):
+    cli("fit", tones, tmp_path / "c")
+    assert [system["role"] for system in read_json(tmp_path / "c" / "results.json")["systems"]] == [
+        "candidate",
+        *["control"] * 2,
+    ]
+    long = write_wav(tmp_path / "long.wav", np.concatenate([voice(3, 115), voice(3.1, 265)]))
+    assert "--timeline" in cli("predict", tmp_path / "c", long).err
+    rows = read_rows(cli("predict", "--window", 1, "--hop", 1, tmp_path / "c", long).out)
+    assert [row["label"] for row in rows] == ["low"] * 3 + ["high"] * 4
+    assert (rows[-1]["start"], rows[-1]["end"]) == ("5.1", "6.1")
+
+
+def test_a_regressor_predicts_numbers(cli, tones, tmp_path):
+    table = write_table(tones, [row | {"label": 20 + 40 * (row["label"] == "high")} for row in read_rows(tones)])
+    cli("fit", "--regression", "--model", "fbank", table, tmp_path / "c")
+    (row,) = read_rows(cli("predict", tmp_path / "c", write_wav(tmp_path / "new.wav", voice(0.4, 266))).out)
+    assert float(row["label"]) == pytest.approx(60, abs=10)
+
+
+def test_a_classifier_travels_alone_and_refuses_other_vectors(cli, refused, tones, tmp_path):
+    model = shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "hybrid", tmp_path / "own")
+    cli("fit", "--no-controls", "--model", model, tones, tmp_path / "c")
+    cli("embed", "--model", model, tones, tmp_path / "same")
+    cli("embed", "--model", f"untrained:{model}", tones, tmp_path / "other")
+    shutil.rmtree(model)
+    moved = (tmp_path / "c").rename(tmp_path / "moved")
+    assert cli("predict", moved, tones).out == cli("predict", "--vectors", tmp_path / "same", moved, tones).out
+    assert "another model" in refused("predict", "--vectors", tmp_path / "other", moved, tones)
+    assert "another model" in refused("predict", "--model", "hybrid-v1", moved, tones)
+
+
+def test_posteriors_are_calibrated_under_equal_priors():
+    random = np.random.default_rng(0)
+    targets = (random.random(20_000) < 0.1).astype(float)
+    outputs = random.normal(1 - 2 * targets, 1)[:, None]
+    found = posteriors(np.array([[-1.0], [0], [0.5]]), fit_sigmoids(outputs, targets, 2), 2)[:, 0]
+    np.testing.assert_allclose(found, 1 / (1 + np.exp(-2 * np.array([-1, 0, 0.5]))), atol=0.02)  # Bayes' rule

@@ -1,0 +1,48 @@
+"""What a release stored opens in every later one."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from stored_formats import behaviour, write_inputs
+from support import ROOT, read_json, read_rows
+
+from pyparaling import read_ark
+from pyparaling.base.stored import SHIPPED
+from pyparaling.corpora.data import load_data
+from pyparaling.nnet.folder import open_network, shipped_names
+
+RELEASES = sorted((ROOT / "tests" / "fixtures").glob("v*"))
+# The weights and front end behind a released name never change.
+FINGERPRINTS = {"hybrid-v1": "TBD"}
+
+
+@pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.name)
+def test_stored_things_still_compute_the_same(cli, stored, tmp_path):
+    write_inputs(tmp_path)
+    found = behaviour(stored, tmp_path)
+    for name, expected in np.load(stored / "expected.npz").items():
+        np.testing.assert_allclose(found[name], expected, rtol=1e-2, atol=2e-3, err_msg=name)
+    assert [clip.key for clip in load_data(stored / "manifests")] == list(read_ark(stored / "vectors"))
+    table = tmp_path / "t.csv"
+    heard, read = (
+        cli("predict", *how, stored / "classifier", table).out for how in ([], ["--vectors", stored / "vectors"])
+    )
+    assert [row["label"] for row in read_rows(heard)] == [row["label"] for row in read_rows(read)]
+    cli("train", "hybrid", "--width", 4, table, stored / "aligner", tmp_path / "again")
+    assert "12 sentences" in cli("summarize", "score", tmp_path / "s.csv", stored / "summary").out
+
+
+def test_a_newer_or_damaged_model_is_refused(refused, tones, tmp_path):
+    model = shutil.copytree(RELEASES[0] / "hybrid", tmp_path / "m")
+    (model / "model.safetensors").write_bytes(b"\0" * 9)
+    assert "damaged" in refused("embed", "--model", model, tones, tmp_path / "out")
+    (model / "model.json").write_text(json.dumps(read_json(model / "model.json") | {"format_version": 999}))
+    assert "newer" in refused("embed", "--model", model, tones, tmp_path / "out")
+
+
+def test_shipped_models_are_unchanged_small_and_described():
+    assert {name: open_network(name).fingerprint() for name in shipped_names()} == FINGERPRINTS
+    assert sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 45e6
+    assert all((folder / "README.md").is_file() for folder in SHIPPED.iterdir())

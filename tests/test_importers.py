@@ -1,0 +1,130 @@
+"""Corpora in their own layouts."""
+
+import json
+import threading
+import zipfile
+from collections import Counter
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import miniatures
+import pytest
+from support import voice, write_table, write_wav
+
+from pyparaling.base.textgrids import Interval, write_tiers
+from pyparaling.corpora.data import load_data
+
+
+@pytest.fixture
+def prepared(cli, tmp_path):
+    def run(kind, source, *options):
+        run.said = cli("prepare", kind, source, tmp_path / "out", *options).err
+        return {clip.key: clip for clip in load_data(tmp_path / "out")}
+
+    return run
+
+
+def test_emodb_and_librispeech(prepared, real_data):
+    clips = prepared("emodb", real_data / "emodb")
+    assert Counter(clip.label for clip in clips.values()).most_common(2) == [("anger", 127), ("boredom", 81)]
+    sentences = dict(
+        line.split("\t") for line in (real_data / "emodb" / "sentences.tsv").read_text("utf-8").splitlines()
+    )
+    assert all(clip.text == sentences[key[2:5]] for key, clip in clips.items())
+    assert "warning" not in prepared.said
+    clips = prepared("librispeech", real_data / "LibriSpeech", "--splits", "dev-clean")
+    assert len({clip.speaker for clip in clips.values()}) == 5
+
+
+def test_ravdess(prepared, tmp_path):
+    for name in ("Actor_01/03-01-05-01-02-01-01", "Actor_24/03-01-01-01-01-01-24", "Actor_24/03-02-01-01-01-01-24"):
+        write_wav(tmp_path / "r" / f"{name}.wav")
+    clips = prepared("ravdess", tmp_path / "r").values()
+    assert [(c.label, c.speaker, c.fold) for c in clips] == [("neutral", "24", "4"), ("angry", "01", "1")]
+    assert "warning: all: 2 clips (published: 1440)" in prepared.said
+
+
+def test_aibo(prepared, tmp_path):
+    clips = prepared("aibo", miniatures.aibo(tmp_path / "a"))
+    expected = {
+        "Ohm_01": "train",
+        "Ohm_02": "train",
+        "Ohm_25": "dev",
+        "Ohm_31": "dev",
+        "Mont_01": "test",
+        "Mont_02": "test",
+    }
+    assert {clip.speaker: clip.split for clip in clips.values()} == expected
+    assert clips["Mont_01_005_00"].label == "R"
+    assert "(published: 2381); 2 speakers; A 2, E 2, N 4" in prepared.said
+
+
+def test_urtic_with_hidden_and_with_supplied_test_labels(prepared, refused, tmp_path):
+    root = miniatures.urtic(tmp_path / "u")
+    clips = prepared("urtic", root)
+    assert (clips["devel_0004"].split, clips["devel_0004"].label, clips["devel_0004"].speaker) == ("dev", "C", None)
+    assert clips["test_0004"].label is None
+    labels = write_table(tmp_path / "l.csv", [{"file_name": "test_0004.wav", "cold": "C"}])
+    speakers = write_table(tmp_path / "s.csv", [{"filename": "test_0004", "speaker": "007"}])
+    clip = prepared("urtic", root, "--labels", labels, "--speakers", speakers)["test_0004"]
+    assert (clip.label, clip.speaker) == ("C", "007")
+    write_table(labels, [{"file_name": "train_0001.wav", "cold": "C"}])
+    assert "'C', and 'NC'" in refused("prepare", "urtic", "--labels", labels, root, tmp_path / "out")
+
+
+def test_eat_takes_its_dev_speakers_from_train(prepared, tmp_path):
+    clips = prepared("eat", miniatures.eat(tmp_path / "e")).values()
+    expected = {"Prob01": "train", "Prob02": "train", "Prob25": "dev", "Prob31": "dev", None: "test"}
+    assert {clip.speaker: clip.split for clip in clips} == expected
+
+
+def test_later_compare_packages(prepared, refused, tmp_path):
+    root = tmp_path / "c" / "dist"
+    for split, value in (("train", "1"), ("devel", "2"), ("test", "?")):
+        write_wav(root / "wav" / f"{split}_1.wav")
+        write_table(root / "lab" / f"{split}.csv", [{"filename": f"{split}_1.wav", "arousal": value, "valence": "0"}])
+    assert "--label-column" in refused("prepare", "compare", root.parent, tmp_path / "out")
+    clips = prepared("compare", root.parent, "--label-column", "arousal").values()
+    assert {clip.split: clip.label for clip in clips} == {"train": "1", "dev": "2", "test": None}
+
+
+def test_bea_in_its_forms(prepared, tmp_path):
+    root = miniatures.bea(tmp_path / "b")
+    write_wav(root / "wavs" / "bea_037_f_20_stm_0075.wav")
+    entry = {"audio_filepath": "/elsewhere/bea_037_f_20_stm_0075.wav", "text": "igen"}
+    (root / "dev-spont.json").write_text(json.dumps(entry) + "\n")
+    write_wav(root / "bea099n.wav", voice(2))
+    write_tiers(root / "bea099n.TextGrid", {"speaker": [Interval(0.5, 1.5, "hát ő")]}, 2)
+    clips = prepared("bea", root)
+    assert (clips["bea002f001_0003"].speaker, clips["bea002f001_0003"].text) == ("bea002f001", "hol van a ház")
+    assert (clips["bea_037_f_20_stm_0075"].speaker, clips["bea_037_f_20_stm_0075"].split) == ("037", "dev-spont")
+    assert (clips["bea099n-speaker-00000"].text, clips["bea099n-speaker-00000"].audio.end) == ("hát ő", 1.5)
+    assert len(clips) == 32
+
+
+@pytest.mark.parametrize("kind", ["emodb", "ravdess", "librispeech", "bea", "aibo", "urtic", "eat", "kaldi"])
+def test_the_wrong_folder_is_named(refused, tmp_path, kind):
+    (tmp_path / "wrong").mkdir()
+    assert str(tmp_path / "wrong") in refused("prepare", kind, tmp_path / "wrong", tmp_path / "out")
+
+
+def test_download_from_a_local_server(cli, refused, tmp_path, monkeypatch):
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with zipfile.ZipFile(tmp_path / "d.zip", "w") as archive:
+        archive.write(write_wav(tmp_path / "a.wav"), "wav/03a01Fa.wav")
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "d.zip").read_bytes()[:900])
+    with HTTPServer(("127.0.0.1", 0), partial(Quiet, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        command = ["download", "emodb", tmp_path / "out", "--url"]
+        site = f"http://127.0.0.1:{server.server_port}"
+        assert "cannot be fetched" in refused(*command, f"{site}/none.zip")
+        assert "not a whole" in refused(*command, f"{site}/cut.zip")
+        assert not (tmp_path / "out").exists()
+        cli(*command, f"{site}/d.zip")
+        server.shutdown()
+    assert "up to date" in cli(*command, f"{site}/d.zip").err
+    assert (tmp_path / "out" / "wav" / "03a01Fa.wav").read_bytes() == (tmp_path / "a.wav").read_bytes()

@@ -1,0 +1,239 @@
+"""The protocol, against scikit-learn and scipy. All vectors here are synthetic."""
+
+import numpy as np
+import pytest
+import scipy.stats
+from sklearn.metrics import recall_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
+from support import read_json, read_rows, write_scored
+
+from pyparaling.base.outputs import Output
+from pyparaling.classify.scores import Judge
+from pyparaling.classify.svm import COSTS, Trainer, decide
+from pyparaling.embed.blocks import AGGREGATIONS, block_names
+from pyparaling.embed.folder import write_vectors
+
+
+def blobs(speakers=6, each=18, classes=3, width=8, seed=0):
+    random = np.random.default_rng(seed)
+    who, labels = np.repeat(np.arange(speakers), each), np.arange(speakers * each) % classes
+    vectors = random.normal(0, 1, (len(who), width)) + random.normal(0, 0.7, (classes, width))[labels]
+    return (vectors * random.uniform(0.1, 50, width)).astype(np.float32), labels, who
+
+
+def svm(cost):
+    return make_pipeline(StandardScaler(), SVC(C=cost, kernel="linear", class_weight="balanced", break_ties=True))
+
+
+def write_blocks(folder, vectors, names, kind="hybrid", **model):
+    folder.mkdir()
+    pairs = ((f"u{number:05d}", vector) for number, vector in enumerate(np.float32(vectors)))
+    widths = dict.fromkeys(names, vectors.shape[1] // len(names))
+    write_vectors(
+        Output(folder, folder, folder), pairs, widths, {"model": {"name": folder.name, "kind": kind, **model}}
+    )
+    return folder
+
+
+@pytest.fixture
+def evaluate(cli, tmp_path):
+    def run(*data, options=(), **columns):
+        result = cli("evaluate", *options, *write_scored(tmp_path, *data, **columns), tmp_path / "out")
+        run.said, run.rows = result.out + result.err, read_rows(tmp_path / "out" / "predictions.csv")
+        return read_json(tmp_path / "out" / "results.json")
+
+    return run
+
+
+def test_the_papers_protocol_equals_scikit_learns(evaluate):
+    vectors, labels, who = blobs(each=30)
+    labels[::4] = 0
+    train, dev, test = who < 3, who == 3, who > 3
+    results = evaluate(vectors, labels, who, split=np.select([train, dev], ["train", "dev"], "test"))
+    on_dev = [
+        recall_score(labels[dev], svm(c).fit(vectors[train], labels[train]).predict(vectors[dev]), average="macro")
+        for c in COSTS
+    ]
+    cost = COSTS[np.argmax(on_dev)]
+    expected = svm(cost).fit(vectors[~test], labels[~test]).predict(vectors[test])
+    assert results["choices"][0]["C"] == cost
+    assert [int(row["prediction"]) for row in evaluate.rows] == expected.tolist()
+    assert results["uar"] == pytest.approx(100 * recall_score(labels[test], expected, average="macro"))
+    assert results["interval"][0] <= results["uar"] <= results["interval"][1]
+
+
+def test_each_speaker_is_predicted_by_the_others(evaluate):
+    vectors, labels, who = blobs()
+    results = evaluate(vectors, labels, who)
+    for speaker, choice in enumerate(results["choices"]):
+        expected = (
+            svm(choice["C"]).fit(vectors[who != speaker], labels[who != speaker]).predict(vectors[who == speaker])
+        )
+        assert [int(row["prediction"]) for row in evaluate.rows if row["speaker"] == str(speaker)] == expected.tolist()
+    assert "recall" in evaluate.said
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_added_gram_matrices_equal_joined_blocks(classes):
+    vectors, labels, _ = blobs(classes=classes or 5)
+    vectors = StandardScaler().fit_transform(vectors)
+    blocks, targets = {"a": vectors[:, :3], "b": vectors[:, 3:]}, labels if classes else scipy.stats.zscore(labels)
+    outputs = Trainer(blocks, targets, classes).fit(["a", "b"], [0.1]).outputs(blocks)[:, 0]
+    oracle = svm(0.1) if classes else SVR(C=0.1, kernel="linear")
+    np.testing.assert_allclose(decide(outputs, classes), oracle.fit(vectors, targets).predict(vectors), atol=5e-3)
+
+
+def test_many_clips_take_the_primal_solver_and_score_alike():
+    vectors, labels, _ = blobs(each=400)
+    blocks = {"a": StandardScaler().fit_transform(vectors)}
+    predicted = decide(Trainer(blocks, labels, 3).fit(["a"], [0.1]).outputs(blocks)[:, 0], 3)
+    assert (predicted == svm(0.1).fit(vectors, labels).predict(vectors)).mean() > 0.97
+
+
+def test_regression_scores_equal_scipys(evaluate):
+    vectors, _, who = blobs()
+    ages = (40 + vectors[:, 0] / vectors[:, 0].std() * 9 + np.random.default_rng(1).normal(0, 4, len(who))).round(1)
+    results = evaluate(vectors, ages, who, options=["--regression"])
+    predicted = np.array([float(row["prediction"]) for row in evaluate.rows])
+    assert results["spearman"] == pytest.approx(scipy.stats.spearmanr(ages, predicted)[0], abs=1e-4)
+    assert results["pearson"] == pytest.approx(scipy.stats.pearsonr(ages, predicted)[0], abs=1e-4)
+    joint = np.cov(ages, predicted, bias=True)
+    assert results["ccc"] == pytest.approx(2 * joint[0, 1] / (joint.trace() + (ages - predicted).mean() ** 2), abs=1e-4)
+    assert results["ccc"] > 0.8
+
+
+@pytest.mark.parametrize("knows", ["nothing", "the speaker"])
+def test_the_whole_selection_leaves_useless_vectors_at_chance(cli, tmp_path, knows):
+    random, who = np.random.default_rng(0), np.repeat(np.arange(120), 4)
+    # Speakers lean to one label, so that any leak of a speaker into training would pay.
+    labels = (who + (random.random(len(who)) < 0.1)) % 2
+    vectors = random.normal(0, 1, (len(who), 15 * 20))
+    vectors = vectors if knows == "nothing" else vectors[who] + 0.05 * vectors
+    table, _ = write_scored(tmp_path, vectors, labels, who)
+    blocks = write_blocks(tmp_path / "blocks", vectors, block_names([1, 2, 3], AGGREGATIONS))
+    cli("study", "--folds", 3, table, blocks, tmp_path / "out")
+    results = read_json(tmp_path / "out" / "results.json")
+    assert len(results["systems"][0]["cells"]) == 3 * 31
+    assert results["dev"] > 53  # the selection did find something to overfit
+    assert results["interval"][0] < 50
+    assert results["uar"] < 58
+
+
+def test_the_study_finds_the_block_and_ignores_test_labels(cli, tmp_path):
+    signal, labels, who = blobs(speakers=9, classes=2, width=4)
+    vectors = np.random.default_rng(1).normal(0, 1, (len(who), 16))
+    vectors[:, 12:] = signal + 3 * labels[:, None] * signal.std(axis=0)
+    names, split = block_names([1, 2], ["mean", "std"]), np.array(["train", "dev", "test"])[who % 3]
+    systems = [write_blocks(tmp_path / f"seed{seed}", vectors, names, seed=seed) for seed in (0, 1)]
+    systems.append(write_blocks(tmp_path / "x", vectors[:, :4], ["xvector"], "xvector"))
+    found = []
+    for own in (labels, np.where(split == "test", 1 - labels, labels)):
+        cli("study", write_scored(tmp_path, vectors, own, who, split=split)[0], *systems, tmp_path / "out")
+        found.append(read_json(tmp_path / "out" / "results.json"))
+    assert found[0]["choices"] == found[1]["choices"]
+    assert found[0]["blocks"] == ["layer2_std"]
+    assert found[0]["uar"] > 95 > 5 > found[1]["uar"]
+    assert found[0]["baseline"]["paired"]["difference"] > 25
+    assert found[0]["fusion"]["score"] > 90
+    assert found[0]["seeds"][0]["systems"] == ["seed0", "seed1"]
+    written = {path.name for path in (tmp_path / "out").rglob("*")}
+    assert {"aggregations.tex", "forward_selection.md", "combinations.csv", "submission.csv", "map.pdf"} <= written
+
+
+def test_intervals_cover_the_truth_and_the_paired_test_holds_its_level():
+    random, who = np.random.default_rng(0), np.repeat(np.arange(10), 20)
+    targets, covered, alarms = np.arange(200) % 2.0, 0, 0
+    judge = Judge(targets, who, 2)
+    for _ in range(40):
+        one, other = (np.where(random.random(200) < random.beta(7, 3, 10)[who], targets, 1 - targets) for _ in range(2))
+        low, high = judge.score(one)["interval"]
+        covered, alarms = covered + (low <= 70 <= high), alarms + (judge.compare(one, other)["p_value"] < 0.05)
+    assert covered >= 35
+    assert alarms <= 5
+
+
+@pytest.mark.parametrize("options", [["--balance", "downsample"], ["--decision", "posterior"], []])
+def test_a_rare_class_keeps_its_recall(evaluate, options):
+    who = np.repeat(np.arange(5), 100)
+    labels = np.arange(500) % 10 == 0
+    results = evaluate(np.random.default_rng(0).normal(labels[:, None], 1, (500, 4)), labels, who, options=options)
+    assert min(results["recall"].values()) > 70
+
+
+def test_speaker_scaling_removes_offsets_and_is_declared(evaluate):
+    vectors, labels, who = blobs()
+    plain = evaluate(vectors, labels, who, options=["--scale", "speaker"])["uar"]
+    assert (
+        evaluate(vectors * (1 + who[:, None]) + 99 * who[:, None], labels, who, options=["--scale", "speaker"])["uar"]
+        == plain
+    )
+    assert "standardised per speaker" in evaluate.said
+
+
+def test_without_speakers_the_score_says_so_and_unlabelled_clips_are_predicted(evaluate):
+    vectors, labels, _ = blobs()
+    results = evaluate(vectors, ["?", "", *labels[2:]])
+    assert not results["speaker_independent"]
+    assert "warning: the speakers are not all known" in evaluate.said
+    assert results["bootstrap"]["over"] == "clips"
+    assert (results["data"]["scored"], len(evaluate.rows)) == (106, 108)
+
+
+def test_a_class_only_in_test_is_named_and_counts(evaluate):
+    vectors, labels, who = blobs()
+    results = evaluate(vectors, ["rare", *labels[1:]], who)
+    assert "the class rare is only in test" in evaluate.said
+    assert "lack the class rare" in evaluate.said
+    assert results["recall"]["rare"] == 0
+    assert results["uar"] == pytest.approx(np.mean(list(results["recall"].values())))
+
+
+def test_folds_follow_the_data_or_the_number_of_speakers(evaluate):
+    vectors, labels, who = blobs(speakers=21, each=6)
+    assert evaluate(vectors, labels, who)["protocol"].startswith("10 folds of speakers")
+    assert evaluate(vectors, labels, who, fold=who % 2)["protocol"].startswith("the data's 2 folds")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"split": ["test"] + ["train"] * 107}, "the speaker 0 is in both"),
+        ({"fold": [1, 2] * 54}, "is in both"),
+        ({"labels": ["Angry", "angry", "sad"] * 36}, "'Angry' and 'angry'"),
+        ({"labels": ["sad"] * 108}, "at least two"),
+        ({"labels": range(108)}, "--regression"),
+        ({"vectors": np.full((108, 3), np.nan)}, "NaN"),
+    ],
+)
+def test_unsound_tasks_are_refused(refused, tmp_path, change, cause):
+    data = dict(zip(("vectors", "labels", "speakers"), blobs(), strict=True)) | change
+    assert cause in refused("evaluate", *write_scored(tmp_path, **data), tmp_path / "out")
+
+
+def test_a_clip_without_a_vector_is_never_dropped_silently(cli, refused, tmp_path):
+    table, scp = write_scored(tmp_path, *blobs())
+    scp.write_text("".join(scp.read_text().splitlines(keepends=True)[1:]))
+    assert "u00000" in refused("evaluate", table, scp, tmp_path / "out")
+    cli("evaluate", "--skip-bad", table, scp, tmp_path / "out")
+    assert read_json(tmp_path / "out" / "results.json")["skipped"] == ["u00000"]
+
+
+def test_the_report_in_a_browser_keeps_users_text_as_text(evaluate, browser, tmp_path):
+    vectors, labels, who = blobs()
+    names = np.array(["<script>alert(1)</script>", "=SUM(A1)", r"$\frac$ & 悲"])
+    evaluate(vectors, names[labels], [f"<img src=x onerror=alert({n})>" for n in who])
+    page, events = browser.new_page(viewport={"width": 400, "height": 800}), []
+    for event in ("dialog", "pageerror", "requestfailed"):
+        page.on(event, lambda happened: events.append(happened))
+    page.goto((tmp_path / "out" / "report.html").as_uri())
+    assert "scores a UAR of" in page.inner_text("h1")
+    assert all(name in page.text_content("body") for name in names)
+    assert page.evaluate(
+        "document.images.length > 2 && [...document.images].every(i => i.naturalWidth && i.src.startsWith('data:'))"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert not events
+    for path in (tmp_path / "out").rglob("*.csv"):
+        assert not any(cell.startswith("=") for row in read_rows(path) for pair in row.items() for cell in pair)

@@ -1,0 +1,147 @@
+"""Alignment and training, on real speech."""
+
+import sys
+
+import kaldiio
+import numpy as np
+import pytest
+import safetensors.numpy
+from sklearn.metrics import roc_curve
+from support import load_scp, read_json, read_rows, shell, write_table, write_wav
+
+from pyparaling import read_ark
+from pyparaling.cli import main
+from pyparaling.corpora.clips import DataOptions
+from pyparaling.corpora.emodb import read_emodb
+from pyparaling.hmm.intervals import read_ctm
+from pyparaling.hmm.lexicon import Lexicon, read_lexicon
+from pyparaling.nnet import frames, loop
+from pyparaling.nnet.verification import equal_error_rate
+
+SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
+
+
+@pytest.fixture(scope="module")
+def aligned(emodb, tmp_path_factory):
+    """A table of 60 EmoDB clips, and its alignment."""
+    folder = tmp_path_factory.mktemp("aligned")
+    clips = read_emodb(emodb[0].parent, DataOptions())[::9]
+    rows = [{"file": c.audio.source, "id": c.key, "speaker": c.speaker, "text": c.text} for c in clips]
+    table = write_table(folder / "t.csv", rows)
+    assert main(["align", "--language=de", "--textgrids", "--held-out=03", str(table), str(folder / "ali")]) == 0
+    return table, folder / "ali"
+
+
+def test_word_onsets_of_emodb_are_as_good_as_kaldis(cli, real_data, tmp_path):
+    cli("prepare", "emodb", real_data / "emodb", tmp_path / "data")
+    said = cli("align", "--language", "de", tmp_path / "data", tmp_path / "ali").err
+    words = read_ctm(tmp_path / "ali" / "words.ctm")
+    lines = [line.split("\t") for line in (real_data / "emodb" / "word_onsets.tsv").read_text("utf-8").splitlines()]
+    errors = np.abs([words[key][int(place)].start - float(start) for key, place, _, start in lines[1:]])
+    assert (errors <= 0.025).mean() >= 0.78
+    assert (errors <= 0.050).mean() >= 0.91
+    states = read_json(tmp_path / "ali" / "alignment.json")["states"]
+    assert states < 911
+    assert f"{states} tied states" in said
+    assert "too little" in said
+
+
+def test_transcripts_are_normalised():
+    texts = {"a": "Hello, WORLD! 42 zorblat <laugh> [cough] well-known …", "b": ""}
+    found = Lexicon(language="en", tags={"<laugh>": "LAUGH"}).transcribe(texts)
+    assert [word.origin for word in found["a"]] == ["lexicon", "lexicon", "g2p", "g2p", "tag", "unknown tag", "lexicon"]
+    assert found["a"][2].pronunciations[0][0] == "F"
+    assert len(found["a"][0].pronunciations) == 2
+    assert found["b"] == []
+    assert Lexicon({"a": [("AH",)]}).transcribe({"a": "a b"})["a"][1].pronunciations == (("SPN",),)
+
+
+def test_lexicons_of_other_tools_are_read(tmp_path):
+    (tmp_path / "l.txt").write_bytes(b";;; note\r\nREAD  R IY D\r\nREAD(2)  R EH D # past\r\nthe\t0.99\t0.1\tDH AH\r\n")
+    assert read_lexicon(tmp_path / "l.txt") == {"read": [("R", "IY", "D"), ("R", "EH", "D")], "the": [("DH", "AH")]}
+
+
+def test_transcripts_too_long_are_listed_and_fail_the_stage_if_most_are(cli, refused, aligned, tmp_path):
+    rows = read_rows(aligned[0])[:5]
+    rows[0]["text"], rows[1]["text"] = rows[0]["text"] * 30, ""
+    rows[2]["text"] += " <hm>"
+    said = cli("align", "--model", aligned[1], write_table(tmp_path / "t.csv", rows), tmp_path / "out").err
+    assert (tmp_path / "out" / "unaligned.txt").read_text().startswith(rows[0]["id"])
+    assert "1 empty transcript" in said
+    assert "<hm>" in said
+    assert "<hm>" not in (tmp_path / "out" / "words.ctm").read_text("utf-8")
+    table = write_table(tmp_path / "t.csv", [row | {"text": rows[0]["text"]} for row in rows])
+    assert "5 of 5 transcripts are too long" in refused("align", "--language", "de", table, tmp_path / "out")
+
+
+def test_the_shipped_hybrid_aligns_english(cli, real_data, tmp_path):
+    cli("prepare", "librispeech", "--splits", "dev-clean", real_data / "LibriSpeech", tmp_path / "data")
+    from pyparaling.corpora.data import load_data
+
+    clip = load_data(tmp_path / "data")[0]
+    table = write_table(tmp_path / "t.csv", [{"id": "a", "file": clip.audio.source, "text": clip.text, "speaker": "s"}])
+    cli("align", "--model", "hybrid-v1", table, tmp_path / "ali")
+    assert [word.label for word in read_ctm(tmp_path / "ali" / "words.ctm")["a"]] == clip.text.split()
+    cli("decode", "--speakers", "s", "hybrid-v1", table, tmp_path / "ali", tmp_path / "decode")
+    assert read_json(tmp_path / "decode" / "decoding.json")["phone_error_rate"] < 35
+
+
+@pytest.mark.parametrize("source", ["phones.ctm", "textgrids", "pdfs.ark"])
+def test_other_tools_alignments_train_a_hybrid(cli, aligned, tmp_path, source):
+    table, ours = aligned
+    kaldiio.save_ark(str(tmp_path / "pdfs.ark"), load_scp(ours / "ali.scp"))
+    cli("train", "hybrid", *SMALL, table, (tmp_path if source == "pdfs.ark" else ours) / source, tmp_path / "m")
+    record = read_json(tmp_path / "m" / "model.json")
+    assert record["training"]["history"][-1]["frame_accuracy"] > 200 / record["states"]
+
+
+def test_a_resumed_training_equals_an_unbroken_one(cli, refused, aligned, tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "BUFFER_FRAMES", 4000)
+    command = ["train", "hybrid", "--perturb", *SMALL, *aligned]
+    cli(*command, tmp_path / "whole")
+    save = loop._save
+
+    def until_the_disk_is_full(path, network, optimiser, state):
+        if state["rounds"] == 3:
+            raise OSError(28, "No space left on device")
+        save(path, network, optimiser, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_save", until_the_disk_is_full)
+        assert "No space left" in refused(*command, tmp_path / "broken")
+    assert not (tmp_path / "broken").exists()
+    assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
+    assert (tmp_path / "broken" / "model.safetensors").read_bytes() == (
+        tmp_path / "whole" / "model.safetensors"
+    ).read_bytes()
+
+
+@pytest.mark.slow
+def test_two_processes_under_torchrun_train_what_one_does(cli, aligned, tmp_path):
+    command = ["train", "hybrid", "--precision", "float32", *SMALL, *aligned]
+    cli(*command, tmp_path / "one")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
+    one, two = (safetensors.numpy.load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    for name in one:
+        np.testing.assert_allclose(two[name], one[name], atol=5e-3)
+
+
+def test_xvectors_of_short_clips_with_musan_and_rooms(cli, aligned, tmp_path):
+    for name in ("musan/noise", "musan/music", "musan/speech", "rooms"):
+        write_wav(tmp_path / name / "a.wav")
+    table = write_table(tmp_path / "t.csv", [row | {"start": 0, "end": 1.2} for row in read_rows(aligned[0])])
+    noises = ["--augment", "--musan", tmp_path / "musan", "--rirs", tmp_path / "rooms"]
+    said = cli("train", "xvector", "--width", 16, "--epochs", 3, *noises, table, tmp_path / "m").err
+    assert "most clips hold under 2 s" in said
+    assert read_json(tmp_path / "m" / "model.json")["verification"]["speakers"] == 2
+    cli("embed", "--model", tmp_path / "m", write_wav(tmp_path / "silent.wav", np.zeros(100)), tmp_path / "e")
+    assert np.isfinite(read_ark(tmp_path / "e")["silent"]).all()
+
+
+def test_the_equal_error_rate_is_where_the_two_errors_cross():
+    same = np.arange(20_000) % 2 == 0
+    scores = np.random.default_rng(0).normal(2 * same, 1)
+    false_alarms, hits, _ = roc_curve(same, scores)
+    assert equal_error_rate(scores, same) == pytest.approx(100 * np.maximum(false_alarms, 1 - hits).min(), abs=0.1)
+    assert equal_error_rate(scores, same) == pytest.approx(15.87, abs=0.7)  # the normal tail beyond one deviation
