@@ -51,7 +51,7 @@ def test_the_transformer_works_in_a_grid_search(tones):
 def test_lhotse_stores_and_loads_a_layer(tmp_path):
     import lhotse
 
-    cut = lhotse.Recording.from_file(write_wav(tmp_path / "a.wav", voice(1.234, rate=22050), 22050)).to_cut()
+    cut = lhotse.Recording.from_file(write_wav(tmp_path / "a.wav", voice(1.234, rate=44100), 44100)).to_cut()
     pyparaling.LayerExtractor(pyparaling.LayerConfig(layer=2)).to_yaml(tmp_path / "e.yaml")
     extractor = lhotse.FeatureExtractor.from_yaml(tmp_path / "e.yaml")
     with lhotse.NumpyFilesWriter(tmp_path / "f") as storage:

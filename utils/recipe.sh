@@ -33,8 +33,8 @@ start() {
   export PYPARALING_CLUSTER=$cluster PYPARALING_SLURM_OPTIONS=$slurm_options
   data=$work/data exp=$work/exp downloads=$work/downloads
   if [[ $cluster == slurm ]]; then setup.sh cluster; else setup.sh; fi
-  [[ ! -t 2 ]] || export PYPARALING_TERMINAL=/dev/tty
   exec {console}>&1 {errors}>&2
+  [[ ! -t 2 ]] || ! { : >/dev/tty; } 2>/dev/null || export PYPARALING_TERMINAL=/dev/tty
   trap finish EXIT
 }
 

@@ -9,10 +9,10 @@ from tqdm import tqdm
 
 
 @cache
-def _stream() -> TextIO:
+def _terminal() -> TextIO | None:
     # A recipe copies standard error into its log, and names the terminal here to keep bars out of that log.
-    terminal = os.environ.get("PYPARALING_TERMINAL")
-    return open(terminal, "w") if terminal else sys.stderr
+    name = os.environ.get("PYPARALING_TERMINAL")
+    return open(name, "w") if name else None
 
 
 def progress_bar(title: str, total: float, done: float = 0) -> Any:
@@ -22,7 +22,7 @@ def progress_bar(title: str, total: float, done: float = 0) -> Any:
         desc=title,
         total=total,
         initial=done,
-        file=_stream(),
+        file=_terminal() or sys.stderr,
         disable=None,
         delay=1,
         leave=False,

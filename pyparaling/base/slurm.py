@@ -33,7 +33,12 @@ def run_on_slurm(works: Sequence[Callable[[], None]], options: str, logs: Path, 
     if extra["job-name"] != name:
         raise InputError("--slurm-options: drop job-name; jobs are found again by their own")
     executor.update_parameters(
-        job_name=name, time=_MINUTES, stderr_to_stdout=True, use_srun=False, additional_parameters=extra
+        job_name=name,
+        time=_MINUTES,
+        setup=["unset PYPARALING_TERMINAL"],
+        stderr_to_stdout=True,
+        use_srun=False,
+        additional_parameters=extra,
     )
     try:
         jobs = [executor.submit(work) for work in works]

@@ -135,7 +135,7 @@ _CLUSTER: dict[str, Decorator] = {
     ),
 }
 jobs = _group("jobs", _jobs, _NJ | _CLUSTER)
-_PRECISION = "auto is the fastest that the hardware multiplies; float32 is the reference."
+_PRECISION = "auto is bfloat16 where the hardware multiplies it. float32 is the reference."
 runtime = _group(
     "runtime",
     _runtime,

@@ -22,11 +22,12 @@ class DecodeSettings:
     bigram_weight: float
     phone_bonus: float  # added for each phone, which balances insertions against deletions
     beam: float
+    prior_weight: float = 1.0  # the power of the priors that divide a network's posteriors
 
 
 # Chosen on speakers of LibriSpeech's test-clean, on whom no error rate is reported.
 GMM_DECODING = DecodeSettings(7.0, 0.0, 80.0)
-NETWORK_DECODING = DecodeSettings(5.0, -1.0, 55.0)
+NETWORK_DECODING = DecodeSettings(4.0, 0.0, 50.0, prior_weight=0.5)
 
 
 class PhoneLoop:

@@ -77,8 +77,8 @@ def load_hybrid(stored: StoredNetwork) -> Hybrid:
 class HybridScorer:
     """Posteriors divided by priors."""
 
-    def __init__(self, network: Hybrid) -> None:
-        self.network = network
+    def __init__(self, network: Hybrid, prior_weight: float = 1.0) -> None:
+        self.network, self.prior_weight = network, prior_weight
 
     def features(self, signal: Iterable[Floats]) -> Floats:
         return np.concatenate(list(hybrid_features(signal)))
@@ -88,4 +88,4 @@ class HybridScorer:
         with torch.no_grad(), mixed_precision(device, choose_dtype("auto", device)):
             runs = network.windows(features).split(_SCORED_AT_ONCE)  # type: ignore[no-untyped-call]
             posteriors = torch.cat([network(run.contiguous()).float().log_softmax(dim=1) for run in runs])
-        return np.ascontiguousarray((posteriors - network.log_priors).cpu().numpy()[:, states])
+        return np.ascontiguousarray((posteriors - self.prior_weight * network.log_priors).cpu().numpy()[:, states])

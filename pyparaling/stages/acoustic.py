@@ -23,7 +23,7 @@ from pyparaling.nnet.folder import open_network
 DECODING_FILE = "decoding.json"
 
 
-def open_acoustic_model(name: str) -> tuple[Path, AcousticModel]:
+def open_acoustic_model(name: str, prior_weight: float = 1.0) -> tuple[Path, AcousticModel]:
     if (Path(name) / GMM_FILE).is_file():
         read_record(Path(name) / ALIGNER_FILE, "aligner")
         return Path(name), AcousticModel(Hmm.load(Path(name)), Gmm.load(Path(name)))
@@ -32,7 +32,7 @@ def open_acoustic_model(name: str) -> tuple[Path, AcousticModel]:
     stored = open_network(name)
     if stored.kind != "hybrid" or not (stored.folder / HMM_FILE).is_file():
         raise InputError(f"{name}: has no HMM; use the output of align, or a hybrid trained on phones")
-    return stored.folder, AcousticModel(Hmm.load(stored.folder), HybridScorer(load_hybrid(stored)))
+    return stored.folder, AcousticModel(Hmm.load(stored.folder), HybridScorer(load_hybrid(stored), prior_weight))
 
 
 def choose_lexicon(
@@ -66,7 +66,7 @@ def decode_corpus(
         write_pairs(output.files / "phones.txt", ((key, " ".join(phones)) for key, phones in heard.items()))
         write_record(output.files / DECODING_FILE, "decoding", result)
 
-    folder, model = open_acoustic_model(name)
+    folder, model = open_acoustic_model(name, NETWORK_DECODING.prior_weight)
     is_gmm, ctm = (
         isinstance(model.scorer, Gmm),
         alignments / "phones.ctm" if alignments.is_dir() else alignments,

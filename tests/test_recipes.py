@@ -1,0 +1,167 @@
+"""Recipes from their first stage to their last, with small networks."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import miniatures
+import numpy as np
+import pytest
+from support import ROOT, read_json, read_rows, shell, voice, write_table, write_wav
+
+from pyparaling import read_ark
+from pyparaling.base.ark import ArkWriter
+
+RECIPES = sorted((ROOT / "egs").glob("*/run.sh"))
+SMALL = {
+    "hybrid.conf": "--width=48\n--layers=2\n--epochs=2\n--batch-size=256\n",
+    "xvector.conf": "--width=8\n--epochs=2\n",
+    "align.conf": "--states=150\n--gaussians=400\n",
+    "synthesize.conf": "--sentences=8\n",
+}
+
+
+def recipe(name, work, **changes):
+    """The recipe's command, with its own settings overridden by small ones."""
+    conf = shutil.copytree(ROOT / "egs" / name / "conf", work / "conf")
+    for file, lines in SMALL.items():
+        with (conf / file).open("a") as stream:
+            stream.write(lines + changes.get(file.removesuffix(".conf"), ""))
+    return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf]
+
+
+@pytest.mark.parametrize("script", RECIPES, ids=lambda path: path.parent.name)
+def test_help_lists_the_stages_from_any_directory(script, tmp_path):
+    said = shell(script, "--help", cwd=tmp_path).out
+    assert re.search(r"--stop-stage .*--nj .*Stages:\n  1  \w", said, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--stage", "5"], "stage 4 makes"),
+        (["--stag", "1"], "unknown option --stag"),
+        (["--PATH=x"], "unknown option --PATH"),
+        (["--stage"], "--stage needs a value"),
+        (["--stage", "x[$(touch ran)]"], "whole number"),
+        (["--stage", "40"], "no stage 40"),
+        (["stray"], "stray"),
+    ],
+)
+def test_a_wrong_stage_or_option_is_named(tmp_path, options, cause):
+    (line,) = shell(ROOT / "egs/demo/run.sh", "--work", "a b", *options, status=1, cwd=tmp_path).err.splitlines()
+    assert cause in line
+    assert not (tmp_path / "ran").exists()
+
+
+def kill_once(command, pattern, work):
+    """Kill the recipe as soon as it has begun a file that matches."""
+    with subprocess.Popen(command, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        while run.poll() is None and not _appeared(work, pattern):
+            time.sleep(0.005)
+        assert run.returncode is None, f"it ended before {pattern} appeared"
+        os.killpg(run.pid, signal.SIGKILL)
+
+
+def _appeared(work, pattern):
+    try:
+        return any(work.glob(pattern))
+    except FileNotFoundError:
+        return False
+
+
+@pytest.mark.slow
+def test_the_demo_killed_in_each_long_stage_ends_as_an_unbroken_run(tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken run"
+    changes = {"hybrid": "--epochs=6\n", "xvector": "--epochs=30\n"}
+    said = shell(*recipe("demo", whole, **changes)).out
+    assert "Synthetic data: hybrid scores a UAR" in said
+    assert "xvector_mfcc_aug" in (whole / "exp/log/stage8.log").read_text()
+    assert "Synthetic data" in (whole / "exp/study/report.html").read_text()
+    shutil.copytree(whole / "data", broken / "data")
+    command = recipe("demo", broken, **changes)
+    for stage, pattern in (
+        (2, ".tri.partial/*/trained"),
+        (2, ".hybrid_first.partial/*/checkpoint.safetensors"),
+        (3, "xvector/.mfcc.partial/*/checkpoint.safetensors"),
+        (6, "vectors/.hybrid.partial/*/embedding/0.json"),
+        (7, ".study.partial/files/results.json"),
+    ):
+        kill_once([*command, "--stage", str(stage)], pattern, broken / "exp")
+        assert not (broken / "exp" / re.sub(r"\.(\w+)\.partial.*", r"\1", pattern)).exists()
+    shell(*command, "--stage", 8)
+    for name in (
+        "tri/phones.ctm",
+        "hybrid/model.safetensors",
+        "vectors/xvector_mfcc/embeddings.ark",
+        "study/predictions.csv",
+    ):
+        assert (broken / "exp" / name).read_bytes() == (whole / "exp" / name).read_bytes(), name
+
+
+@pytest.mark.slow
+def test_every_stage_on_real_speech_and_again_after_a_change(real_data, emodb, tmp_path):
+    (tmp_path / "emodb").mkdir()
+    for path in emodb[::3]:
+        (tmp_path / "emodb" / path.name).symlink_to(path)
+    held_out = sorted(path.name for path in (real_data / "LibriSpeech" / "dev-clean").iterdir())[:2]
+    command = recipe("emodb", tmp_path, align=f"--held-out={','.join(held_out)}\n", hybrid="--width=128\n")
+    command += ["--librispeech", real_data / "LibriSpeech", "--emodb", tmp_path / "emodb"]
+    shell(*command)
+    for model in ("gmm", "hybrid"):
+        assert read_json(tmp_path / "exp/decode" / model / "decoding.json")["phone_error_rate"] < 65
+    for result in ("recommended", "study"):
+        assert read_json(tmp_path / "exp/emodb" / result / "results.json")["uar"] > 35  # chance is 14
+    with (tmp_path / "conf/hybrid.conf").open("a") as conf:
+        conf.write("--epochs 0.5\n")
+    said = shell(*command, "--stage", 2, "--stop-stage", 4).err
+    assert re.findall(r"exp/(\S+) is up to date", said) == ["tri", "feats", "decode/gmm"]
+
+
+@pytest.mark.slow
+def test_the_paper_on_miniature_corpora(tmp_path):
+    corpora = {name: getattr(miniatures, name)(tmp_path / name) for name in ("bea", "aibo", "urtic", "eat")}
+    command = recipe("paper", tmp_path)
+    said = shell(*command, *(f"--{name}={path}" for name, path in corpora.items()), "--nj", 2).err
+    assert "tags that --tags lacks, taken as noise: [cough]" in said
+    assert " BREATH\n" in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8")
+    results = {name: read_json(tmp_path / "exp" / name / "study/results.json") for name in ("aibo", "urtic", "eat")}
+    assert all(len(own["baseline"]["systems"]) == 6 for own in results.values())
+    assert results["aibo"]["settings"]["balance"] == "downsample"
+    assert results["eat"]["scaling_speakers"] == "clustered"
+    assert "no test labels" in results["urtic"]["protocol"]
+    assert len(read_rows(tmp_path / "exp/urtic/study/submission.csv")) == 12
+
+    (tmp_path / "kaldi/aibo").mkdir(parents=True)
+    with ArkWriter(tmp_path / "kaldi/aibo/xvector.ark") as ark:
+        for key, vector in read_ark(tmp_path / "exp/aibo/vectors/xvector_mfcc").items():
+            ark.write(key, np.asarray(vector))
+    others = ["--alignments", tmp_path / "exp/tri/phones.ctm", "--kaldi-xvectors", tmp_path / "kaldi"]
+    said = shell(*command, "--bea", corpora["bea"], "--aibo", corpora["aibo"], *others, "--stage", 2).out
+    assert "No --urtic: that corpus is left out" in said
+    assert len(read_json(tmp_path / "exp/aibo/study/results.json")["baseline"]["systems"]) == 1
+
+
+@pytest.mark.slow
+def test_the_template_trains_on_the_users_own_german(emodb, real_data, tmp_path):
+    texts = dict(line.split("\t") for line in (real_data / "emodb/sentences.tsv").read_text("utf-8").splitlines())
+    rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]
+    table = write_table(tmp_path / "my table.csv", rows)
+    shell(*recipe("template", tmp_path), "--table", table, "--label-column=mood", "--asr-data", table, "--language=de")
+    assert read_json(tmp_path / "exp/classifier/classifier.json")["extractor"]["name"].endswith("exp/hybrid")
+
+
+@pytest.mark.slow
+def test_the_ami_recipe_with_audio_for_some_meetings(real_data, tmp_path):
+    shutil.unpack_archive(real_data / "ami_annotations.tar.xz", tmp_path / "ami")
+    for summary in list((tmp_path / "ami").rglob("*.extsumm.xml")):
+        if not summary.name.startswith(("ES2002a", "ES2003a", "ES2004a")):
+            summary.unlink()
+    write_wav(tmp_path / "audio/ES2004a.Mix-Headset.wav", np.tile(voice(1), 1100))
+    sources = ["--annotations", tmp_path / "ami", "--audio", tmp_path / "audio"]
+    said = shell(*recipe("ami", tmp_path), *sources, "--bins", 4, "--budgets", 0.1).out
+    assert said.count("the longest") == 4
+    assert (tmp_path / "exp/test/hybrid/0.1/ES2004a.summary.wav").is_file()

@@ -1,0 +1,162 @@
+"""The benchmark's cases. Each measurement is a process of its own, and this one stays small, so peaks are theirs."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+HERE = Path(__file__).resolve().parent
+HELD_OUT = "84,1988,3000,5895"
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+    out: str
+
+    @property
+    def said(self):
+        return json.loads(self.out.splitlines()[-1])
+
+
+def run(*command):
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, status
+        out.seek(0), errors.seek(0)
+        if status:
+            raise click.ClickException(f"{' '.join(map(str, command))} failed:\n{errors.read()[-2000:]}")
+        return Run(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), out.read())
+
+
+def ours(*arguments):
+    return run(sys.executable, "-m", "pyparaling", *arguments)
+
+
+def worker(script, *arguments):
+    return run(sys.executable, HERE / f"{script}.py", *arguments)
+
+
+def row(name, figure, ratio="", measured=None):
+    click.echo(f"| {name} | {figure} | {ratio} | {f'{measured.megabytes:.0f}' if measured else ''} |")
+
+
+def installed(module):
+    if not (found := importlib.util.find_spec(module)):
+        row(module, "not installed")
+    return found
+
+
+def start_up(work, emodb, librispeech):
+    row("`--help`", f"{min(ours('--help').seconds for _ in range(5)):.2f} s")
+    fitted = ours("fit", emodb, work / "fit")
+    row("`fit` on EmoDB", f"{fitted.seconds:.0f} s", "", fitted)
+
+
+def extraction(work, emodb, librispeech):
+    limits = worker("steady", "limits").said
+    for precision, rate in limits.items():
+        row(f"matrix products, {precision}", f"{rate:.0f} GFLOP/s")
+    plain = worker("steady", "plain", emodb)
+    row("the plain loop, 25 blocks", f"{plain.said:.0f}×", "", plain)
+    every = worker("steady", "ours", emodb, "auto", "all")
+    row("ours, 25 blocks", f"{every.said:.0f}×", f"{every.said / plain.said:.1f} × the plain loop", every)
+    whole = ours("embed", "--layers", "all", "--pool", "all", emodb, work / "all")
+    row(
+        "the same as a whole process",
+        f"{whole.seconds:.1f} s",
+        f"{plain.seconds / whole.seconds:.1f} × the plain loop's",
+        whole,
+    )
+    smile = installed("opensmile") and worker("steady", "opensmile", emodb)
+    if smile:
+        row("openSMILE ComParE, all cores", f"{smile.said:.0f}×", "", smile)
+    if installed("transformers"):
+        transformer = worker("steady", "wav2vec2", emodb)
+        row("wav2vec2 base, float32", f"{transformer.said:.0f}×", "", transformer)
+    for precision in limits:
+        own = worker("steady", "ours", emodb, precision, "recommended")
+        # GFLOP for a second of audio: the folded first layer, which int8 leaves in bfloat16, and three more.
+        first, rest = 200 * 943 * 1024 / 1e9, 3 * 200 * 1024**2 / 1e9
+        least = first / limits.get(precision.replace("int8", "bfloat16"), limits["float32"]) + rest / limits[precision]
+        ratio = f"{own.said * least:.0%} of its limit" + (f", {own.said / smile.said:.1f} × openSMILE" if smile else "")
+        row(f"ours, recommended set, {precision}", f"{own.said:.0f}×", ratio, own)
+
+
+def growth(work, emodb, librispeech):
+    worker("inputs", "long", emodb, work)
+    for name, small, large in (
+        ("one recording of 3 h", "18m.wav", "3h.wav"),
+        ("100,000 clips of 0.3 s", "10k.csv", "100k.csv"),
+    ):
+        tenth, whole = (ours("embed", work / source, work / source.split(".")[0]) for source in (small, large))
+        row(
+            f"`embed`, {name}",
+            f"{whole.seconds:.0f} s",
+            f"{whole.seconds / tenth.seconds:.1f} × the time of a tenth",
+            whole,
+        )
+
+
+def summary(work, emodb, librispeech):
+    worker("inputs", "hour", emodb, work)
+    ours("summarize", "fit", "--bins", 1, work / "sentences.csv", work / "prosodic")
+    for name, model in (("the default model", "default"), ("a model with prosody", work / "prosodic")):
+        measured = ours("summarize", "run", "--budget", 0.2, model, work / "1h.wav", work / "summary")
+        row(f"an hour of plain audio to a summary, {name}", f"{measured.seconds:.0f} s", "", measured)
+
+
+def study(work, emodb, librispeech):
+    worker("inputs", "urtic", work)
+    measured = ours("study", "--balance", "downsample", work / "urtic.csv", work / "vectors", work / "study")
+    row("`study` of synthetic vectors at URTIC's size", f"{measured.seconds:.0f} s", "", measured)
+
+
+def training(work, emodb, librispeech):
+    if not librispeech:
+        return row("alignment and training", "needs --librispeech")
+    ours("prepare", "librispeech", "--splits", "train-clean-5,dev-clean", librispeech, work / "asr")
+    aligned, ratio = ours("align", "--known-words-only", "--held-out", HELD_OUT, work / "asr", work / "tri"), ""
+    if shutil.which("gmm-init-mono"):
+        worker("kaldi_inputs", work / "asr", work / "tri", work / "kaldi", HELD_OUT)
+        kaldi = run("bash", HERE / "kaldi_gmm.sh", work / "kaldi")
+        row("Kaldi: MFCCs, monophones, triphones, alignment", f"{kaldi.seconds:.0f} s", "", kaldi)
+        ratio = f"{aligned.seconds / kaldi.seconds:.2f} × Kaldi's time"
+    row("`align`, training included", f"{aligned.seconds:.0f} s", ratio, aligned)
+    plain = worker("steady", "training").said
+    row("plain training from memory", f"{plain:.0f} frames/s")
+    trained = ours("train", "hybrid", "--perturb", "--epochs", 0.3, work / "asr", work / "tri", work / "hybrid")
+    facts = json.loads((work / "hybrid" / "model.json").read_text())["training"]
+    rate = facts["steps"] * facts["batch_size"] / facts["seconds"]
+    row("`train hybrid` from disk", f"{rate:.0f} frames/s", f"{rate / plain:.2f} × plain training", trained)
+
+
+CASES = {case.__name__.replace("_", "-"): case for case in (extraction, start_up, growth, summary, study, training)}
+
+
+@click.command()
+@click.argument("cases", nargs=-1, type=click.Choice(CASES))
+@click.option("--emodb", required=True, type=click.Path(exists=True), help="EmoDB's folder.")
+@click.option("--librispeech", type=click.Path(exists=True), help="A folder with train-clean-5 and dev-clean.")
+def main(cases, emodb, librispeech):
+    """Print a Markdown table of CASES, or of all. A speed such as 60× is seconds of audio per second."""
+    click.echo("| What | Figure | Ratio | Peak MB |\n|---|--:|---|--:|")
+    for name in cases or CASES:
+        with tempfile.TemporaryDirectory() as work:
+            worker("inputs", "table", emodb, work)
+            CASES[name](Path(work), Path(work) / "emodb.csv", librispeech)
+
+
+if __name__ == "__main__":
+    main()
