@@ -1,10 +1,11 @@
 """`fit` and `predict`."""
 
+import os
 import shutil
 
 import numpy as np
 import pytest
-from support import ROOT, read_json, read_rows, voice, write_table, write_wav
+from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
 from pyparaling.classify.calibration import fit_sigmoids, posteriors
 
@@ -34,6 +35,13 @@ def test_a_timeline_follows_a_long_recording(cli, tones, tmp_path):
     rows = read_rows(cli("predict", "--window", 1, "--hop", 1, tmp_path / "c", long).out)
     assert [row["label"] for row in rows] == ["low"] * 3 + ["high"] * 4
     assert (rows[-1]["start"], rows[-1]["end"]) == ("5.1", "6.1")
+
+
+def test_labels_are_printed_as_utf8_in_any_locale(cli, tones, tmp_path):
+    write_table(tones, [row | {"label": row["label"] + "é"} for row in read_rows(tones)])
+    cli("fit", "--model", "fbank", tones, tmp_path / "c")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "lowé" in shell(*COMMAND, "predict", tmp_path / "c", tones, env=ascii_only, encoding="utf-8").out
 
 
 def test_a_regressor_predicts_numbers(cli, tones, tmp_path):

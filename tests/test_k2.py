@@ -19,6 +19,8 @@ def test_k2_finds_the_paths_of_the_default_back_end():
     expected = viterbi(graphs, scores)
     assert 0 < sum(path is None for path in expected) < 100
     np.testing.assert_equal(K2Search("cpu")(graphs, scores, np.inf), expected)
+    alone = [K2Search("cpu")([graph], [own], np.inf)[0] for graph, own in zip(graphs, scores, strict=True)]
+    np.testing.assert_equal(alone, expected)
 
 
 def test_k2_aligns_and_decodes_real_speech_alike(cli, emodb, tmp_path):

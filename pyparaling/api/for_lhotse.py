@@ -55,7 +55,7 @@ class LayerExtractor(FeatureExtractor):  # type: ignore[misc]
         count = compute_num_frames(seconds, self.frame_shift, sampling_rate)
         centres = (np.arange(count) + 0.5) * self.frame_shift
         nearest = np.round((centres - WINDOW / 2 / SAMPLE_RATE) * self._model._extractor.frames_per_second)
-        return frames[nearest.astype(int).clip(0, len(frames) - 1)]
+        return frames.take(nearest.astype(int), axis=0, mode="clip")
 
 
 register_extractor(LayerExtractor)

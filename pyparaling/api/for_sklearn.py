@@ -50,9 +50,14 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _loaded(self) -> Model:
-        return _shared(self.model, digest(Path(self.model)), self.precision, self.device)
+        return _shared(
+            self.model if isinstance(self.model, str) else Path(self.model),
+            digest(Path(self.model)),
+            self.precision,
+            self.device,
+        )
 
 
 @lru_cache(maxsize=2)  # kept outside the estimator, which then clones and pickles cheaply
-def _shared(model: str | PathLike[str], files_state: str, precision: str, device: str) -> Model:
+def _shared(model: str | Path, files_state: str, precision: str, device: str) -> Model:
     return load_model(model, precision=precision, device=device)

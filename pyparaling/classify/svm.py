@@ -56,7 +56,7 @@ class Trainer:
 
     def __init__(self, blocks: Mapping[str, Floats], targets: Floats, classes: int) -> None:
         self._blocks, self._classes = blocks, classes
-        self._centre, self._spread = (0.0, 1.0) if classes else (targets.mean(), targets.std() or 1.0)
+        self._centre, self._spread = (0.0, 1.0) if classes else (float(targets.mean()), float(targets.std()) or 1.0)
         self._targets = targets.astype(np.int64) if classes else (targets - self._centre) / self._spread
         self._present = np.unique(self._targets) if classes else np.zeros(0, np.int64)
         self._grams: dict[str, Floats] = {}

@@ -19,7 +19,7 @@ from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.embed.folder import Vectors
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
-_ROLES = {"xvector": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
+_ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _MOST_BLOCKS_COMBINED = 6
 
 Picks = list[Outcome]  # one for each fold

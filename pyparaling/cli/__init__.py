@@ -1,7 +1,9 @@
 """The command line. It only parses and prints, and imports what a command needs when that command runs."""
 
+import io
 import logging
 import os
+import sys
 
 import click
 
@@ -37,6 +39,8 @@ def _say(message: str) -> None:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # what is printed is often saved, and all our files are UTF-8
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("pyparaling")
     log.handlers, log.propagate = [_Printer()], False
     log.setLevel(logging.INFO)

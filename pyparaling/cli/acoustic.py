@@ -1,5 +1,6 @@
 """Commands that make and examine acoustic models."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,8 @@ def decode(
 @click.group()
 def train() -> None:
     """Train a hybrid HMM/DNN, or an x-vector network."""
+    # torch maps fresh memory for each large tensor; in small pages, that takes a fifth of the time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 @train.command()

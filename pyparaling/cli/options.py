@@ -182,4 +182,6 @@ def blocks(command: Command) -> Command:
     return click.option("--layers", type=CommaList(click.INT, "all"), help="Such as 2,4, or all." + usual)(command)
 
 
-model = click.option("--model", metavar="M", help="A model folder or a shipped name.  [default: hybrid-v1]")
+model = click.option(
+    "--model", metavar="M", help="A folder, a shipped name, hf:NAME or opensmile:SET.  [default: hybrid-v1]"
+)

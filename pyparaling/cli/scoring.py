@@ -13,7 +13,7 @@ _baseline = click.option(
     "--baseline",
     type=EXISTING,
     multiple=True,
-    help="VECTORS to test against. X-vectors are so by themselves.",
+    help="VECTORS to test against. X-vectors and openSMILE are so anyway.",
 )
 _control = click.option("--control", type=EXISTING, multiple=True, help="VECTORS to show beside the result.")
 

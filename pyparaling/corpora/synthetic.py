@@ -40,6 +40,7 @@ class _Speaker:
         loader = import_extra("espeakng_loader", "g2p")
         self._library = ctypes.CDLL(loader.get_library_path())
         self._rate = self._library.espeak_Initialize(_SYNCHRONOUS, 0, os.fsencode(loader.get_data_path()), 0)
+        self._library.espeak_ng_SetRandSeed(ctypes.c_long(1))  # breathy voices would take the clock for it
         self._heard: list[Floats] = []
         self._receiver = _Receiver(self._receive)  # the library holds only a pointer to it
         self._library.espeak_SetSynthCallback(self._receiver)

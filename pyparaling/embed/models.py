@@ -17,9 +17,14 @@ def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
     extractor = _extractor(model or DEFAULT_MODEL, runtime)
     facts = extractor.description
     extractor.reload = partial(
-        _reloaded, facts["name"], facts["fingerprint"], Runtime(extractor.precision, runtime.device)
+        _reloaded, exact_name(facts), facts["fingerprint"], Runtime(extractor.precision, runtime.device)
     )
     return extractor
+
+
+def exact_name(description: Json) -> str:
+    """What loads the same model again, whatever its name on a hub has come to mean."""
+    return "@".join(filter(None, [description["name"], description.get("revision")]))
 
 
 def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
@@ -27,6 +32,14 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
         from pyparaling.embed.fbank import FbankExtractor
 
         return FbankExtractor()
+    if isinstance(model, str) and model.startswith("opensmile:"):
+        from pyparaling.embed.smile import SmileExtractor
+
+        return SmileExtractor(model.partition(":")[2])
+    if (isinstance(model, str) and model.startswith("hf:")) or Path(model, "config.json").is_file():
+        from pyparaling.embed.hugging_face import HuggingFaceExtractor
+
+        return HuggingFaceExtractor(str(model).removeprefix("hf:"), runtime)
     if isinstance(model, str) and model.startswith(_UNTRAINED):
         return _untrained(open_network(model.removeprefix(_UNTRAINED)), runtime)
     stored = open_network(model)

@@ -8,7 +8,7 @@ from pyparaling.features.spectra import FBANK, mel
 # Standard deviations: of the vocal tract's log length, and of the gain and each ripple in log energy.
 _TRACT, _GAIN, _RIPPLE = 0.04, 0.6, 0.4
 _RIPPLES = np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, FBANK.filters)))
-_CENTRES = np.linspace(*mel(np.array([FBANK.low_hz, FBANK.high_hz])).tolist(), num=FBANK.filters + 2)[1:-1]
+_CENTRES = FBANK.mel_edges[1:-1]
 _UNTOUCHED = 0.25  # of the clips, since interpolating between bands blurs them
 
 

@@ -66,11 +66,15 @@ class FrontEnd:
             rows[:, 0] = np.log(np.maximum(energy, _FLOOR))
         return frames
 
+    @property
+    def mel_edges(self) -> Floats:
+        low, high = mel(np.array([self.low_hz, self.high_hz])).tolist()
+        return np.linspace(float(low), float(high), self.filters + 2)
+
     @cached_property
     def _mel_filters(self) -> Floats:
         bins = mel(np.arange(FFT_SIZE // 2 + 1) * SAMPLE_RATE / FFT_SIZE)[:, None]
-        low, high = mel(np.array([self.low_hz, self.high_hz]))
-        edges = np.linspace(low, high, self.filters + 2)
+        edges = self.mel_edges
         triangles: Floats = 1 - np.abs(bins - edges[1:-1]) / (edges[1] - edges[0])
         return triangles.clip(min=0).astype(np.float32)
 

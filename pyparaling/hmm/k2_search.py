@@ -37,7 +37,11 @@ class K2Search:
         k2 = _k2()
         on_gpu = self.device == "cuda" or (self.device == "auto" and k2.with_cuda and torch.cuda.is_available())
         device = torch.device("cuda" if on_gpu else "cpu")
-        order = sorted(range(len(graphs)), key=lambda place: -len(scores[place]))  # k2 wants the longest first
+        # k2 wants the longest first, and refuses a graph that has no way in or out.
+        order = [place for place, graph in enumerate(graphs) if min(graph.initial.max(), graph.final.max()) > -np.inf]
+        order.sort(key=lambda place: -len(scores[place]))
+        if not order:
+            return [None] * len(graphs)
         dense = np.zeros((len(order), len(scores[order[0]]), max(matrix.shape[1] for matrix in scores)), np.float32)
         for row, matrix in zip(dense, (scores[place] for place in order), strict=True):
             row[: len(matrix), : matrix.shape[1]] = matrix - matrix.max(axis=1, keepdims=True)
@@ -52,7 +56,7 @@ class K2Search:
         )
         best = k2.shortest_path(lattices, use_double_scores=True).to("cpu")
         paths = {place: best[row].entered.numpy()[:-1] for row, place in enumerate(order)}
-        return [paths[place] if len(paths[place]) else None for place in range(len(graphs))]
+        return [paths[place] if len(paths.get(place, ())) else None for place in range(len(graphs))]
 
 
 def _acceptor(graph: Graph) -> Any:

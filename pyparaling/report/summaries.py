@@ -89,7 +89,7 @@ def _clock(seconds: float) -> str:
 
 def _write_wav(chosen: Sequence[Sentence], path: Path) -> list[float]:
     """Where each sentence starts in the WAV. What two sentences of one recording share is heard once."""
-    offsets, reached, source = [], 0.0, None
+    offsets, reached, source = list[float](), 0.0, None
     with path.open("wb") as stream, soundfile.SoundFile(stream, "w", SAMPLE_RATE, 1, "PCM_16", format="WAV") as wav:
         for sentence in chosen:
             audio = sentence.audio

@@ -16,7 +16,7 @@ from pyparaling.corpora.clips import MAX_CLIPS, Clip
 from pyparaling.corpora.sound import Survey, signal_of, survey
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.folder import open_vectors
-from pyparaling.embed.models import load_extractor
+from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.nnet.devices import torch_threads
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ Row = list[object]
 
 def extractor_of(classifier: Classifier, folder: Path, runtime: Runtime, model: str | None = None) -> Extractor:
     own = folder / EXTRACTOR_FOLDER
-    name = model or (own if (own / "model.json").exists() else classifier.record["extractor"]["name"])
+    name = model or (own if (own / "model.json").exists() else exact_name(classifier.record["extractor"]))
     extractor = load_extractor(name, runtime)
     classifier.require_extractor(extractor.description, name)
     return extractor

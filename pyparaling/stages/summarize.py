@@ -13,7 +13,7 @@ from pyparaling.base.stored import Json, read_record, write_record
 from pyparaling.base.tables import fold, read_table, write_csv
 from pyparaling.corpora.clips import DataOptions, sound_state, split_role
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.embed.models import load_extractor
+from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.report.summaries import write_summaries
 from pyparaling.summarize.budget import Budget, select
 from pyparaling.summarize.choosing import FitSettings, choose_ranker
@@ -127,7 +127,7 @@ def _state(documents: Sequence[Document]) -> str:
 def _extractor(summariser: Summariser) -> Extractor | None:
     if not (wanted := summariser.record["extractor"]):
         return None
-    extractor = load_extractor(wanted["name"], Runtime())
+    extractor = load_extractor(exact_name(wanted), Runtime())
     if extractor.description["fingerprint"] != wanted["fingerprint"]:
         raise InputError(f"{wanted['name']}: has changed since the summariser was fitted; fit it again")
     return extractor

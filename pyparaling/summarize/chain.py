@@ -23,7 +23,7 @@ def states_of(labels: Floats, bins: int) -> Ints:
     """
     places = np.arange(len(labels))
     states = 2 * np.minimum(places, places * bins // len(labels)) + labels
-    return np.nan_to_num(states, nan=UNLABELLED).astype(np.int64)
+    return np.asarray(np.nan_to_num(states, nan=UNLABELLED), np.int64)
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,13 @@ def choose_ranker(training: Sequence[Heard], settings: FitSettings) -> tuple[Ran
     with progress_bar("held-out documents", len(rounds) * len(kinds) * len(settings.bins)) as bar:
         for train, held_out in rounds:
             for kind in kinds:
-                ranker = None
+                ranker: Ranker | None = None
                 for bins in settings.bins:
                     for memory in _MEMORIES[kind]:
                         design = Design(kind, bins, settings.by_speaker, memory)
-                        reused = ranker and kind == HYBRID and ranker.with_chain(design, train)
-                        ranker = reused or Ranker.fit(design, train)
+                        ranker = (
+                            ranker.with_chain(design, train) if ranker and kind == HYBRID else Ranker.fit(design, train)
+                        )
                         ranked.setdefault(design, []).extend(map(ranker.rank, held_out))
                     bar.update()
     labels = np.concatenate([heard.document.labels for _, held_out in rounds for heard in held_out])

@@ -38,7 +38,7 @@ def _threshold(energy: Floats) -> Floats:
     around = (energy[max(0, centre - _SURROUNDINGS // 2) : centre + _SURROUNDINGS // 2] for centre in centres)
     floor, speech = np.array([np.percentile(part, [5, 95]) for part in around]).T
     level = np.maximum(floor + np.maximum(0.3 * (speech - floor), 6 * _DECIBEL), speech - 35 * _DECIBEL)
-    return np.interp(np.arange(len(energy)), centres, level)
+    return np.asarray(np.interp(np.arange(len(energy)), centres, level))
 
 
 def _within_length(first: int, last: int, energy: Floats) -> Iterator[tuple[int, int]]:

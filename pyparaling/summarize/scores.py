@@ -1,7 +1,7 @@
 """A summary's scores beside the trivial baselines, with intervals over documents."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def score_summaries(documents: Sequence[Document], ours: Sequence[Summary], budg
         return Summary(scores, np.argsort(order) < own.selected.sum())
 
     random = np.random.default_rng(0)
-    rankings = {
+    rankings: dict[str, list[Floats]] = {
         "random": [random.random(len(own.scores)) for own in ours],
         "the first": [-np.arange(len(own.scores)) / len(own.scores) for own in ours],
         "the longest": [document.durations.round(6) for document in documents],
@@ -65,7 +65,14 @@ def _figures(documents: Sequence[Document], summaries: Sequence[Summary]) -> Jso
     hits, kept, due, count, time, total = (weights @ np.bincount(owners, term, len(documents)) for term in terms)
     ranks = np.unique(scores, return_inverse=True)[1]
     areas = np.array([_area(ranks, wanted, row[owners]) for row in weights])
-    fractions = [(hits, kept), (hits, due), (2 * hits, kept + due), (areas, 1), (kept, count), (time, total)]
+    fractions: list[tuple[Any, Any]] = [
+        (hits, kept),
+        (hits, due),
+        (2 * hits, kept + due),
+        (areas, 1),
+        (kept, count),
+        (time, total),
+    ]
     values = (top / np.maximum(bottom, 1e-9) for top, bottom in fractions)
     return {
         name: {

@@ -47,7 +47,7 @@ def timing_features(starts: Floats, ends: Floats, voices: Ints) -> Floats:
 def _of_speaker(starts: Floats, ends: Floats, all_speech: float) -> Floats:
     durations, gaps = ends - starts, starts[1:] - ends[:-1]
     lengths, turns = _log(durations), np.r_[0, np.cumsum(gaps > _TURN_PAUSE)]
-    turn_speech, spoken = np.bincount(turns, durations), np.cumsum(durations)
+    turn_speech, spoken = np.bincount(turns, durations).astype(np.float64), np.cumsum(durations)
     left_in_turn = np.cumsum(turn_speech)[turns] - spoken
     middles = (starts + ends) / 2
     columns = [
@@ -67,7 +67,7 @@ def _of_speaker(starts: Floats, ends: Floats, all_speech: float) -> Floats:
 
 
 def _log(seconds: Floats) -> Floats:
-    return np.log(seconds.clip(min=0) + _BRIEF)
+    return np.asarray(np.log(seconds.clip(min=0) + _BRIEF))
 
 
 def _neighbours(values: Floats) -> tuple[Floats, Floats]:

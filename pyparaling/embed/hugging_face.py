@@ -1,0 +1,118 @@
+"""Speech models from Hugging Face: the wav2vec2 family, and Whisper's encoder."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.base.errors import InputError, import_extra
+from pyparaling.base.outputs import content_digest, digest
+from pyparaling.embed.blocks import block_names
+from pyparaling.embed.dense import as_array
+from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner
+from pyparaling.features.spectra import WINDOW
+from pyparaling.nnet.devices import choose_device, choose_dtype
+
+PREFIX = "hf:"
+_KINDS = ("wav2vec2", "hubert", "wavlm", "whisper")
+_WINDOW_SAMPLES = 20 * SAMPLE_RATE
+
+
+class _DeepEnough(Exception):
+    """Leaves the library's forward pass once the deepest layer that is wanted has run."""
+
+
+class HuggingFaceExtractor(FrameExtractor):
+    """Layer k is the library's `hidden_states[k]`. Each window runs alone, so none is padded to another's length."""
+
+    frames_per_second = 50
+
+    def __init__(self, source: str, runtime: Runtime) -> None:
+        self._device = choose_device(runtime.device)
+        self._dtype = choose_dtype(runtime.precision, self._device)
+        self.precision = str(self._dtype).removeprefix("torch.")
+        model, self._front_end, self.description = _load(source)
+        self._is_whisper = model.config.model_type == "whisper"
+        self._encoder = (model.encoder if self._is_whisper else model).to(self._device, self._dtype).eval()
+        self.layers = range(1, len(model.encoder.layers) + 1)
+        # A model that is trained to recognise keeps the least of the voice in its last layers, unless it decodes.
+        self.recommended = block_names(
+            [self.layers[-1] if self._is_whisper else max(1, len(self.layers) // 3)], ["mean"]
+        )
+        self._pass = threading.local()
+        for number, layer in enumerate(model.encoder.layers[:-1], 1):
+            layer.register_forward_hook(partial(self._keep, number))
+
+    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+        for clip, signal in enumerate(signals):
+            for samples in _windows(signal):
+                # Whisper's input is always 30 s long; the frames past the sound are dropped.
+                count = -(-len(samples) * self.frames_per_second // SAMPLE_RATE)
+                for layer, values in self._states(samples, layers).items():
+                    frames = as_array(values[0, :count].contiguous())
+                    yield Activations(layer, frames, one_owner(clip, len(frames)))
+
+    def _states(self, samples: Floats, layers: Sequence[int]) -> dict[int, Tensor]:
+        inputs = self._front_end(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        self._pass.deepest, self._pass.states = max(layers), (states := dict[int, Tensor]())
+        with torch.no_grad(), suppress(_DeepEnough):
+            heard = inputs["input_features" if self._is_whisper else "input_values"].to(self._device, self._dtype)
+            states[self.layers[-1]] = self._encoder(heard).last_hidden_state
+        return {layer: states[layer] for layer in layers}
+
+    def _keep(self, number: int, module: Any, inputs: Any, output: Any) -> None:
+        self._pass.states[number] = output[0] if isinstance(output, tuple) else output
+        if number == self._pass.deepest:
+            raise _DeepEnough
+
+
+def _load(source: str) -> tuple[Any, Any, dict[str, Any]]:
+    """`source` is a folder, a name on the hub, or NAME@REVISION."""
+    library, is_local = import_extra("transformers", "hf"), Path(source).is_dir()
+    name, _, revision = (str(Path(source).resolve()), "", "") if is_local else source.partition("@")
+    options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
+    library.logging.set_verbosity_error()
+    library.logging.disable_progress_bar()
+    try:
+        config = library.AutoConfig.from_pretrained(name, **options)
+        if config.model_type not in _KINDS:
+            raise InputError(f"{PREFIX}{source}: is a {config.model_type} model; use one of {', '.join(_KINDS)}")
+        commit = None if is_local else _commit(name, options["revision"])
+        options["revision"] = commit or options["revision"]
+        model = library.AutoModel.from_pretrained(name, **options)
+        front_end = library.AutoFeatureExtractor.from_pretrained(name, **options)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{PREFIX}{source}: cannot be loaded ({str(error).splitlines()[0]}); "
+            "check its name and the network, or name a folder that holds it"
+        ) from error
+    files = (path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors", ".bin"))
+    fingerprint = digest(commit or content_digest(files))[:16]
+    return model, front_end, {"name": PREFIX + name, "kind": "hf", "revision": commit, "fingerprint": fingerprint}
+
+
+def _commit(name: str, revision: str) -> str:
+    """The hub's cache names each snapshot after its commit."""
+    hub = import_extra("huggingface_hub", "hf")
+    return Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
+
+
+def _windows(signal: Signal) -> Iterator[Floats]:
+    """Whole clips up to 30 s; longer ones in windows of 20 s, the last of 10 to 30."""
+    pending: Floats = np.zeros(0, np.float32)
+    for block in signal:
+        pending = np.concatenate([pending, block])
+        while len(pending) > 1.5 * _WINDOW_SAMPLES:
+            yield pending[:_WINDOW_SAMPLES]
+            pending = pending[_WINDOW_SAMPLES:]
+    yield np.pad(pending, (0, max(0, WINDOW - len(pending))))

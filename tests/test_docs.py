@@ -1,0 +1,65 @@
+"""The manual's examples, and installs outside the checkout."""
+
+import os
+import re
+import shutil
+import site
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/*.md"))]
+PAGES += sorted(ROOT.glob("pyparaling/models/*/*.md"))
+EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page, target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_examples_run(page, tmp_path):
+    write_table(tmp_path / "table.csv", write_tones(tmp_path))
+    write_wav(tmp_path / "new.wav")
+    write_wav(tmp_path / "long.wav", np.concatenate([np.pad(voice(0.6, 100 + 9 * n), (0, 6400)) for n in range(20)]))
+    rows = [{"document": n // 5, "file": "long.wav", "start": n, "end": n + 0.6, "label": n % 2} for n in range(20)]
+    write_table(tmp_path / "sentences.csv", rows)
+    environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    for language, code in EXAMPLE.findall(page.read_text("utf-8")):
+        shell(language, *["-e"] * (language == "bash"), "-c", code, cwd=tmp_path, env=environment)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_outside_the_checkout_fits_and_predicts(source, emodb, tmp_path):
+    copy = tmp_path / "copy"
+    shutil.copytree(ROOT / "pyparaling", copy / "pyparaling", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    if source == "wheel":
+        shell(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, copy)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        for command in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m copy"):
+            shell("git", *command.split(), cwd=copy)
+        package = f"git+{copy.as_uri()}"
+    # The new environment borrows the dependencies, but not the editable install, of this one.
+    shell(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    shell(sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "--no-deps", package)
+    (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
+    shutil.rmtree(copy)
+    where = shell(tmp_path / "env/bin/python", "-c", "import pyparaling; print(pyparaling.__file__)", cwd=tmp_path)
+    assert where.out.startswith(str(tmp_path))
+    rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb[1::3]]
+    command = tmp_path / "env/bin/pyparaling"
+    shell(command, "fit", "--no-controls", write_table(tmp_path / "t.csv", rows), "c", cwd=tmp_path)
+    assert read_json(tmp_path / "c/results.json")["uar"] > 50
+    assert read_rows(shell(command, "predict", "c", emodb[2], cwd=tmp_path).out)[0]["label"] == emodb[2].name[5]
+    assert "Kept" in shell(command, "summarize", "run", "default", emodb[0], "s", cwd=tmp_path).out

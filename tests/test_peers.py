@@ -1,0 +1,78 @@
+"""Other people's extractors, against their own libraries. The models are tiny and untrained, so nothing is fetched."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import COMMAND, RATE, distance, read_json, read_rows, shell, voice
+
+from pyparaling import load_model
+
+pytestmark = pytest.mark.slow
+SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
+SIZES |= {"conv_dim": [8] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
+
+
+def saved(kind, folder, **changes):
+    import transformers
+
+    torch.manual_seed(0)
+    if kind == "whisper":
+        sizes = {"d_model": 24, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 8}
+        config, front_end = transformers.WhisperConfig(**sizes), transformers.WhisperFeatureExtractor()
+    else:
+        config = transformers.AutoConfig.for_model(kind, **SIZES, **changes)
+        front_end = transformers.Wav2Vec2FeatureExtractor()
+    model = transformers.AutoModel.from_config(config).eval()
+    model.save_pretrained(folder)
+    front_end.save_pretrained(folder)
+    return model.encoder if kind == "whisper" else model, front_end
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [("wav2vec2", {}), ("wav2vec2", {"do_stable_layer_norm": True}), ("hubert", {}), ("wavlm", {}), ("whisper", {})],
+)
+def test_frames_equal_the_librarys(tmp_path, kind, changes):
+    encoder, front_end = saved(kind, tmp_path, **changes)
+    inputs = front_end(voice(1), sampling_rate=RATE, return_tensors="pt")
+    with torch.no_grad():
+        output = encoder(inputs[front_end.model_input_names[0]], output_hidden_states=True)
+    model = load_model(tmp_path, precision="float32")
+    for layer, expected in ((1, output.hidden_states[1]), (2, output.hidden_states[2]), (3, output.last_hidden_state)):
+        np.testing.assert_allclose(model.frames(voice(1), RATE, layer=layer), expected[0, :50], atol=1e-5)
+    assert len(model.frames(voice(45), RATE)) == pytest.approx(45 * 50, abs=2)
+    assert np.isfinite(model.embed(voice()[:10], RATE)).all()
+    assert distance(load_model(f"hf:{tmp_path}").embed(voice(1), RATE), model.embed(voice(1), RATE)) < 0.05
+
+
+def test_a_classifier_knows_its_hugging_face_model(cli, refused, tones, tmp_path):
+    saved("wav2vec2", tmp_path / "model")
+    cli("fit", "--model", f"hf:{tmp_path}/model", "--pool", "mean,std", "--nj", 2, tones, tmp_path / "c")
+    assert all(row["label"] in row["id"] for row in read_rows(cli("predict", tmp_path / "c", tones).out))
+    saved("hubert", tmp_path / "model")
+    assert "another model" in refused("predict", tmp_path / "c", tones)
+
+
+def test_without_the_network_or_the_extra_the_remedy_is_named(refused, tones, tmp_path, monkeypatch):
+    command = ["embed", "--model", "hf:facebook/wav2vec2-base-960h", tones, tmp_path / "out"]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "cache")}
+    (line,) = shell(*COMMAND, *command, status=1, env=offline).err.splitlines()
+    assert "check its name and the network" in line
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert "'.[hf]'" in refused(*command)
+
+
+def test_opensmile_is_a_baseline_in_the_study(cli, tones, tmp_path):
+    import opensmile
+
+    expected = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02).process_file(str(tones.parent / "s0_low0.wav"))
+    model = load_model("opensmile:eGeMAPSv02")
+    np.testing.assert_allclose(model.embed(tones.parent / "s0_low0.wav"), expected.to_numpy()[0])
+    assert np.isfinite(model.embed(np.zeros(5), RATE)).all()
+    assert "non-commercial" in cli("embed", "--model", "opensmile:eGeMAPSv02", "--nj", 2, tones, tmp_path / "smile").err
+    cli("embed", "--pool", "mean", tones, tmp_path / "ours")
+    cli("study", tones, tmp_path / "ours", tmp_path / "smile", tmp_path / "out")
+    assert read_json(tmp_path / "out" / "results.json")["baseline"]["systems"] == ["smile"]
