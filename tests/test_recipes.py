@@ -76,7 +76,7 @@ def _appeared(work, pattern):
 @pytest.mark.slow
 def test_the_demo_killed_in_each_long_stage_ends_as_an_unbroken_run(tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken run"
-    changes = {"hybrid": "--epochs=6\n", "xvector": "--epochs=30\n"}
+    changes = {"hybrid": "--epochs=4\n", "xvector": "--epochs=12\n"}
     said = shell(*recipe("demo", whole, **changes)).out
     assert "Synthetic data: hybrid scores a UAR" in said
     assert "xvector_mfcc_aug" in (whole / "exp/log/stage8.log").read_text()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from sklearn.metrics import roc_curve
-from support import load_scp, read_json, read_rows, shell, write_table, write_wav
+from support import distance, load_scp, read_json, read_rows, shell, write_table, write_wav
 
 from pyparaling import read_ark
 from pyparaling.cli import main
@@ -124,7 +124,7 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, aligned, tmp_path
     shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
     one, two = (safetensors.numpy.load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
     for name in one:
-        np.testing.assert_allclose(two[name], one[name], atol=5e-3)
+        assert distance(two[name], one[name]) < 0.02, name  # sums in another order, which Adam magnifies
 
 
 def test_xvectors_of_short_clips_with_musan_and_rooms(cli, aligned, tmp_path):

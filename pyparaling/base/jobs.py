@@ -28,8 +28,13 @@ def core_count() -> int:
 
 @dataclass(frozen=True)
 class Jobs:
-    count: int = field(default_factory=core_count)
+    asked: int = field(default_factory=core_count)
     slurm: str | None = None  # options for sbatch, if the jobs go there
+
+    @property
+    def count(self) -> int:
+        """Of threads on this machine, where more than its cores would only slow each other."""
+        return min(self.asked, core_count())
 
     def threads_each(self, tasks: int) -> int:
         """Fewer tasks than cores share the spare ones."""
@@ -106,7 +111,7 @@ def run_parts(
 def _run_on_cluster(
     task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]], logs: Path, jobs: Jobs, title: str
 ) -> None:
-    shares = [parts[first :: jobs.count] for first in range(min(jobs.count, len(parts)))]
+    shares = [parts[first :: jobs.asked] for first in range(min(jobs.asked, len(parts)))]
     with progress_bar(title, len(parts)) as bar:
         works = [partial(_run_share, task, share) for share in shares]
         names = run_on_slurm(works, jobs.slurm or "", logs, lambda: bar.update(sum(p.done for p in parts) - bar.n))

@@ -125,7 +125,7 @@ device = choice("--device", "auto cpu cuda", "auto takes a GPU if there is one."
 _BACKEND = choice("--backend", "numba k2", "Of the search; k2 follows --device.", "PYPARALING_BACKEND")
 search = _group("search", _search, {"backend": _BACKEND, "device": device})
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without bad clips, and list them.")
-held_out = click.option("--held-out", type=CommaList(), default="", help="Speakers not to train on.")
+held_out = click.option("--held-out", type=CommaList(), default="", help="Speakers not to train on, or a share: 5%.")
 reading = reading_with(*_COLUMNS)
 local_jobs = _group("jobs", _jobs, _NJ)
 _CLUSTER: dict[str, Decorator] = {

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from pyparaling.base.stored import Json, write_record
 from pyparaling.base.tables import write_pairs
 from pyparaling.base.textgrids import Interval
 from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.held_out import held_out_speakers
 from pyparaling.corpora.sound import Survey, signal_of, survey
 from pyparaling.features.store import part_entries
 from pyparaling.hmm.aligner import AcousticModel, save_lexicon
@@ -85,16 +86,8 @@ def align_corpus(
         record |= {"states": model.hmm.state_count, "held_out": settings.held_out, "pronunciations": origins}
         write_record(output.files / ALIGNMENT_FILE, "alignment", record)
 
-    check_speakers(clips, settings.held_out)
+    settings = replace(settings, held_out=held_out_speakers(clips, settings.held_out))
     produce(out, "align", [sound_state(clips), lexicon, settings, given and given[0], search is viterbi], write)
-
-
-def check_speakers(clips: Sequence[Clip], held_out: Sequence[str]) -> None:
-    speakers = {clip.speaker for clip in clips}
-    if unknown := [speaker for speaker in held_out if speaker not in speakers]:
-        raise InputError(f"--held-out: the data has no speaker {some_of(unknown)}")
-    if speakers <= set(held_out):
-        raise InputError("--held-out: no speaker is left to train on")
 
 
 def _texts(clips: Sequence[Clip]) -> dict[str, str]:

@@ -21,7 +21,7 @@ from pyparaling.base.progress import progress_bar
 from pyparaling.base.stored import Json
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
 from pyparaling.nnet.folder import Weights
-from pyparaling.nnet.team import rank_and_size, together
+from pyparaling.nnet.team import rank_and_size, share_of, together
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def _train(course: Course, settings: TrainSettings, checkpoint: Path, threads: i
         log.info("resuming after round %d of %d", state["rounds"], len(course.steps_by_round))
     shared = nn.parallel.DistributedDataParallel(network) if size > 1 else network
     total, step = sum(course.steps_by_round), sum(course.steps_by_round[: state["rounds"]])
-    with torch_threads(threads), progress_bar("training", total, step) as bar:
+    with torch_threads(share_of(threads)), progress_bar("training", total, step) as bar:
         for number, batches in _read_ahead(course, state["rounds"]):
             clocks = time.perf_counter(), time.process_time()
             network.train()

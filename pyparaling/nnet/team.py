@@ -18,6 +18,10 @@ def rank_and_size() -> tuple[int, int]:
     return (distributed.get_rank(), distributed.get_world_size()) if joined else (0, 1)
 
 
+def share_of(threads: int) -> int:
+    return max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
 @contextmanager
 def team(device: torch.device) -> Iterator[bool]:
     """Yields True in the first process at once, and False in the others when their work is over."""

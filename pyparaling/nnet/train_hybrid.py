@@ -6,17 +6,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
-
 from pyparaling.base.ark import read_index
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import Jobs
 from pyparaling.base.outputs import Output, produce
 from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.held_out import held_out_speakers, some_speakers
 from pyparaling.corpora.sound import survey
 from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND
 from pyparaling.features.store import hybrid_features, stored_features
-from pyparaling.hmm.align import check_speakers
 from pyparaling.hmm.aligner import SHARED_FILES
 from pyparaling.hmm.targets import read_targets, source_files
 from pyparaling.nnet.devices import choose_device
@@ -27,8 +25,6 @@ from pyparaling.nnet.loop import TrainSettings, train, weights_of
 from pyparaling.nnet.team import team
 
 log = logging.getLogger(__name__)
-
-_HELD_OUT_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,8 +49,7 @@ def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: H
                 raise InputError(f"{settings.features}: has no features of {some_of(lacking)}; compute them")
         else:
             features = stored_features(found, hybrid_features, output, jobs)
-        speakers = settings.held_out or targets.held_out or some_speakers(found.clips)
-        check_speakers(found.clips, [name for name in speakers if name in settings.held_out])
+        speakers = held_out_speakers(found.clips, settings.held_out) or targets.held_out or some_speakers(found.clips)
         training = [clip for clip in found.clips if clip.speaker not in speakers]
         held_out = [clip.key for clip in found.clips if clip.speaker in speakers]
         if not training:
@@ -93,12 +88,6 @@ def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: H
         if leads:
             inputs = [sound_state(clips), *source_files(alignments), settings.features, settings.start_from]
             produce(out, "train", [*inputs, settings], write)
-
-
-def some_speakers(clips: Sequence[Clip], fewest: int = 1) -> tuple[str, ...]:
-    speakers = sorted({clip.speaker for clip in clips if clip.speaker})
-    count = max(fewest, round(_HELD_OUT_SHARE * len(speakers))) if len(speakers) > 2 * fewest else 0
-    return tuple(speakers[i] for i in sorted(np.random.default_rng(0).permutation(len(speakers))[:count]))
 
 
 def _start(settings: HybridSettings, states: int) -> Weights | None:

@@ -16,18 +16,17 @@ from pyparaling.base.jobs import Jobs, Part, run_parts, tracked_map
 from pyparaling.base.outputs import Output, produce
 from pyparaling.base.stored import Json
 from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.held_out import held_out_speakers, some_speakers
 from pyparaling.corpora.sound import Survey, survey
 from pyparaling.features.augment import Augmenter
 from pyparaling.features.speaker import FRONT_ENDS, speaker_features
 from pyparaling.features.spectra import FrontEnd
 from pyparaling.features.store import part_entries, stored_features
-from pyparaling.hmm.align import check_speakers
 from pyparaling.nnet.chunks import ChunkCourse
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
 from pyparaling.nnet.folder import save_network
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
 from pyparaling.nnet.team import team
-from pyparaling.nnet.train_hybrid import some_speakers
 from pyparaling.nnet.verification import verify
 from pyparaling.nnet.xvector import KALDI_WIDTH, Xvector
 
@@ -78,8 +77,7 @@ def train_xvector(
 
     if nameless := [clip.key for clip in (*clips, *trials) if clip.speaker is None]:
         raise InputError(f"x-vectors learn from speakers, and {some_of(nameless)} have none; add a speaker column")
-    check_speakers(clips, settings.held_out)
-    held_out = settings.held_out or (() if trials else some_speakers(clips, fewest=2))
+    held_out = held_out_speakers(clips, settings.held_out) or (() if trials else some_speakers(clips, fewest=2))
     trained = {clip.speaker for clip in clips} - set(held_out)
     if len(trained) < 2:
         raise InputError("x-vectors need at least two speakers to train on")

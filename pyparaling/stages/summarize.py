@@ -86,10 +86,10 @@ def summarise(model: str, sentences: Sentences, out: Path, budget: Budget | None
 
 def score_run(sentences: Sentences, run: Path, options: DataOptions) -> Json:
     path, record = (run / SENTENCES_FILE, run / SUMMARY_FILE) if run.is_dir() else (run, run.with_name(SUMMARY_FILE))
-    rows = read_table(path, _ADDED).rows
-    own_columns = DataOptions(columns={k: v for k, v in options.columns.items() if k in ("document", "start", "end")})
+    table = read_table(path, _ADDED)
+    own_columns = DataOptions(columns={k: v for k, v in options.columns.items() if table.has(v)})
     answers = defaultdict(list)
-    for sentence, row in zip(read_sentences(path, own_columns).rows, rows, strict=True):
+    for sentence, row in zip(read_sentences(path, own_columns).rows, table.rows, strict=True):
         score = row.number("score")
         if score is None or row.get("selected") not in ("0", "1"):
             raise InputError(f"{row.place}: needs a score, and 0 or 1 as selected; run the summariser again")
