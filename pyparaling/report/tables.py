@@ -88,7 +88,7 @@ def _systems(results: Json) -> Table:
     if len({choice["system"] for choice in results["choices"]}) > 1:
         named.insert(0, ("the best on dev, fold by fold", "result", results))
     if baseline and len(baseline["systems"]) > 1:
-        named.append((f"{baseline_name(baseline)} on dev", baseline["role"], baseline | {"blocks": []}))
+        named.append((baseline_name(baseline), baseline["role"], baseline | {"blocks": []}))
     if results["fusion"]:
         named.append(("fusion", "fusion", results["fusion"] | {"blocks": []}))
     rows = [[name, role, blocks_in_words(entry["blocks"]), *_figures(entry, metric)] for name, role, entry in named]

@@ -35,8 +35,13 @@ def blocks_in_words(blocks: Sequence[str]) -> str:
 
 
 def baseline_name(baseline: Json) -> str:
-    names = baseline["systems"]
-    return f"the {baseline['role']} {names[0]}" if len(names) == 1 else f"the best of {len(names)} {baseline['role']}s"
+    """Never "the best": each fold chooses without its test clips, and may choose worse than any one system.
+
+    >>> baseline_name({"role": "control", "systems": ["untrained", "fbank"]})
+    'the control that dev chose'
+    """
+    names, role = baseline["systems"], baseline["role"]
+    return f"the {role} {names[0]}" if len(names) == 1 else f"the {role} that dev chose"
 
 
 def verdict(results: Json) -> str:
