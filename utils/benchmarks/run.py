@@ -70,15 +70,14 @@ def extraction(work, emodb, librispeech):
         row(f"matrix products, {precision}", f"{rate:.0f} GFLOP/s")
     plain = worker("steady", "plain", emodb)
     row("the plain loop, 25 blocks", f"{plain.said:.0f}×", "", plain)
-    every = worker("steady", "ours", emodb, "auto", "all")
-    row("ours, 25 blocks", f"{every.said:.0f}×", f"{every.said / plain.said:.1f} × the plain loop", every)
-    whole = ours("embed", "--layers", "all", "--pool", "all", emodb, work / "all")
-    row(
-        "the same as a whole process",
-        f"{whole.seconds:.1f} s",
-        f"{plain.seconds / whole.seconds:.1f} × the plain loop's",
-        whole,
-    )
+    row("the same as a whole process", f"{plain.seconds:.1f} s")
+    for precision in list(limits)[1:] or limits:
+        every = worker("steady", "ours", emodb, precision, "all")
+        ratio = f"{every.said / plain.said:.1f} × the plain loop"
+        row(f"ours, 25 blocks, {precision}", f"{every.said:.0f}×", ratio, every)
+        whole = ours("embed", "--precision", precision, "--layers", "all", "--pool", "all", emodb, work / precision)
+        ratio = f"{plain.seconds / whole.seconds:.1f} × the plain loop"
+        row("the same as a whole process", f"{whole.seconds:.1f} s", ratio, whole)
     smile = installed("opensmile") and worker("steady", "opensmile", emodb)
     if smile:
         row("openSMILE ComParE, all cores", f"{smile.said:.0f}×", "", smile)

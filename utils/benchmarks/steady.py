@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import soundfile
+from threadpoolctl import threadpool_limits
 
 from pyparaling.base.jobs import core_count, thread_map
 
@@ -80,7 +81,8 @@ def plain(table):
         return torch.cat(blocks)
 
     network = load_hybrid(open_network("hybrid-v1"))
-    return speed(lambda files: [vector(file) for file in files], files_of(table))
+    with threadpool_limits(1, "blas"):  # numpy's idle threads would spin against torch's, and slow this peer threefold
+        return speed(lambda files: [vector(file) for file in files], files_of(table))
 
 
 def ours(table, precision, blocks):
