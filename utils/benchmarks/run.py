@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import click
 
 HERE = Path(__file__).resolve().parent
 HELD_OUT = "84,1988,3000,5895"
+ROUNDS = 3
 
 
 @dataclass
@@ -64,28 +66,43 @@ def start_up(work, emodb, librispeech):
     row("`fit` on EmoDB", f"{fitted.seconds:.0f} s", "", fitted)
 
 
+def whole_process(emodb, precision):
+    with tempfile.TemporaryDirectory() as work:
+        return ours("embed", "--precision", precision, "--layers", "all", "--pool", "all", emodb, Path(work) / "all")
+
+
 def extraction(work, emodb, librispeech):
-    limits = worker("steady", "limits").said
+    """Everything takes turns, and keeps its best round: on a shared machine, speed drifts from minute to minute."""
+    rounds, wholes, limits = defaultdict(list), defaultdict(list), defaultdict(float)
+    peers = ["plain"] + ["opensmile"] * bool(installed("opensmile"))
+    for _ in range(ROUNDS):
+        for precision, rate in worker("steady", "limits").said.items():
+            limits[precision] = max(limits[precision], rate)
+            for blocks in ("all", "recommended"):
+                rounds[precision, blocks].append(worker("steady", "ours", emodb, precision, blocks))
+            wholes[precision].append(whole_process(emodb, precision))
+        for peer in peers:
+            rounds[peer].append(worker("steady", peer, emodb))
+    best = {name: max(runs, key=lambda measured: measured.said) for name, runs in rounds.items()}
+
     for precision, rate in limits.items():
         row(f"matrix products, {precision}", f"{rate:.0f} GFLOP/s")
-    plain = worker("steady", "plain", emodb)
+    plain, plain_seconds = best["plain"], min(measured.seconds for measured in rounds["plain"])
     row("the plain loop, 25 blocks", f"{plain.said:.0f}×", "", plain)
-    row("the same as a whole process", f"{plain.seconds:.1f} s")
-    for precision in list(limits)[1:] or limits:
-        every = worker("steady", "ours", emodb, precision, "all")
+    row("the same as a whole process", f"{plain_seconds:.1f} s")
+    for precision in limits:
+        every, whole = best[precision, "all"], min(wholes[precision], key=lambda measured: measured.seconds)
         ratio = f"{every.said / plain.said:.1f} × the plain loop"
         row(f"ours, 25 blocks, {precision}", f"{every.said:.0f}×", ratio, every)
-        whole = ours("embed", "--precision", precision, "--layers", "all", "--pool", "all", emodb, work / precision)
-        ratio = f"{plain.seconds / whole.seconds:.1f} × the plain loop"
+        ratio = f"{plain_seconds / whole.seconds:.1f} × the plain loop"
         row("the same as a whole process", f"{whole.seconds:.1f} s", ratio, whole)
-    smile = installed("opensmile") and worker("steady", "opensmile", emodb)
-    if smile:
+    if smile := best.get("opensmile"):
         row("openSMILE ComParE, all cores", f"{smile.said:.0f}×", "", smile)
     if installed("transformers"):
         transformer = worker("steady", "wav2vec2", emodb)
         row("wav2vec2 base, float32", f"{transformer.said:.0f}×", "", transformer)
     for precision in limits:
-        own = worker("steady", "ours", emodb, precision, "recommended")
+        own = best[precision, "recommended"]
         # GFLOP for a second of audio: the folded first layer, which int8 leaves in bfloat16, and three more.
         first, rest = 200 * 943 * 1024 / 1e9, 3 * 200 * 1024**2 / 1e9
         least = first / limits.get(precision.replace("int8", "bfloat16"), limits["float32"]) + rest / limits[precision]
