@@ -22,6 +22,7 @@ FORMAT_VERSIONS = {
     "blocks": 1,
     "classifier": 1,
     "decoding": 1,
+    "lessons": 1,
     "network": 1,
     "results": 1,
     "summariser": 1,

@@ -75,6 +75,28 @@ def decode(
     )
 
 
+@click.command()
+@click.argument("data", type=PATH, nargs=-1, required=True)
+@click.argument("out", type=PATH)
+@click.option("--teacher", metavar="M", default="hf:facebook/wav2vec2-base-960h", help="Any model with layers.")
+@click.option("--layer", type=int, help="Of the teacher.  [default: its recommended one]")
+@click.option("--hours", type=options.POSITIVE, default=10, help="Of lessons; an hour takes 0.4 GB.")
+@click.option("--plain", is_flag=True, help="Leave the speech as it is.")
+@click.option("--seed", type=options.SEED, default=0)
+@options.runtime
+@options.skip_bad
+@options.jobs
+@options.reading
+def teach(data: Any, out: Path, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
+    """Write lessons for `train compact`: speech in varied voices and rooms, with a large model's frames."""
+    from pyparaling.corpora.data import load_data
+    from pyparaling.embed.models import load_extractor
+    from pyparaling.stages.teach import TeachSettings, write_lessons
+
+    clips = [clip for source in data for clip in load_data(source, reading)]
+    write_lessons(clips, load_extractor(teacher, runtime), out, TeachSettings(**settings), jobs)
+
+
 @click.group()
 def train() -> None:
     """Train a hybrid HMM/DNN, or an x-vector network."""
@@ -145,4 +167,4 @@ def pack(model: Path, out: Path) -> None:
     pack_network(model, out)
 
 
-COMMANDS = (align, decode, train, pack)
+COMMANDS = (align, decode, teach, train, pack)

@@ -1,4 +1,4 @@
-"""An affine layer with its ReLU, for inference, as fast as the hardware allows."""
+"""An affine layer, with or without a ReLU, for inference, as fast as the hardware allows."""
 
 from typing import Any
 
@@ -11,8 +11,10 @@ ROW_STEP = 32  # oneDNN compiles a kernel for each batch size, so sizes are roun
 
 
 class Dense:
-    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, device: torch.device) -> None:
-        self.width = len(weight)
+    def __init__(
+        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, device: torch.device, relu: bool = True
+    ) -> None:
+        self.width, self._relu = len(weight), relu
         self._weight, self._bias = weight.to(device, dtype).contiguous(), bias.to(device, dtype)
         # Packing the weights once doubles the speed on processors for which MKL picks slow kernels.
         self._packed = device.type == "cpu" and _can_pack(dtype)
@@ -21,8 +23,10 @@ class Dense:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if not self._packed:
-            return torch.nn.functional.linear(inputs, self._weight, self._bias).relu_()
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "relu", [], "")
+            outputs = torch.nn.functional.linear(inputs, self._weight, self._bias)
+            return outputs.relu_() if self._relu else outputs
+        after = "relu" if self._relu else "none"
+        outputs = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], "")
         return outputs
 
 
