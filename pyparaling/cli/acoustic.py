@@ -99,7 +99,7 @@ def teach(data: Any, out: Path, teacher: str, runtime: Any, jobs: Any, reading: 
 
 @click.group()
 def train() -> None:
-    """Train a hybrid HMM/DNN, or an x-vector network."""
+    """Train a hybrid HMM/DNN, a compact network, or an x-vector network."""
     # torch maps fresh memory for each large tensor; in small pages, that takes a fifth of the time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
@@ -132,6 +132,22 @@ def hybrid(
 
     shape = HybridShape(layers, width)
     train_hybrid(load_data(data, reading), alignments, out, HybridSettings(shape=shape, **settings), jobs)
+
+
+@train.command()
+@click.argument("lessons", type=EXISTING, nargs=-1, required=True)
+@click.argument("out", type=PATH)
+@click.option("--hours", type=options.POSITIVE, help="Learn from only this much of LESSONS.")
+@click.option("--layers", type=click.IntRange(1, 32), default=8)
+@click.option("--width", type=click.IntRange(8, 4096), default=512)
+@options.training(epochs=10, learning_rate=0.03, batch_size=64)
+@options.local_jobs
+def compact(lessons: Any, out: Path, layers: int, width: int, jobs: Any, **settings: Any) -> None:
+    """Train a small network to foretell the teacher's frames in LESSONS, the output of teach."""
+    from pyparaling.nnet.compact import CompactShape
+    from pyparaling.nnet.train_compact import CompactSettings, train_compact
+
+    train_compact(lessons, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)
 
 
 @train.command()

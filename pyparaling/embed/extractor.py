@@ -13,6 +13,7 @@ from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, pools_by_layer
 from pyparaling.embed.pooling import Moments
+from pyparaling.features.spectra import WINDOW
 
 Signal = Iterable[Floats]
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
@@ -101,3 +102,14 @@ def pooled(stream: Iterable[Activations], clips: int, blocks: Sequence[str]) -> 
 
 def one_owner(clip: int, frames: int) -> Ints:
     return np.array([[clip, frames]])
+
+
+def windows_of(signal: Signal, size: int) -> Iterator[Floats]:
+    """A clip of up to 1.5 times `size` stays whole, so no last window is under half of it."""
+    pending: Floats = np.zeros(0, np.float32)
+    for block in signal:
+        pending = np.concatenate([pending, block])
+        while len(pending) > 1.5 * size:
+            yield pending[:size]
+            pending = pending[size:]
+    yield np.pad(pending, (0, max(0, WINDOW - len(pending))))

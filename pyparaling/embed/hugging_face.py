@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,8 +16,7 @@ from pyparaling.base.errors import InputError, import_extra
 from pyparaling.base.outputs import content_digest, digest
 from pyparaling.embed.blocks import block_names
 from pyparaling.embed.dense import as_array
-from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner
-from pyparaling.features.spectra import WINDOW
+from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner, windows_of
 from pyparaling.nnet.devices import choose_device, choose_dtype
 
 PREFIX = "hf:"
@@ -53,7 +51,7 @@ class HuggingFaceExtractor(FrameExtractor):
 
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
         for clip, signal in enumerate(signals):
-            for samples in _windows(signal):
+            for samples in windows_of(signal, _WINDOW_SAMPLES):
                 # Whisper's input is always 30 s long; the frames past the sound are dropped.
                 count = -(-len(samples) * self.frames_per_second // SAMPLE_RATE)
                 for layer, values in self._states(samples, layers).items():
@@ -105,14 +103,3 @@ def _commit(name: str, revision: str) -> str:
     """The hub's cache names each snapshot after its commit."""
     hub = import_extra("huggingface_hub", "hf")
     return Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
-
-
-def _windows(signal: Signal) -> Iterator[Floats]:
-    """Whole clips up to 30 s; longer ones in windows of 20 s, the last of 10 to 30."""
-    pending: Floats = np.zeros(0, np.float32)
-    for block in signal:
-        pending = np.concatenate([pending, block])
-        while len(pending) > 1.5 * _WINDOW_SAMPLES:
-            yield pending[:_WINDOW_SAMPLES]
-            pending = pending[_WINDOW_SAMPLES:]
-    yield np.pad(pending, (0, max(0, WINDOW - len(pending))))

@@ -10,6 +10,7 @@ from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.nnet.folder import StoredNetwork, open_network
 
 DEFAULT_MODEL = "hybrid-v1"
+KINDS_WITH_UNTRAINED = ("hybrid", "compact")
 _UNTRAINED = "untrained:"
 
 
@@ -48,6 +49,11 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
         from pyparaling.nnet.hybrid import load_hybrid
 
         return HybridExtractor(load_hybrid(stored), _describe(stored), runtime)
+    if stored.kind == "compact":
+        from pyparaling.embed.compact import CompactExtractor
+        from pyparaling.nnet.compact import load_compact
+
+        return CompactExtractor(load_compact(stored), _describe(stored), runtime)
     if stored.kind == "xvector":
         from pyparaling.embed.xvector import XvectorExtractor
 
@@ -75,22 +81,24 @@ def _describe(stored: StoredNetwork) -> Json:
 
 
 def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
-    """A control: the same network and input scaling, with the weights from which its training began."""
+    """A control: the same network and input, with the weights from which its training began."""
     import torch
 
+    from pyparaling.embed.compact import CompactExtractor
     from pyparaling.embed.hybrid import HybridExtractor
+    from pyparaling.nnet.compact import Compact, CompactShape
     from pyparaling.nnet.hybrid import Hybrid, HybridShape
 
-    if stored.kind != "hybrid":
-        raise InputError(f"{_UNTRAINED} needs a hybrid, and {stored.folder} is of the kind {stored.kind}")
+    if stored.kind not in KINDS_WITH_UNTRAINED:
+        raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")
+    trained = _describe(stored)
+    description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
+    description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(stored.record["training"]["seed"])
+        if stored.kind == "compact":
+            return CompactExtractor(Compact(CompactShape(**stored.record["shape"])), description, runtime)
         network = Hybrid(HybridShape(**stored.record["shape"]), stored.record["states"])
-    weights, trained = stored.weights(), _describe(stored)
-    network.mean, network.deviation = (
-        torch.from_numpy(weights["mean"]),
-        torch.from_numpy(weights["deviation"]),
-    )
-    changes = {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
-    changes["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
-    return HybridExtractor(network, trained | changes, runtime)
+    weights = stored.weights()
+    network.mean, network.deviation = torch.from_numpy(weights["mean"]), torch.from_numpy(weights["deviation"])
+    return HybridExtractor(network, description, runtime)

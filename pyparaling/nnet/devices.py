@@ -17,7 +17,7 @@ def choose_device(name: str) -> torch.device:
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     """`auto` is bfloat16 only where the hardware multiplies it: emulation is slower than float32."""
     if precision == "int8":
-        raise InputError("--precision int8 is for hybrids; use auto")
+        raise InputError("--precision int8 is for hybrids, such as --model hybrid-v1; use auto")
     if precision != "auto":
         return {"float32": torch.float32, "bfloat16": torch.bfloat16}[precision]
     if device.type == "cuda":

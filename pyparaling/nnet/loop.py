@@ -1,10 +1,10 @@
-"""The training loop of every network: AdamW on a cosine, in rounds that each end with a checkpoint."""
+"""The training loop of every network: a cosine schedule, in rounds that each end with a checkpoint."""
 
 import json
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -57,9 +57,20 @@ class Course(Protocol):
         """Figures on held-out data, if they are due after this round."""
 
 
-def train(course: Course, settings: TrainSettings, scratch: Path, threads: int) -> tuple[Any, Json]:
+Optimisers = Sequence[torch.optim.Optimizer]
+Optimising = Callable[[nn.Module, TrainSettings], Optimisers]
+
+
+def _adamw(network: nn.Module, settings: TrainSettings) -> Optimisers:
+    rate, decay = settings.learning_rate, settings.weight_decay
+    return [torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)]
+
+
+def train(
+    course: Course, settings: TrainSettings, scratch: Path, threads: int, optimising: Optimising = _adamw
+) -> tuple[Any, Json]:
     """The trained network, on the CPU, and the facts of its training."""
-    return together(partial(_train, course, settings, scratch / "checkpoint.safetensors", threads))
+    return together(partial(_train, course, settings, scratch / "checkpoint.safetensors", threads, optimising))
 
 
 def weights_of(network: nn.Module) -> Weights:
@@ -71,15 +82,17 @@ def with_weights(network: nn.Module, weights: Weights) -> Any:
     return network.eval()
 
 
-def _train(course: Course, settings: TrainSettings, checkpoint: Path, threads: int) -> tuple[Any, Json]:
+def _train(
+    course: Course, settings: TrainSettings, checkpoint: Path, threads: int, optimising: Optimising
+) -> tuple[Any, Json]:
     (rank, size), device = rank_and_size(), choose_device(settings.device)
     dtype = choose_dtype(settings.precision, device)
     torch.manual_seed(settings.seed)
     network = course.network().to(device)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
+    optimisers = optimising(network, settings)
     state: Json = {"rounds": 0, "seconds": 0.0, "cpu_seconds": 0.0, "history": []}
     if checkpoint.exists():
-        state = _restore(checkpoint, network, optimiser)
+        state = _restore(checkpoint, network, optimisers)
         log.info("resuming after round %d of %d", state["rounds"], len(course.steps_by_round))
     shared = nn.parallel.DistributedDataParallel(network) if size > 1 else network
     total, step = sum(course.steps_by_round), sum(course.steps_by_round[: state["rounds"]])
@@ -88,12 +101,13 @@ def _train(course: Course, settings: TrainSettings, checkpoint: Path, threads: i
             clocks = time.perf_counter(), time.process_time()
             network.train()
             for batch in batches:
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * _rate(step, total)
                 with mixed_precision(device, dtype):
                     loss = course.loss(shared, tuple(part[rank::size].to(device) for part in batch))
-                optimiser.zero_grad()
+                network.zero_grad()
                 torch.autograd.backward(loss)
-                optimiser.step()
+                for optimiser in optimisers:
+                    optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * _rate(step, total)
+                    optimiser.step()
                 step += 1
                 bar.update(rank == 0)
             if not loss.isfinite():
@@ -104,7 +118,7 @@ def _train(course: Course, settings: TrainSettings, checkpoint: Path, threads: i
             if rank == 0:
                 with torch.no_grad(), mixed_precision(device, dtype):
                     state["history"] += filter(None, [course.examine(network.eval(), number)])
-                _save(checkpoint, network, optimiser, state)
+                _save(checkpoint, network, optimisers, state)
     facts = vars(settings) | state | {"steps": total, "device": device.type, "precision": str(dtype)[6:]}
     return network.cpu().eval(), facts
 
@@ -122,22 +136,25 @@ def _read_ahead(course: Course, first: int) -> Iterator[tuple[int, Iterable[Batc
             yield number, batches
 
 
-def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, state: Json) -> None:
+def _save(path: Path, network: nn.Module, optimisers: Optimisers, state: Json) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
-    for index, moments in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
+    for number, optimiser in enumerate(optimisers):
+        for index, moments in optimiser.state_dict()["state"].items():
+            tensors |= {f"{number}.{index}/{name}": tensor for name, tensor in moments.items()}
     with replacing(path) as draft:
         plain = {name: tensor.contiguous() for name, tensor in tensors.items()}
         draft.write_bytes(safetensors.torch.save(plain, {"state": json.dumps(state)}))
 
 
-def _restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> Json:
+def _restore(path: Path, network: nn.Module, optimisers: Optimisers) -> Json:
     groups: dict[str, dict[str, Tensor]] = {}
     for key, tensor in safetensors.torch.load_file(path).items():
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = tensor.clone()
     network.load_state_dict(groups.pop("network"))
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": {int(i): group for i, group in groups.items()}})
+    for number, optimiser in enumerate(optimisers):
+        own = {int(key.split(".")[1]): group for key, group in groups.items() if key.startswith(f"{number}.")}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": own})
     opener: Any = safetensors.safe_open
     with opener(path, "pt") as stored:
         state: Json = json.loads(stored.metadata()["state"])

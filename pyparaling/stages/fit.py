@@ -20,7 +20,7 @@ from pyparaling.corpora.clips import Clip, sound_state
 from pyparaling.corpora.sound import survey
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.folder import Vectors, open_vectors
-from pyparaling.embed.models import load_extractor
+from pyparaling.embed.models import KINDS_WITH_UNTRAINED, load_extractor
 from pyparaling.embed.stage import EmbedSettings, embed_corpus
 from pyparaling.nnet.folder import RECORD_FILE, WEIGHTS_FILE
 from pyparaling.report.files import RESULTS_FILE, write_findings
@@ -51,7 +51,7 @@ def fit_corpus(
 
         vectors = embedded("vectors", extractor, embedding.blocks)
         given = {Path(model["name"]).name: (vectors, CANDIDATE)}
-        if controls and model["kind"] == "hybrid":
+        if controls and model["kind"] in KINDS_WITH_UNTRAINED:
             untrained = load_extractor(f"untrained:{model['name']}", runtime)
             given["untrained network"] = embedded("untrained", untrained, embedding.blocks), CONTROL
         if controls and model["kind"] != "fbank":

@@ -1,0 +1,62 @@
+"""The compact network's layers. Windows of many clips share a batch, and no value passes between them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.base.stored import Json
+from pyparaling.embed.blocks import block_names
+from pyparaling.embed.dense import BATCH_FRAMES, Dense, as_array, rounded_up
+from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, windows_of
+from pyparaling.features.spectra import FRAMES_PER_SECOND
+from pyparaling.features.voice_frames import voice_frames
+from pyparaling.nnet.compact import STRIDE, Compact, stacked
+from pyparaling.nnet.devices import choose_device, choose_dtype
+
+_WINDOW_SAMPLES = 8 * SAMPLE_RATE
+
+
+class CompactExtractor(FrameExtractor):
+    frames_per_second = FRAMES_PER_SECOND // STRIDE
+
+    def __init__(self, network: Compact, description: Json, runtime: Runtime) -> None:
+        self.description, self.layers = description, range(1, len(network.hidden) + 1)
+        self.recommended = block_names(self.layers[len(self.layers) // 2 - 1 :], ["mean", "std"])
+        self._device = choose_device(runtime.device)
+        self._dtype = choose_dtype(runtime.precision, self._device)
+        self.precision = str(self._dtype).removeprefix("torch.")
+        self._network = network.requires_grad_(False).to(self._device, self._dtype)
+        for name, layer in list(network.named_modules()):
+            if isinstance(layer, nn.Linear):
+                network.set_submodule(name, _Packed(layer))
+
+    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+        for batch in self._batches(signals):
+            owners = np.array([(clip, len(rows)) for clip, rows in batch])
+            lengths = owners[:, 1].tolist()
+            spare = batch[0][1].new_zeros((rounded_up(sum(lengths) + 1) - sum(lengths), batch[0][1].shape[1]))
+            inputs = torch.cat([*(rows for _, rows in batch), spare]).to(self._device)
+            for layer, (units, _) in enumerate(islice(self._network(inputs, [*lengths, len(spare)]), max(layers)), 1):
+                if layer in layers:
+                    yield Activations(layer, as_array(units), owners)
+
+    def _batches(self, signals: Sequence[Signal]) -> Iterator[list[tuple[int, Tensor]]]:
+        batch: list[tuple[int, Tensor]] = []
+        for clip, signal in enumerate(signals):
+            for samples in windows_of(signal, _WINDOW_SAMPLES):
+                batch.append((clip, stacked(torch.from_numpy(voice_frames(samples)).to(self._dtype))))
+                if sum(len(rows) for _, rows in batch) >= BATCH_FRAMES:
+                    yield batch
+                    batch = []
+        if batch:
+            yield batch
+
+
+class _Packed(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.forward = Dense(layer.weight, layer.bias, layer.weight.dtype, layer.weight.device, relu=False)
