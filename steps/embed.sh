@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Every block of a hybrid, and of the systems that stand beside it, each in a folder under OUT.
+# Every block of a network, and of the systems that stand beside it, each in a folder under OUT.
 # Usage: embed.sh [options] MODEL DATA OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
+name=hybrid  # of the model's vectors, in OUT and in the report
 seeds=1  # also MODEL_seed1 and so on
 xvectors=  # the output of train_xvectors.sh
 parse_options "$@"
@@ -16,9 +17,9 @@ embed() {
   pyparaling embed --model "$2" "$data" "$out/$1" "${@:3}"
 }
 
-embed hybrid "$model" --layers all --pool all
+embed "$name" "$model" --layers all --pool all
 for ((seed = 1; seed < seeds; seed++)); do
-  embed "hybrid_seed$seed" "${model}_seed$seed" --layers all --pool all
+  embed "${name}_seed$seed" "${model}_seed$seed" --layers all --pool all
 done
 embed untrained "untrained:$model" --layers all --pool all
 embed fbank fbank

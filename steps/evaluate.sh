@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# Score a hybrid's recommended set, with no choice but C, beside the untrained network and filter banks.
+# Score a network's recommended set, with no choice but C, beside the untrained network and filter banks.
 # Usage: evaluate.sh [options] MODEL DATA OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
 config=  # a file of options for `pyparaling evaluate`
+name=hybrid  # of the model's vectors, in OUT and in the report
 parse_options "$@"
 declare model data out
 expect_arguments model data out
 
-pyparaling embed --model "$model" "$data" "$out/hybrid"
+pyparaling embed --model "$model" "$data" "$out/$name"
 pyparaling embed --model "untrained:$model" "$data" "$out/untrained"
 pyparaling embed --model fbank "$data" "$out/fbank"
-configured "$config" pyparaling evaluate "$data" "$out/hybrid" "$out" --control "$out/untrained" --control "$out/fbank"
+configured "$config" pyparaling evaluate "$data" "$out/$name" "$out" --control "$out/untrained" --control "$out/fbank"

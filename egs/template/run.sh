@@ -44,6 +44,6 @@ fi
 if stage 5 "With --study true: try every layer and aggregation" && [[ $study == true ]]; then
   needs 1 "$data/task"
   needs 3 ${asr_data:+"$model"}
-  embed.sh "$model" "$data/task" "$exp/vectors"
+  embed.sh --name network "$model" "$data/task" "$exp/vectors"
   study.sh --config "$conf/score.conf" --regression "$regression" "$data/task" "$exp/vectors" "$exp/study"
 fi

@@ -39,7 +39,7 @@ def prepare(kind: str, source: Path, out: Path, labels: Any, speakers: Any, read
 def download(name: str, out: Path, url: str | None) -> None:
     """Fetch and unpack an open corpus.
 
-    NAME is emodb, ravdess, ami (its annotations), or a part of LibriSpeech such as librispeech/dev-clean.
+    NAME is emodb, ravdess, speechocean762, ami (its annotations), or a part such as librispeech/dev-clean.
     """
     from pyparaling.corpora.download import download_corpus
 

@@ -76,6 +76,28 @@ def study(data: Path, vectors: tuple[Path, ...], out: Path, **rest: Any) -> None
 @click.command()
 @click.argument("data", type=PATH)
 @click.argument("out", type=PATH)
+@click.option(
+    "--model", "models", metavar="M", multiple=True, help="Once for each, as in embed.  [default: the shipped ones]"
+)
+@options.scoring
+@options.runtime
+@options.skip_bad
+@options.local_jobs
+@options.reading
+def compare(data: Path, out: Path, models: tuple[str, ...], runtime: Any, reading: Any, **rest: Any) -> None:
+    """Time and score each model's recommended set, and chart the one against the other."""
+    from pyparaling.corpora.data import load_data
+    from pyparaling.embed.models import load_extractor
+    from pyparaling.nnet.folder import shipped_names
+    from pyparaling.stages.compare import compare_models
+
+    clips, extractors = load_data(data, reading), [load_extractor(name, runtime) for name in models or shipped_names()]
+    _print(compare_models(clips, extractors, out, **rest), out)
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.argument("out", type=PATH)
 @options.model
 @options.blocks
 @click.option("--controls/--no-controls", default=True, help="Score the untrained network and filter banks too.")
@@ -148,4 +170,4 @@ def predict(
     write_rows(sys.stdout, header(classifier, bool(windows)), rows)
 
 
-COMMANDS = (evaluate, study, fit, predict)
+COMMANDS = (evaluate, study, compare, fit, predict)

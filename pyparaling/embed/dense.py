@@ -23,7 +23,7 @@ class Dense:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if not self._packed:
-            outputs = torch.nn.functional.linear(inputs, self._weight, self._bias)
+            outputs: Tensor = torch.nn.functional.linear(inputs, self._weight, self._bias)
             return outputs.relu_() if self._relu else outputs
         after = "relu" if self._relu else "none"
         outputs = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], "")

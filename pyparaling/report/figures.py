@@ -1,11 +1,13 @@
 """The figures."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.stored import Json
@@ -38,6 +40,8 @@ class Picture(NamedTuple):
 def result_figures(findings: Findings) -> Iterator[Picture]:
     results = findings.results
     yield Picture("systems", "Each system on test, with its interval.", _systems(results))
+    if "speed" in results["systems"][0]:
+        yield Picture("speed", "Each system's score and interval, against its speed in this run.", _speed(results))
     if "classes" in results:
         yield Picture("confusion", "Of each true class, the share that went to each class.", _confusion(results))
     else:
@@ -73,6 +77,20 @@ def _systems(results: Json) -> Figure:
     axes.axvline(results["chance"], color=_GREY, linestyle=":")
     axes.set_yticks(range(len(systems)), _short([system["name"] for system in systems]))
     axes.set(ylim=(len(systems) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[results['metric']]} (dotted: chance)")
+    return figure
+
+
+def _speed(results: Json) -> Figure:
+    figure, (axes,) = _canvas(8, 4)
+    systems = results["systems"]
+    for system, name, marker in zip(systems, _short([own["name"] for own in systems]), cycle("osD^vP*X"), strict=False):
+        colour = _ROLE_COLOURS[system["role"]]
+        axes.plot([system["speed"]] * 2, system["interval"], color=colour, linewidth=1, alpha=0.5)
+        axes.plot(system["speed"], system["score"], marker, color=colour, markersize=8, label=name)
+    axes.set(xscale="log", xlabel="seconds of audio per second", ylabel=METRIC_NAMES[results["metric"]])
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axes.margins(x=0.1)
+    figure.legend(loc="outside right center")
     return figure
 
 

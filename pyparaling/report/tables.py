@@ -93,15 +93,12 @@ def _systems(results: Json) -> Table:
         named.append(("fusion", "fusion", results["fusion"] | {"blocks": []}))
     rows = [[name, role, blocks_in_words(entry["blocks"]), *_figures(entry, metric)] for name, role, entry in named]
     rows.append(["chance", "control", "", "", number(results["chance"], metric), ""])
+    header = ["system", "role", "blocks", "dev", "test", "interval"]
     note = "Where folds chose differently, the blocks are the commonest choice."
-    return Table(
-        "systems",
-        f"Systems, by {METRIC_NAMES[metric]}",
-        ["system", "role", "blocks", "dev", "test", "interval"],
-        rows,
-        note,
-        3,
-    )
+    if speeds := {own["name"]: f"{own['speed']:.0f}×" for own in results["systems"] if "speed" in own}:
+        header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
+        note += " Speed is in seconds of audio per second."
+    return Table("systems", f"Systems, by {METRIC_NAMES[metric]}", header, rows, note, 3)
 
 
 def _confusion(results: Json) -> Table:
