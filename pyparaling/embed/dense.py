@@ -23,10 +23,10 @@ class Dense:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if not self._packed:
-            outputs: Tensor = torch.nn.functional.linear(inputs, self._weight, self._bias)
-            return outputs.relu_() if self._relu else outputs
+            sums = torch.nn.functional.linear(inputs, self._weight, self._bias)
+            return sums.relu_() if self._relu else sums
         after = "relu" if self._relu else "none"
-        outputs = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], "")
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], "")
         return outputs
 
 

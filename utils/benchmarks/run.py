@@ -68,7 +68,8 @@ def start_up(work, emodb, librispeech):
 
 def whole_process(emodb, precision):
     with tempfile.TemporaryDirectory() as work:
-        return ours("embed", "--precision", precision, "--layers", "all", "--pool", "all", emodb, Path(work) / "all")
+        choice = "--model", "hybrid-v1", "--precision", precision, "--layers", "all", "--pool", "all"
+        return ours("embed", *choice, emodb, Path(work) / "all")
 
 
 def extraction(work, emodb, librispeech):
@@ -98,9 +99,6 @@ def extraction(work, emodb, librispeech):
         row("the same as a whole process", f"{whole.seconds:.1f} s", ratio, whole)
     if smile := best.get("opensmile"):
         row("openSMILE ComParE, all cores", f"{smile.said:.0f}×", "", smile)
-    if installed("transformers"):
-        transformer = worker("steady", "wav2vec2", emodb)
-        row("wav2vec2 base, float32", f"{transformer.said:.0f}×", "", transformer)
     for precision in limits:
         own = best[precision, "recommended"]
         # GFLOP for a second of audio: the folded first layer, which int8 leaves in bfloat16, and three more.
@@ -108,6 +106,31 @@ def extraction(work, emodb, librispeech):
         least = first / limits.get(precision.replace("int8", "bfloat16"), limits["float32"]) + rest / limits[precision]
         ratio = f"{own.said * least:.0%} of its limit" + (f", {own.said / smile.said:.1f} × openSMILE" if smile else "")
         row(f"ours, recommended set, {precision}", f"{own.said:.0f}×", ratio, own)
+
+
+def best_of_turns(systems):
+    rounds = [{name: worker("steady", *arguments) for name, arguments in systems.items()} for _ in range(ROUNDS)]
+    return {name: max((turn[name] for turn in rounds), key=lambda measured: measured.said) for name in systems}
+
+
+def beside_the_first(systems):
+    best = best_of_turns(systems)
+    peer = next(iter(best))
+    for name, own in best.items():
+        row(name, f"{own.said:.1f}×", f"{own.said / best[peer].said:.1f} × {peer}" * (name != peer), own)
+
+
+def compact(work, emodb, librispeech):
+    systems = {"openSMILE ComParE": ["opensmile", emodb]} if installed("opensmile") else {}
+    beside_the_first(systems | {f"compact-v1, {own}": ["compact", emodb, own] for own in ("float32", "auto")})
+
+
+def wav2vec2(work, emodb, librispeech):
+    if installed("transformers"):
+        systems = {"wav2vec2 base in its library, float32": ["wav2vec2_library", emodb]}
+        for layer, precision in ((12, "float32"), (4, "float32"), (4, "auto")):
+            systems[f"ours, --layers {layer}, {precision}"] = ["wav2vec2", emodb, precision, layer]
+        beside_the_first(systems)
 
 
 def growth(work, emodb, librispeech):
@@ -158,7 +181,10 @@ def training(work, emodb, librispeech):
     row("`train hybrid` from disk", f"{rate:.0f} frames/s", f"{rate / plain:.2f} × plain training", trained)
 
 
-CASES = {case.__name__.replace("_", "-"): case for case in (extraction, start_up, growth, summary, study, training)}
+CASES = {
+    case.__name__.replace("_", "-"): case
+    for case in (extraction, compact, wav2vec2, start_up, growth, summary, study, training)
+}
 
 
 @click.command()

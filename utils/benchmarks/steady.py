@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -109,17 +110,45 @@ def opensmile(table):
         return speed(lambda files: list(pool.map(_compare_vector, files)), files_of(table))
 
 
-def wav2vec2(table):
+def compact(table, precision):
+    import pyparaling
+
+    return speed(pyparaling.load_model("compact-v1", precision=precision, device="cpu").embed_all, files_of(table))
+
+
+def _wav2vec2_base():
     """Its speed does not depend on its weights, so none are fetched."""
-    import torch
     from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    return Wav2Vec2Model(Wav2Vec2Config()).eval()
+
+
+def _some(table):
+    return files_of(table)[::8][:64]
+
+
+def wav2vec2_library(table):
+    """The whole model in float32, one clip at a time."""
+    import torch
 
     @torch.no_grad()
     def vector(file):
         return model(torch.from_numpy(soundfile.read(file, dtype="float32")[0])[None]).last_hidden_state.mean(dim=1)
 
-    model = Wav2Vec2Model(Wav2Vec2Config()).eval()
-    return speed(lambda files: [vector(file) for file in files], files_of(table)[::10])
+    model = _wav2vec2_base()
+    return speed(lambda files: [vector(file) for file in files], _some(table))
+
+
+def wav2vec2(table, precision, layer):
+    from transformers import Wav2Vec2FeatureExtractor
+
+    import pyparaling
+
+    with tempfile.TemporaryDirectory() as folder:
+        _wav2vec2_base().save_pretrained(folder)
+        Wav2Vec2FeatureExtractor().save_pretrained(folder)
+        model = pyparaling.load_model(folder, precision=precision, device="cpu")
+        return speed(lambda files: model.embed_all(files, layers=layer), _some(table))
 
 
 def training():
