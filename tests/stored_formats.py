@@ -22,6 +22,8 @@ prepare table t.csv manifests
 align --lexicon lexicon.txt --states 12 --gaussians 12 t.csv aligner
 train hybrid --layers 2 --width 4 --batch-size 32 --epochs 20 t.csv aligner hybrid
 train xvector --width 4 --epochs 4 t.csv xvector
+teach --teacher hybrid --hours 0.0008 t.csv lessons
+train compact --layers 2 --width 8 --batch-size 2 --epochs 40 lessons compact
 embed --model hybrid t.csv vectors
 fit --no-controls --model hybrid t.csv classifier
 summarize fit --kind paper --bins 2 s.csv paper_summariser
@@ -41,7 +43,8 @@ def write_inputs(folder):
 
 def behaviour(stored, work):
     """What the stored things compute from the inputs in `work`."""
-    found = {n: load_model(stored / n, precision="float32").embed(work / "long.wav") for n in ("hybrid", "xvector")}
+    networks = ("hybrid", "xvector", "compact")
+    found = {name: load_model(stored / name, precision="float32").embed(work / "long.wav") for name in networks}
     found["posteriors"] = Classifier.load(stored / "classifier").predict(found["hybrid"][None])[1]
     for name in ("aligner", "hybrid"):
         assert not main(["align", "--model", f"{stored}/{name}", f"{work}/t.csv", f"{work}/by_{name}"])

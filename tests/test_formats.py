@@ -31,6 +31,7 @@ def test_stored_things_still_compute_the_same(cli, stored, tmp_path):
     )
     assert [row["label"] for row in read_rows(heard)] == [row["label"] for row in read_rows(read)]
     cli("train", "hybrid", "--width", 4, table, stored / "aligner", tmp_path / "again")
+    cli("train", "compact", "--width", 8, stored / "lessons", tmp_path / "compact")
     assert "12 sentences" in cli("summarize", "score", tmp_path / "s.csv", stored / "summary").out
 
 

@@ -20,6 +20,8 @@ SMALL = {
     "hybrid.conf": "--width=48\n--layers=2\n--epochs=2\n--batch-size=256\n",
     "xvector.conf": "--width=8\n--epochs=2\n",
     "align.conf": "--states=150\n--gaussians=400\n",
+    **dict.fromkeys(["varied.conf", "plain.conf"], "--teacher=hybrid-v1\n--hours=0.05\n"),
+    **dict.fromkeys(["compact.conf", "trials.conf"], "--width=64\n--layers=2\n--epochs=2\n--batch-size=8\n"),
     "synthesize.conf": "--sentences=8\n",
 }
 
@@ -119,6 +121,25 @@ def test_every_stage_on_real_speech_and_again_after_a_change(real_data, emodb, t
         conf.write("--epochs 0.5\n")
     said = shell(*command, "--stage", 2, "--stop-stage", 4).err
     assert re.findall(r"exp/(\S+) is up to date", said) == ["tri", "feats", "decode/gmm"]
+
+
+@pytest.mark.slow
+def test_the_compact_recipe_with_a_small_teacher(real_data, emodb, tmp_path):
+    (tmp_path / "emodb").mkdir()
+    for path in emodb[::4]:
+        (tmp_path / "emodb" / path.name).symlink_to(path)
+    write_wav(tmp_path / "ocean/WAVE/a.WAV", format="WAV")
+    (tmp_path / "ocean/train").mkdir()
+    (tmp_path / "ocean/train/wav.scp").write_text("a WAVE/a.WAV\n")
+    command = recipe("compact", tmp_path)
+    shutil.rmtree(tmp_path / "conf/trials")
+    (tmp_path / "conf/trials").mkdir()
+    for name in ("trials/plain_a", "trials/varied_b", "trials/varied_c"):
+        (tmp_path / f"conf/{name}.conf").write_text("--seed=1" * name.endswith("c"))
+    command += ["--librispeech", real_data / "LibriSpeech", "--parts=dev-clean", "--speechocean762", tmp_path / "ocean"]
+    shell(*command, "--emodb", tmp_path / "emodb", "--trials=true")
+    assert read_json(tmp_path / "exp/emodb/recommended/results.json")["uar"] > 35  # chance is 14
+    assert read_json(tmp_path / "exp/emodb/trials/results.json")["seeds"][0]["systems"] == ["varied_b", "varied_c"]
 
 
 @pytest.mark.slow
