@@ -1,4 +1,4 @@
-"""Pitch and voicing for each frame, after Ghahremani et al. (2014): a best path through normalised correlations."""
+"""Pitch and voicing for each frame: the best path through normalised correlations."""
 
 from typing import NamedTuple
 

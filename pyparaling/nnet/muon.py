@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024): momentum whose singular values are all brought near 1. torch has it only from 2.9."""
+"""Muon: momentum whose singular values are all brought near 1. torch has it only from 2.9."""
 
 from collections.abc import Iterable
 from typing import Any
