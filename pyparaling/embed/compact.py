@@ -25,7 +25,8 @@ class CompactExtractor(FrameExtractor):
 
     def __init__(self, network: Compact, description: Json, runtime: Runtime) -> None:
         self.description, self.layers = description, range(1, len(network.hidden) + 1)
-        self.recommended = block_names(self.layers[len(self.layers) // 2 - 1 :], ["mean", "std"])
+        outer = len(self.layers) // 4  # the first layers know little, and the last only what the teacher does
+        self.recommended = block_names(self.layers[outer : len(self.layers) - outer], ["mean", "std"])
         self._device = choose_device(runtime.device)
         self._dtype = choose_dtype(runtime.precision, self._device)
         self.precision = str(self._dtype).removeprefix("torch.")
