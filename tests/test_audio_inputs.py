@@ -63,7 +63,7 @@ def test_formats_give_the_same_features(features, speech, tmp_path):
         assert distance(frames, found["plain"]) < (0.05 if key in ("ogg", "mp3") else 1e-3), key
 
 
-@pytest.mark.parametrize("model", ["hybrid-v1", "fbank"])
+@pytest.mark.parametrize("model", ["compact-v1", "hybrid-v1", "fbank"])
 def test_tiny_and_silent_clips_have_finite_vectors(cli, tmp_path, model):
     for name, samples in {"one": voice()[:1], "short": voice()[:100], "silent": np.zeros(RATE)}.items():
         write_wav(tmp_path / "in" / f"{name}.wav", samples)

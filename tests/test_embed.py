@@ -44,17 +44,24 @@ def test_fast_path_equals_the_plain_network(frames):
         values = network.windows(np.concatenate(list(hybrid_features([samples]))))
         for layer in network.hidden[:2]:
             values = layer(values).relu()
-    np.testing.assert_allclose(load_model(precision="float32").frames(samples, RATE, layer=2), values, atol=2e-3)
+    fast = load_model("hybrid-v1", precision="float32").frames(samples, RATE, layer=2)
+    np.testing.assert_allclose(fast, values, atol=2e-3)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.01), ("int8", 0.02)])
-def test_any_precision_and_batch_is_within_the_tolerance(emodb, precision, tolerance):
+@pytest.mark.parametrize(
+    ("name", "precision", "tolerance"),
+    [
+        *((name, *own) for name in ("hybrid-v1", "compact-v1") for own in (("float32", 1e-3), ("bfloat16", 0.01))),
+        ("hybrid-v1", "int8", 0.02),
+    ],
+)
+def test_any_precision_and_batch_is_within_the_tolerance(emodb, name, precision, tolerance):
     if precision == "int8" and not torch.cpu._is_vnni_supported():
         with pytest.raises(ValueError, match="VNNI"):
-            load_model(precision=precision, device="cpu")
+            load_model(name, precision=precision, device="cpu")
         return
     sounds = [read_samples(Audio(str(path))) for path in emodb[::90]]
-    reference, model = load_model(precision="float32"), load_model(precision=precision, device="cpu")
+    reference, model = load_model(name, precision="float32"), load_model(name, precision=precision, device="cpu")
     together = model.embed_all([np.concatenate(sounds), *sounds], RATE)[1:]
     for sound, vector in zip(sounds, together, strict=True):
         assert distance(vector, reference.embed(sound, RATE)) < tolerance
@@ -72,7 +79,7 @@ def test_embed_writes_the_contract(cli, tones, tmp_path, monkeypatch):
         own = load_scp(out / f"{block['name']}.scp")["s1_low0"]
         np.testing.assert_array_equal(own, joined["s1_low0"][block["start"] : block["end"]])
     cli("aggregate", "--pool", "mean,std", out / "layer4.scp", tmp_path / "pooled")
-    np.testing.assert_allclose(read_ark(tmp_path / "pooled")["s1_low0"], joined["s1_low0"][2048:], atol=1e-5)
+    np.testing.assert_allclose(read_ark(tmp_path / "pooled")["s1_low0"], joined["s1_low0"][1024:], atol=1e-5)
     assert "s1_low0 s1\n" in (out / "utt2spk").read_text()
     assert "s1_low0 low\n" in (out / "utt2label").read_text()
 
@@ -90,7 +97,12 @@ def test_memory_does_not_grow_with_a_recordings_length(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("option", "cause"),
-    [(["--layers", "6"], "no layer 6"), (["--pool", "median"], "median"), (["--model", "nowhere"], "no such model")],
+    [
+        (["--layers", "9"], "no layer 9"),
+        (["--precision", "int8"], "--model hybrid-v1"),
+        (["--pool", "median"], "median"),
+        (["--model", "nowhere"], "no such model"),
+    ],
 )
 def test_a_wrong_choice_is_named(refused, tones, tmp_path, option, cause):
     assert cause in refused("embed", *option, tones, tmp_path / "out")

@@ -15,7 +15,7 @@ from pyparaling.nnet.folder import open_network, shipped_names
 
 RELEASES = sorted((ROOT / "tests" / "fixtures").glob("v*"))
 # The weights and front end behind a released name never change.
-FINGERPRINTS = {"hybrid-v1": "18075149ab0a4c2d"}
+FINGERPRINTS = {"compact-v1": "f32cf7f7f1f7c7d1", "hybrid-v1": "18075149ab0a4c2d"}
 
 
 @pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.name)

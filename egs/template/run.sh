@@ -7,7 +7,7 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 table=  # your labelled clips: a table, a Kaldi data directory or lhotse manifests
 label_column=  # which column, utt2* or spk2* file holds the label
 regression=false  # true if the labels are numbers on a scale
-model="hybrid-v1"  # the extractor, without --asr-data
+model="compact-v1"  # the extractor, without --asr-data
 asr_data=  # your own transcribed speech, to train a hybrid on
 language=  # of --asr-data, such as de
 lexicon=  # for --asr-data, in place of G2P

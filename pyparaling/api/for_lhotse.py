@@ -16,7 +16,7 @@ from pyparaling.features.spectra import FRAMES_PER_SECOND, WINDOW
 
 @dataclass
 class LayerConfig:
-    model: str = "hybrid-v1"
+    model: str = "hybrid-v1"  # which has a frame of its own every 10 ms
     layer: int | None = None  # the recommended one
     precision: str = "auto"
     device: str = "auto"

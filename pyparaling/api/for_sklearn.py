@@ -13,6 +13,7 @@ from pyparaling.api.model import Layers, Model, Pools, load_model
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.outputs import digest
+from pyparaling.embed.models import DEFAULT_MODEL
 
 
 class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -20,7 +21,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        model: str | PathLike[str] = "hybrid-v1",
+        model: str | PathLike[str] = DEFAULT_MODEL,
         *,
         layers: Layers = None,
         pool: Pools = None,

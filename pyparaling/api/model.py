@@ -70,7 +70,7 @@ class Model:
             return np.concatenate(list(thread_map(joined, groups, core_count())))
 
     def frames(self, sound: Sound, sample_rate: int | None = None, *, layer: int | None = None) -> Floats:
-        """Frames × units of one layer; by default, of the recommended one."""
+        """Frames × units of one layer; by default, of the first recommended one."""
         chosen = [part[0] for name in self.blocks(layers=layer) if (part := layer_and_pool(name))][:1]
         stream = self._extractor.activations([_signal(sound, sample_rate)], chosen)
         return np.concatenate([rows for activations in stream for _, rows in activations.by_clip()])

@@ -183,5 +183,5 @@ def blocks(command: Command) -> Command:
 
 
 model = click.option(
-    "--model", metavar="M", help="A folder, a shipped name, hf:NAME or opensmile:SET.  [default: hybrid-v1]"
+    "--model", metavar="M", help="A folder, a shipped name, hf:NAME or opensmile:SET.  [default: compact-v1]"
 )

@@ -9,7 +9,7 @@ from pyparaling.base.stored import Json
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.nnet.folder import StoredNetwork, open_network
 
-DEFAULT_MODEL = "hybrid-v1"
+DEFAULT_MODEL = "compact-v1"
 KINDS_WITH_UNTRAINED = ("hybrid", "compact")
 _UNTRAINED = "untrained:"
 

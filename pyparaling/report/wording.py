@@ -27,8 +27,14 @@ def blocks_in_words(blocks: Sequence[str]) -> str:
     """
     >>> blocks_in_words(["layer4_mean", "layer4_std", "prosody"])
     'layer 4: mean, std; prosody'
+    >>> blocks_in_words(["layer3_std", "layer4_std", "layer5_std"])
+    'layers 3 to 5: std'
     """
-    layers = [f"layer {layer}: {', '.join(pools)}" for layer, pools in pools_by_layer(blocks).items()]
+    by_layer = pools_by_layer(blocks)
+    layers = [f"layer {layer}: {', '.join(pools)}" for layer, pools in by_layer.items()]
+    numbers, pools = list(by_layer), {", ".join(own) for own in by_layer.values()}
+    if len(layers) > 1 and len(pools) == 1 and numbers == list(range(numbers[0], numbers[-1] + 1)):
+        layers = [f"layers {numbers[0]} to {numbers[-1]}: {pools.pop()}"]
     if len(layers) > 2:
         return f"{len(blocks)} blocks"
     return "; ".join(layers + [name for name in blocks if not layer_and_pool(name)])
