@@ -109,6 +109,7 @@ def test_lessons_that_cannot_serve_are_refused(cli, refused, lessons, tones, tmp
     fixtures, out = ROOT / "tests/fixtures/v1", tmp_path / "out"
     assert "has no frames" in refused("teach", "--teacher", fixtures / "xvector", tones, out)
     assert "no layer 3" in refused("teach", "--teacher", fixtures / "hybrid", "--layer", 3, tones, out)
+    assert "limit of 1000" in refused(*TEACH, "--hours", 1e9, tones, out)
     assert "lessons.json is missing" in refused("train", "compact", tones.parent, out)
     assert "hold only 0.09" in refused("train", "compact", "--hours", 1, lessons, out)
     cli("teach", "--teacher", fixtures / "hybrid", "--hours", 0.001, tones, tmp_path / "other")

@@ -21,6 +21,7 @@ from pyparaling.features.voices import fitted, varied
 from pyparaling.nnet.devices import torch_threads
 from pyparaling.nnet.lessons import LESSON_SAMPLES, LESSONS_AN_HOUR, RECORD_FILE, SAMPLES_FILE, TARGETS_FILE
 
+MAX_HOURS = 1000
 _LESSONS_A_PART = 50
 _SOURCE_SECONDS = 4.5  # more than a lesson, since it may be sped up
 
@@ -51,6 +52,8 @@ def write_lessons(clips: Sequence[Clip], teacher: Extractor, out: Path, settings
         record |= {"source_hours": sum(info.seconds for info in found.infos) / 3600}
         write_record(output.files / RECORD_FILE, "lessons", record | {"synthetic": any(c.synthetic for c in clips)})
 
+    if settings.hours > MAX_HOURS:
+        raise InputError(f"--hours {settings.hours:g} is past the limit of {MAX_HOURS}; write several folders")
     if not teacher.layers:
         raise InputError(f"--teacher: {teacher.description['name']} has no frames; name a model with layers")
     layer = max(pools_by_layer(teacher.choose_blocks(None if settings.layer is None else [settings.layer], None)))
