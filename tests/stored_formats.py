@@ -13,7 +13,7 @@ import numpy as np
 from support import read_rows, voice, write_table, write_tones, write_wav
 
 from pyparaling import load_model
-from pyparaling.classify.classifier import Classifier
+from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.cli import main
 from pyparaling.hmm.intervals import read_ctm
 
@@ -45,7 +45,7 @@ def behaviour(stored, work):
     """What the stored things compute from the inputs in `work`."""
     networks = ("hybrid", "xvector", "compact")
     found = {name: load_model(stored / name, precision="float32").embed(work / "long.wav") for name in networks}
-    found["posteriors"] = Classifier.load(stored / "classifier").predict(found["hybrid"][None])[1]
+    found["posteriors"] = StoredClassifier.load(stored / "classifier").predict(found["hybrid"][None])[1]
     for name in ("aligner", "hybrid"):
         assert not main(["align", "--model", f"{stored}/{name}", f"{work}/t.csv", f"{work}/by_{name}"])
         found[f"words_by_{name}"] = len(read_ctm(work / f"by_{name}" / "words.ctm"))

@@ -1,4 +1,4 @@
-"""Lessons, the compact network and its training, and `compare`."""
+"""DistillationData, the compact network and its training, and `compare`."""
 
 import sys
 
@@ -12,8 +12,8 @@ from pyparaling import load_model
 from pyparaling.cli import main
 from pyparaling.features.voice_frames import voice_frames
 from pyparaling.nnet import distillation, loop, muon
+from pyparaling.nnet.distillation_data import open_distillation_data
 from pyparaling.nnet.folder import open_network
-from pyparaling.nnet.lessons import open_lessons
 
 SMALL = ["--layers", 2, "--width", 32, "--batch-size", 8]
 TEACH = ["teach", "--teacher", "fbank", "--hours", 0.09]
@@ -71,12 +71,12 @@ def test_it_costs_less_than_the_papers_network():
 
 
 def test_lessons_hold_what_the_teacher_heard_however_many_jobs_ran(cli, real_data, lessons, tmp_path):
-    stored = open_lessons(lessons)
+    stored = open_distillation_data(lessons)
     assert len(stored.samples) == len(stored.targets) == 102
     heard = load_model("fbank").frames(stored.samples[77], RATE)
     assert distance(stored.targets[77].astype(np.float32), heard) < 0.02
     cli(*TEACH, "--hours", 0.05, "--nj", 2, real_data / "LibriSpeech" / "dev-clean", tmp_path / "fewer")
-    np.testing.assert_array_equal(open_lessons(tmp_path / "fewer").samples, stored.samples[:57])
+    np.testing.assert_array_equal(open_distillation_data(tmp_path / "fewer").samples, stored.samples[:57])
 
 
 def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(cli, refused, lessons, tmp_path, monkeypatch):

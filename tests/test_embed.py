@@ -13,7 +13,7 @@ from pyparaling import load_model, read_ark
 from pyparaling.base.audio import Audio, read_samples
 from pyparaling.embed.blocks import AGGREGATIONS
 from pyparaling.embed.pooling import pool_frames
-from pyparaling.features.store import hybrid_features
+from pyparaling.features.context import hybrid_features
 from pyparaling.nnet.folder import open_network
 from pyparaling.nnet.hybrid import load_hybrid
 

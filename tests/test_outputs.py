@@ -8,7 +8,7 @@ import pytest
 from support import COMMAND, load_scp, shell, voice, write_wav
 
 from pyparaling import InputError
-from pyparaling.base.outputs import produce
+from pyparaling.stages.cache import Destination, cached_stage
 
 
 def test_a_stage_is_redone_only_when_its_settings_inputs_or_outputs_change(cli, tones, tmp_path):
@@ -31,11 +31,11 @@ def test_a_second_run_on_one_folder_is_refused(tmp_path, exists):
     def first(output):
         (output.files / "a").write_text("first")
         with pytest.raises(InputError, match="another run"):
-            produce(tmp_path / "out", "other", [], lambda _: None)
+            cached_stage(Destination(tmp_path / "out"), "other", [], lambda _: None)
 
     if exists:
         (tmp_path / "out").mkdir()
-    produce(tmp_path / "out", "test", [], first)
+    cached_stage(Destination(tmp_path / "out"), "test", [], first)
     assert (tmp_path / "out" / "a").read_text() == "first"
     assert os.listdir(tmp_path) == ["out"]
 

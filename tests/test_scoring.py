@@ -9,7 +9,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from support import read_json, read_rows, write_scored
 
-from pyparaling.base.outputs import Output
 from pyparaling.classify.scores import Judge
 from pyparaling.classify.svm import COSTS, Trainer, decide
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
@@ -31,9 +30,7 @@ def write_blocks(folder, vectors, names, kind="hybrid", **model):
     folder.mkdir()
     pairs = ((f"u{number:05d}", vector) for number, vector in enumerate(np.float32(vectors)))
     widths = dict.fromkeys(names, vectors.shape[1] // len(names))
-    write_vectors(
-        Output(folder, folder, folder), pairs, widths, {"model": {"name": folder.name, "kind": kind, **model}}
-    )
+    write_vectors(folder, folder, pairs, widths, {"model": {"name": folder.name, "kind": kind, **model}})
     return folder
 
 

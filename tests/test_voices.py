@@ -5,11 +5,11 @@ import parselmouth
 import pytest
 from support import RATE, distance, voice
 
+from pyparaling.augment.voices import repitched, varied
 from pyparaling.base.audio import Audio, read_samples
 from pyparaling.features.pitch import VOICED_FROM, _best_path, track_pitch
 from pyparaling.features.spectra import frame_count
 from pyparaling.features.voice_frames import voice_frames
-from pyparaling.features.voices import repitched, varied
 
 
 def by_praat(samples):

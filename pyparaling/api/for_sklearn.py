@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from pyparaling.api.model import Layers, Model, Pools, load_model
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.outputs import digest
+from pyparaling.base.files import digest
 from pyparaling.embed.models import DEFAULT_MODEL
 
 

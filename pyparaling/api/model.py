@@ -12,16 +12,15 @@ from numpy.typing import ArrayLike
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import BLOCK_SECONDS, MAX_RATE, MIN_RATE, Audio, read_blocks, resampled
 from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import core_count, thread_map
+from pyparaling.base.jobs import core_count
 from pyparaling.embed.blocks import layer_and_pool
+from pyparaling.embed.extraction import extract
 from pyparaling.embed.extractor import Extractor, Runtime, Signal
 from pyparaling.embed.models import load_extractor
-from pyparaling.nnet.devices import torch_threads
 
 Sound = str | os.PathLike[str] | ArrayLike
 Layers = int | Sequence[int] | str | None
 Pools = Sequence[str] | str | None
-_CLIPS_AT_ONCE = 16
 _MOST_CHANNELS = 64
 
 
@@ -53,21 +52,12 @@ class Model:
     ) -> Floats:
         """A row for each sound, on all cores."""
         blocks = self.blocks(layers=layers, pool=pool)
-
-        def joined(signals: Sequence[Signal]) -> Floats:
-            vectors = self._extractor.vectors(signals, blocks)
-            return np.concatenate([vectors[name] for name in blocks], axis=1)
-
         if isinstance(sounds, str | os.PathLike):
             raise InputError(f"{sounds}: is one path, where a list of sounds is needed")
         signals = [_signal(sound, sample_rate) for sound in sounds]
         if not signals:
             raise InputError("the list of sounds is empty")
-        groups = [signals[first : first + _CLIPS_AT_ONCE] for first in range(0, len(signals), _CLIPS_AT_ONCE)]
-        if len(groups) == 1:
-            return joined(signals)
-        with torch_threads(1):
-            return np.concatenate(list(thread_map(joined, groups, core_count())))
+        return extract(self._extractor, signals, blocks, core_count())
 
     def frames(self, sound: Sound, sample_rate: int | None = None, *, layer: int | None = None) -> Floats:
         """Frames × units of one layer; by default, of the first recommended one."""

@@ -34,7 +34,7 @@ class Row:
     decimal_comma: bool = False
 
     def get(self, column: str) -> str | None:
-        return self.cells.get(fold(column)) or None
+        return self.cells.get(column_key(column)) or None
 
     def number(self, column: str) -> float | None:
         return to_number(self.get(column) or "", self.decimal_comma)
@@ -55,10 +55,10 @@ class Table:
     rows: list[Row]
 
     def has(self, column: str) -> bool:
-        return fold(column) in map(fold, self.header)
+        return column_key(column) in map(column_key, self.header)
 
 
-def fold(name: str) -> str:
+def column_key(name: str) -> str:
     return name.strip().casefold()
 
 
@@ -109,11 +109,11 @@ def write_pairs(path: Path, pairs: Iterable[tuple[str, str]]) -> None:
 
 def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> Table:
     """Read the rows below the first one that names all `required` columns."""
-    wanted = set(map(fold, required))
+    wanted = set(map(column_key, required))
     for separator, grid in _grids(path, encoding):
         with suppress(csv.Error):  # under a wrong separator, quotation marks need not pair up
             for number, header in zip(range(1, _HEADER_WITHIN_ROWS), grid, strict=False):
-                if wanted <= set(map(fold, header)):
+                if wanted <= set(map(column_key, header)):
                     header = [name.strip() for name in header]
                     return Table(header, list(_rows(path, header, enumerate(grid, number + 1), separator)))
     raise NoHeaderError(
@@ -123,13 +123,13 @@ def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> 
 
 
 def _rows(path: Path, header: list[str], grid: Iterable[tuple[int, list[str]]], separator: str) -> Iterator[Row]:
-    names = [fold(name) for name in header]
+    names = [column_key(name) for name in header]
     if repeated := sorted({name for name in names if name and names.count(name) > 1}):
         raise InputError(f"{path}: more than one column is named {some_of(repeated)}; rename one")
     try:
         for number, raw in grid:
             cells = [_unquoted(cell.strip()) for cell in raw]
-            if not any(cells) or list(map(fold, cells)) == names:
+            if not any(cells) or list(map(column_key, cells)) == names:
                 continue
             place = f"{path}, row {number}"
             if any(cells[len(names) :]):

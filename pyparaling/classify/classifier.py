@@ -20,7 +20,7 @@ RECORD_FILE, ARRAYS_FILE = "classifier.json", "classifier.npz"
 
 
 @dataclass(frozen=True)
-class Classifier:
+class StoredClassifier:
     record: Json  # classes (none for regression), blocks, extractor, C
     arrays: Mapping[str, Floats]  # mean, factor, weights, bias, and for classes, sigmoids
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 import numpy as np
 
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.outputs import digest
+from pyparaling.base.files import digest
 from pyparaling.base.resampling import CONFIDENCE
 from pyparaling.base.stored import Json
 from pyparaling.classify.folds import Plan

@@ -9,7 +9,7 @@ import click
 
 from pyparaling.base.errors import InputError
 from pyparaling.base.version import VERSION
-from pyparaling.cli import acoustic, corpora, scoring, summaries, vectors
+from pyparaling.cli import acoustic, corpora, predict, scoring, summaries, vectors
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
@@ -24,7 +24,7 @@ def pyparaling() -> None:
     """
 
 
-for module in (corpora, acoustic, vectors, scoring, summaries):
+for module in (corpora, acoustic, vectors, scoring, predict, summaries):
     for command in module.COMMANDS:
         pyparaling.add_command(command)
 

@@ -8,11 +8,12 @@ import click
 
 from pyparaling.cli import options
 from pyparaling.cli.options import COUNT, EXISTING, PATH
+from pyparaling.cli.reading import reading_options
 
 
 @click.command()
 @click.argument("data", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--model", metavar="M", help="The output of align, or a hybrid. Without it, one is trained on DATA.")
 @click.option("--lexicon", type=EXISTING, help="A word and its phones on each line.")
 @click.option("--language", help="For G2P, such as de.  [default: the model's; else en, unless --lexicon is given]")
@@ -25,10 +26,10 @@ from pyparaling.cli.options import COUNT, EXISTING, PATH
 @options.skip_bad
 @options.search
 @options.jobs
-@options.reading
+@reading_options
 def align(
     data: Path,
-    out: Path,
+    out: Any,
     model: str | None,
     lexicon: Path | None,
     language: str | None,
@@ -42,9 +43,9 @@ def align(
 ) -> None:
     """Align transcripts with their audio: words.ctm, phones.ctm and tied states."""
     from pyparaling.corpora.data import load_data
-    from pyparaling.hmm.align import AlignSettings, align_corpus
     from pyparaling.hmm.train import GmmSettings
-    from pyparaling.stages.acoustic import choose_lexicon, open_acoustic_model
+    from pyparaling.stages.align import AlignSettings, align_corpus
+    from pyparaling.stages.decode import choose_lexicon, open_acoustic_model
 
     clips, given = load_data(data, reading), open_acoustic_model(model) if model else None
     words = choose_lexicon(given and given[0], lexicon, language, tags, reading.encoding)
@@ -55,17 +56,17 @@ def align(
 @click.argument("model")
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--speakers", type=options.CommaList(), default="", help="[default: those that MODEL held out]")
 @options.search
 @options.local_jobs
-@options.reading
+@reading_options
 def decode(
-    model: str, data: Path, alignments: Path, out: Path, speakers: Any, search: Any, jobs: Any, reading: Any
+    model: str, data: Path, alignments: Path, out: Any, speakers: Any, search: Any, jobs: Any, reading: Any
 ) -> None:
     """Recognise phones with a bigram, and give the error rate against ALIGNMENTS."""
     from pyparaling.corpora.data import load_data
-    from pyparaling.stages.acoustic import decode_corpus
+    from pyparaling.stages.decode import decode_corpus
 
     result = decode_corpus(model, load_data(data, reading), alignments, out, speakers, jobs, search)
     click.echo(
@@ -77,7 +78,7 @@ def decode(
 
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--teacher", metavar="M", default="hf:facebook/wav2vec2-base-960h", help="Any model with layers.")
 @click.option("--layer", type=int, help="Of the teacher.  [default: its recommended one]")
 @click.option("--hours", type=options.POSITIVE, default=10, help="Of lessons; an hour takes 0.4 GB.")
@@ -86,15 +87,15 @@ def decode(
 @options.runtime
 @options.skip_bad
 @options.jobs
-@options.reading
-def teach(data: Any, out: Path, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
+@reading_options
+def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
     """Write lessons for `train compact`: speech in varied voices and rooms, with a large model's frames."""
     from pyparaling.corpora.data import load_data
     from pyparaling.embed.models import load_extractor
-    from pyparaling.stages.teach import TeachSettings, write_lessons
+    from pyparaling.stages.teach import TeachSettings, write_distillation_data
 
     clips = [clip for source in data for clip in load_data(source, reading)]
-    write_lessons(clips, load_extractor(teacher, runtime), out, TeachSettings(**settings), jobs)
+    write_distillation_data(clips, load_extractor(teacher, runtime), out, TeachSettings(**settings), jobs)
 
 
 @click.group()
@@ -107,7 +108,7 @@ def train() -> None:
 @train.command()
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--features", type=EXISTING, help="The output of `features`. Without it, they are computed.")
 @click.option("--init", "start_from", type=EXISTING, help="Go on from this hybrid, after it has realigned.")
 @click.option("--perturb", is_flag=True, help="Vary each clip's vocal tract length, gain and colour at every pass.")
@@ -118,9 +119,9 @@ def train() -> None:
 @options.held_out
 @options.skip_bad
 @options.local_jobs
-@options.reading
+@reading_options
 def hybrid(
-    data: Path, alignments: Path, out: Path, layers: int, width: int, jobs: Any, reading: Any, **settings: Any
+    data: Path, alignments: Path, out: Any, layers: int, width: int, jobs: Any, reading: Any, **settings: Any
 ) -> None:
     """Train the paper's network on tied states.
 
@@ -128,7 +129,7 @@ def hybrid(
     """
     from pyparaling.corpora.data import load_data
     from pyparaling.nnet.hybrid import HybridShape
-    from pyparaling.nnet.train_hybrid import HybridSettings, train_hybrid
+    from pyparaling.stages.train_hybrid import HybridSettings, train_hybrid
 
     shape = HybridShape(layers, width)
     train_hybrid(load_data(data, reading), alignments, out, HybridSettings(shape=shape, **settings), jobs)
@@ -136,23 +137,23 @@ def hybrid(
 
 @train.command()
 @click.argument("lessons", type=EXISTING, nargs=-1, required=True)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--hours", type=options.POSITIVE, help="Learn from only this much of LESSONS.")
 @click.option("--layers", type=click.IntRange(1, 32), default=8)
 @click.option("--width", type=click.IntRange(8, 4096), default=512)
 @options.training(epochs=10, learning_rate=0.03, batch_size=64)
 @options.local_jobs
-def compact(lessons: Any, out: Path, layers: int, width: int, jobs: Any, **settings: Any) -> None:
+def compact(lessons: Any, out: Any, layers: int, width: int, jobs: Any, **settings: Any) -> None:
     """Train a small network to foretell the teacher's frames in LESSONS, the output of teach."""
     from pyparaling.nnet.compact import CompactShape
-    from pyparaling.nnet.train_compact import CompactSettings, train_compact
+    from pyparaling.stages.train_compact import CompactSettings, train_compact
 
     train_compact(lessons, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)
 
 
 @train.command()
 @click.argument("data", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @options.choice("--front-end", "mfcc fbank spectrogram", "The input features.")
 @click.option("--augment", is_flag=True, help="Add a corrupted copy of each clip.")
 @click.option("--musan", type=EXISTING, help="For --augment. Without it, babble comes from DATA.")
@@ -163,11 +164,11 @@ def compact(lessons: Any, out: Path, layers: int, width: int, jobs: Any, **setti
 @options.held_out
 @options.skip_bad
 @options.local_jobs
-@options.reading
-def xvector(data: Path, out: Path, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
+@reading_options
+def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
     """Train Kaldi's x-vector network on the speakers of DATA."""
     from pyparaling.corpora.data import load_data
-    from pyparaling.nnet.train_xvector import XvectorSettings, train_xvector
+    from pyparaling.stages.train_xvector import XvectorSettings, train_xvector
 
     tried = load_data(trials, reading) if trials else ()
     train_xvector(load_data(data, reading), out, XvectorSettings(**settings), jobs, tried)
@@ -175,10 +176,10 @@ def xvector(data: Path, out: Path, trials: Path | None, jobs: Any, reading: Any,
 
 @click.command()
 @click.argument("model", type=EXISTING)
-@click.argument("out", type=PATH)
-def pack(model: Path, out: Path) -> None:
+@options.out
+def pack(model: Path, out: Any) -> None:
     """Copy a network with its weights as float16, at half the size."""
-    from pyparaling.nnet.folder import pack_network
+    from pyparaling.stages.pack import pack_network
 
     pack_network(model, out)
 

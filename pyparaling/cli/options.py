@@ -15,7 +15,6 @@ PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 COUNT = click.IntRange(min=1)
 SEED = click.IntRange(min=0, max=2**32 - 1)
-_COLUMNS = ("file", "id", "speaker", "label", "split", "fold", "text", "start", "end")
 
 
 class _Positive(click.ParamType[float]):
@@ -44,7 +43,7 @@ class CommaList(click.ParamType[Any]):
 POSITIVE = _Positive()
 
 
-def _group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) -> Decorator:
+def group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) -> Decorator:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**given: Any) -> Any:
@@ -59,23 +58,10 @@ def _group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) 
     return decorate
 
 
-def _reading(encoding: str, allow_pipes: bool, channel: int | None, **columns: str | None) -> Any:
-    from pyparaling.corpora.clips import DataOptions
+def _destination(out: Path, force: bool) -> Any:
+    from pyparaling.stages.cache import Destination
 
-    named = {name.removesuffix("_column"): theirs for name, theirs in columns.items() if theirs}
-    return DataOptions(encoding, allow_pipes, channel, named)
-
-
-def reading_with(*columns: str) -> Decorator:
-    options: dict[str, Decorator] = {
-        "encoding": click.option("--encoding", default="utf-8", help="Of tables and text files."),
-        "allow_pipes": click.option("--allow-pipes", is_flag=True, help="Run the commands in a wav.scp."),
-        "channel": click.option("--channel", type=click.IntRange(min=0), help="From 0. Else all are averaged."),
-    }
-    for name in columns:
-        words = f"The column to read as {name}."
-        options[f"{name}_column"] = click.option(f"--{name}-column", metavar="NAME", help=words)
-    return _group("reading", _reading, options)
+    return Destination(out, force)
 
 
 def _jobs(nj: int | None, cluster: str = "local", slurm_options: str = "") -> Any:
@@ -100,12 +86,6 @@ def _search(backend: str, device: str) -> Any:
     return viterbi
 
 
-def _scoring(**given: Any) -> Any:
-    from pyparaling.classify.settings import ScoreSettings
-
-    return ScoreSettings(**given)
-
-
 def _training(**given: Any) -> Any:
     from pyparaling.nnet.loop import TrainSettings
 
@@ -118,48 +98,36 @@ def choice(flag: str, choices: str, words: str, variable: str | None = None) -> 
     return click.option(flag, type=click.Choice(names), default=names[0], help=words, envvar=variable)
 
 
+_FORCE = "Redo the work even if OUT is up to date, and overwrite output files that were edited."
+out = group(
+    "out",
+    _destination,
+    {
+        "out": click.argument("out", type=PATH),
+        "force": click.option("--force", is_flag=True, envvar="PYPARALING_FORCE", help=_FORCE),
+    },
+)
 _NJ: dict[str, Decorator] = {
     "nj": click.option("--nj", type=COUNT, envvar="PYPARALING_NJ", help="Parallel jobs.  [default: all cores]")
 }
 device = choice("--device", "auto cpu cuda", "auto takes a GPU if there is one.", "PYPARALING_DEVICE")
 _BACKEND = choice("--backend", "numba k2", "Of the search; k2 follows --device.", "PYPARALING_BACKEND")
-search = _group("search", _search, {"backend": _BACKEND, "device": device})
+search = group("search", _search, {"backend": _BACKEND, "device": device})
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without bad clips, and list them.")
 held_out = click.option("--held-out", type=CommaList(), default="", help="Speakers not to train on, or a share: 5%.")
-reading = reading_with(*_COLUMNS)
-local_jobs = _group("jobs", _jobs, _NJ)
+local_jobs = group("jobs", _jobs, _NJ)
 _CLUSTER: dict[str, Decorator] = {
     "cluster": choice("--cluster", "local slurm", "Where the jobs run.", "PYPARALING_CLUSTER"),
     "slurm_options": click.option(
         "--slurm-options", default="", envvar="PYPARALING_SLURM_OPTIONS", help='Such as "partition=cpu time=60".'
     ),
 }
-jobs = _group("jobs", _jobs, _NJ | _CLUSTER)
+jobs = group("jobs", _jobs, _NJ | _CLUSTER)
 _PRECISION = "auto is bfloat16 where the hardware multiplies it. float32 is the reference."
-runtime = _group(
+runtime = group(
     "runtime",
     _runtime,
     {"precision": choice("--precision", "auto float32 bfloat16 int8", _PRECISION), "device": device},
-)
-_SCORING: dict[str, Decorator] = {
-    "regression": click.option("--regression", is_flag=True, help="The labels are numbers on a scale."),
-    "balance": choice("--balance", "weights downsample", "How small classes get their due."),
-    "repeats": click.option("--repeats", type=COUNT, default=3, help="Of downsampling."),
-    "folds": click.option("--folds", type=click.IntRange(min=2), help="Speaker folds, in place of the data's own."),
-    "seed": click.option("--seed", type=SEED, default=0, help="Of downsampling."),
-}
-fitting = _group("settings", _scoring, _SCORING)
-scoring = _group(
-    "settings",
-    _scoring,
-    _SCORING
-    | {
-        "scale": choice("--scale", "train speaker", "Standardise on the training clips, or each speaker apart."),
-        "speaker_clusters": click.option(
-            "--speaker-clusters", type=COUNT, help="For --scale speaker: cluster clips of unknown speakers."
-        ),
-        "decision": choice("--decision", "svm posterior", "The SVMs' vote, or the highest posterior."),
-    },
 )
 
 
@@ -172,7 +140,7 @@ def training(epochs: float, learning_rate: float, batch_size: int) -> Decorator:
         "precision": choice("--precision", "auto float32 bfloat16", "bfloat16 is mixed precision."),
         "device": device,
     }
-    return _group("training", _training, options)
+    return group("training", _training, options)
 
 
 def blocks(command: Command) -> Command:

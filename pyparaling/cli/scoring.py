@@ -1,13 +1,13 @@
-"""Commands that score, fit and predict."""
+"""Commands that score vectors and fit classifiers."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, POSITIVE
+from pyparaling.cli import options, scoring_options
+from pyparaling.cli.options import EXISTING, PATH
+from pyparaling.cli.reading import reading_options
 
 _baseline = click.option(
     "--baseline",
@@ -21,7 +21,7 @@ _control = click.option("--control", type=EXISTING, multiple=True, help="VECTORS
 def _score(
     data: Path,
     sources: list[tuple[Path, str | None]],
-    out: Path,
+    out: Any,
     choosing: bool,
     baseline: Any,
     control: Any,
@@ -37,23 +37,23 @@ def _score(
     _print(score_corpus(load_data(data, reading), sources, out, choosing, settings, skip_bad, jobs.count), out)
 
 
-def _print(results: Any, out: Path) -> None:
+def _print(results: Any, out: Any) -> None:
     from pyparaling.report.console import summary
 
-    click.echo(f"{summary(results)}\nThe report: {out / 'report.html'}")
+    click.echo(f"{summary(results)}\nThe report: {out.path / 'report.html'}")
 
 
 @click.command()
 @click.argument("data", type=PATH)
 @click.argument("vectors", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @_baseline
 @_control
-@options.scoring
+@scoring_options.scoring
 @options.skip_bad
 @options.local_jobs
-@options.reading
-def evaluate(data: Path, vectors: Path, out: Path, **rest: Any) -> None:
+@reading_options
+def evaluate(data: Path, vectors: Path, out: Any, **rest: Any) -> None:
     """Score VECTORS as they are, by a linear SVM on unseen speakers."""
     _score(data, [(vectors, "candidate")], out, False, **rest)
 
@@ -61,30 +61,30 @@ def evaluate(data: Path, vectors: Path, out: Path, **rest: Any) -> None:
 @click.command()
 @click.argument("data", type=PATH)
 @click.argument("vectors", type=PATH, nargs=-1, required=True)
-@click.argument("out", type=PATH)
+@options.out
 @_baseline
 @_control
-@options.scoring
+@scoring_options.scoring
 @options.skip_bad
 @options.local_jobs
-@options.reading
-def study(data: Path, vectors: tuple[Path, ...], out: Path, **rest: Any) -> None:
+@reading_options
+def study(data: Path, vectors: tuple[Path, ...], out: Any, **rest: Any) -> None:
     """Choose layers, aggregations and systems without the test data, then score and compare them."""
     _score(data, [(path, None) for path in vectors], out, True, **rest)
 
 
 @click.command()
 @click.argument("data", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @click.option(
     "--model", "models", metavar="M", multiple=True, help="Once for each, as in embed.  [default: the shipped ones]"
 )
-@options.scoring
+@scoring_options.scoring
 @options.runtime
 @options.skip_bad
 @options.local_jobs
-@options.reading
-def compare(data: Path, out: Path, models: tuple[str, ...], runtime: Any, reading: Any, **rest: Any) -> None:
+@reading_options
+def compare(data: Path, out: Any, models: tuple[str, ...], runtime: Any, reading: Any, **rest: Any) -> None:
     """Time and score each model's recommended set, and chart the one against the other."""
     from pyparaling.corpora.data import load_data
     from pyparaling.embed.models import load_extractor
@@ -97,18 +97,18 @@ def compare(data: Path, out: Path, models: tuple[str, ...], runtime: Any, readin
 
 @click.command()
 @click.argument("data", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @options.model
 @options.blocks
 @click.option("--controls/--no-controls", default=True, help="Score the untrained network and filter banks too.")
-@options.fitting
+@scoring_options.fitting
 @options.runtime
 @options.skip_bad
 @options.local_jobs
-@options.reading
+@reading_options
 def fit(
     data: Path,
-    out: Path,
+    out: Any,
     model: str | None,
     layers: Any,
     pool: Any,
@@ -119,7 +119,7 @@ def fit(
     """From labelled audio to a speaker-independent score, a report and a classifier."""
     from pyparaling.corpora.data import load_data
     from pyparaling.embed.models import load_extractor
-    from pyparaling.embed.stage import EmbedSettings
+    from pyparaling.stages.embed import EmbedSettings
     from pyparaling.stages.fit import fit_corpus
 
     clips, extractor = load_data(data, reading), load_extractor(model, rest["runtime"])
@@ -127,47 +127,4 @@ def fit(
     _print(fit_corpus(clips, extractor, out, embedding, **rest), out)
 
 
-@click.command()
-@click.argument("folder", metavar="MODEL", type=EXISTING)
-@click.argument("data", type=PATH)
-@click.option("--timeline", is_flag=True, help="Label a sliding window along each clip.")
-@click.option("--window", type=POSITIVE, help="Seconds; implies --timeline.  [default: the training clips' median]")
-@click.option("--hop", type=POSITIVE, help="Seconds; implies --timeline.  [default: half the window]")
-@click.option("--vectors", type=EXISTING, help="The output of embed for DATA, in place of its audio.")
-@click.option("--model", metavar="M", help="Where the classifier's extractor lies now, if it has moved.")
-@options.runtime
-@options.skip_bad
-@options.local_jobs
-@options.reading
-def predict(
-    folder: Path,
-    data: Path,
-    timeline: bool,
-    window: float | None,
-    hop: float | None,
-    vectors: Path | None,
-    model: str | None,
-    runtime: Any,
-    skip_bad: bool,
-    jobs: Any,
-    reading: Any,
-) -> None:
-    """Print each clip's label and posteriors as CSV. MODEL is the output of fit."""
-    from pyparaling.base.tables import write_rows
-    from pyparaling.classify.classifier import Classifier
-    from pyparaling.corpora.data import load_data
-    from pyparaling.stages.predict import extractor_of, header, predict_audio, predict_stored, window_and_hop
-
-    classifier, clips = Classifier.load(folder), load_data(data, reading)
-    windows = window_and_hop(classifier, window, hop) if timeline or window or hop else None
-    if vectors and windows:
-        raise click.UsageError("a timeline needs the audio; drop --vectors")
-    if vectors:
-        rows = predict_stored(classifier, clips, vectors)
-    else:
-        extractor = extractor_of(classifier, folder, runtime, model)
-        rows = predict_audio(classifier, extractor, clips, windows, skip_bad, jobs.count)
-    write_rows(sys.stdout, header(classifier, bool(windows)), rows)
-
-
-COMMANDS = (evaluate, study, compare, fit, predict)
+COMMANDS = (evaluate, study, compare, fit)

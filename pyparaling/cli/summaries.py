@@ -8,8 +8,9 @@ import click
 
 from pyparaling.cli import options
 from pyparaling.cli.options import EXISTING, PATH
+from pyparaling.cli.reading import reading_with
 
-_reading = options.reading_with("document", "start", "end", "speaker", "file", "label")
+_reading = reading_with("document", "start", "end", "speaker", "file", "label")
 
 
 @click.group()
@@ -23,7 +24,7 @@ def summarize() -> None:
 
 @summarize.command()
 @click.argument("sentences", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @options.choice(
     "--kind", "auto paper hybrid", "Gaussian mixtures or a network; auto takes the better on held-out data."
 )
@@ -37,7 +38,7 @@ def summarize() -> None:
 @_reading
 def fit(
     sentences: Path,
-    out: Path,
+    out: Any,
     kind: str,
     bins: Any,
     normalise: str,
@@ -62,12 +63,12 @@ def fit(
 @summarize.command()
 @click.argument("model")
 @click.argument("sentences", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--budget", help="For each document: a share of its speech, such as 0.2, or a duration, such as 5m.")
 @click.option("--audio/--no-audio", default=True, help="Use the files that SENTENCES names.")
 @options.local_jobs
 @_reading
-def run(model: str, sentences: Path, out: Path, budget: str | None, audio: bool, jobs: Any, reading: Any) -> None:
+def run(model: str, sentences: Path, out: Any, budget: str | None, audio: bool, jobs: Any, reading: Any) -> None:
     """Choose the sentences worth hearing. MODEL is the output of fit, or default."""
     from pyparaling.stages.summarize import summarise
     from pyparaling.summarize.budget import Budget
@@ -77,7 +78,7 @@ def run(model: str, sentences: Path, out: Path, budget: str | None, audio: bool,
     record = summarise(model, found if audio else found.without_audio(), out, length, jobs.count)
     click.echo(
         f"Kept {record['selected']} of {record['sentences']} sentences, {record['seconds'] / 60:.1f} minutes, "
-        f"by {record['chosen_by']}: {out / 'summary.html'}"
+        f"by {record['chosen_by']}: {out.path / 'summary.html'}"
     )
 
 
@@ -99,13 +100,13 @@ def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
 
 @summarize.command("import-ami")
 @click.argument("annotations", type=EXISTING)
-@click.argument("out", type=PATH)
+@options.out
 @click.option("--audio", type=EXISTING, help="A folder with the meetings' Mix-Headset.wav files.")
-def import_ami(annotations: Path, out: Path, audio: Path | None) -> None:
+def import_ami(annotations: Path, out: Any, audio: Path | None) -> None:
     """Write AMI's extractive summaries as train.csv and test.csv."""
-    from pyparaling.corpora import ami
+    from pyparaling.stages import import_ami as stage
 
-    ami.import_ami(annotations, out, audio)
+    stage.import_ami(annotations, out, audio)
 
 
 COMMANDS = (summarize,)

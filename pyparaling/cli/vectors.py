@@ -7,22 +7,23 @@ import click
 
 from pyparaling.cli import options
 from pyparaling.cli.options import EXISTING, PATH
+from pyparaling.cli.reading import reading_options
 from pyparaling.embed.blocks import AGGREGATIONS
 
 
 @click.command()
 @click.argument("data", type=PATH)
-@click.argument("out", type=PATH)
+@options.out
 @options.model
 @options.blocks
 @click.option("--frames", is_flag=True, help="Also write each layer's frames.")
 @options.runtime
 @options.skip_bad
 @options.jobs
-@options.reading
+@reading_options
 def embed(
     data: Path,
-    out: Path,
+    out: Any,
     model: str | None,
     layers: Any,
     pool: Any,
@@ -37,7 +38,7 @@ def embed(
     """
     from pyparaling.corpora.data import load_data
     from pyparaling.embed.models import load_extractor
-    from pyparaling.embed.stage import EmbedSettings, embed_corpus
+    from pyparaling.stages.embed import EmbedSettings, embed_corpus
 
     clips, extractor = load_data(data, reading), load_extractor(model, runtime)
     embed_corpus(clips, extractor, out, EmbedSettings(tuple(extractor.choose_blocks(layers, pool)), **rest), jobs)
@@ -45,7 +46,7 @@ def embed(
 
 @click.command()
 @click.argument("frames", type=EXISTING)
-@click.argument("out", type=PATH)
+@options.out
 @click.option(
     "--pool",
     type=options.CommaList(click.Choice(AGGREGATIONS), "all"),
@@ -53,9 +54,9 @@ def embed(
     help=f"{', '.join(AGGREGATIONS)}, or all.",
 )
 @options.local_jobs
-def aggregate(frames: Path, out: Path, pool: Any, jobs: Any) -> None:
+def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
     """Pool any frame-level scp or ark into one vector a clip."""
-    from pyparaling.embed.stage import aggregate_frames
+    from pyparaling.stages.aggregate import aggregate_frames
 
     if not pool:
         raise click.BadParameter("name at least one aggregation.", param_hint="--pool")

@@ -1,48 +1,26 @@
 """The extractive summaries of the AMI Meeting Corpus (Carletta et al. 2005), as sentence tables."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.outputs import Output, produce
-from pyparaling.base.tables import write_csv
-from pyparaling.corpora.clips import visible_files
-from pyparaling.corpora.download import unpack
-from pyparaling.corpora.folder import audio_files
-
-log = logging.getLogger(__name__)
+from pyparaling.base.errors import InputError
 
 TEST_SERIES = ("ES2004", "ES2014", "IS1009", "TS3003", "TS3007")
 _NITE = "{http://nite.sourceforge.net/}"
 _POINTER = re.compile(r"(?P<file>[^#]+)#id\((?P<first>[^)]+)\)(?:\.\.id\((?P<last>[^)]+)\))?")
-_HEADER = ("document", "start", "end", "speaker", "file", "label", "fold")
+COLUMNS = ("document", "start", "end", "speaker", "file", "label", "fold")
+Act = tuple[str, float, float, str, str, int, str]  # a series of meetings shares its speakers, so it is the fold
 
 
-def import_ami(source: Path, out: Path, audio: Path | None) -> None:
-    """`source` is the annotations' folder or archive. A series shares its speakers, so it is a fold."""
-
-    def write(output: Output) -> None:
-        if source.is_file():
-            unpack(source, output.scratch)
-        files = {path.name: path for path in visible_files(source if source.is_dir() else output.scratch)}
-        meetings = sorted(name.split(".")[0] for name in files if name.endswith(".extsumm.xml"))
-        if not meetings:
-            raise InputError(f"{source}: holds no *.extsumm.xml; name AMI's manual annotations")
-        if audio and (silent := [meeting for meeting in meetings if meeting not in sounds]):
-            log.warning("%s: has no Mix-Headset.wav for %s", audio, some_of(silent))
-        speakers = _speakers(files)
-        for split in ("train", "test"):
-            own = [meeting for meeting in meetings if meeting.startswith(TEST_SERIES) == (split == "test")]
-            rows = [row for meeting in own for row in sorted(_acts(meeting, files, speakers, sounds.get(meeting, "")))]
-            write_csv(output.files / f"{split}.csv", _HEADER, rows)
-            log.info("%s: %d meetings, %d dialogue acts", split, len(own), len(rows))
-
-    mixes = (path for path in (audio_files(audio) if audio else ()) if ".Mix-Headset" in path.name)
-    sounds = {path.name.split(".")[0]: str(path) for path in mixes}
-    produce(out, "import-ami", [*(visible_files(source) if source.is_dir() else [source]), sounds], write)
+def read_ami(files: Mapping[str, Path], recordings: Mapping[str, str]) -> dict[str, list[Act]]:
+    """The dialogue acts of each split. `files` are the annotations by name, and `recordings` the audio by meeting."""
+    speakers, splits = _speakers(files), {"train": list[Act](), "test": list[Act]()}
+    for meeting in sorted(name.split(".")[0] for name in files if name.endswith(".extsumm.xml")):
+        acts = sorted(_acts(meeting, files, speakers, recordings.get(meeting, "")))
+        splits["test" if meeting.startswith(TEST_SERIES) else "train"] += acts
+    return splits
 
 
 def _speakers(files: Mapping[str, Path]) -> dict[tuple[str, str], str]:
@@ -55,7 +33,7 @@ def _speakers(files: Mapping[str, Path]) -> dict[tuple[str, str], str]:
 
 def _acts(
     meeting: str, files: Mapping[str, Path], speakers: Mapping[tuple[str, str], str], sound: str
-) -> Iterator[tuple[str, float, float, str, str, int, str]]:
+) -> Iterator[Act]:
     """An act whose words have no times cannot be placed, and is left out."""
     summary = _parsed(files, f"{meeting}.extsumm.xml")
     for name in (name for name in files if name.startswith(f"{meeting}.") and name.endswith(".dialog-act.xml")):

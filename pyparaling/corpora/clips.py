@@ -31,6 +31,10 @@ class Clip:
     fold: str | None = None
     text: str | None = None
     synthetic: bool = False
+    origin: str | None = None  # the recording that a cut derives from; such cuts share a fold
+    augmented: bool = False  # a perturbed copy, which trains but is not scored
+    # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ def _refuse_disagreement(first: Clip, second: Clip, source: object) -> None:
             raise InputError(f"{source}: {first.key} is listed twice, with {name} {one!r} and {other!r}; keep one")
 
 
-def sound_state(clips: Sequence[Clip]) -> str:
+def audio_fingerprint(clips: Sequence[Clip]) -> str:
     """Changes whenever a clip, or the file behind it, does."""
     state = hashlib.sha256()
     for clip in clips:

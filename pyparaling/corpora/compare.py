@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 from pyparaling.base.audio import AUDIO_SUFFIXES, Audio
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import NoHeaderError, Table, fold, read_lines, read_table
+from pyparaling.base.tables import NoHeaderError, Table, column_key, read_lines, read_table
 from pyparaling.corpora.clips import Clip, DataOptions, clean_label, visible_files
 from pyparaling.corpora.folder import warn_of_missing_audio
 
@@ -66,7 +66,7 @@ def _labels(path: Path, options: DataOptions) -> Iterator[Fact]:
         return
     table, file = _table(path, options)
     speaker = _named(table, [options.column("speaker"), *_SPEAKER_COLUMNS])
-    others = [name for name in table.header if name and fold(name) not in map(fold, (file, speaker or ""))]
+    others = [name for name in table.header if name and column_key(name) not in map(column_key, (file, speaker or ""))]
     label = _named(table, [options.column("label")])
     if not label and len(others) == 1 and ("label" not in options.columns or path in options.label_tables):
         label = others[0]

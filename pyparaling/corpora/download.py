@@ -9,10 +9,8 @@ import urllib.request
 import zipfile
 import zlib
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from pyparaling.base.errors import InputError
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.progress import progress_bar
 from pyparaling.corpora import emodb, librispeech, ravdess
 
@@ -31,16 +29,6 @@ def official_url(name: str) -> str:
     return urls[name]
 
 
-def download_corpus(name: str, out: Path, mirror: str | None = None) -> None:
-    def write(output: Output) -> None:
-        archive = output.scratch / Path(urlsplit(url).path).name
-        _fetch(url, archive)
-        unpack(archive, output.files)
-
-    url = mirror or official_url(name)
-    produce(out, "download", [url], write, versioned=False)
-
-
 def unpack(archive: Path, folder: Path) -> None:
     try:
         if zipfile.is_zipfile(archive):
@@ -52,7 +40,7 @@ def unpack(archive: Path, folder: Path) -> None:
         raise InputError(f"{archive.name}: not a whole zip or tar archive; fetch it again") from error
 
 
-def _fetch(url: str, path: Path) -> None:
+def fetch(url: str, path: Path) -> None:
     try:
         with (
             urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as reply,

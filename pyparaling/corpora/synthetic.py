@@ -11,7 +11,6 @@ import soundfile
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE, resampled
 from pyparaling.base.errors import import_extra
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.tables import write_csv
 
 _VOICES = {"asr": "m1 m2 m3 m4 m5 f1 f2 f3 klatt klatt2 adam linda", "styles": "m6 m7 f4 f5 klatt3 steph"}
@@ -60,21 +59,18 @@ class _Speaker:
         return np.concatenate(list(resampled(self._heard, self._rate)))
 
 
-def write_synthetic(out: Path, sentences: int) -> None:
-    def write(output: Output) -> None:
-        speaker, random = _Speaker(), np.random.default_rng(0)
-        for corpus, voices in _VOICES.items():
-            (output.files / corpus).mkdir()
-            rows = []
-            for voice in voices.split():
-                for number in range(sentences):
-                    style, file = list(_STYLES)[number % len(_STYLES)], f"{corpus}/{voice}_{number:03d}.wav"
-                    text = " ".join(random.choice(slot.split(",")) for slot in _SLOTS)
-                    manner = random.normal(_STYLES[style], _STRAYING).clip(0).astype(int).tolist()
-                    samples = np.pad(speaker.say(text, voice, manner), SAMPLE_RATE // 5)
-                    noisy = samples + random.normal(0, 1e-3, len(samples))  # digital silence has no variance
-                    soundfile.write(output.files / file, noisy.clip(-1, 1), SAMPLE_RATE)
-                    rows.append([file, voice, style, text])
-            write_csv(output.files / f"{corpus}.csv", ["file", "speaker", "label", "text"], rows)
-
-    produce(out, "synthesize", [sentences], write)
+def write_synthetic(folder: Path, sentences: int) -> None:
+    speaker, random = _Speaker(), np.random.default_rng(0)
+    for corpus, voices in _VOICES.items():
+        (folder / corpus).mkdir()
+        rows = []
+        for voice in voices.split():
+            for number in range(sentences):
+                style, file = list(_STYLES)[number % len(_STYLES)], f"{corpus}/{voice}_{number:03d}.wav"
+                text = " ".join(random.choice(slot.split(",")) for slot in _SLOTS)
+                manner = random.normal(_STYLES[style], _STRAYING).clip(0).astype(int).tolist()
+                samples = np.pad(speaker.say(text, voice, manner), SAMPLE_RATE // 5)
+                noisy = samples + random.normal(0, 1e-3, len(samples))  # digital silence has no variance
+                soundfile.write(folder / file, noisy.clip(-1, 1), SAMPLE_RATE)
+                rows.append([file, voice, style, text])
+        write_csv(folder / f"{corpus}.csv", ["file", "speaker", "label", "text"], rows)

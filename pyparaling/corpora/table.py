@@ -48,6 +48,7 @@ def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
             split=text(row, "split"),
             fold=text(row, "fold"),
             text=text(row, "text"),
+            columns=row.cells,
         )
         first = clips.setdefault(audio, clip)
         if first.label != clip.label:

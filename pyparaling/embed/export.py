@@ -8,7 +8,7 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError
-from pyparaling.base.outputs import replacing
+from pyparaling.base.files import replacing
 from pyparaling.base.tables import read_pairs, to_number, write_csv
 from pyparaling.embed.folder import open_vectors
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pyparaling.embed.blocks import block_names
 from pyparaling.embed.extractor import Activations, FrameExtractor, Signal, one_owner
-from pyparaling.features.store import hybrid_features
+from pyparaling.features.context import hybrid_features
 
 
 class FbankExtractor(FrameExtractor):

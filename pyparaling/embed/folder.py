@@ -10,30 +10,28 @@ import numpy as np
 from pyparaling.base.ark import ArkWriter, Entry, read_entries, read_index
 from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.outputs import Output
 from pyparaling.base.stored import Json, read_record, write_record
 
 BLOCKS_FILE, JOINED = "blocks.json", "embeddings"
+VECTOR_FILES = (BLOCKS_FILE, f"{JOINED}.ark", f"{JOINED}.scp")
 
 
 def write_vectors(
-    output: Output, vectors: Iterable[tuple[str, Floats]], widths: Mapping[str, int], record: Json
+    folder: Path, home: Path, vectors: Iterable[tuple[str, Floats]], widths: Mapping[str, int], record: Json
 ) -> None:
+    """Write into `folder`. The scp files point to `home`, where the folder will finally lie."""
     ends = np.cumsum(list(widths.values())).tolist()
     blocks = [
         {"name": name, "start": end - width, "end": end}
         for (name, width), end in zip(widths.items(), ends, strict=True)
     ]
     with ExitStack() as stack:
-        arks = {
-            name: stack.enter_context(ArkWriter(output.files / f"{name}.ark", output.home))
-            for name in [*widths, JOINED]
-        }
+        arks = {name: stack.enter_context(ArkWriter(folder / f"{name}.ark", home)) for name in [*widths, JOINED]}
         for key, vector in vectors:
             arks[JOINED].write(key, vector)
             for name, end in zip(widths, ends, strict=True):
                 arks[name].write(key, vector[end - widths[name] : end])
-    write_record(output.files / BLOCKS_FILE, "blocks", record | {"blocks": blocks})
+    write_record(folder / BLOCKS_FILE, "blocks", record | {"blocks": blocks})
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from torch import Tensor
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.errors import InputError, import_extra
-from pyparaling.base.outputs import content_digest, digest
+from pyparaling.base.files import content_digest, digest
 from pyparaling.embed.blocks import block_names
 from pyparaling.embed.dense import as_array
 from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner, windows_of

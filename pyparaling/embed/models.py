@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from pyparaling.base.errors import InputError
-from pyparaling.base.outputs import digest
+from pyparaling.base.files import digest
 from pyparaling.base.stored import Json
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.nnet.folder import StoredNetwork, open_network

@@ -8,7 +8,7 @@ import numpy as np
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.errors import InputError, import_extra
-from pyparaling.base.outputs import digest
+from pyparaling.base.files import digest
 from pyparaling.embed.extractor import Extractor, Signal
 
 log = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyparaling.base.arrays import Floats, compiled
+from pyparaling.features.spectra import FBANK
 
 DELTA_REACH = 4
 _SLOPE = np.arange(-2, 3) / 10
@@ -41,6 +42,11 @@ def chunked(blocks: Iterable[Floats], reach: int, size: int = 1024) -> Iterator[
 
 def with_deltas(blocks: Iterable[Floats]) -> Iterator[Floats]:
     return (deltas_within(chunk.padded) for chunk in chunked(blocks, DELTA_REACH))
+
+
+def hybrid_features(signal: Iterable[Floats]) -> Iterator[Floats]:
+    """Blocks of frames × 123: filter banks and energy, with Δ and ΔΔ."""
+    return with_deltas(FBANK.stream(signal))
 
 
 def add_deltas(static: Floats) -> Floats:

@@ -12,9 +12,9 @@ from pyparaling.base.stored import read_record, write_record
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
 from pyparaling.hmm.topology import HMM_FILE, Hmm
 from pyparaling.hmm.utterance import Alignment, Lattice
-from pyparaling.hmm.viterbi import Search
+from pyparaling.hmm.viterbi import SearchBackend
 
-ALIGNER_FILE, LEXICON_FILE = "aligner.json", "lexicon.txt"
+ALIGNER_FILE, ALIGNMENT_FILE, LEXICON_FILE = "aligner.json", "alignment.json", "lexicon.txt"
 SHARED_FILES = (ALIGNER_FILE, HMM_FILE, LEXICON_FILE)  # what a network inherits from its alignments
 _BEAMS = (250.0, np.inf)
 
@@ -31,7 +31,9 @@ class AcousticModel:
     hmm: Hmm
     scorer: Scorer
 
-    def align(self, lattices: Sequence[Lattice], features: Sequence[Floats], search: Search) -> list[Alignment | None]:
+    def align(
+        self, lattices: Sequence[Lattice], features: Sequence[Floats], search: SearchBackend
+    ) -> list[Alignment | None]:
         """None stands for a transcript that does not fit into its frames."""
         graphs, scores = [], []
         for lattice, frames in zip(lattices, features, strict=True):

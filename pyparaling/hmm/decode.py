@@ -14,7 +14,7 @@ from pyparaling.corpora.clips import Clip
 from pyparaling.hmm.aligner import AcousticModel
 from pyparaling.hmm.graph import matching_pairs
 from pyparaling.hmm.topology import SILENCE_ID, STATES_PER_PHONE, Hmm
-from pyparaling.hmm.viterbi import Search
+from pyparaling.hmm.viterbi import SearchBackend
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class PhoneLoop:
         loops = ~hmm.is_speech[self.phones]
         self.graph = hmm.graph(np.concatenate(units), loops, initial, final, (before, after, weights))
 
-    def recognise(self, scores: Floats, search: Search) -> Ints:
+    def recognise(self, scores: Floats, search: SearchBackend) -> Ints:
         (path,) = search([self.graph], [scores], self.beam)
         if path is None:
             (path,) = search([self.graph], [scores], 3 * self.beam)
@@ -70,7 +70,7 @@ def phone_errors(
     clips: Sequence[Clip],
     references: Mapping[str, Sequence[str]],
     settings: DecodeSettings,
-    search: Search,
+    search: SearchBackend,
     threads: int,
 ) -> tuple[Json, dict[str, list[str]]]:
     """The error counts, silence and noise left out, and the phones recognised in each clip."""

@@ -16,10 +16,10 @@ from pyparaling.base.jobs import Jobs, tracked_map
 from pyparaling.base.stored import read_record
 from pyparaling.base.textgrids import Interval
 from pyparaling.corpora.clips import Clip, visible_files
-from pyparaling.corpora.sound import survey
+from pyparaling.corpora.validation import validate_audio
 from pyparaling.features.context import add_deltas
 from pyparaling.features.spectra import FRAMES_PER_SECOND
-from pyparaling.hmm.align import ALIGNMENT_FILE
+from pyparaling.hmm.aligner import ALIGNMENT_FILE
 from pyparaling.hmm.gmm import gmm_features
 from pyparaling.hmm.intervals import read_ctm, read_textgrids
 from pyparaling.hmm.topology import GARBAGE, NOISE, SILENCE, SILENCE_ID, Hmm
@@ -91,7 +91,7 @@ def _from_phones(
     timed: Mapping[str, list[Interval]], source: Path, clips: Sequence[Clip], states: int, jobs: Jobs
 ) -> Targets:
     """Cut each phone into thirds, and tie those with a tree of our own."""
-    clips = survey(_aligned(clips, timed, source), skip_bad=False).clips
+    clips = validate_audio(_aligned(clips, timed, source), False, jobs.count).clips
     used = {_phone(interval.label) for clip in clips for interval in timed[clip.key]}
     hmm = Hmm.of_monophones(used, used & set(_NON_SPEECH.values()))
     ids = {phone: number for number, phone in enumerate(hmm.phones)}

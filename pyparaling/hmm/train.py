@@ -15,7 +15,7 @@ from pyparaling.hmm.projection import estimate_projection, spliced
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.tree import tie_states
 from pyparaling.hmm.utterance import Alignment, Lattice
-from pyparaling.hmm.viterbi import Search
+from pyparaling.hmm.viterbi import SearchBackend
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,9 @@ class GmmSettings:
 class _Corpus:
     """Utterances with their present alignments."""
 
-    def __init__(self, lattices: Sequence[Lattice], features: Sequence[Floats], search: Search, threads: int) -> None:
+    def __init__(
+        self, lattices: Sequence[Lattice], features: Sequence[Floats], search: SearchBackend, threads: int
+    ) -> None:
         self.lattices, self.search, self.threads = lattices, search, threads
         self.features = features
         pairs = zip(lattices, features, strict=True)
@@ -114,7 +116,7 @@ def train_gmm(
     lattices: Sequence[Lattice],
     features: Sequence[Floats],
     settings: GmmSettings,
-    search: Search,
+    search: SearchBackend,
     threads: int,
 ) -> tuple[Hmm, Gmm]:
     shortest = np.argsort([len(frames) for frames in features], kind="stable")[:_MONOPHONE_CLIPS]

@@ -9,7 +9,7 @@ from pyparaling.base.arrays import Floats, Ints, compiled
 from pyparaling.hmm.graph import Graph
 
 
-class Search(Protocol):
+class SearchBackend(Protocol):
     """A back end. For each graph and its scores (frames × columns): the best path's states, or None."""
 
     def __call__(self, graphs: Sequence[Graph], scores: Sequence[Floats], beam: float) -> list[Ints | None]: ...

@@ -1,4 +1,4 @@
-"""The x-vector's course: chunks of 200 to 400 frames, every speaker equally often."""
+"""The x-vector's dataset: chunks of 200 to 400 frames, every speaker equally often."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ _SHORTEST = 2 * REACH + 6
 _STEPS_A_ROUND = 100
 
 
-class ChunkCourse:
+class ChunkDataset:
     def __init__(
         self, entries: Sequence[Entry], speakers: Ints, copies: int, settings: TrainSettings, width: int
     ) -> None:
@@ -53,7 +53,7 @@ class ChunkCourse:
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         return nn.functional.cross_entropy(network(batch[0]).float(), batch[1])
 
-    def examine(self, network: Xvector, number: int) -> Json | None:
+    def validate(self, network: Xvector, number: int) -> Json | None:
         return None
 
     def _chunk(self, pick: int, length: int, random: np.random.Generator) -> Floats:

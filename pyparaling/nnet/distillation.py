@@ -1,4 +1,4 @@
-"""The compact network's course: foretell the teacher's standardised frames, by least squares."""
+"""The compact network's dataset: foretell the teacher's standardised frames, by least squares."""
 
 import logging
 import math
@@ -15,13 +15,13 @@ from pyparaling.base.arrays import Ints
 from pyparaling.base.stored import Json
 from pyparaling.nnet.compact import STRIDE, Compact, CompactShape, stacked
 from pyparaling.nnet.devices import choose_device, choose_dtype
-from pyparaling.nnet.lessons import LESSON_FRAMES, open_lessons
+from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, open_distillation_data
 from pyparaling.nnet.loop import Batch, TrainSettings
 from pyparaling.nnet.muon import Muon
 
 log = logging.getLogger(__name__)
 
-_ROWS = LESSON_FRAMES // STRIDE - 1  # one is spare, so that a lesson can start at any of the teacher's frames
+_ROWS = EXAMPLE_FRAMES // STRIDE - 1  # one is spare, so that a lesson can start at any of the teacher's frames
 _STEPS_A_ROUND = 100
 _MOST_EXAMINED, _MOST_FOR_SCALING = 128, 256  # lessons
 _ADAM_SHARE = 0.075  # of Muon's learning rate
@@ -45,7 +45,7 @@ class Student(nn.Module):
         return torch.unflatten(self.head(self.norm(stream)), 0, rows.shape[:2])
 
 
-class LessonCourse:
+class DistillationDataset:
     def __init__(
         self, folders: Sequence[Path], places: Ints, features: Path, shape: CompactShape, settings: TrainSettings
     ) -> None:
@@ -62,7 +62,9 @@ class LessonCourse:
 
     @cached_property
     def _arrays(self) -> tuple[Any, list[Any]]:
-        return np.load(self.features, mmap_mode="r"), [open_lessons(folder).targets for folder in self.folders]
+        return np.load(self.features, mmap_mode="r"), [
+            open_distillation_data(folder).targets for folder in self.folders
+        ]
 
     def network(self) -> Student:
         return Student(self.shape, len(self.mean))
@@ -86,7 +88,7 @@ class LessonCourse:
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         return nn.functional.mse_loss(network(batch[0]).float(), batch[1])
 
-    def examine(self, network: Student, number: int) -> Json | None:
+    def validate(self, network: Student, number: int) -> Json | None:
         if not len(self.examined):
             return None
         batch = tuple(part.to(network.head.weight.device) for part in self._batch(self.examined, 0))
@@ -105,7 +107,7 @@ class LessonCourse:
     def _batch(self, rows: Ints, step: int) -> Batch:
         """A row's target is the mean of the teacher's frames within it."""
         targets = self._targets(rows)
-        within = round(targets.shape[1] * STRIDE / LESSON_FRAMES)
+        within = round(targets.shape[1] * STRIDE / EXAMPLE_FRAMES)
         first = step % within
         targets = targets[:, first : first + _ROWS * within].float().view(len(rows), _ROWS, within, -1).mean(dim=2)
         features = torch.from_numpy(self._arrays[0][rows])[:, first * STRIDE // within :][:, : _ROWS * STRIDE]

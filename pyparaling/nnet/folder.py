@@ -1,6 +1,5 @@
 """A network on disk: its weights in safetensors, beside a JSON record. Importing this does not import torch."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,11 +11,12 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.outputs import Output, content_digest, digest, produce
+from pyparaling.base.files import content_digest, digest
 from pyparaling.base.stored import SHIPPED, Json, read_record, write_record
 from pyparaling.features.spectra import FrontEnd
 
 RECORD_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+NETWORK_FILES = (RECORD_FILE, WEIGHTS_FILE)
 Weights = dict[str, NDArray[Any]]
 
 
@@ -67,15 +67,3 @@ def save_network(folder: Path, kind: str, front_end: FrontEnd, weights: Weights,
     # save_file would make the file private to its owner.
     (folder / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(weights))
     write_record(folder / RECORD_FILE, "network", {"kind": kind, "front_end": asdict(front_end), **facts})
-
-
-def pack_network(model: Path, out: Path) -> None:
-    def write(output: Output) -> None:
-        for path in stored.folder.glob("[!.]*"):
-            if path.is_file():
-                shutil.copyfile(path, output.files / path.name)
-        halved = {name: a.astype(np.float16) if a.ndim > 1 else a for name, a in stored.weights().items()}
-        (output.files / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(halved))
-
-    stored = open_network(model)
-    produce(out, "pack", [stored.folder], write)

@@ -1,4 +1,4 @@
-"""The hybrid's course: windows cut on the fly from features on disk, shuffled within buffers of clips."""
+"""The hybrid's dataset: windows cut on the fly from features on disk, shuffled within buffers of clips."""
 
 import logging
 import math
@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pyparaling.augment.filter_banks import perturbed
 from pyparaling.base.ark import Entry, read_entries
 from pyparaling.base.arrays import Ints
 from pyparaling.base.errors import InputError
 from pyparaling.base.stored import Json
-from pyparaling.features.perturb import perturbed
 from pyparaling.nnet.folder import Weights
 from pyparaling.nnet.hybrid import FEATURES, REACH, Hybrid, HybridShape, edge_padded, window_view
 from pyparaling.nnet.loop import Batch, TrainSettings, with_weights
@@ -25,7 +25,7 @@ _EXAMINED_FRAMES = 150_000
 _MAX_MISMATCH = 3  # frames: other tools pad the edges of a clip, where Kaldi snips them
 
 
-class FrameCourse:
+class FrameDataset:
     def __init__(
         self,
         features: Mapping[str, Entry],
@@ -87,7 +87,7 @@ class FrameCourse:
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         return nn.functional.cross_entropy(network(batch[0]).float(), batch[1])
 
-    def examine(self, network: Hybrid, number: int) -> Json | None:
+    def validate(self, network: Hybrid, number: int) -> Json | None:
         if not self.held_out or ((number + 1) % self.buffers and number + 1 < len(self.steps_by_round)):
             return None
         every = math.ceil(sum(len(self.targets[key]) for key in self.held_out) / _EXAMINED_FRAMES)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.base.arrays import Floats, Ints
+from pyparaling.features.context import hybrid_features
 from pyparaling.features.spectra import FBANK
-from pyparaling.features.store import hybrid_features
 from pyparaling.nnet.devices import choose_dtype, mixed_precision
 from pyparaling.nnet.folder import StoredNetwork
 from pyparaling.nnet.loop import with_weights

@@ -16,12 +16,12 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.base.errors import InputError
-from pyparaling.base.outputs import replacing
+from pyparaling.base.files import replacing
 from pyparaling.base.progress import progress_bar
 from pyparaling.base.stored import Json
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
 from pyparaling.nnet.folder import Weights
-from pyparaling.nnet.team import rank_and_size, share_of, together
+from pyparaling.nnet.process_group import rank_and_size, share_of, together
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class TrainSettings:
     device: str = "auto"
 
 
-class Course(Protocol):
+class TrainingDataset(Protocol):
     """What a network learns from. A round depends on its number alone, so a resumed run equals an unbroken one."""
 
     @property
@@ -53,7 +53,7 @@ class Course(Protocol):
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor: ...
 
-    def examine(self, network: Any, number: int) -> Json | None:
+    def validate(self, network: Any, number: int) -> Json | None:
         """Figures on held-out data, if they are due after this round."""
 
 
@@ -67,10 +67,10 @@ def _adamw(network: nn.Module, settings: TrainSettings) -> Optimisers:
 
 
 def train(
-    course: Course, settings: TrainSettings, scratch: Path, threads: int, optimising: Optimising = _adamw
+    dataset: TrainingDataset, settings: TrainSettings, scratch: Path, threads: int, optimising: Optimising = _adamw
 ) -> tuple[Any, Json]:
     """The trained network, on the CPU, and the facts of its training."""
-    return together(partial(_train, course, settings, scratch / "checkpoint.safetensors", threads, optimising))
+    return together(partial(_train, dataset, settings, scratch / "checkpoint.safetensors", threads, optimising))
 
 
 def weights_of(network: nn.Module) -> Weights:
@@ -83,26 +83,26 @@ def with_weights(network: nn.Module, weights: Weights) -> Any:
 
 
 def _train(
-    course: Course, settings: TrainSettings, checkpoint: Path, threads: int, optimising: Optimising
+    dataset: TrainingDataset, settings: TrainSettings, checkpoint: Path, threads: int, optimising: Optimising
 ) -> tuple[Any, Json]:
     (rank, size), device = rank_and_size(), choose_device(settings.device)
     dtype = choose_dtype(settings.precision, device)
     torch.manual_seed(settings.seed)
-    network = course.network().to(device)
+    network = dataset.network().to(device)
     optimisers = optimising(network, settings)
     state: Json = {"rounds": 0, "seconds": 0.0, "cpu_seconds": 0.0, "history": []}
     if checkpoint.exists():
         state = _restore(checkpoint, network, optimisers)
-        log.info("resuming after round %d of %d", state["rounds"], len(course.steps_by_round))
+        log.info("resuming after round %d of %d", state["rounds"], len(dataset.steps_by_round))
     shared = nn.parallel.DistributedDataParallel(network) if size > 1 else network
-    total, step = sum(course.steps_by_round), sum(course.steps_by_round[: state["rounds"]])
+    total, step = sum(dataset.steps_by_round), sum(dataset.steps_by_round[: state["rounds"]])
     with torch_threads(share_of(threads)), progress_bar("training", total, step) as bar:
-        for number, batches in _read_ahead(course, state["rounds"]):
+        for number, batches in _read_ahead(dataset, state["rounds"]):
             clocks = time.perf_counter(), time.process_time()
             network.train()
             for batch in batches:
                 with mixed_precision(device, dtype):
-                    loss = course.loss(shared, tuple(part[rank::size].to(device) for part in batch))
+                    loss = dataset.loss(shared, tuple(part[rank::size].to(device) for part in batch))
                 network.zero_grad()
                 torch.autograd.backward(loss)
                 for optimiser in optimisers:
@@ -117,7 +117,7 @@ def _train(
             state["cpu_seconds"] += (time.process_time() - clocks[1]) * size
             if rank == 0:
                 with torch.no_grad(), mixed_precision(device, dtype):
-                    state["history"] += filter(None, [course.examine(network.eval(), number)])
+                    state["history"] += filter(None, [dataset.validate(network.eval(), number)])
                 _save(checkpoint, network, optimisers, state)
     facts = vars(settings) | state | {"steps": total, "device": device.type, "precision": str(dtype)[6:]}
     return network.cpu().eval(), facts
@@ -127,12 +127,12 @@ def _rate(step: int, total: int) -> float:
     return min((step + 1) / (_WARM_UP * total), (1 + math.cos(math.pi * step / total)) / 2)
 
 
-def _read_ahead(course: Course, first: int) -> Iterator[tuple[int, Iterable[Batch]]]:
+def _read_ahead(dataset: TrainingDataset, first: int) -> Iterator[tuple[int, Iterable[Batch]]]:
     with ThreadPoolExecutor(1) as reader:
         coming = None
-        for number in range(first, len(course.steps_by_round)):
-            batches = coming.result() if coming else course.batches(number)
-            coming = reader.submit(course.batches, number + 1) if number + 1 < len(course.steps_by_round) else None
+        for number in range(first, len(dataset.steps_by_round)):
+            batches = coming.result() if coming else dataset.batches(number)
+            coming = reader.submit(dataset.batches, number + 1) if number + 1 < len(dataset.steps_by_round) else None
             yield number, batches
 
 

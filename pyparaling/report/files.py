@@ -19,6 +19,7 @@ from pyparaling.report.tables import result_tables
 from pyparaling.report.wording import caveats, method, verdict
 
 RESULTS_FILE = "results.json"
+REPORT_FILES = (RESULTS_FILE, "predictions.csv", "report.html")
 
 
 def write_findings(findings: Findings, folder: Path) -> None:

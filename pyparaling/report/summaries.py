@@ -12,7 +12,7 @@ import soundfile
 from pyparaling.base.audio import SAMPLE_RATE, read_blocks
 from pyparaling.base.stored import Json
 from pyparaling.report.pages import write_page
-from pyparaling.report.tables import Table
+from pyparaling.report.tables import ReportTable
 from pyparaling.summarize.documents import Document, Sentence
 from pyparaling.summarize.scores import MEASURES, Summary
 
@@ -47,7 +47,7 @@ def write_summaries(documents: Sequence[Document], summaries: Sequence[Summary],
     write_page(folder / "summary.html", "summary.html", documents=shown, note=note, clock=_clock)
 
 
-def score_table(result: Json) -> Table:
+def score_table(result: Json) -> ReportTable:
     def cell(figure: Json) -> str:
         bounds = " ({:.2f}-{:.2f})".format(*figure["interval"]) if figure["interval"] else ""
         return f"{figure['score']:.3f}{bounds}"
@@ -55,10 +55,10 @@ def score_table(result: Json) -> Table:
     rows = [[name, *(cell(figures[measure]) for measure in MEASURES)] for name, figures in result["systems"].items()]
     title = f"{result['sentences']} sentences of {result['documents']} document(s)"
     title += "; 95% intervals over documents" * (result["documents"] > 1)
-    return Table("summary", title, ["system", *_HEADINGS], rows)
+    return ReportTable("summary", title, ["system", *_HEADINGS], rows)
 
 
-def held_out_table(record: Json) -> Table:
+def held_out_table(record: Json) -> ReportTable:
     rows = [
         [
             view,
@@ -72,7 +72,7 @@ def held_out_table(record: Json) -> Table:
         for tried in entries
     ]
     header = ["features", "model", "", "L", "memory", "F", "ROC AUC", "share kept"]
-    return Table("held_out", "On held-out documents, which made the choices", header, rows, labels=3)
+    return ReportTable("held_out", "On held-out documents, which made the choices", header, rows, labels=3)
 
 
 def _stem(name: str) -> str:

@@ -20,7 +20,7 @@ _LOOKING = "Test scores here are for looking at: only what dev chose is a result
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     name: str  # of its files
     title: str
     header: Sequence[str]
@@ -54,7 +54,7 @@ class Table:
         return "\n".join([self.title, *(f"  {line}".rstrip() for line in lines)])
 
 
-def result_tables(results: Json) -> list[Table]:
+def result_tables(results: Json) -> list[ReportTable]:
     tables = [_systems(results), _confusion(results) if "classes" in results else _regression(results)]
     if results["seeds"]:
         tables.append(_seeds(results))
@@ -63,9 +63,9 @@ def result_tables(results: Json) -> list[Table]:
     if results["by_speaker"]:
         metric = "uar" if "classes" in results else "mae"
         rows = [[own["speaker"], str(own["clips"]), number(own[metric], metric)] for own in results["by_speaker"]]
-        tables.append(Table("speakers", "By speaker", ["speaker", "clips", METRIC_NAMES[metric]], rows))
+        tables.append(ReportTable("speakers", "By speaker", ["speaker", "clips", METRIC_NAMES[metric]], rows))
     note = "SYNTHETIC DATA. " * results["synthetic"] + "Standardised per speaker. " * bool(results["scaling_speakers"])
-    return [Table(**vars(table) | {"note": (note + table.note).strip()}) for table in tables]
+    return [ReportTable(**vars(table) | {"note": (note + table.note).strip()}) for table in tables]
 
 
 def studied(results: Json) -> Iterator[tuple[str, Json]]:
@@ -82,7 +82,7 @@ def _figures(entry: Json, metric: str) -> list[str]:
     return [number(entry["dev"], metric), number(entry["score"], metric), span(entry["interval"], metric)]
 
 
-def _systems(results: Json) -> Table:
+def _systems(results: Json) -> ReportTable:
     metric, baseline = results["metric"], results["baseline"]
     named = [(system["name"], system["role"], system) for system in results["systems"]]
     if len({choice["system"] for choice in results["choices"]}) > 1:
@@ -98,23 +98,23 @@ def _systems(results: Json) -> Table:
     if speeds := {own["name"]: f"{own['speed']:.0f}×" for own in results["systems"] if "speed" in own}:
         header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
         note += " Speed is in seconds of audio per second."
-    return Table("systems", f"Systems, by {METRIC_NAMES[metric]}", header, rows, note, 3)
+    return ReportTable("systems", f"Systems, by {METRIC_NAMES[metric]}", header, rows, note, 3)
 
 
-def _confusion(results: Json) -> Table:
+def _confusion(results: Json) -> ReportTable:
     rows = [
         [name, *map(str, counts), number(results["recall"][name], "uar") if name in results["recall"] else ""]
         for name, counts in zip(results["classes"], results["confusion"], strict=True)
     ]
-    return Table("confusion", "Confusion: true class by row", ["", *results["classes"], "recall"], rows)
+    return ReportTable("confusion", "Confusion: true class by row", ["", *results["classes"], "recall"], rows)
 
 
-def _regression(results: Json) -> Table:
+def _regression(results: Json) -> ReportTable:
     rows = [[METRIC_NAMES[m], number(results[m], m), span(bounds, m)] for m, bounds in results["intervals"].items()]
-    return Table("scores", "Scores", ["measure", "test", "interval"], rows)
+    return ReportTable("scores", "Scores", ["measure", "test", "interval"], rows)
 
 
-def _seeds(results: Json) -> Table:
+def _seeds(results: Json) -> ReportTable:
     metric = results["metric"]
     rows = [
         [
@@ -125,10 +125,10 @@ def _seeds(results: Json) -> Table:
         ]
         for family in results["seeds"]
     ]
-    return Table("seeds", "Spread over training seeds", ["system", "test scores", "mean", "deviation"], rows)
+    return ReportTable("seeds", "Spread over training seeds", ["system", "test scores", "mean", "deviation"], rows)
 
 
-def _study(prefix: str, system: Json, metric: str) -> list[Table]:
+def _study(prefix: str, system: Json, metric: str) -> list[ReportTable]:
     def rows(part: str, first: str) -> list[list[str]]:
         return [
             [str(entry[first]), blocks_in_words(entry["blocks"]), *_figures(entry, metric)] for entry in system[part]
@@ -146,12 +146,12 @@ def _study(prefix: str, system: Json, metric: str) -> list[Table]:
         "forward_selection": ("sequential forward selection", "step", rows("forward_selection", "step")),
     }
     tables = [
-        Table(prefix + file, f"{name}: {title}", [first, "blocks", *figures], body, _LOOKING, 2)
+        ReportTable(prefix + file, f"{name}: {title}", [first, "blocks", *figures], body, _LOOKING, 2)
         for file, (title, first, body) in titles.items()
     ]
     return [
         *tables,
-        Table(
+        ReportTable(
             f"{prefix}combinations",
             f"{name}: every combination",
             ["blocks", *figures],

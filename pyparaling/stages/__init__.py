@@ -1,1 +1,1 @@
-"""Commands that join several parts of the package."""
+"""What the commands do. A stage reads its inputs, calls the packages below, and writes a cached output folder."""

@@ -10,34 +10,34 @@ import numpy as np
 
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.jobs import Jobs
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.stored import Json, read_record
 from pyparaling.classify.folds import make_plan
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.study import run_study
 from pyparaling.classify.systems import default_role
 from pyparaling.classify.task import Task
-from pyparaling.corpora.clips import Clip, sound_state
-from pyparaling.corpora.sound import survey
+from pyparaling.corpora.clips import Clip, audio_fingerprint
+from pyparaling.corpora.validation import validate_audio
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.folder import open_vectors
 from pyparaling.embed.models import exact_name
-from pyparaling.embed.stage import EmbedSettings, embed_corpus
-from pyparaling.report.files import RESULTS_FILE, write_findings
+from pyparaling.report.files import REPORT_FILES, RESULTS_FILE, write_findings
+from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.embed import EmbedSettings, embed_corpus
 
 
 def compare_models(
     clips: Sequence[Clip],
     extractors: Sequence[Extractor],
-    out: Path,
+    out: Destination,
     settings: ScoreSettings,
     skip_bad: bool,
     jobs: Jobs,
 ) -> Json:
     def write(output: Output) -> None:
         # Decoding also brings the files into the cache, for the first model as for the last.
-        found = survey(clips, skip_bad, decode=True)
-        found.settle(folder=output.files)
+        found = validate_audio(clips, skip_bad, jobs.count, decode=True)
+        found.raise_or_skip(folder=output.files)
         task = Task.of(found.clips, settings.regression)
         plan, seconds = make_plan(task, settings.folds), sum(info.seconds for info in found.infos)
         # A resumed extraction would seem faster, so none outlives this run.
@@ -54,8 +54,10 @@ def compare_models(
 
     named = _by_short_name(extractors)
     models = [(extractor.description, extractor.precision) for extractor in named.values()]
-    produce(out, "compare", [sound_state(clips), models, settings, skip_bad, jobs.count], write)
-    return read_record(out / RESULTS_FILE, "results")
+    cached_stage(
+        out, "compare", [audio_fingerprint(clips), models, settings, skip_bad, jobs.count], write, REPORT_FILES
+    )
+    return read_record(out.path / RESULTS_FILE, "results")
 
 
 def _by_short_name(extractors: Sequence[Extractor]) -> Mapping[str, Extractor]:
@@ -69,5 +71,5 @@ def _timed(clips: Sequence[Clip], extractor: Extractor, out: Path, jobs: Jobs) -
     """Seconds, after a first call has compiled what it needs."""
     extractor.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], extractor.recommended)
     start = time.perf_counter()
-    embed_corpus(clips, extractor, out, EmbedSettings(tuple(extractor.recommended)), jobs)
+    embed_corpus(clips, extractor, Destination(out), EmbedSettings(tuple(extractor.recommended)), jobs)
     return time.perf_counter() - start

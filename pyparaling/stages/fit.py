@@ -8,29 +8,29 @@ from pathlib import Path
 import numpy as np
 
 from pyparaling.base.jobs import Jobs
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.stored import Json, read_record
-from pyparaling.classify.classifier import Classifier
+from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.classify.folds import make_plan
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.study import run_study
 from pyparaling.classify.systems import CANDIDATE, CONTROL
 from pyparaling.classify.task import Task
-from pyparaling.corpora.clips import Clip, sound_state
-from pyparaling.corpora.sound import survey
+from pyparaling.corpora.clips import Clip, audio_fingerprint
+from pyparaling.corpora.validation import validate_audio
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.folder import Vectors, open_vectors
 from pyparaling.embed.models import KINDS_WITH_UNTRAINED, load_extractor
-from pyparaling.embed.stage import EmbedSettings, embed_corpus
 from pyparaling.nnet.folder import RECORD_FILE, WEIGHTS_FILE
-from pyparaling.report.files import RESULTS_FILE, write_findings
+from pyparaling.report.files import REPORT_FILES, RESULTS_FILE, write_findings
+from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.embed import EmbedSettings, embed_corpus
 from pyparaling.stages.predict import EXTRACTOR_FOLDER
 
 
 def fit_corpus(
     clips: Sequence[Clip],
     extractor: Extractor,
-    out: Path,
+    out: Destination,
     embedding: EmbedSettings,
     settings: ScoreSettings,
     runtime: Runtime,
@@ -40,13 +40,13 @@ def fit_corpus(
     model = extractor.description
 
     def write(output: Output) -> None:
-        found = survey(clips, embedding.skip_bad, decode=embedding.skip_bad)
-        found.settle(folder=output.files)
+        found = validate_audio(clips, embedding.skip_bad, jobs.count, decode=embedding.skip_bad)
+        found.raise_or_skip(folder=output.files)
         task = Task.of(found.clips, settings.regression)
         plan = make_plan(task, settings.folds)
 
         def embedded(name: str, own: Extractor, blocks: Sequence[str]) -> Vectors:
-            embed_corpus(found.clips, own, output.scratch / name, EmbedSettings(tuple(blocks)), jobs)
+            embed_corpus(found.clips, own, Destination(output.scratch / name), EmbedSettings(tuple(blocks)), jobs)
             return open_vectors(output.scratch / name)
 
         vectors = embedded("vectors", extractor, embedding.blocks)
@@ -65,12 +65,18 @@ def fit_corpus(
         facts = {"extractor": model, "clip_seconds": float(np.median([info.seconds for info in found.infos]))}
         facts |= {name: findings.results[name] for name in ("metric", "score", "speaker_independent", "synthetic")}
         matrices = {name: vectors.matrix(task.keys, [name]) for name in embedding.blocks}
-        Classifier.fit(task, matrices, settings, facts).save(output.files)
+        StoredClassifier.fit(task, matrices, settings, facts).save(output.files)
         _copy_own_network(model["name"], output.files / EXTRACTOR_FOLDER)
 
     settings = replace(settings, decision="posterior")  # the score must be that of the labels that `predict` gives
-    produce(out, "fit", [sound_state(clips), model, extractor.precision, embedding, settings, controls], write)
-    return read_record(out / RESULTS_FILE, "results")
+    cached_stage(
+        out,
+        "fit",
+        [audio_fingerprint(clips), model, extractor.precision, embedding, settings, controls],
+        write,
+        REPORT_FILES,
+    )
+    return read_record(out.path / RESULTS_FILE, "results")
 
 
 def _copy_own_network(name: str, folder: Path) -> None:

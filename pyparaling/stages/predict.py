@@ -6,18 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import tracked_map
-from pyparaling.classify.classifier import Classifier
+from pyparaling.base.progress import progress_bar
+from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.corpora.clips import MAX_CLIPS, Clip
-from pyparaling.corpora.sound import Survey, signal_of, survey
+from pyparaling.corpora.validation import ValidatedAudio, signal_of, validate_audio
+from pyparaling.embed.extraction import extract_batches
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.folder import open_vectors
 from pyparaling.embed.models import exact_name, load_extractor
-from pyparaling.nnet.devices import torch_threads
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +25,7 @@ _FAR_LONGER = 10
 Row = list[object]
 
 
-def extractor_of(classifier: Classifier, folder: Path, runtime: Runtime, model: str | None = None) -> Extractor:
+def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | None = None) -> Extractor:
     own = folder / EXTRACTOR_FOLDER
     name = model or (own if (own / "model.json").exists() else exact_name(classifier.record["extractor"]))
     extractor = load_extractor(name, runtime)
@@ -35,7 +33,7 @@ def extractor_of(classifier: Classifier, folder: Path, runtime: Runtime, model: 
     return extractor
 
 
-def header(classifier: Classifier, timeline: bool) -> list[str]:
+def header(classifier: StoredClassifier, timeline: bool) -> list[str]:
     return [
         "id",
         "file",
@@ -45,12 +43,12 @@ def header(classifier: Classifier, timeline: bool) -> list[str]:
     ]
 
 
-def window_and_hop(classifier: Classifier, window: float | None, hop: float | None) -> tuple[float, float]:
+def window_and_hop(classifier: StoredClassifier, window: float | None, hop: float | None) -> tuple[float, float]:
     length = window or max(round(classifier.record["clip_seconds"], 1), 0.1)
     return length, hop or length / 2
 
 
-def predict_stored(classifier: Classifier, clips: Sequence[Clip], source: Path) -> list[Row]:
+def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Row]:
     vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
     classifier.require_extractor(vectors.model, source)
     if lacking := [name for name in blocks if name not in vectors.blocks]:
@@ -60,7 +58,7 @@ def predict_stored(classifier: Classifier, clips: Sequence[Clip], source: Path) 
 
 
 def predict_audio(
-    classifier: Classifier,
+    classifier: StoredClassifier,
     extractor: Extractor,
     clips: Sequence[Clip],
     windows: tuple[float, float] | None,
@@ -68,26 +66,26 @@ def predict_audio(
     threads: int,
 ) -> list[Row]:
     """`windows` are a length and a hop, in seconds."""
-    found, blocks = survey(clips, skip_bad), classifier.record["blocks"]
+    found, blocks = validate_audio(clips, skip_bad, threads), classifier.record["blocks"]
     if windows:
         found = _windowed(found, *windows)
     elif max(info.seconds for info in found.infos) > _FAR_LONGER * classifier.record["clip_seconds"]:
         log.warning("some audio is far longer than the training clips; --timeline labels it window by window")
 
-    def predict(group: Sequence[Clip]) -> list[Row]:
-        vectors = extractor.vectors([signal_of(clip, found.faults) for clip in group], blocks)
-        return _rows(classifier, group, np.concatenate([vectors[name] for name in blocks], axis=1), bool(windows))
-
-    with torch_threads(1):
-        rows = [row for group in tracked_map(predict, found.groups(), threads, "predicting") for row in group]
-    found.settle()
+    groups, rows = found.groups(), []
+    batches = ([signal_of(clip, found.faults) for clip in group] for group in groups)
+    with progress_bar("predicting", len(groups)) as bar:
+        for group, vectors in zip(groups, extract_batches(extractor, batches, blocks, threads), strict=True):
+            rows += _rows(classifier, group, vectors, bool(windows))
+            bar.update()
+    found.raise_or_skip()
     return [row for row in rows if row[0] not in found.faults]
 
 
-def _windowed(found: Survey, length: float, hop: float) -> Survey:
+def _windowed(found: ValidatedAudio, length: float, hop: float) -> ValidatedAudio:
     if sum(info.seconds for info in found.infos) / hop > MAX_CLIPS:
         raise InputError(f"--hop {hop:g} makes more than the limit of {MAX_CLIPS:,} windows; lengthen it")
-    windows = Survey([], [], found.faults, found.skip_bad)
+    windows = ValidatedAudio([], [], found.faults, found.skip_bad)
     for clip, info in zip(found.clips, found.infos, strict=True):
         for start, end in _spans(info.seconds, length, hop):
             audio = replace(clip.audio, start=clip.audio.start + start, end=clip.audio.start + end)
@@ -104,7 +102,7 @@ def _spans(seconds: float, length: float, hop: float) -> Iterator[tuple[float, f
         yield start, min(start + length, seconds)
 
 
-def _rows(classifier: Classifier, clips: Sequence[Clip], vectors: Floats, timeline: bool) -> list[Row]:
+def _rows(classifier: StoredClassifier, clips: Sequence[Clip], vectors: Floats, timeline: bool) -> list[Row]:
     labels, shares = classifier.predict(vectors)
     rows: list[Row] = []
     for clip, label, own in zip(clips, labels, shares.round(6).tolist(), strict=True):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.stored import Json, read_record
 from pyparaling.classify.folds import make_plan
 from pyparaling.classify.settings import ScoreSettings
@@ -14,7 +13,8 @@ from pyparaling.classify.systems import default_role, short_names
 from pyparaling.classify.task import Task
 from pyparaling.corpora.clips import Clip
 from pyparaling.embed.folder import Vectors, open_vectors
-from pyparaling.report.files import RESULTS_FILE, write_findings
+from pyparaling.report.files import REPORT_FILES, RESULTS_FILE, write_findings
+from pyparaling.stages.cache import Destination, Output, cached_stage
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def score_corpus(
     clips: Sequence[Clip],
     sources: Sequence[tuple[Path, str | None]],
-    out: Path,
+    out: Destination,
     choosing: bool,
     settings: ScoreSettings,
     skip_bad: bool,
@@ -44,8 +44,8 @@ def score_corpus(
     roles = {path.resolve(): role for path, role in sources}
     systems = [open_vectors(path) for path in roles]
     arks = sorted({entry.path for vectors in systems for entry in vectors.index.values()})
-    produce(out, "score", [clips, *roles, roles, *arks, choosing, settings, skip_bad], write)
-    return read_record(out / RESULTS_FILE, "results")
+    cached_stage(out, "score", [clips, *roles, roles, *arks, choosing, settings, skip_bad], write, REPORT_FILES)
+    return read_record(out.path / RESULTS_FILE, "results")
 
 
 def _without(clips: Sequence[Clip], skipped: Sequence[str], systems: Sequence[Vectors]) -> list[Clip]:

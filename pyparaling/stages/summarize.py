@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.stored import Json, read_record, write_record
-from pyparaling.base.tables import fold, read_table, write_csv
-from pyparaling.corpora.clips import DataOptions, sound_state, split_role
+from pyparaling.base.tables import column_key, read_table, write_csv
+from pyparaling.corpora.clips import DataOptions, audio_fingerprint, split_role
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.report.summaries import write_summaries
+from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.summarize.budget import Budget, select
 from pyparaling.summarize.choosing import FitSettings, choose_ranker
 from pyparaling.summarize.documents import Document, Sentences, read_sentences
@@ -29,7 +29,7 @@ _ADDED = ("score", "selected")
 
 
 def fit_summariser(
-    sentences: Sentences, out: Path, settings: FitSettings, embeddings: str | None, threads: int
+    sentences: Sentences, out: Destination, settings: FitSettings, embeddings: str | None, threads: int
 ) -> Json:
     def write(output: Output) -> None:
         views = {"timing": [Heard(document) for document in documents]}
@@ -49,11 +49,17 @@ def fit_summariser(
     if embeddings and not audible:
         raise InputError("--embeddings needs audio; add a file column")
     extractor = load_extractor(embeddings, Runtime()) if embeddings else None
-    produce(out, "summarize-fit", [trained, _state(audible), settings, extractor and extractor.description], write)
-    return read_record(out / RECORD_FILE, "summariser")
+    cached_stage(
+        out,
+        "summarize-fit",
+        [trained, _state(audible), settings, extractor and extractor.description],
+        write,
+        [RECORD_FILE],
+    )
+    return read_record(out.path / RECORD_FILE, "summariser")
 
 
-def summarise(model: str, sentences: Sentences, out: Path, budget: Budget | None, threads: int) -> Json:
+def summarise(model: str, sentences: Sentences, out: Destination, budget: Budget | None, threads: int) -> Json:
     def write(output: Output) -> None:
         listening = "audio" in summariser.rankers and audible
         heard = (
@@ -80,8 +86,14 @@ def summarise(model: str, sentences: Sentences, out: Path, budget: Budget | None
 
     summariser, documents = Summariser.load(model), sentences.documents()
     audible = _audible(documents)
-    produce(out, "summarize-run", [summariser_folder(model), sentences, _state(audible), budget], write)
-    return read_record(out / SUMMARY_FILE, "summary")
+    cached_stage(
+        out,
+        "summarize-run",
+        [summariser_folder(model), sentences, _state(audible), budget],
+        write,
+        [SENTENCES_FILE, SUMMARY_FILE, "summary.html"],
+    )
+    return read_record(out.path / SUMMARY_FILE, "summary")
 
 
 def score_run(sentences: Sentences, run: Path, options: DataOptions) -> Json:
@@ -121,7 +133,7 @@ def _audible(documents: Sequence[Document]) -> list[Document]:
 
 
 def _state(documents: Sequence[Document]) -> str:
-    return sound_state([clip for document in documents for clip in document.clips()])
+    return audio_fingerprint([clip for document in documents for clip in document.clips()])
 
 
 def _extractor(summariser: Summariser) -> Extractor | None:
@@ -139,6 +151,6 @@ def _write_table(sentences: Sentences, documents: Sequence[Document], summaries:
         for document, own in zip(documents, summaries, strict=True)
         for row, score, selected in zip(document.rows, own.scores.tolist(), own.selected, strict=True)
     }
-    kept = [place for place, name in enumerate(sentences.header) if name and fold(name) not in _ADDED]
+    kept = [place for place, name in enumerate(sentences.header) if name and column_key(name) not in _ADDED]
     rows = ([*(sentence.cells[place] for place in kept), *added[row]] for row, sentence in enumerate(sentences.rows))
     write_csv(path, [*(sentences.header[place] for place in kept), *_ADDED], rows)

@@ -7,19 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
+from pyparaling.augment.voices import fitted, varied
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import AudioInfo, read_samples
 from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs, Part, run_parts
-from pyparaling.base.outputs import Output, produce
+from pyparaling.base.jobs import Jobs
 from pyparaling.base.stored import Json, write_record
-from pyparaling.corpora.clips import Clip, sound_state
-from pyparaling.corpora.sound import survey
+from pyparaling.corpora.clips import Clip, audio_fingerprint
+from pyparaling.corpora.validation import validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor
-from pyparaling.features.voices import fitted, varied
 from pyparaling.nnet.devices import torch_threads
-from pyparaling.nnet.lessons import LESSON_SAMPLES, LESSONS_AN_HOUR, RECORD_FILE, SAMPLES_FILE, TARGETS_FILE
+from pyparaling.nnet.distillation_data import (
+    EXAMPLE_SAMPLES,
+    EXAMPLES_PER_HOUR,
+    RECORD_FILE,
+    SAMPLES_FILE,
+    TARGETS_FILE,
+)
+from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.parts import Part, run_parts
 
 MAX_HOURS = 1000
 _LESSONS_A_PART = 50
@@ -37,10 +44,12 @@ class TeachSettings:
     skip_bad: bool = False
 
 
-def write_lessons(clips: Sequence[Clip], teacher: Extractor, out: Path, settings: TeachSettings, jobs: Jobs) -> None:
+def write_distillation_data(
+    clips: Sequence[Clip], teacher: Extractor, out: Destination, settings: TeachSettings, jobs: Jobs
+) -> None:
     def write(output: Output) -> None:
-        found = survey(clips, settings.skip_bad, decode=True)
-        found.settle(folder=output.files)
+        found = validate_audio(clips, settings.skip_bad, jobs.count, decode=True)
+        found.raise_or_skip(folder=output.files)
         draws = _draws(found.clips, found.infos, settings)
         groups = [draws[first : first + _LESSONS_A_PART] for first in range(0, len(draws), _LESSONS_A_PART)]
         with torch_threads(jobs.threads_each(len(groups))):
@@ -57,12 +66,18 @@ def write_lessons(clips: Sequence[Clip], teacher: Extractor, out: Path, settings
     if not teacher.layers:
         raise InputError(f"--teacher: {teacher.description['name']} has no frames; name a model with layers")
     layer = max(pools_by_layer(teacher.choose_blocks(None if settings.layer is None else [settings.layer], None)))
-    produce(out, "teach", [sound_state(clips), teacher.description, teacher.precision, settings], write)
+    cached_stage(
+        out,
+        "teach",
+        [audio_fingerprint(clips), teacher.description, teacher.precision, settings],
+        write,
+        [RECORD_FILE, SAMPLES_FILE, TARGETS_FILE],
+    )
 
 
 def _draws(clips: Sequence[Clip], infos: Sequence[AudioInfo], settings: TeachSettings) -> list[_Draw]:
     """Every clip equally often, in an order that fewer hours share."""
-    random, count = np.random.default_rng(settings.seed), math.ceil(settings.hours * LESSONS_AN_HOUR)
+    random, count = np.random.default_rng(settings.seed), math.ceil(settings.hours * EXAMPLES_PER_HOUR)
     picks = np.concatenate([random.permutation(len(clips)) for _ in range(0, count, len(clips))])
     return [(number, clips[pick], infos[pick].seconds) for number, pick in enumerate(picks[:count])]
 
@@ -83,7 +98,7 @@ class _TeachPart:
         random = np.random.default_rng([self.settings.seed, number])
         start = clip.audio.start + random.uniform(0, max(0.0, seconds - _SOURCE_SECONDS))
         samples = read_samples(replace(clip.audio, start=start, end=start + min(seconds, _SOURCE_SECONDS)))
-        sound = (fitted if self.settings.plain else varied)(samples, LESSON_SAMPLES, random)
+        sound = (fitted if self.settings.plain else varied)(samples, EXAMPLE_SAMPLES, random)
         return np.asarray(sound / max(np.abs(sound).max(), 1e-9), np.float32)
 
     def _frames(self, sound: Floats) -> Floats:

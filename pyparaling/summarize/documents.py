@@ -10,7 +10,7 @@ import numpy as np
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import AUDIO_SUFFIXES, Audio
 from pyparaling.base.errors import InputError
-from pyparaling.base.tables import fold, normalised, to_number
+from pyparaling.base.tables import column_key, normalised, to_number
 from pyparaling.corpora.clips import MAX_CLIPS, Clip, DataOptions, clean_label
 from pyparaling.corpora.data import load_data
 from pyparaling.corpora.manifests import holds_manifests, read_supervised
@@ -116,7 +116,7 @@ def _from_table(path: Path, options: DataOptions) -> Sentences:
         if file and file not in files:
             files[file] = str(root / spelled_as_on_disk(file, root))
         audio = Audio(files[file], start, end, options.channel) if file else None
-        cells = [row.cells.get(fold(name), "") for name in table.header]
+        cells = [row.cells.get(column_key(name), "") for name in table.header]
         speaker = speaker and normalised(speaker)
         sentences.append(
             Sentence(normalised(document), start, end, speaker, _label(label, row.place), audio, split, part, cells)

@@ -15,7 +15,6 @@ from pyparaling.summarize.model import Heard
 from pyparaling.summarize.prosody import prosody
 
 MAX_SENTENCE_SECONDS = 600
-_EMBEDDED_AT_ONCE = 16
 
 
 def check_audio(document: Document) -> None:
@@ -46,12 +45,6 @@ def listen(documents: Sequence[Document], extractor: Extractor | None, threads: 
 
 
 def _embeddings(sounds: Sequence[Audio], extractor: Extractor, threads: int) -> np.ndarray:
-    def joined(first: int) -> np.ndarray:
-        signals = [read_blocks(audio) for audio in sounds[first : first + _EMBEDDED_AT_ONCE]]
-        vectors = extractor.vectors(signals, extractor.recommended)
-        return np.concatenate([vectors[name] for name in extractor.recommended], axis=1)
+    from pyparaling.embed.extraction import extract  # imports torch
 
-    from pyparaling.nnet.devices import torch_threads
-
-    with torch_threads(1):
-        return np.concatenate(list(thread_map(joined, range(0, len(sounds), _EMBEDDED_AT_ONCE), threads)))
+    return extract(extractor, [read_blocks(audio) for audio in sounds], extractor.recommended, threads)

@@ -8,7 +8,6 @@ import numpy as np
 import soundfile
 
 from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.outputs import Output
 from pyparaling.base.tables import write_csv
 from pyparaling.corpora.clips import DataOptions
 from pyparaling.corpora.data import load_data
@@ -63,7 +62,7 @@ def urtic(work):
     (folder := work / "vectors").mkdir()
     vectors = zip(keys, (vector for run in runs for vector in run), strict=True)
     model = {"name": "synthetic", "kind": "hybrid", "synthetic": True}
-    write_vectors(Output(folder, folder, folder), vectors, dict.fromkeys(names, 1024), {"model": model})
+    write_vectors(folder, folder, vectors, dict.fromkeys(names, 1024), {"model": model})
     rows = (
         [key, f"s{int(key) // 45}{split}", int(own), split] for key, own, split in zip(keys, cold, splits, strict=True)
     )

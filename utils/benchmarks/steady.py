@@ -59,7 +59,7 @@ def plain(table):
     """PyTorch in float32, one clip at a time, five layers and five aggregations."""
     import torch
 
-    from pyparaling.features.store import hybrid_features
+    from pyparaling.features.context import hybrid_features
     from pyparaling.nnet.folder import open_network
     from pyparaling.nnet.hybrid import load_hybrid
 

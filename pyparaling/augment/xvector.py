@@ -19,7 +19,7 @@ _VOICES = (3, 7)
 
 
 @dataclass(frozen=True)
-class Augmenter:
+class XvectorAugmenter:
     sounds: dict[str, list[Audio]]  # by kind of addition
     rooms: list[Audio]  # none: they are simulated
 

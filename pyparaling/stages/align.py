@@ -10,27 +10,26 @@ import numpy as np
 from pyparaling.base.ark import ArkWriter
 from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import Jobs, Part, run_parts, tracked_map
-from pyparaling.base.outputs import Output, produce
+from pyparaling.base.jobs import Jobs, tracked_map
 from pyparaling.base.stored import Json, write_record
 from pyparaling.base.tables import write_pairs
 from pyparaling.base.textgrids import Interval
-from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.held_out import held_out_speakers
-from pyparaling.corpora.sound import Survey, signal_of, survey
-from pyparaling.features.store import part_entries
-from pyparaling.hmm.aligner import AcousticModel, save_lexicon
+from pyparaling.corpora.validation import ValidatedAudio, signal_of, validate_audio
+from pyparaling.hmm.aligner import ALIGNMENT_FILE, AcousticModel, save_lexicon
 from pyparaling.hmm.gmm import Gmm, gmm_features
 from pyparaling.hmm.intervals import ctm_lines, timed, write_textgrid
 from pyparaling.hmm.lexicon import Lexicon, Word, report_origins
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.train import GmmSettings, train_gmm
 from pyparaling.hmm.utterance import Lattice
-from pyparaling.hmm.viterbi import Search, viterbi
+from pyparaling.hmm.viterbi import SearchBackend, viterbi
+from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.parts import Part, part_entries, run_parts
 
 log = logging.getLogger(__name__)
 
-ALIGNMENT_FILE = "alignment.json"
 MAX_CLIP_SECONDS = 600
 _TRAINING_HOURS = 15  # a GMM of this size gains nothing from more, and its frames are held in memory
 _GROUP_SECONDS = 120
@@ -49,12 +48,12 @@ class AlignSettings:
 
 def align_corpus(
     clips: Sequence[Clip],
-    out: Path,
+    out: Destination,
     lexicon: Lexicon,
     settings: AlignSettings,
     jobs: Jobs,
     given: tuple[Path, AcousticModel] | None = None,
-    search: Search = viterbi,
+    search: SearchBackend = viterbi,
 ) -> None:
     def write(output: Output) -> None:
         transcripts = lexicon.transcribe(_texts(clips), set(given[1].hmm.phones) if given else None)
@@ -65,7 +64,7 @@ def align_corpus(
             log.info("kept the %d of %d clips whose words are all in the lexicon", len(kept), len(clips))
             if not kept:
                 raise InputError("no clip has all its words in the lexicon; drop --known-words-only")
-        found = survey(kept, settings.skip_bad)
+        found = validate_audio(kept, settings.skip_bad, jobs.count)
         if long := [c.key for c, info in zip(found.clips, found.infos, strict=True) if info.seconds > MAX_CLIP_SECONDS]:
             raise InputError(f"{some_of(long)}: longer than the {MAX_CLIP_SECONDS} s that can be aligned; cut segments")
         cache: dict[str, Floats] = {}
@@ -87,7 +86,13 @@ def align_corpus(
         write_record(output.files / ALIGNMENT_FILE, "alignment", record)
 
     settings = replace(settings, held_out=held_out_speakers(clips, settings.held_out))
-    produce(out, "align", [sound_state(clips), lexicon, settings, given and given[0], search is viterbi], write)
+    cached_stage(
+        out,
+        "align",
+        [audio_fingerprint(clips), lexicon, settings, given and given[0], search is viterbi],
+        write,
+        [ALIGNMENT_FILE, "words.ctm", "phones.ctm", "ali.ark", "ali.scp"],
+    )
 
 
 def _texts(clips: Sequence[Clip]) -> dict[str, str]:
@@ -97,11 +102,11 @@ def _texts(clips: Sequence[Clip]) -> dict[str, str]:
 
 
 def _train(
-    found: Survey,
+    found: ValidatedAudio,
     transcripts: Transcripts,
     lexicon: Lexicon,
     settings: AlignSettings,
-    search: Search,
+    search: SearchBackend,
     jobs: Jobs,
     to: Path,
 ) -> dict[str, Floats]:
@@ -121,7 +126,7 @@ def _train(
 
     prepared = dict(zip((clip.key for clip in clips), tracked_map(prepare, clips, jobs.count, "MFCCs"), strict=True))
     if found.faults and not found.skip_bad:
-        survey(found.clips, skip_bad=False, decode=True)
+        validate_audio(found.clips, False, jobs.count, decode=True)
     prepared = {key: pair for key, pair in prepared.items() if key not in found.faults}
     fitting = {key: pair for key, pair in prepared.items() if pair[0].fewest_frames <= len(pair[1])}
     _refuse_if_most_fail(sorted(prepared.keys() - fitting.keys()), len(prepared))
@@ -145,7 +150,7 @@ def _refuse_if_most_fail(unaligned: Sequence[str], total: int) -> None:
 class _AlignPart:
     model: AcousticModel
     transcripts: Transcripts
-    search: Search
+    search: SearchBackend
     features: dict[str, Floats]
 
     def __call__(self, part: Part[Clip]) -> Json:
@@ -166,7 +171,7 @@ class _AlignPart:
         return {"faults": faults, "tiers": tiers}
 
 
-def _gather(parts: Sequence[Part[Clip]], found: Survey, settings: AlignSettings, output: Output) -> Json:
+def _gather(parts: Sequence[Part[Clip]], found: ValidatedAudio, settings: AlignSettings, output: Output) -> Json:
     seconds = {clip.key: info.seconds for clip, info in zip(found.clips, found.infos, strict=True)}
     aligned, faults = set(), []
     with (
@@ -182,7 +187,7 @@ def _gather(parts: Sequence[Part[Clip]], found: Survey, settings: AlignSettings,
                 if settings.textgrids:
                     write_textgrid(output.files / "textgrids", key, tiers, seconds[key])
                 aligned.add(key)
-    found.settle(faults, output.files)
+    found.raise_or_skip(faults, output.files)
     unaligned = [clip.key for clip in found.clips if clip.key not in aligned]
     _refuse_if_most_fail(unaligned, len(found.clips))
     write_pairs(

@@ -23,7 +23,7 @@ def share_of(threads: int) -> int:
 
 
 @contextmanager
-def team(device: torch.device) -> Iterator[bool]:
+def process_group(device: torch.device) -> Iterator[bool]:
     """Yields True in the first process at once, and False in the others when their work is over."""
     if "WORLD_SIZE" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
         yield True

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pyparaling.base.errors import InputError, import_extra
-from pyparaling.base.outputs import digest
+from pyparaling.base.files import digest
 
 log = logging.getLogger(__name__)
 

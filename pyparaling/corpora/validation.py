@@ -9,7 +9,7 @@ from pathlib import Path
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE, AudioError, AudioInfo, probe, read_blocks
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import core_count, tracked_map
+from pyparaling.base.jobs import tracked_map
 from pyparaling.base.tables import write_pairs
 from pyparaling.corpora.clips import Clip
 
@@ -29,7 +29,7 @@ def signal_of(clip: Clip, faults: dict[str, str]) -> Iterator[Floats]:
 
 
 @dataclass
-class Survey:
+class ValidatedAudio:
     """The clips whose headers are sound, and the faults of all others."""
 
     clips: list[Clip]
@@ -49,7 +49,7 @@ class Survey:
             filled += max(info.seconds, 0.1)
         return groups
 
-    def settle(self, later_faults: Iterable[Mapping[str, str]] = (), folder: Path | None = None) -> None:
+    def raise_or_skip(self, later_faults: Iterable[Mapping[str, str]] = (), folder: Path | None = None) -> None:
         """Refuse if any clip was bad, or else list the skipped ones in `folder`."""
         for faults in later_faults:
             self.faults.update(faults)
@@ -67,9 +67,9 @@ class Survey:
             write_pairs(folder / SKIPPED_FILE, self.faults.items())
 
 
-def survey(clips: Sequence[Clip], skip_bad: bool, decode: bool = False) -> Survey:
+def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: bool = False) -> ValidatedAudio:
     """Check the headers, which is quick. `decode` also finds the faults that only reading shows."""
-    found = Survey([], [], {}, skip_bad)
+    found = ValidatedAudio([], [], {}, skip_bad)
     for clip in clips:
         try:
             found.infos.append(probe(clip.audio))
@@ -81,11 +81,11 @@ def survey(clips: Sequence[Clip], skip_bad: bool, decode: bool = False) -> Surve
         reading = tracked_map(
             lambda clip: deque(signal_of(clip, found.faults), maxlen=0),
             found.clips,
-            core_count(),
+            threads,
             "checking audio",
         )
         deque(reading, maxlen=0)
-        found.settle()
+        found.raise_or_skip()
     if low := [info.rate for info in found.infos if info.rate < SAMPLE_RATE]:
         log.warning("upsampling %d clip(s) from as low as %d Hz: their top band is empty", len(low), min(low))
     return found

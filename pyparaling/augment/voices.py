@@ -6,9 +6,9 @@ import soxr
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import fftconvolve
 
+from pyparaling.augment.xvector import simulated_room
 from pyparaling.base.arrays import Floats, compiled
 from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.features.augment import simulated_room
 from pyparaling.features.pitch import VOICED_FROM, track_pitch
 from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
 

@@ -5,20 +5,19 @@ from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import Jobs
-from pyparaling.base.outputs import Output, produce
 from pyparaling.base.stored import Json, read_record, write_record
 from pyparaling.base.tables import write_pairs
-from pyparaling.corpora.clips import Clip, sound_state
-from pyparaling.hmm.align import ALIGNMENT_FILE
-from pyparaling.hmm.aligner import ALIGNER_FILE, AcousticModel, load_lexicon
+from pyparaling.corpora.clips import Clip, audio_fingerprint
+from pyparaling.hmm.aligner import ALIGNER_FILE, ALIGNMENT_FILE, AcousticModel, load_lexicon
 from pyparaling.hmm.decode import GMM_DECODING, NETWORK_DECODING, phone_errors
 from pyparaling.hmm.g2p import ENGLISH
 from pyparaling.hmm.gmm import GMM_FILE, Gmm
 from pyparaling.hmm.intervals import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon, read_tags
 from pyparaling.hmm.topology import HMM_FILE, Hmm
-from pyparaling.hmm.viterbi import Search, viterbi
+from pyparaling.hmm.viterbi import SearchBackend, viterbi
 from pyparaling.nnet.folder import open_network
+from pyparaling.stages.cache import Destination, Output, cached_stage
 
 DECODING_FILE = "decoding.json"
 
@@ -49,10 +48,10 @@ def decode_corpus(
     name: str,
     clips: Sequence[Clip],
     alignments: Path,
-    out: Path,
+    out: Destination,
     speakers: Sequence[str],
     jobs: Jobs,
-    search: Search = viterbi,
+    search: SearchBackend = viterbi,
 ) -> Json:
     def write(output: Output) -> None:
         references = {key: [phone.label for phone in phones] for key, phones in read_ctm(ctm).items()}
@@ -75,5 +74,11 @@ def decode_corpus(
     held_out = facts["held_out"]
     if not (chosen := list(speakers or held_out)):
         raise InputError(f"{name}: held no speaker out; train it with --held-out, or pass --speakers")
-    produce(out, "decode", [sound_state(clips), folder, ctm, chosen, search is viterbi], write)
-    return read_record(out / DECODING_FILE, "decoding")
+    cached_stage(
+        out,
+        "decode",
+        [audio_fingerprint(clips), folder, ctm, chosen, search is viterbi],
+        write,
+        [DECODING_FILE, "phones.txt"],
+    )
+    return read_record(out.path / DECODING_FILE, "decoding")

@@ -12,23 +12,23 @@ from pyparaling.base.stored import Json, read_record
 from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
 
 RECORD_FILE, SAMPLES_FILE, TARGETS_FILE = "lessons.json", "samples.npy", "targets.npy"
-LESSON_FRAMES = 320
-LESSON_SAMPLES = (LESSON_FRAMES - 1) * STEP + WINDOW
-LESSONS_AN_HOUR = 3600 * FRAMES_PER_SECOND / LESSON_FRAMES
+EXAMPLE_FRAMES = 320
+EXAMPLE_SAMPLES = (EXAMPLE_FRAMES - 1) * STEP + WINDOW
+EXAMPLES_PER_HOUR = 3600 * FRAMES_PER_SECOND / EXAMPLE_FRAMES
 
 
 @dataclass(frozen=True)
-class Lessons:
+class DistillationData:
     record: Json
     samples: NDArray[np.int16]  # lessons × samples
     targets: NDArray[np.float16]  # lessons × the teacher's frames × its width
 
 
-def open_lessons(folder: Path) -> Lessons:
+def open_distillation_data(folder: Path) -> DistillationData:
     """The arrays stay on disk."""
     record = read_record(folder / RECORD_FILE, "lessons")
     try:
         arrays: list[Any] = [np.load(folder / name, mmap_mode="r") for name in (SAMPLES_FILE, TARGETS_FILE)]
     except (ValueError, EOFError) as error:
         raise InputError(f"{folder}: damaged; copy it, or run `teach`, again") from error
-    return Lessons(record, *arrays)
+    return DistillationData(record, *arrays)

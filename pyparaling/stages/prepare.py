@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.outputs import Output, produce
 from pyparaling.corpora import aibo, bea, compare, emodb, librispeech, ravdess
-from pyparaling.corpora.clips import Clip, DataOptions, checked, sound_state
+from pyparaling.corpora.clips import Clip, DataOptions, audio_fingerprint, checked
 from pyparaling.corpora.data import load_data, with_channel
 from pyparaling.corpora.kaldi import read_kaldi, write_kaldi
 from pyparaling.corpora.manifests import NO_SPLIT, write_manifests
-from pyparaling.corpora.sound import survey
+from pyparaling.corpora.validation import validate_audio
+from pyparaling.stages.cache import Destination, Output, cached_stage
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +48,12 @@ class PrepareSettings:
     skip_bad: bool = False
 
 
-def prepare_corpus(name: str, source: Path, out: Path, options: DataOptions, settings: PrepareSettings) -> None:
+def prepare_corpus(
+    name: str, source: Path, out: Destination, options: DataOptions, settings: PrepareSettings, threads: int
+) -> None:
     def write(output: Output) -> None:
-        found = survey(clips, settings.skip_bad)
-        found.settle(folder=output.files)
+        found = validate_audio(clips, settings.skip_bad, threads)
+        found.raise_or_skip(folder=output.files)
         _describe(found.clips, kind.published)
         (write_kaldi if settings.format == "kaldi" else write_manifests)(found.clips, found.infos, output.files)
 
@@ -70,7 +72,13 @@ def prepare_corpus(name: str, source: Path, out: Path, options: DataOptions, set
         for clip in clips
         if not settings.splits or clip.split in settings.splits
     ]
-    produce(out, "prepare", [sound_state(clips), settings], write)
+    cached_stage(
+        out,
+        "prepare",
+        [audio_fingerprint(clips), settings],
+        write,
+        ["wav.scp", "utt2spk"] if settings.format == "kaldi" else [],
+    )
 
 
 def _describe(clips: Sequence[Clip], published: Mapping[str, int]) -> None:

@@ -9,20 +9,21 @@ from pathlib import Path
 from pyparaling.base.ark import read_index
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import Jobs
-from pyparaling.base.outputs import Output, produce
-from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.held_out import held_out_speakers, some_speakers
-from pyparaling.corpora.sound import survey
+from pyparaling.corpora.validation import validate_audio
+from pyparaling.features.context import hybrid_features
 from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND
-from pyparaling.features.store import hybrid_features, stored_features
 from pyparaling.hmm.aligner import SHARED_FILES
 from pyparaling.hmm.targets import read_targets, source_files
 from pyparaling.nnet.devices import choose_device
-from pyparaling.nnet.folder import Weights, open_network, save_network
-from pyparaling.nnet.frames import FrameCourse
+from pyparaling.nnet.folder import NETWORK_FILES, Weights, open_network, save_network
+from pyparaling.nnet.frames import FrameDataset
 from pyparaling.nnet.hybrid import HybridShape
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
-from pyparaling.nnet.team import team
+from pyparaling.nnet.process_group import process_group
+from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.features import stored_features
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +40,12 @@ class HybridSettings:
     skip_bad: bool = False
 
 
-def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: HybridSettings, jobs: Jobs) -> None:
+def train_hybrid(
+    clips: Sequence[Clip], alignments: Path, out: Destination, settings: HybridSettings, jobs: Jobs
+) -> None:
     def write(output: Output) -> None:
         targets = read_targets(alignments, clips, settings.states, jobs)
-        found = survey([clip for clip in clips if clip.key in targets.states], settings.skip_bad)
+        found = validate_audio([clip for clip in clips if clip.key in targets.states], settings.skip_bad, jobs.count)
         if settings.features:
             features = read_index(settings.features / "feats.scp")
             if lacking := [clip.key for clip in found.clips if clip.key not in features]:
@@ -56,7 +59,7 @@ def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: H
             raise InputError(f"{alignments}: every clip is of a held-out speaker; name others with --held-out")
         start = _start(settings, targets.count)
         keys = [clip.key for clip in training]
-        course = FrameCourse(
+        dataset = FrameDataset(
             features,
             targets.states,
             keys,
@@ -67,9 +70,9 @@ def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: H
             start,
             settings.perturb,
         )
-        hours = float(course.counts.sum()) / FRAMES_PER_SECOND / 3600
+        hours = float(dataset.counts.sum()) / FRAMES_PER_SECOND / 3600
         log.info("training on %d clips, %.2f h; held out: %s", len(keys), hours, some_of(speakers) or "nobody")
-        network, facts = train(course, settings.training, output.scratch, jobs.count)
+        network, facts = train(dataset, settings.training, output.scratch, jobs.count)
         facts |= {"clips": len(keys), "hours": hours, "speakers": len({clip.speaker for clip in training})}
         facts |= {
             "held_out": speakers,
@@ -84,10 +87,10 @@ def train_hybrid(clips: Sequence[Clip], alignments: Path, out: Path, settings: H
             if (alignments / name).is_file():
                 shutil.copyfile(alignments / name, output.files / name)
 
-    with team(choose_device(settings.training.device)) as leads:
+    with process_group(choose_device(settings.training.device)) as leads:
         if leads:
-            inputs = [sound_state(clips), *source_files(alignments), settings.features, settings.start_from]
-            produce(out, "train", [*inputs, settings], write)
+            inputs = [audio_fingerprint(clips), *source_files(alignments), settings.features, settings.start_from]
+            cached_stage(out, "train", [*inputs, settings], write, NETWORK_FILES)
 
 
 def _start(settings: HybridSettings, states: int) -> Weights | None:

@@ -8,27 +8,28 @@ from pathlib import Path
 
 import numpy as np
 
+from pyparaling.augment.xvector import XvectorAugmenter
 from pyparaling.base.ark import ArkWriter, Entry
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import read_blocks, read_samples
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import Jobs, Part, run_parts, tracked_map
-from pyparaling.base.outputs import Output, produce
+from pyparaling.base.jobs import Jobs, tracked_map
 from pyparaling.base.stored import Json
-from pyparaling.corpora.clips import Clip, sound_state
+from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.held_out import held_out_speakers, some_speakers
-from pyparaling.corpora.sound import Survey, survey
-from pyparaling.features.augment import Augmenter
+from pyparaling.corpora.validation import ValidatedAudio, validate_audio
 from pyparaling.features.speaker import FRONT_ENDS, speaker_features
 from pyparaling.features.spectra import FrontEnd
-from pyparaling.features.store import part_entries, stored_features
-from pyparaling.nnet.chunks import ChunkCourse
+from pyparaling.nnet.chunks import ChunkDataset
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
-from pyparaling.nnet.folder import save_network
+from pyparaling.nnet.folder import NETWORK_FILES, save_network
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
-from pyparaling.nnet.team import team
+from pyparaling.nnet.process_group import process_group
 from pyparaling.nnet.verification import verify
 from pyparaling.nnet.xvector import KALDI_WIDTH, Xvector
+from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.features import stored_features
+from pyparaling.stages.parts import Part, part_entries, run_parts
 
 log = logging.getLogger(__name__)
 
@@ -48,23 +49,23 @@ class XvectorSettings:
 
 
 def train_xvector(
-    clips: Sequence[Clip], out: Path, settings: XvectorSettings, jobs: Jobs, trials: Sequence[Clip] = ()
+    clips: Sequence[Clip], out: Destination, settings: XvectorSettings, jobs: Jobs, trials: Sequence[Clip] = ()
 ) -> None:
     """The equal error rate is measured on `trials`, or else on the held-out speakers."""
     front_end = FRONT_ENDS[settings.front_end]
 
     def write(output: Output) -> None:
-        found = survey([clip for clip in clips if clip.speaker not in held_out], settings.skip_bad)
+        found = validate_audio([clip for clip in clips if clip.speaker not in held_out], settings.skip_bad, jobs.count)
         tried = _spread(trials or [clip for clip in clips if clip.speaker in held_out])
-        tried = tried and survey(tried, settings.skip_bad).clips
+        tried = tried and validate_audio(tried, settings.skip_bad, jobs.count).clips
         features = stored_features(found, partial(speaker_features, front_end), output, jobs)
         entries = [features[clip.key] for clip in found.clips]
         if settings.augment:
             entries += _corrupted(found, front_end, settings, output, jobs)
         copies = len(entries) // len(found.clips)
         names, speakers = np.unique([str(clip.speaker) for clip in found.clips] * copies, return_inverse=True)
-        course = ChunkCourse(entries, speakers, copies, settings.training, settings.width)
-        network, facts = train(course, settings.training, output.scratch, jobs.count)
+        dataset = ChunkDataset(entries, speakers, copies, settings.training, settings.width)
+        network, facts = train(dataset, settings.training, output.scratch, jobs.count)
         facts |= {"clips": len(found.clips), "hours": sum(info.seconds for info in found.infos) / 3600}
         facts |= {
             "held_out": held_out,
@@ -83,20 +84,22 @@ def train_xvector(
         raise InputError("x-vectors need at least two speakers to train on")
     if shared := trained & {clip.speaker for clip in trials}:
         raise InputError(f"--trials: the speaker {some_of(sorted(map(str, shared)))} is trained on; hold them out")
-    with team(choose_device(settings.training.device)) as leads:
+    with process_group(choose_device(settings.training.device)) as leads:
         if leads:
-            produce(out, "train", [sound_state(clips), sound_state(trials), settings], write)
+            cached_stage(
+                out, "train", [audio_fingerprint(clips), audio_fingerprint(trials), settings], write, NETWORK_FILES
+            )
 
 
 def _corrupted(
-    found: Survey, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs
+    found: ValidatedAudio, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs
 ) -> list[Entry]:
-    task = partial(_write_corrupted, Augmenter.of(found.clips, settings.musan, settings.rirs), front_end)
+    task = partial(_write_corrupted, XvectorAugmenter.of(found.clips, settings.musan, settings.rirs), front_end)
     with torch_threads(1):
         return list(part_entries(run_parts(task, found.groups(300), output, jobs, "augmenting"), "scp"))
 
 
-def _write_corrupted(augmenter: Augmenter, front_end: FrontEnd, part: Part[Clip]) -> Json:
+def _write_corrupted(augmenter: XvectorAugmenter, front_end: FrontEnd, part: Part[Clip]) -> Json:
     with ArkWriter(part.file("ark")) as ark:
         for clip in part.items:
             for rows in speaker_features(front_end, [augmenter(read_samples(clip.audio), clip.key)]):

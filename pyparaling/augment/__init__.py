@@ -1,0 +1,1 @@
+"""Data augmentation: changed copies of speech, as waveforms or as features."""

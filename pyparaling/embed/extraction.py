@@ -1,0 +1,37 @@
+"""Extraction of one joined vector for each signal: batch, extract, concatenate."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.jobs import thread_map
+from pyparaling.embed.extractor import Extractor, Signal
+from pyparaling.nnet.devices import torch_threads
+
+_SIGNALS_PER_BATCH = 16
+
+
+def extract_batches(
+    extractor: Extractor, batches: Iterable[Sequence[Signal]], blocks: Sequence[str], threads: int
+) -> Iterator[Floats]:
+    """Yield a matrix of signals × joined blocks for each batch, in order. Each thread takes whole batches."""
+    with torch_threads(1):
+        yield from thread_map(partial(extract_batch, extractor, blocks), batches, threads)
+
+
+def extract(extractor: Extractor, signals: Sequence[Signal], blocks: Sequence[str], threads: int) -> Floats:
+    """A matrix of signals × joined blocks."""
+    if len(signals) <= _SIGNALS_PER_BATCH:  # torch's own threads then share the one batch
+        return extract_batch(extractor, blocks, signals)
+    batches = (signals[first : first + _SIGNALS_PER_BATCH] for first in range(0, len(signals), _SIGNALS_PER_BATCH))
+    return np.concatenate(list(extract_batches(extractor, batches, blocks, threads)))
+
+
+def extract_batch(extractor: Extractor, blocks: Sequence[str], signals: Sequence[Signal]) -> Floats:
+    return join_blocks(extractor.vectors(signals, blocks), blocks)
+
+
+def join_blocks(vectors: dict[str, Floats], blocks: Sequence[str]) -> Floats:
+    return np.concatenate([vectors[name] for name in blocks], axis=1)

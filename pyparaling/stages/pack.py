@@ -1,0 +1,22 @@
+"""`pack`: a copy of a network with its weights as float16."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from pyparaling.nnet.folder import NETWORK_FILES, WEIGHTS_FILE, open_network
+from pyparaling.stages.cache import Destination, Output, cached_stage
+
+
+def pack_network(model: Path, out: Destination) -> None:
+    def write(output: Output) -> None:
+        for path in stored.folder.glob("[!.]*"):
+            if path.is_file():
+                shutil.copyfile(path, output.files / path.name)
+        halved = {name: a.astype(np.float16) if a.ndim > 1 else a for name, a in stored.weights().items()}
+        (output.files / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(halved))
+
+    stored = open_network(model)
+    cached_stage(out, "pack", [stored.folder], write, NETWORK_FILES)

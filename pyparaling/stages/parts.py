@@ -1,0 +1,89 @@
+"""A stage's work in parts that survive an interrupted run, on this machine or on a cluster."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Generic
+
+from threadpoolctl import threadpool_limits
+
+from pyparaling.base.ark import Entry, read_index
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.files import replacing
+from pyparaling.base.jobs import Item, Jobs, thread_map, tracked_map
+from pyparaling.base.progress import progress_bar
+from pyparaling.base.stored import Json
+from pyparaling.stages.cache import Output
+from pyparaling.stages.slurm import run_on_slurm
+
+
+@dataclass(frozen=True)
+class Part(Generic[Item]):
+    """A piece of work whose files start with `prefix`. Its report is written last, and marks it as done."""
+
+    items: Sequence[Item]
+    prefix: Path
+
+    def file(self, suffix: str) -> Path:
+        return Path(f"{self.prefix}.{suffix}")
+
+    @property
+    def done(self) -> bool:
+        return self.file("json").exists()
+
+    def report(self) -> Json:
+        content: Json = json.loads(self.file("json").read_bytes())
+        return content
+
+    def run(self, task: "Callable[[Part[Item]], Json]") -> None:
+        content = task(self)
+        with replacing(self.file("json")) as draft:
+            draft.write_text(json.dumps(content))
+
+
+def run_parts(
+    task: Callable[[Part[Item]], Json],
+    groups: Sequence[Sequence[Item]],
+    output: Output,
+    jobs: Jobs,
+    title: str,
+) -> list[Part[Item]]:
+    """Run `task` on each group that an earlier run did not finish. The groups, not the jobs, fix the result."""
+    scratch = output.scratch / title
+    scratch.mkdir(exist_ok=True)
+    parts = [Part(group, scratch / str(number)) for number, group in enumerate(groups)]
+    missing = [part for part in parts if not part.done]
+    if jobs.slurm is None:
+        deque(tracked_map(lambda part: part.run(task), missing, jobs.count, title), maxlen=0)
+    elif missing:
+        _run_on_cluster(task, missing, output.home.parent / "log" / output.home.name, jobs, title)
+    return parts
+
+
+def _run_on_cluster(
+    task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]], logs: Path, jobs: Jobs, title: str
+) -> None:
+    shares = [parts[first :: jobs.asked] for first in range(min(jobs.asked, len(parts)))]
+    with progress_bar(title, len(parts)) as bar:
+        works = [partial(_run_share, task, share) for share in shares]
+        names = run_on_slurm(works, jobs.slurm or "", logs, lambda: bar.update(sum(p.done for p in parts) - bar.n))
+    if failed := [name for name, share in zip(names, shares, strict=True) if not all(part.done for part in share)]:
+        raise InputError(f"the Slurm job {some_of(failed)} failed or was cancelled; run again to do what is missing")
+
+
+def _run_share(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) -> None:
+    def run(part: Part[Item]) -> None:
+        with threadpool_limits(1, "openmp"):
+            part.run(task)
+
+    for number, _ in enumerate(thread_map(run, parts, int(os.environ.get("SLURM_CPUS_PER_TASK", 1))), 1):
+        print(f"finished part {number} of {len(parts)}", flush=True)
+
+
+def part_entries(parts: Iterable[Part[Item]], suffix: str) -> Iterator[Entry]:
+    for part in parts:
+        yield from read_index(part.file(suffix)).values()
