@@ -8,8 +8,8 @@ import pytest
 
 from pyparaling import InputError
 from pyparaling.base import tables
-from pyparaling.corpora.clips import DataOptions
 from pyparaling.corpora.data import load_data
+from pyparaling.corpora.options import DataOptions
 
 ROWS = [["file", "speaker", "label"], ["a.wav", "03", "NA"], ["b, c.wav", "3", "None"], ["d.wav", "Jürgen", "0"]]
 CLEAN = [("a", "03", "NA"), ("b,%20c", "3", "None"), ("d", "Jürgen", "0")]

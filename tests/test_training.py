@@ -11,8 +11,8 @@ from support import distance, load_scp, read_json, read_rows, shell, write_table
 
 from pyparaling import read_ark
 from pyparaling.cli import main
-from pyparaling.corpora.clips import DataOptions
 from pyparaling.corpora.emodb import read_emodb
+from pyparaling.corpora.options import DataOptions
 from pyparaling.hmm.intervals import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
 from pyparaling.nnet import frames, loop

@@ -10,7 +10,7 @@ _COLUMNS = ("file", "id", "speaker", "label", "split", "fold", "text", "start", 
 
 
 def _reading(encoding: str, allow_pipes: bool, channel: int | None, **columns: str | None) -> Any:
-    from pyparaling.corpora.clips import DataOptions
+    from pyparaling.corpora.options import DataOptions
 
     named = {name.removesuffix("_column"): theirs for name, theirs in columns.items() if theirs}
     return DataOptions(encoding, allow_pipes, channel, named)

@@ -5,8 +5,9 @@ from pathlib import Path
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError
 from pyparaling.base.tables import read_pairs
-from pyparaling.corpora.clips import Clip, DataOptions, clean_label, visible_files
-from pyparaling.corpora.folder import audio_files, warn_of_missing_audio
+from pyparaling.corpora.clips import Clip, clean_label
+from pyparaling.corpora.folder import audio_files, visible_files, warn_of_missing_audio
+from pyparaling.corpora.options import DataOptions
 
 PUBLISHED_CLIPS = {"train": 7578, "dev": 2381, "test": 8257}
 _DEV = {f"Ohm_{number}" for number in (25, 27, 28, 29, 31, 32)}

@@ -10,8 +10,9 @@ from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import read_lines, read_text
 from pyparaling.base.textgrids import read_tiers
-from pyparaling.corpora.clips import Clip, DataOptions, safe_id, visible_files
-from pyparaling.corpora.folder import audio_files, warn_of_missing_audio
+from pyparaling.corpora.clips import Clip, safe_id
+from pyparaling.corpora.folder import audio_files, visible_files, warn_of_missing_audio
+from pyparaling.corpora.options import DataOptions
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Clips, their keys, and the options by which any kind of data is read."""
+"""Clips and their keys."""
 
 import hashlib
 import logging
@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import quote
 
 from pyparaling.base.audio import Audio
@@ -35,19 +34,6 @@ class Clip:
     augmented: bool = False  # a perturbed copy, which trains but is not scored
     # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class DataOptions:
-    encoding: str = "utf-8"
-    allow_pipes: bool = False
-    channel: int | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)  # from our name to the user's
-    label_tables: tuple[Path, ...] = ()  # for packages that withhold these
-    speaker_tables: tuple[Path, ...] = ()
-
-    def column(self, name: str) -> str:
-        return self.columns.get(name, name)
 
 
 def clean_label(label: object) -> str | None:
@@ -117,19 +103,3 @@ def audio_fingerprint(clips: Sequence[Clip]) -> str:
             stat = os.stat(clip.audio.source)
             state.update(f"{stat.st_size} {stat.st_mtime_ns}".encode())
     return state.hexdigest()
-
-
-def visible_files(root: Path) -> list[Path]:
-    """Every file below `root` that is not hidden. Links to folders are followed, but never in a circle."""
-    if not root.is_dir():
-        raise InputError(f"{root}: no such folder")
-
-    def below(folder: Path, above: frozenset[Path]) -> Iterable[Path]:
-        real = folder.resolve()
-        if real in above:
-            return
-        for entry in os.scandir(folder):
-            if not entry.name.startswith(".") and entry.name != "__MACOSX":
-                yield from below(Path(entry), above | {real}) if entry.is_dir() else [Path(entry)]
-
-    return sorted(below(root.absolute(), frozenset()))

@@ -8,8 +8,9 @@ from pathlib import Path, PureWindowsPath
 from pyparaling.base.audio import AUDIO_SUFFIXES, Audio
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import NoHeaderError, Table, column_key, read_lines, read_table
-from pyparaling.corpora.clips import Clip, DataOptions, clean_label, visible_files
-from pyparaling.corpora.folder import warn_of_missing_audio
+from pyparaling.corpora.clips import Clip, clean_label
+from pyparaling.corpora.folder import visible_files, warn_of_missing_audio
+from pyparaling.corpora.options import DataOptions
 
 URTIC_CLIPS = {"train": 9505, "dev": 9596, "test": 9551}
 EAT_CLIPS = {"train": 658, "dev": 287, "test": 469}

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from pyparaling.base.audio import AUDIO_SUFFIXES
 from pyparaling.base.errors import InputError
-from pyparaling.corpora.clips import Clip, DataOptions, checked
+from pyparaling.corpora.clips import Clip, checked
 from pyparaling.corpora.folder import read_folder
 from pyparaling.corpora.kaldi import kaldi_directories, read_kaldi
 from pyparaling.corpora.manifests import holds_manifests, read_manifests
+from pyparaling.corpora.options import DataOptions
 from pyparaling.corpora.table import read_label_table
 
 

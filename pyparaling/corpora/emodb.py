@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from pyparaling.base.audio import Audio
-from pyparaling.corpora.clips import Clip, DataOptions
+from pyparaling.corpora.clips import Clip
 from pyparaling.corpora.folder import audio_files
+from pyparaling.corpora.options import DataOptions
 
 URL = "http://emodb.bilderbar.info/download/download.zip"
 PUBLISHED_CLIPS = {"all": 535}

@@ -11,7 +11,8 @@ from pathlib import Path
 from pyparaling.base.audio import Audio, AudioInfo
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import read_pairs, to_number, write_pairs
-from pyparaling.corpora.clips import Clip, DataOptions, clean_label, safe_id
+from pyparaling.corpora.clips import Clip, clean_label, safe_id
+from pyparaling.corpora.options import DataOptions
 
 log = logging.getLogger(__name__)
 

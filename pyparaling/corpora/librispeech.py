@@ -4,7 +4,9 @@ from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.base.tables import read_pairs
-from pyparaling.corpora.clips import Clip, DataOptions, visible_files
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.folder import visible_files
+from pyparaling.corpora.options import DataOptions
 
 
 def part_url(part: str) -> str:

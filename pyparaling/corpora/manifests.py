@@ -8,7 +8,8 @@ from typing import Any
 
 from pyparaling.base.audio import Audio, AudioInfo
 from pyparaling.base.errors import InputError
-from pyparaling.corpora.clips import Clip, DataOptions, clean_label, safe_id
+from pyparaling.corpora.clips import Clip, clean_label, safe_id
+from pyparaling.corpora.options import DataOptions
 
 _NAME = re.compile(r"(?:.*[_-])?(?P<kind>recordings|supervisions|cuts)(?:[_-](?P<split>.+?))?\.jsonl?(?:\.gz)?")
 NO_SPLIT = "all"

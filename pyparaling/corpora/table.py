@@ -9,7 +9,8 @@ from pathlib import Path
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import Row, Table, normalised, read_table
-from pyparaling.corpora.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
+from pyparaling.corpora.clips import Clip, clean_label, keys_of_paths, safe_id
+from pyparaling.corpora.options import DataOptions
 
 
 def read_columns(path: Path, required: Sequence[str], options: DataOptions) -> Table:

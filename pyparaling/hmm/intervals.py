@@ -13,7 +13,8 @@ import numpy as np
 from pyparaling.base.errors import InputError
 from pyparaling.base.tables import read_lines, to_number
 from pyparaling.base.textgrids import Interval, read_tiers, write_tiers
-from pyparaling.corpora.clips import Clip, visible_files
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.folder import visible_files
 from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.hmm.lexicon import Word
 from pyparaling.hmm.utterance import NO_WORD, Alignment

@@ -15,7 +15,8 @@ from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import Jobs, tracked_map
 from pyparaling.base.stored import read_record
 from pyparaling.base.textgrids import Interval
-from pyparaling.corpora.clips import Clip, visible_files
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.folder import visible_files
 from pyparaling.corpora.validation import validate_audio
 from pyparaling.features.context import add_deltas
 from pyparaling.features.spectra import FRAMES_PER_SECOND

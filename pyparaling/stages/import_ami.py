@@ -6,9 +6,8 @@ from pathlib import Path
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import write_csv
 from pyparaling.corpora.ami import COLUMNS, read_ami
-from pyparaling.corpora.clips import visible_files
 from pyparaling.corpora.download import unpack
-from pyparaling.corpora.folder import audio_files
+from pyparaling.corpora.folder import audio_files, visible_files
 from pyparaling.stages.cache import Destination, Output, cached_stage
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.corpora import aibo, bea, compare, emodb, librispeech, ravdess
-from pyparaling.corpora.clips import Clip, DataOptions, audio_fingerprint, checked
+from pyparaling.corpora.clips import Clip, audio_fingerprint, checked
 from pyparaling.corpora.data import load_data, with_channel
 from pyparaling.corpora.kaldi import read_kaldi, write_kaldi
 from pyparaling.corpora.manifests import NO_SPLIT, write_manifests
+from pyparaling.corpora.options import DataOptions
 from pyparaling.corpora.validation import validate_audio
 from pyparaling.stages.cache import Destination, Output, cached_stage
 

@@ -10,7 +10,8 @@ import numpy as np
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.stored import Json, read_record, write_record
 from pyparaling.base.tables import column_key, read_table, write_csv
-from pyparaling.corpora.clips import DataOptions, audio_fingerprint, split_role
+from pyparaling.corpora.clips import audio_fingerprint, split_role
+from pyparaling.corpora.options import DataOptions
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.report.summaries import write_summaries

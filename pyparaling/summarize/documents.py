@@ -11,9 +11,10 @@ from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import AUDIO_SUFFIXES, Audio
 from pyparaling.base.errors import InputError
 from pyparaling.base.tables import column_key, normalised, to_number
-from pyparaling.corpora.clips import MAX_CLIPS, Clip, DataOptions, clean_label
+from pyparaling.corpora.clips import MAX_CLIPS, Clip, clean_label
 from pyparaling.corpora.data import load_data
 from pyparaling.corpora.manifests import holds_manifests, read_supervised
+from pyparaling.corpora.options import DataOptions
 from pyparaling.corpora.table import read_columns, spelled_as_on_disk
 from pyparaling.summarize.pauses import cut_at_pauses
 

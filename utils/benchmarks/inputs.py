@@ -9,9 +9,9 @@ import soundfile
 
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.tables import write_csv
-from pyparaling.corpora.clips import DataOptions
 from pyparaling.corpora.data import load_data
 from pyparaling.corpora.emodb import read_emodb
+from pyparaling.corpora.options import DataOptions
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
 from pyparaling.embed.folder import write_vectors
 
