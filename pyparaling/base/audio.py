@@ -3,13 +3,14 @@
 import math
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -22,9 +23,12 @@ SAMPLE_RATE = 16000
 BLOCK_SECONDS = 20
 MAX_OVERSHOOT_SECONDS = 0.5  # how far a segment may run past its audio, as in Kaldi's extract-segments
 MIN_RATE, MAX_RATE = 1000, 768_000
-_SUFFIXES = ".wav .wave .flac .ogg .oga .opus .mp3 .sph .nist .aif .aiff .au .caf .w64 .rf64"
-# These cannot be decoded, and are named rather than lost.
-AUDIO_SUFFIXES = frozenset([*_SUFFIXES.split(), ".m4a", ".aac", ".wma"])
+_SUFFIXES = (
+    ".wav .wave .flac .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .snd .caf .w64 .rf64 .bwf "
+    ".mp3 .mp2 .mpga .ogg .oga .opus .spx .m4a .m4b .aac .amr .awb .3ga .wma .weba .mka .ac3 .eac3 .wv .ape .tta .shn "
+    ".mp4 .m4v .mov .3gp .3g2 .webm .mkv .avi .wmv .asf .flv .ogv .mpg .mpeg .mts .m2ts"
+)
+AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
 # Programs that write a WAV into a pipe cannot know its length, and put 0 or a number from here upward.
 _PLACEHOLDER_BYTES = 0x7FFF0000
 _SHORT_DATA_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
@@ -65,6 +69,18 @@ def probe(audio: Audio) -> AudioInfo:
 def read_blocks(audio: Audio) -> Iterator[Floats]:
     with _opened(audio) as sound:
         yield from resampled(_mono_blocks(audio, sound), sound.samplerate)
+
+
+def read_blocks_from(stream: BinaryIO, name: str, channel: int | None = None) -> Iterator[Floats]:
+    """Decode an open binary file from its current position. Messages call it `name`."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "audio")
+        with open(path, "wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        try:
+            yield from read_blocks(Audio(path, channel=channel))
+        except AudioError as error:
+            raise AudioError(str(error).replace(path, name)) from error
 
 
 def read_samples(audio: Audio) -> Floats:
