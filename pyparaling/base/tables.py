@@ -108,14 +108,19 @@ def write_pairs(path: Path, pairs: Iterable[tuple[str, str]]) -> None:
 
 
 def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> Table:
-    """Read the rows below the first one that names all `required` columns."""
+    header, rows = open_table(path, required, encoding)
+    return Table(header, list(rows))
+
+
+def open_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> tuple[list[str], Iterator[Row]]:
+    """The first row that names all `required` columns, and the rows below it, one at a time."""
     wanted = set(map(column_key, required))
     for separator, grid in _grids(path, encoding):
         with suppress(csv.Error):  # under a wrong separator, quotation marks need not pair up
             for number, header in zip(range(1, _HEADER_WITHIN_ROWS), grid, strict=False):
                 if wanted <= set(map(column_key, header)):
                     header = [name.strip() for name in header]
-                    return Table(header, list(_rows(path, header, enumerate(grid, number + 1), separator)))
+                    return header, _rows(path, header, enumerate(grid, number + 1), separator)
     raise NoHeaderError(
         f"{path}: no row names the column{'s' * (len(required) > 1)} {some_of(required)}; "
         "add a header, or name your columns with the --*-column options"

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pyparaling.cli.options import Decorator, group
+from pyparaling.cli.options import CommaList, Decorator, group
 
 _COLUMNS = ("file", "id", "speaker", "label", "split", "fold", "text", "start", "end")
 
@@ -29,3 +29,9 @@ def reading_with(*columns: str) -> Decorator:
 
 
 reading_options = reading_with(*_COLUMNS)
+keep_columns = click.option(
+    "--keep-columns",
+    type=CommaList(),
+    default="",
+    help="Columns of DATA to copy into the table of predictions, such as speaker,start,end.",
+)

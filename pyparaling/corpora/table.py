@@ -3,22 +3,28 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import Row, Table, normalised, read_table
+from pyparaling.base.tables import Row, Table, column_key, normalised, open_table
 from pyparaling.corpora.clips import Clip, clean_label, keys_of_paths, safe_id
 from pyparaling.corpora.options import DataOptions
 
 
 def read_columns(path: Path, required: Sequence[str], options: DataOptions) -> Table:
-    table = read_table(path, [options.column(name) for name in required], options.encoding)
+    header, rows = open_columns(path, required, options)
+    return Table(header, list(rows))
+
+
+def open_columns(path: Path, required: Sequence[str], options: DataOptions) -> tuple[list[str], Iterator[Row]]:
+    """`open_table`, with the column names that the options give."""
+    header, rows = open_table(path, [options.column(name) for name in required], options.encoding)
     for ours, theirs in options.columns.items():
-        if not table.has(theirs):
-            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {some_of(table.header, 12)}")
-    return table
+        if column_key(theirs) not in map(column_key, header):
+            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {some_of(header, 12)}")
+    return header, rows
 
 
 def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
