@@ -1,0 +1,129 @@
+"""What a classifier records about its training audio, and the comparison of new audio with that record."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.audio import SAMPLE_RATE, AudioError, read_samples
+from pyparaling.base.jobs import thread_map
+from pyparaling.base.stored import Json
+from pyparaling.base.tables import to_number
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.validation import ValidatedAudio
+from pyparaling.features.conditions import Conditions, measure_conditions
+from pyparaling.features.vad import is_mostly_speech
+
+MEASURED_SECONDS = 20  # from the start of each clip
+_SAMPLED_CLIPS, _MIN_PER_CLASS, _DEGRADED_CLIPS = 240, 5, 40
+_MAX_NUMERIC_CLASSES = 10  # more distinct numbers are the values of a regression
+_SPEECH_SHARE_OVERALL, _SPEECH_SHARE_PER_CLASS = 0.95, 0.8
+
+# New audio differs if it is this far outside the stored range, which comes from a sample.
+_BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
+_DIFFERING_SHARE = 0.1
+
+
+class _Measured(NamedTuple):
+    is_speech: bool
+    conditions: list[Conditions]
+    seconds: list[float]  # of the degraded copies
+
+
+def describe_training_audio(
+    audio: ValidatedAudio, threads: int, degraded: Callable[[Clip], Iterable[Floats]] | None = None
+) -> Json:
+    """The keys `vad` and `audio_profile` of classifier.json, from a seeded sample of each class.
+
+    `vad` is true only if the clips of every class are speech to the detector. `audio_profile` has the lowest and
+    highest bandwidth, SNR and length. `degraded(clip)` gives the 16 kHz waveforms of a clip's augmented copies.
+    """
+    classes = _sample_by_class(audio.clips)
+    sample = [clip for clips in classes for clip in clips]
+    with_copies = {clip.key for clip in random.Random(0).sample(sample, min(len(sample), _DEGRADED_CLIPS))}
+    lengths = {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
+
+    def measure(clip: Clip) -> _Measured | None:
+        start = clip.audio
+        if lengths[clip.key] > MEASURED_SECONDS:
+            start = replace(start, end=start.start + MEASURED_SECONDS)
+        try:
+            samples = read_samples(start)
+            copies = list(degraded(clip)) if degraded and clip.key in with_copies else []
+        except AudioError:  # the extraction of vectors reports it
+            return None
+        conditions = [measure_conditions(wave[: MEASURED_SECONDS * SAMPLE_RATE]) for wave in [samples, *copies]]
+        seconds = [len(wave) / SAMPLE_RATE for wave in copies]
+        return _Measured(is_mostly_speech(samples), [found for found in conditions if found], seconds)
+
+    results = zip(sample, thread_map(measure, sample, threads), strict=True)
+    measured = {clip.key: result for clip, result in results if result}
+    speech = [[measured[clip.key].is_speech for clip in clips if clip.key in measured] for clips in classes]
+    every_class = all(sum(flags) >= _SPEECH_SHARE_PER_CLASS * len(flags) for flags in speech)
+    overall = sum(map(sum, speech)) >= _SPEECH_SHARE_OVERALL * max(len(measured), 1)
+
+    conditions = [found for result in measured.values() for found in result.conditions]
+    values = {
+        "bandwidth_hz": [found.bandwidth_hz for found in conditions],
+        "snr_db": [found.snr_db for found in conditions],
+        "seconds": [*lengths.values(), *(seconds for result in measured.values() for seconds in result.seconds)],
+    }
+    profile = {name: [round(min(seen), 3), round(max(seen), 3)] for name, seen in values.items() if seen}
+    return {"vad": every_class and overall, "audio_profile": profile}
+
+
+def _sample_by_class(clips: Sequence[Clip]) -> list[list[Clip]]:
+    labelled = [clip for clip in clips if clip.label] or list(clips)
+    by_label: dict[str, list[Clip]] = defaultdict(list)
+    for clip in labelled:
+        by_label[clip.label or ""].append(clip)
+    is_regression = len(by_label) > _MAX_NUMERIC_CLASSES and all(to_number(name) is not None for name in by_label)
+    classes = [labelled] if is_regression else list(by_label.values())
+    count, generator = max(_MIN_PER_CLASS, _SAMPLED_CLIPS // len(classes)), random.Random(0)
+    return [generator.sample(members, min(count, len(members))) for members in classes]
+
+
+class MismatchCounter:
+    """Counts the clips that are unlike all of a classifier's training audio, for one warning at the end."""
+
+    def __init__(self, profile: Json) -> None:
+        self._profile, self._clips = profile, 0
+        self._counts: Counter[str] = Counter()
+
+    def add(self, conditions: Conditions | None, seconds: float | None) -> None:
+        """Count one clip. What is None is not compared."""
+        self._clips += 1
+        if conditions and "bandwidth_hz" in self._profile:
+            low, high = self._profile["bandwidth_hz"]
+            if conditions.bandwidth_hz < low / _BANDWIDTH_FACTOR:
+                self._counts[f"a narrower bandwidth, as on a telephone (training: {low:.0f} Hz or more)"] += 1
+            elif conditions.bandwidth_hz > high * _BANDWIDTH_FACTOR:
+                self._counts[f"a wider bandwidth (training: {high:.0f} Hz or less)"] += 1
+            low, high = self._profile["snr_db"]
+            if conditions.snr_db < low - _SNR_MARGIN_DB:
+                self._counts[f"more noise (training: an SNR of {low:.0f} dB or more)"] += 1
+            elif conditions.snr_db > high + 2 * _SNR_MARGIN_DB:
+                self._counts[f"less noise (training: an SNR of {high:.0f} dB or less)"] += 1
+        if seconds is not None and "seconds" in self._profile:
+            low, high = self._profile["seconds"]
+            if seconds < low / _LENGTH_FACTOR:
+                self._counts[f"a shorter length (training: {low:.1f} s or more)"] += 1
+            elif seconds > high * _LENGTH_FACTOR:
+                remedy = "--segments or --timeline labels long audio in parts"
+                self._counts[f"a greater length (training: {high:.1f} s or less; {remedy})"] += 1
+
+    def message(self, unit: str = "clips") -> str | None:
+        """The warning, if at least a tenth of the clips differ in the same way."""
+        differences = [
+            f"{count} of {self._clips} {unit} {'has' if count == 1 else 'have'} {difference}"
+            for difference, count in self._counts.most_common()
+            if count >= _DIFFERING_SHARE * self._clips
+        ]
+        if not differences:
+            return None
+        return (
+            f"this audio differs from all that the classifier was trained on, so its labels may be wrong: "
+            f"{'; '.join(differences)}. Fit on audio like this, or check the labels with `pyparaling score`."
+        )
