@@ -1,14 +1,16 @@
 """Other people's extractors, against their own libraries. The models are tiny and untrained, so nothing is fetched."""
 
 import os
+import shutil
 import sys
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from support import COMMAND, RATE, distance, read_json, read_rows, shell, voice
 
-from pyparaling import load_model
+from pyparaling import InputError, load_model
 
 pytestmark = pytest.mark.slow
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
@@ -46,6 +48,58 @@ def test_frames_equal_the_librarys(tmp_path, kind, changes):
     assert len(model.frames(voice(45), RATE)) == pytest.approx(45 * 50, abs=2)
     assert np.isfinite(model.embed(voice()[:10], RATE)).all()
     assert distance(load_model(f"hf:{tmp_path}").embed(voice(1), RATE), model.embed(voice(1), RATE)) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("kind", "head"),
+    [
+        ("wav2vec2", "CTC"),
+        ("wavlm", "AudioClassification"),
+        ("whisper", "SpeechSeq2Seq"),
+        ("whisper", "AudioClassification"),
+    ],
+)
+def test_a_checkpoint_with_a_head_loads_its_encoder(tmp_path, kind, head):
+    import transformers
+
+    saved(kind, tmp_path / "plain")
+    whole = getattr(transformers, f"AutoModelFor{head}").from_pretrained(tmp_path / "plain")
+    whole.save_pretrained(shutil.copytree(tmp_path / "plain", tmp_path / "head"))
+    plain, with_head = (load_model(tmp_path / name).embed(voice(), RATE) for name in ("plain", "head"))
+    np.testing.assert_array_equal(plain, with_head)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "whisper"])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda key, weight: {f"backbone.{key}": weight}, "lacks .* such as backbone"),
+        (lambda key, weight: {} if "encoder.layers.1." in key else {key: weight}, "lacks .* encoder.layers.1"),
+        (lambda key, weight: {key: weight[1:] if "k_proj.weight" in key else weight}, "differ from those in config"),
+        (lambda key, weight: {key: weight * np.nan if "k_proj.weight" in key else weight}, "NaN"),
+    ],
+    ids=["prefix", "missing layer", "other shape", "NaN"],
+)
+def test_a_checkpoint_whose_weights_do_not_all_load_is_refused(tmp_path, kind, change, cause):
+    saved(kind, tmp_path)
+    path, changed = tmp_path / "model.safetensors", {}
+    for key, weight in safetensors.torch.load(path.read_bytes()).items():
+        changed |= change(key, weight)
+    path.write_bytes(safetensors.torch.save(changed, {"format": "pt"}))
+    with pytest.raises(InputError, match=cause):
+        load_model(tmp_path)
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin"])
+def test_a_checkpoint_that_is_not_itself_is_named(refused, tones, tmp_path, file):
+    saved("wav2vec2", tmp_path / "model")
+    (tmp_path / "model/model.safetensors").unlink()
+    command = ["embed", "--model", tmp_path / "model", tones, tmp_path / "out"]
+    (tmp_path / "model" / file).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    assert f"{file}: is a Git LFS pointer" in refused(*command)
+    for content in (b"", bytes(range(256))):
+        (tmp_path / "model" / file).write_bytes(content)
+        assert "cannot be loaded" in refused(*command)
 
 
 def test_a_classifier_knows_its_hugging_face_model(cli, refused, tones, tmp_path):

@@ -1,10 +1,9 @@
-"""Stored formats: JSON with a name and a version, beside arrays that hold no code."""
+"""Stored formats: a JSON record with a format name and a version, beside arrays that cannot hold code."""
 
 import json
-import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +27,35 @@ FORMAT_VERSIONS = {
     "summariser": 1,
     "summary": 1,
 }
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+class _FileContents(dict[str, Any]):
+    """The named parts of a stored file. Asking for a part that it lacks reports the file as damaged."""
+
+    path: Path | None = None
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise damaged(self.path, f"{key!r} is missing")
+
+
+def _contents_of(path: Path, parts: Mapping[str, Any]) -> Json:
+    contents = _FileContents(parts)
+    contents.path = path
+    return contents
+
+
+def damaged(path: Path | None, cause: str) -> InputError:
+    return InputError(f"{path}: is damaged ({cause}); copy it again, or run the command that wrote it with --force")
+
+
+def require_stored_file(path: Path) -> None:
+    """Refuse a missing file, and the small text file that a clone without Git LFS has in place of a large one."""
+    if not path.is_file():
+        raise InputError(f"{path}: is missing, or is a broken link; copy the whole folder again")
+    with path.open("rb") as stream:
+        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(f"{path}: is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -43,11 +71,12 @@ def write_record(path: Path, format_name: str, content: Mapping[str, Any]) -> No
 def read_record(path: Path, format_name: str) -> Json:
     if not path.is_file():
         raise InputError(f"{path.parent}: not a pyparaling {format_name} folder ({path.name} is missing)")
+    require_stored_file(path)
     try:
-        record: Json = json.loads(path.read_bytes())
+        record: Json = json.loads(path.read_bytes(), object_hook=lambda parts: _contents_of(path, parts))
         found, version = record["format"], int(record["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: damaged, or not written by pyparaling") from error
+    except (ValueError, TypeError) as error:
+        raise damaged(path, "it is not a JSON record that pyparaling wrote") from error
     if found != format_name:
         raise InputError(f"{path}: its format is {found}, where {format_name} is needed")
     if version > FORMAT_VERSIONS[format_name]:
@@ -59,9 +88,14 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     np.savez_compressed(path, **arrays)
 
 
-def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            return dict(archive)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: damaged, or not written by pyparaling") from error
+def read_arrays(path: Path, required: Iterable[str] = ()) -> dict[str, NDArray[Any]]:
+    """Read an npz file. It counts as damaged if it lacks a `required` array, or one that is asked for later."""
+    require_stored_file(path)
+    with path.open("rb") as stream:
+        try:
+            arrays = _contents_of(path, np.load(stream, allow_pickle=False))
+        except Exception as error:  # zipfile, zlib and numpy's header parser each raise several kinds
+            raise damaged(path, "it is not a readable npz file") from error
+    if missing := [name for name in required if name not in arrays]:
+        raise damaged(path, f"{missing[0]!r} is missing")
+    return arrays

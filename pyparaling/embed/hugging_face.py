@@ -12,8 +12,9 @@ from torch import Tensor
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.errors import InputError, import_extra
+from pyparaling.base.errors import InputError, import_extra, some_of
 from pyparaling.base.files import content_digest, digest
+from pyparaling.base.stored import require_stored_file
 from pyparaling.embed.blocks import block_names
 from pyparaling.embed.dense import as_array
 from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner, windows_of
@@ -22,10 +23,12 @@ from pyparaling.nnet.devices import choose_device, choose_dtype
 PREFIX = "hf:"
 _KINDS = ("wav2vec2", "hubert", "wavlm", "whisper")
 _WINDOW_SAMPLES = 20 * SAMPLE_RATE
+# Weights that extraction never uses: the mask of pre-training, and Whisper's decoder.
+_UNUSED_WEIGHTS = ("masked_spec_embed", "decoder.")
 
 
 class _DeepEnough(Exception):
-    """Leaves the library's forward pass once the deepest layer that is wanted has run."""
+    """Stops the library's forward pass after the deepest layer that was requested."""
 
 
 class HuggingFaceExtractor(FrameExtractor):
@@ -41,7 +44,7 @@ class HuggingFaceExtractor(FrameExtractor):
         self._is_whisper = model.config.model_type == "whisper"
         self._encoder = (model.encoder if self._is_whisper else model).to(self._device, self._dtype).eval()
         self.layers = range(1, len(model.encoder.layers) + 1)
-        # A model that is trained to recognise keeps the least of the voice in its last layers, unless it decodes.
+        # The last layers of a speech recogniser keep little about the voice. Whisper recognises in its decoder.
         self.recommended = block_names(
             [self.layers[-1] if self._is_whisper else max(1, len(self.layers) // 3)], ["mean"]
         )
@@ -52,7 +55,7 @@ class HuggingFaceExtractor(FrameExtractor):
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
         for clip, signal in enumerate(signals):
             for samples in windows_of(signal, _WINDOW_SAMPLES):
-                # Whisper's input is always 30 s long; the frames past the sound are dropped.
+                # Whisper's input is always 30 s long; the frames past the end of the audio are dropped.
                 count = -(-len(samples) * self.frames_per_second // SAMPLE_RATE)
                 for layer, values in self._states(samples, layers).items():
                     frames = as_array(values[0, :count].contiguous())
@@ -62,8 +65,8 @@ class HuggingFaceExtractor(FrameExtractor):
         inputs = self._front_end(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         self._pass.deepest, self._pass.states = max(layers), (states := dict[int, Tensor]())
         with torch.no_grad(), suppress(_DeepEnough):
-            heard = inputs["input_features" if self._is_whisper else "input_values"].to(self._device, self._dtype)
-            states[self.layers[-1]] = self._encoder(heard).last_hidden_state
+            batch = inputs["input_features" if self._is_whisper else "input_values"].to(self._device, self._dtype)
+            states[self.layers[-1]] = self._encoder(batch).last_hidden_state
         return {layer: states[layer] for layer in layers}
 
     def _keep(self, number: int, module: Any, inputs: Any, output: Any) -> None:
@@ -77,6 +80,7 @@ def _load(source: str) -> tuple[Any, Any, dict[str, Any]]:
     library, is_local = import_extra("transformers", "hf"), Path(source).is_dir()
     name, _, revision = (str(Path(source).resolve()), "", "") if is_local else source.partition("@")
     options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
+    files = [path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors", ".bin")]
     library.logging.set_verbosity_error()
     library.logging.disable_progress_bar()
     try:
@@ -85,18 +89,43 @@ def _load(source: str) -> tuple[Any, Any, dict[str, Any]]:
             raise InputError(f"{PREFIX}{source}: is a {config.model_type} model; use one of {', '.join(_KINDS)}")
         commit = None if is_local else _commit(name, options["revision"])
         options["revision"] = commit or options["revision"]
-        model = library.AutoModel.from_pretrained(name, **options)
+        model, loading = library.AutoModel.from_pretrained(
+            name, output_loading_info=True, ignore_mismatched_sizes=True, **options
+        )
         front_end = library.AutoFeatureExtractor.from_pretrained(name, **options)
     except InputError:
         raise
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{PREFIX}{source}: cannot be loaded ({str(error).splitlines()[0]}); "
-            "check its name and the network, or name a folder that holds it"
-        ) from error
-    files = (path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors", ".bin"))
+    except Exception as error:  # the hub, safetensors, pickle and torch each raise kinds of their own
+        for path in files:
+            require_stored_file(path)
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        remedy = "check its name and the network, or name a folder that holds it"
+        if is_local:
+            remedy = "check that the folder is a whole copy of what save_pretrained wrote"
+        raise InputError(f"{PREFIX}{source}: cannot be loaded ({cause}); {remedy}") from error
+    _check_weights(model, loading, PREFIX + source)
     fingerprint = digest(commit or content_digest(files))[:16]
     return model, front_end, {"name": PREFIX + name, "kind": "hf", "revision": commit, "fingerprint": fingerprint}
+
+
+def _check_weights(model: Any, loading: dict[str, Any], name: str) -> None:
+    """The library leaves random values wherever the checkpoint has no weights that fit, and only logs it."""
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(_UNUSED_WEIGHTS)):
+        unexpected = sorted(loading["unexpected_keys"])
+        found = f", and has others, such as {unexpected[0]}" if unexpected else ""
+        raise InputError(
+            f"{name}: the checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}{found}; "
+            "save the speech model itself with save_pretrained, without a wrapper around it"
+        )
+    # Some versions of the library list names, and others list names with shapes.
+    if mismatched := sorted(key if isinstance(key, str) else key[0] for key in loading["mismatched_keys"]):
+        raise InputError(
+            f"{name}: the shapes of {some_of(mismatched, 2)} differ from those in config.json; "
+            "use the config.json that was saved with these weights"
+        )
+    for key, weight in model.named_parameters():
+        if not key.startswith(_UNUSED_WEIGHTS) and not weight.isfinite().all():
+            raise InputError(f"{name}: is damaged ({key} holds NaN or infinite values); copy or download it again")
 
 
 def _commit(name: str, revision: str) -> str:

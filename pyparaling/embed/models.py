@@ -1,4 +1,4 @@
-"""From a model's name to its extractor. Each kind imports what it needs only when it is asked for."""
+"""Load an extractor by its model's name. The libraries of each kind are imported only when that kind is loaded."""
 
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
 
 
 def exact_name(description: Json) -> str:
-    """What loads the same model again, whatever its name on a hub has come to mean."""
+    """Return a name that loads the same model again. For a model from a hub, it includes the revision."""
     return "@".join(filter(None, [description["name"], description.get("revision")]))
 
 
@@ -43,7 +43,10 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
         return HuggingFaceExtractor(str(model).removeprefix("hf:"), runtime)
     if isinstance(model, str) and model.startswith(_UNTRAINED):
         return _untrained(open_network(model.removeprefix(_UNTRAINED)), runtime)
-    stored = open_network(model)
+    return _trained(open_network(model), runtime)
+
+
+def _trained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     if stored.kind == "hybrid":
         from pyparaling.embed.hybrid import HybridExtractor
         from pyparaling.nnet.hybrid import load_hybrid
@@ -54,17 +57,15 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
         from pyparaling.nnet.compact import load_compact
 
         return CompactExtractor(load_compact(stored), _describe(stored), runtime)
-    if stored.kind == "xvector":
-        from pyparaling.embed.xvector import XvectorExtractor
+    from pyparaling.embed.xvector import XvectorExtractor
 
-        return XvectorExtractor(stored, _describe(stored), runtime)
-    raise InputError(f"{stored.folder}: this pyparaling knows no model of the kind {stored.kind!r}; upgrade it")
+    return XvectorExtractor(stored, _describe(stored), runtime)
 
 
 def _reloaded(model: str | Path, fingerprint: str, runtime: Runtime) -> Extractor:
     extractor = load_extractor(model, runtime)
     if extractor.description["fingerprint"] != fingerprint:
-        raise InputError(f"{model}: changed while the stage ran; run it again")
+        raise InputError(f"{model}: the model changed while the command ran; run the command again")
     return extractor
 
 
@@ -81,7 +82,7 @@ def _describe(stored: StoredNetwork) -> Json:
 
 
 def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
-    """A control: the same network and input, with the weights from which its training began."""
+    """A control: the same network and input, with the random weights that its training started from."""
     import torch
 
     from pyparaling.embed.compact import CompactExtractor
