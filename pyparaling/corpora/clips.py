@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from pyparaling.base.audio import Audio
+from pyparaling.base.audio import Audio, sources_of
+from pyparaling.base.audio.sources import source_state
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import normalised
 
@@ -42,7 +43,8 @@ def clean_label(label: object) -> str | None:
 
 
 def split_role(split: str | None) -> str | None:
-    """
+    """Return train, dev or test, according to how the split's name begins.
+
     >>> [split_role(name) for name in ("Training", "devel", "eval-spont", "other")]
     ['train', 'dev', 'test', None]
     """
@@ -50,12 +52,14 @@ def split_role(split: str | None) -> str | None:
 
 
 def safe_id(name: str) -> str:
-    """A name that the user chose, changed only where Kaldi could not read it."""
+    """Percent-encode the spaces and control characters in an id, which Kaldi could not read."""
     return re.sub(r"[\s\x00-\x1f\x7f]", lambda match: quote(match[0]), name)
 
 
 def keys_of_paths(paths: Iterable[str]) -> dict[str, str]:
-    """Each path without its extension, percent-encoded. Paths that differ only in it keep the extension.
+    """Map each path to its key: the path without its extension, percent-encoded.
+
+    Paths that differ only in their extension keep it.
 
     >>> list(keys_of_paths(["x/a 2.wav", "b.wav", "b.flac"]).values())
     ['x/a%202', 'b.wav', 'b.flac']
@@ -69,7 +73,7 @@ def keys_of_paths(paths: Iterable[str]) -> dict[str, str]:
 
 
 def checked(clips: Iterable[Clip], source: object) -> list[Clip]:
-    """The clips in Kaldi's order, each once."""
+    """Sort the clips in Kaldi's order. Exact repeats are dropped, and repeats that disagree are refused."""
     by_key: dict[str, Clip] = {}
     repeated = []
     for clip in clips:
@@ -90,16 +94,22 @@ def _refuse_disagreement(first: Clip, second: Clip, source: object) -> None:
     for name in ("label", "speaker", "split", "fold", "text", "audio"):
         values = getattr(first, name), getattr(second, name)
         if values[0] != values[1]:
-            one, other = (value.source if isinstance(value, Audio) else value for value in values)
+            one, other = (_describe(value) if isinstance(value, Audio) else value for value in values)
             raise InputError(f"{source}: {first.key} is listed twice, with {name} {one!r} and {other!r}; keep one")
 
 
+def _describe(audio: Audio) -> str:
+    return audio.source if audio.end is None else f"{audio.source} from {audio.start:g} to {audio.end:g} s"
+
+
 def audio_fingerprint(clips: Sequence[Clip]) -> str:
-    """Changes whenever a clip, or the file behind it, does."""
+    """A digest that changes whenever a clip does, or a file behind it, or what a command or a URL gives."""
     state = hashlib.sha256()
+    seen = set()
     for clip in clips:
         state.update(ascii(clip).encode())
-        if not clip.audio.is_command and os.path.isfile(clip.audio.source):
-            stat = os.stat(clip.audio.source)
-            state.update(f"{stat.st_size} {stat.st_mtime_ns}".encode())
+        for source in sources_of(clip.audio):
+            if source not in seen:
+                seen.add(source)
+                state.update(source_state(*source).encode())
     return state.hexdigest()

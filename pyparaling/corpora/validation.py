@@ -1,4 +1,4 @@
-"""Reading many clips: bad ones are gathered, so that they are named at once or skipped by request."""
+"""Validation of audio. Bad clips are collected, so that they are all named at once, or skipped on request."""
 
 import logging
 from collections import deque
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE, AudioError, AudioInfo, probe, read_blocks
+from pyparaling.base.audio.checks import reset_warnings
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import tracked_map
 from pyparaling.base.tables import write_pairs
@@ -21,7 +22,7 @@ _NAMED_AT_ONCE = 100
 
 
 def signal_of(clip: Clip, faults: dict[str, str]) -> Iterator[Floats]:
-    """The clip's samples. A fault ends them early and is noted, so that the rest of a batch goes on."""
+    """Yield the clip's samples. An error ends them early and is noted in `faults`, so that the batch can go on."""
     try:
         yield from read_blocks(clip.audio)
     except AudioError as error:
@@ -30,7 +31,7 @@ def signal_of(clip: Clip, faults: dict[str, str]) -> Iterator[Floats]:
 
 @dataclass
 class ValidatedAudio:
-    """The clips whose headers are sound, and the faults of all others."""
+    """The clips whose audio opens, and the error message of each other clip by its key."""
 
     clips: list[Clip]
     infos: list[AudioInfo]
@@ -38,7 +39,7 @@ class ValidatedAudio:
     skip_bad: bool
 
     def groups(self, seconds: float = GROUP_SECONDS) -> list[list[Clip]]:
-        """Runs of clips that are long enough to fill a batch."""
+        """Group consecutive clips, so that each group is long enough to fill a batch."""
         groups: list[list[Clip]] = []
         filled = seconds
         for clip, info in zip(self.clips, self.infos, strict=True):
@@ -50,7 +51,7 @@ class ValidatedAudio:
         return groups
 
     def raise_or_skip(self, later_faults: Iterable[Mapping[str, str]] = (), folder: Path | None = None) -> None:
-        """Refuse if any clip was bad, or else list the skipped ones in `folder`."""
+        """Raise an error if any clip was bad. With `skip_bad`, drop those clips and list them in `folder`."""
         for faults in later_faults:
             self.faults.update(faults)
         kept = [pair for pair in zip(self.clips, self.infos, strict=True) if pair[0].key not in self.faults]
@@ -59,23 +60,27 @@ class ValidatedAudio:
             return
         causes = some_of(dict.fromkeys(cause for _, cause in sorted(self.faults.items())), _NAMED_AT_ONCE)
         if not self.clips:
-            raise InputError(f"no clip can be read; mend the files or their paths: {causes}")
+            raise InputError(f"no clip can be read; repair the files or their paths: {causes}")
         if not self.skip_bad:
-            raise InputError(f"bad audio in {len(self.faults)} clip(s); mend them, or pass --skip-bad: {causes}")
+            raise InputError(f"bad audio in {len(self.faults)} clip(s); repair them, or pass --skip-bad: {causes}")
         log.warning("skipped %d bad clip(s): %s", len(self.faults), causes)
         if folder:
             write_pairs(folder / SKIPPED_FILE, self.faults.items())
 
 
 def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: bool = False) -> ValidatedAudio:
-    """Check the headers, which is quick. `decode` also finds the faults that only reading shows."""
+    """Open every clip and find its length. `decode` also finds the errors that only the samples show."""
+    reset_warnings()
     found = ValidatedAudio([], [], {}, skip_bad)
-    for clip in clips:
-        try:
-            found.infos.append(probe(clip.audio))
+    # Reading a header takes less time than handing it to a thread. Compressed files and commands take far longer.
+    only_headers = all(not clip.audio.is_command and clip.audio.source.endswith((".wav", ".flac")) for clip in clips)
+    results = map(_probe, clips) if only_headers else tracked_map(_probe, clips, threads, "measuring audio")
+    for clip, result in zip(clips, results, strict=True):
+        if isinstance(result, AudioInfo):
             found.clips.append(clip)
-        except AudioError as error:
-            found.faults[clip.key] = str(error)
+            found.infos.append(result)
+        else:
+            found.faults[clip.key] = result
     refusing = not found.clips or (found.faults and not skip_bad)
     if decode or refusing:
         reading = tracked_map(
@@ -89,3 +94,10 @@ def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: 
     if low := [info.rate for info in found.infos if info.rate < SAMPLE_RATE]:
         log.warning("upsampling %d clip(s) from as low as %d Hz: their top band is empty", len(low), min(low))
     return found
+
+
+def _probe(clip: Clip) -> AudioInfo | str:
+    try:
+        return probe(clip.audio)
+    except AudioError as error:
+        return str(error)

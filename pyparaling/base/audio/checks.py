@@ -1,0 +1,67 @@
+"""Checks of decoded audio, and warnings about audio that can be read but is probably not what the user meant."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.audio.types import MAX_RATE, MIN_RATE, AudioError
+
+log = logging.getLogger(__name__)
+
+_WARNINGS_OF_A_KIND = 5
+_MAX_PEAK = 16  # 24 dB above full scale, which leaves room for float recorders and lossy codecs
+_CANCELLED_SHARE = 0.25  # the sum of unrelated channels has all their energy, and that of equal ones has more
+_SILENT_POWER = 1e-8
+
+_warned: dict[str, set[str]] = defaultdict(set)
+
+
+def warn(kind: str, name: str, message: str) -> None:
+    """Warn once for each file, and for only a few files of each kind."""
+    names = _warned[kind]
+    if name not in names and len(names) < _WARNINGS_OF_A_KIND:
+        names.add(name)
+        is_last = len(names) == _WARNINGS_OF_A_KIND
+        log.warning("%s: %s%s", name, message, " (further files like this are not named)" if is_last else "")
+
+
+def reset_warnings() -> None:
+    _warned.clear()
+
+
+def check_rate(rate: int, name: str) -> None:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise AudioError(f"{name}: its rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
+
+
+def checked_floats(blocks: Iterable[Floats], name: str) -> Iterator[Floats]:
+    """Pass blocks on, refusing samples that are not finite, and warning of those far beyond full scale."""
+    for block in blocks:
+        peak = np.abs(block).max(initial=0)
+        if not np.isfinite(peak):
+            raise AudioError(f"{name}: holds NaN or infinite samples")
+        if peak > _MAX_PEAK:
+            warn(
+                "scale",
+                name,
+                f"its samples reach {peak:.0f}, but full scale is 1, so results will be wrong; "
+                "divide them by 32768 if they were 16-bit integers, and save the file again",
+            )
+        yield block
+
+
+def averaged_channels(blocks: Iterable[Floats], name: str) -> Iterator[Floats]:
+    """Turn blocks of shape (samples, channels) into (samples,), and warn if the channels cancel each other."""
+    energy = energy_of_sum = 0.0
+    count = 0
+    for block in blocks:
+        mono = block.mean(axis=1)
+        energy += float(np.einsum("ij,ij->", block, block))
+        energy_of_sum += float(np.einsum("i,i->", mono, mono)) * block.shape[1] ** 2
+        count += block.size
+        yield mono
+    if energy > _SILENT_POWER * count and energy_of_sum < _CANCELLED_SHARE * energy:
+        warn("phase", name, "its channels cancel when averaged, as if one were inverted; choose one with --channel 0")

@@ -1,0 +1,65 @@
+"""What describes audio, and the interface that all decoders share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.errors import InputError
+
+SAMPLE_RATE = 16000
+BLOCK_SECONDS = 20
+MAX_OVERSHOOT_SECONDS = 0.5  # how far a segment may run past its audio, as in Kaldi's extract-segments
+MIN_RATE, MAX_RATE = 1000, 768_000
+_SUFFIXES = (
+    ".wav .wave .flac .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .snd .caf .w64 .rf64 .bwf "
+    ".mp3 .mp2 .mpga .ogg .oga .opus .spx .m4a .m4b .aac .amr .awb .3ga .wma .weba .mka .ac3 .eac3 .wv .ape .tta .shn "
+    ".mp4 .m4v .mov .3gp .3g2 .webm .mkv .avi .wmv .asf .flv .ogv .mpg .mpeg .mts .m2ts"
+)
+# These pick the audio files in a folder. A file's header, and not its suffix, decides how it is decoded.
+AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
+
+
+class AudioError(InputError):
+    """One clip cannot be read; the others may be fine."""
+
+
+@dataclass(frozen=True, slots=True)
+class Audio:
+    """A segment of a file, of a shell command's output, or of a lhotse cut."""
+
+    source: str  # a path, `ARK:OFFSET`, `TAR/MEMBER` or a command; for a cut, the source of its speech
+    start: float = 0.0
+    end: float | None = None
+    channel: int | None = None
+    is_command: bool = False
+    cut: str | None = None  # a lhotse cut as JSON. If there is one, times and channels refer to what it loads.
+
+
+@dataclass(frozen=True, slots=True)
+class AudioInfo:
+    rate: int
+    channels: int
+    samples: int  # of the whole recording
+    seconds: float  # of the segment
+    plain_wav: bool  # mono, 16 bits
+    needs_ffmpeg: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What a whole recording holds."""
+
+    rate: int
+    channels: int
+    samples: int
+    plain_wav: bool = False
+    needs_ffmpeg: bool = False
+    is_integer: bool = False  # so every sample is finite and within [-1, 1]
+
+
+class Decoder(Protocol):
+    layout: Layout
+
+    def blocks(self, first: int, last: int) -> Iterator[Floats]:
+        """Yield the samples from `first` up to `last`, in blocks of shape (samples, channels)."""
