@@ -12,6 +12,8 @@ from pyparaling.base.files import replacing
 from pyparaling.base.tables import read_pairs, to_number, write_csv
 from pyparaling.embed.folder import open_vectors
 
+_MAX_NUMBERED_CLASSES = 10  # more distinct numbers than this are taken for a regression target
+
 
 @dataclass(frozen=True)
 class _Sheet:
@@ -19,7 +21,7 @@ class _Sheet:
     speakers: list[str]  # empty where unknown, as are labels
     labels: list[str]
     columns: list[str]
-    vectors: Floats
+    vectors: Floats  # keys × columns
 
     def rows(self) -> Iterator[tuple[str, str, str, Floats]]:
         return zip(self.keys, self.speakers, self.labels, self.vectors, strict=True)
@@ -28,7 +30,7 @@ class _Sheet:
 def export_vectors(source: Path, path: Path, force: bool = False) -> None:
     writer = _WRITERS.get(path.suffix.lower())
     if writer is None:
-        raise InputError(f"{path}: end its name with {', '.join(_WRITERS)}")
+        raise InputError(f"{path}: the format is not known; end the name with one of {', '.join(_WRITERS)}")
     if path.exists() and not force:
         raise InputError(f"{path}: exists; choose another name, or pass --force")
     vectors, folder = open_vectors(source), source if source.is_dir() else source.parent
@@ -57,9 +59,10 @@ def _npz(sheet: _Sheet, path: Path) -> None:
 
 
 def _arff(sheet: _Sheet, path: Path) -> None:
-    """As openSMILE writes it: the name first, the class last."""
+    """Write Weka's format as openSMILE does: the clip's name comes first, and its class last."""
     classes = sorted(set(sheet.labels) - {""})
-    numeric = all(to_number(label) is not None and "," not in label for label in classes) and not 0 < len(classes) <= 10
+    are_numbers = all(to_number(label) is not None and "," not in label for label in classes)
+    numeric = not classes or (are_numbers and len(classes) > _MAX_NUMBERED_CLASSES)
     with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
         stream.write("@relation pyparaling\n\n@attribute name string\n")
         stream.writelines(f"@attribute {_quoted(column)} numeric\n" for column in sheet.columns)

@@ -1,9 +1,11 @@
-"""The folder that `embed` and `aggregate` write: an ark for each block, all joined, and blocks.json."""
+"""The folder that `embed` and `aggregate` write: an ark for each block, an ark of all blocks, and blocks.json."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +14,17 @@ from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.stored import Json, read_record, write_record
 
+log = logging.getLogger(__name__)
+
 BLOCKS_FILE, JOINED = "blocks.json", "embeddings"
 VECTOR_FILES = (BLOCKS_FILE, f"{JOINED}.ark", f"{JOINED}.scp")
+_WRITE_AGAIN = "run the command that wrote this folder again, with --force"
 
 
 def write_vectors(
     folder: Path, home: Path, vectors: Iterable[tuple[str, Floats]], widths: Mapping[str, int], record: Json
 ) -> None:
-    """Write into `folder`. The scp files point to `home`, where the folder will finally lie."""
+    """Write into `folder`. The scp files point into `home`, to which the folder will be moved."""
     ends = np.cumsum(list(widths.values())).tolist()
     blocks = [
         {"name": name, "start": end - width, "end": end}
@@ -45,14 +50,18 @@ class Vectors:
     precision: str | None = None
 
     def matrix(self, keys: Sequence[str], blocks: Sequence[str] | None = None) -> Floats:
+        """Keys × columns: the vectors of `keys`, made of the named blocks, or of all of them."""
         columns = [self.blocks[name] for name in blocks or self.blocks]
         width = max(span.stop for span in self.blocks.values())
         matrix = np.empty((len(keys), sum(span.stop - span.start for span in columns)), np.float32)
         for row, key, array in zip(matrix, keys, read_entries(self.index[key] for key in keys), strict=True):
             vector = _vector(array, key, self.source)
             if len(vector) != width:
-                raise InputError(f"{self.source}: {key} has {len(vector)} values, others {width}; use one model")
-            np.concatenate([vector[span] for span in columns], out=row, casting="unsafe")
+                raise InputError(
+                    f"{self.source}: {key} has {len(vector)} values, and others have {width}; use one model"
+                )
+            with np.errstate(over="ignore"):  # a float64 that is too large becomes infinite, and is refused below
+                np.concatenate([vector[span] for span in columns], out=row, casting="unsafe")
             if not np.isfinite(row).all():
                 raise InputError(f"{self.source}: {key} holds NaN or infinite values; extract it again")
         return matrix
@@ -70,22 +79,57 @@ def open_vectors(source: Path) -> Vectors:
         raise InputError(f"{source}: no such file or folder")
     if source.is_dir() and not (source / BLOCKS_FILE).exists() and (source / "xvector.scp").is_file():
         source = source / "xvector.scp"  # as Kaldi's extract_xvectors.sh leaves it
-    record = read_record(source / BLOCKS_FILE, "blocks") if source.is_dir() else {}
-    index = read_index(source / f"{JOINED}.scp" if record else source)
+    record_path = source / BLOCKS_FILE if source.is_dir() else source.with_name(BLOCKS_FILE)
+    record = _read_blocks_record(record_path) if source.is_dir() or record_path.is_file() else {}
+    index = read_index(source / f"{JOINED}.scp" if source.is_dir() else source)
     if not index:
         raise InputError(f"{source}: holds no vectors")
-    if record:
-        blocks = {block["name"]: slice(block["start"], block["end"]) for block in record["blocks"]}
-        return Vectors(source, index, blocks, record["model"], record.get("precision"))
     first = next(iter(index.values()))
     width = len(_vector(first.read(), first.key, source))
-    model = {"name": str(source), "kind": "xvector" if source.name.startswith("xvector") else "other"}
-    if source.with_name(BLOCKS_FILE).is_file():
-        model = read_record(source.with_name(BLOCKS_FILE), "blocks")["model"]
-    return Vectors(source, index, {source.stem: slice(0, width)}, model)
+    _warn_of_mixed_models(source, index)
+    if not source.is_dir():
+        model = {"name": str(source), "kind": "xvector" if source.name.startswith("xvector") else "other"}
+        return Vectors(source, index, {source.stem: slice(0, width)}, record.get("model", model))
+    if (described := max(block["end"] for block in record["blocks"])) != width:
+        raise InputError(f"{record_path}: describes {described} values, but {first.key} has {width}; {_WRITE_AGAIN}")
+    blocks = {block["name"]: slice(block["start"], block["end"]) for block in record["blocks"]}
+    return Vectors(source, index, blocks, record["model"], record.get("precision"))
+
+
+def _read_blocks_record(path: Path) -> Json:
+    record = read_record(path, "blocks")
+    model, blocks = record.get("model"), record.get("blocks")
+    if not _has_fields(model, name=str, kind=str) or not isinstance(record.get("precision"), str | None):
+        raise InputError(f"{path}: damaged, as it does not describe a model; {_WRITE_AGAIN}")
+    if not isinstance(blocks, list) or not _are_valid_blocks(blocks):
+        raise InputError(f"{path}: damaged, as it does not list the blocks' names and columns; {_WRITE_AGAIN}")
+    return record
+
+
+def _has_fields(value: object, **types: type) -> bool:
+    return isinstance(value, dict) and all(type(value.get(name)) is kind for name, kind in types.items())
+
+
+def _are_valid_blocks(blocks: list[Any]) -> bool:
+    if not blocks or not all(_has_fields(block, name=str, start=int, end=int) for block in blocks):
+        return False
+    has_distinct_names = len({block["name"] for block in blocks}) == len(blocks)
+    return has_distinct_names and all(0 <= block["start"] < block["end"] for block in blocks)
+
+
+def _warn_of_mixed_models(source: Path, index: Mapping[str, Entry]) -> None:
+    """An scp may join several folders, and their vectors can be compared only if one model made them all."""
+    records = [ark.with_name(BLOCKS_FILE) for ark in {entry.path for entry in index.values()}]
+    if len(records) > 1:
+        models = [_read_blocks_record(path)["model"] for path in sorted(records) if path.is_file()]
+        names = {str(model["fingerprint"]): model["name"] for model in models if "fingerprint" in model}
+        if len(names) > 1:
+            log.warning("%s: joins vectors of different models (%s); use one model", source, some_of(names.values()))
 
 
 def _vector(array: Floats, key: str, source: Path) -> Floats:
+    if not array.size:
+        raise InputError(f"{source}: the vector of {key} is empty; extract it again, or remove its line from the scp")
     if array.ndim == 2 and len(array) != 1:
         raise InputError(f"{source}: {key} holds frames, not one vector; pool them with `pyparaling aggregate`")
     return array.ravel()
