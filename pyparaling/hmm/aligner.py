@@ -1,4 +1,4 @@
-"""An HMM with a lexicon and something that scores its states: a GMM or a network."""
+"""An acoustic model, which is an HMM whose states a GMM or a network scores, and the lexicon stored with it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class AcousticModel:
     def align(
         self, lattices: Sequence[Lattice], features: Sequence[Floats], search: SearchBackend
     ) -> list[Alignment | None]:
-        """None stands for a transcript that does not fit into its frames."""
+        """Align each lattice with its features (frames × values). None means that the transcript is too long."""
         graphs, scores = [], []
         for lattice, frames in zip(lattices, features, strict=True):
             graph = lattice.graph(self.hmm)
@@ -54,11 +54,12 @@ class AcousticModel:
 def save_lexicon(lexicon: Lexicon, folder: Path) -> None:
     write_record(folder / ALIGNER_FILE, "aligner", {"language": lexicon.language, "tags": lexicon.tags})
     if lexicon.entries:
-        lines = (f"{word} {' '.join(way)}\n" for word, ways in lexicon.entries.items() for way in ways)
+        lines = (f"{word} {' '.join(phones)}\n" for word, listed in lexicon.entries.items() for phones in listed)
         (folder / LEXICON_FILE).write_text("".join(lines), "utf-8")
 
 
 def load_lexicon(folder: Path) -> Lexicon:
     record = read_record(folder / ALIGNER_FILE, "aligner")
-    entries = read_lexicon(folder / LEXICON_FILE) if (folder / LEXICON_FILE).exists() else {}
+    path = folder / LEXICON_FILE
+    entries = read_lexicon(path, digits_are_phones=True) if path.exists() else {}  # it is saved without probabilities
     return Lexicon(entries, record["language"], record["tags"])

@@ -1,23 +1,21 @@
-"""From a transcript to the ways in which each of its words may sound."""
+"""From a transcript to the pronunciations of each of its words."""
 
 import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import normalised, read_lines, read_pairs
+from pyparaling.base.tables import read_pairs
+from pyparaling.hmm import spelling
 from pyparaling.hmm.g2p import ENGLISH, Phones, cmu_dictionary, guess
+from pyparaling.hmm.lexicon_file import read_pronunciations
+from pyparaling.hmm.spelling import lookup_form
 from pyparaling.hmm.topology import GARBAGE, NOISE, SILENCE
 
 log = logging.getLogger(__name__)
-
-_TAG = r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}"
-_TOKEN = re.compile(rf"{_TAG}|[^\s<\[{{—]+")
-_PROBABILITY = re.compile(r"\d+\.\d+(e-?\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,99 +28,153 @@ class Word:
     def is_tag(self) -> bool:
         return self.origin.endswith("tag")
 
+    @property
+    def is_out_of_vocabulary(self) -> bool:
+        return self.origin in ("g2p", "garbage")
+
+
+Transcripts = dict[str, list[Word]]  # by the clip's key
+
 
 @dataclass(frozen=True)
 class Lexicon:
-    entries: Mapping[str, list[Phones]] = field(default_factory=dict)  # none: CMUdict for English, else G2P alone
+    entries: Mapping[str, list[Phones]] = field(default_factory=dict)  # if empty: CMUdict for English, else only G2P
     language: str | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)  # non-speech events: tag → unit
+    tags: Mapping[str, str] = field(default_factory=dict)  # the unit of each non-speech tag
 
     @property
     def non_speech_units(self) -> set[str]:
         return {SILENCE, GARBAGE, NOISE, *self.tags.values()}
 
-    def transcribe(self, texts: Mapping[str, str], phones: Collection[str] | None = None) -> dict[str, list[Word]]:
-        """Each text's words. With `phones`, a pronunciation that needs any other is not used."""
+    def transcribe(self, texts: Mapping[str, str], phones: Collection[str] | None = None) -> Transcripts:
+        """The words of each text. If `phones` is given, pronunciations that need any other phone are not used."""
         entries = self.entries or (cmu_dictionary() if self.language == ENGLISH else {})
-        tokens = {key: _TOKEN.findall(normalised(text).replace("’", "'")) for key, text in texts.items()}
-        distinct = {token for line in tokens.values() for token in line}
-        words = {token: self._look_up(token, entries, phones) for token in distinct}
-        missing = sorted({word.spelling.lower() for word in words.values() if word and word.origin == "garbage"})
-        guesses = dict(zip(missing, guess(missing, self.language), strict=True)) if self.language else {}
+        lookup = _Lookup(entries, {lookup_form(tag): unit for tag, unit in self.tags.items()}, phones)
+        tokens = {key: spelling.tokens_of(text) for key, text in texts.items()}
+        counts = Counter(token for line in tokens.values() for token in line)
+        words = {token: lookup.words(token) for token in counts}
+        _warn_of_dropped_signs(counts, words)
+        unknown = {word for found in words.values() for word in found if word.origin == "garbage"}
+        guessed = self._guessed(unknown, phones)
+        words = {token: [guessed.get(word, word) for word in found] for token, found in words.items()}
+        return {key: [word for token in line for word in words[token]] for key, line in tokens.items()}
+
+    def _guessed(self, unknown: Collection[Word], phones: Collection[str] | None) -> dict[Word, Word]:
+        """The unknown words for which G2P gives a pronunciation in the model's phones, or else in the lexicon's."""
+        if not self.language:
+            return {}
         if phones is None and self.entries:
-            phones = {phone for ways in self.entries.values() for way in ways for phone in way}
-        for token, word in words.items():
-            guessed = guesses.get(word.spelling.lower()) if word and word.origin == "garbage" else None
-            if word and guessed and _fits(guessed, phones):
-                words[token] = Word(word.spelling, (guessed,), "g2p")
-        return {key: [word for token in line if (word := words[token])] for key, line in tokens.items()}
+            phones = {phone for listed in self.entries.values() for pronunciation in listed for phone in pronunciation}
+        forms = {word: spelling.in_spoken_order(lookup_form(word.spelling)) for word in unknown}
+        distinct = sorted(set(forms.values()))
+        guesses = dict(zip(distinct, guess(distinct, self.language), strict=True))
+        return {
+            word: Word(word.spelling, (guesses[form],), "g2p")
+            for word, form in forms.items()
+            if guesses[form] and _fits(guesses[form], phones)
+        }
 
-    def _look_up(self, token: str, entries: Mapping[str, list[Phones]], phones: Collection[str] | None) -> Word | None:
-        def listed(spelling: str) -> tuple[Phones, ...]:
-            return tuple(dict.fromkeys(way for way in entries.get(spelling.lower(), []) if _fits(way, phones)))
 
-        bare = _without_punctuation(token)
-        tag = next((name for name in (token.lower(), bare.lower()) if name in self.tags), None)
-        if tag or re.fullmatch(_TAG, token):
-            unit = self.tags[tag] if tag else GARBAGE if bare.lower() == "unk" else NOISE
-            ways = (not tag and listed(token)) or ((unit if _fits((unit,), phones) else SILENCE,),)
-            return Word(token, ways, "tag" if tag or listed(token) or unit == GARBAGE else "unknown tag")
-        if ways := listed(token):
-            return Word(token, ways, "tag" if ways == ((SILENCE,),) else "lexicon")
+@dataclass(frozen=True)
+class _Lookup:
+    entries: Mapping[str, list[Phones]]
+    tags: Mapping[str, str]
+    phones: Collection[str] | None
+
+    def words(self, token: str) -> list[Word]:
+        """Punctuation splits a token only if the lexicon does not list it whole, as it may list `a.m.`."""
+        if word := self._tag(token) or self._listed_word(token):
+            return [word]
+        pieces = spelling.split_at_punctuation(token)
+        words = (self._tag(piece) or self._listed_word(piece) or self._unlisted_word(piece) for piece in pieces)
+        return [word for word in words if word]
+
+    def _tag(self, token: str) -> Word | None:
+        bare = lookup_form(spelling.without_punctuation(token))
+        if unit := self.tags.get(lookup_form(token)) or self.tags.get(bare):
+            return Word(token, self._unit(unit), "tag")
+        if not spelling.TAG.fullmatch(token):
+            return None
+        if listed := self._listed(token):
+            return Word(token, listed, "tag")
+        if bare == "unk":
+            return Word(token, self._unit(GARBAGE), "tag")
+        return Word(token, self._unit(NOISE), "unknown tag")
+
+    def _listed_word(self, token: str) -> Word | None:
+        if listed := self._listed(token):
+            return Word(token, listed, "tag" if listed == ((SILENCE,),) else "lexicon")
+        bare = spelling.without_punctuation(token)
+        for form in (bare, f"'{bare}", f"{bare}'", f"{bare}.") if bare else ():
+            if lookup_form(form) in lookup_form(token) and (listed := self._listed(form)):
+                return Word(form, listed, "lexicon")
+        return None
+
+    def _unlisted_word(self, token: str) -> Word | None:
+        bare = spelling.without_punctuation(token)
         if not bare:
             return None
-        if ways := listed(bare):
-            return Word(bare, ways, "lexicon")
-        parts = [listed(part) for part in bare.split("-") if part]
-        if all(parts):
+        parts = [self._listed(part) for part in spelling.parts_of(bare)]
+        if parts and all(parts):
             return Word(bare, (tuple(phone for part in parts for phone in part[0]),), "lexicon")
-        return Word(bare, ((GARBAGE if _fits((GARBAGE,), phones) else SILENCE,),), "garbage")
+        return Word(bare, self._unit(GARBAGE), "garbage")
+
+    def _listed(self, word: str) -> tuple[Phones, ...]:
+        listed = self.entries.get(lookup_form(word), [])
+        return tuple(dict.fromkeys(pronunciation for pronunciation in listed if _fits(pronunciation, self.phones)))
+
+    def _unit(self, unit: str) -> tuple[Phones, ...]:
+        """Silence stands in for a non-speech unit that the model lacks."""
+        return ((unit if _fits((unit,), self.phones) else SILENCE,),)
 
 
-def read_lexicon(path: Path, encoding: str = "utf-8") -> dict[str, list[Phones]]:
-    """A word and its phones on each line, as Kaldi, CMUdict and the Montreal Forced Aligner write them."""
+def read_lexicon(path: Path, encoding: str = "utf-8", digits_are_phones: bool = False) -> dict[str, list[Phones]]:
+    """The pronunciations of each word, by its lookup form. With `digits_are_phones`, `1` is never a probability."""
     entries: dict[str, list[Phones]] = {}
-    for place, line in read_lines(path, encoding):
-        if line.startswith(";;;"):
-            continue
-        word, *phones = normalised(line).partition(" # ")[0].split()
-        while phones and _PROBABILITY.fullmatch(phones[0]):
-            del phones[0]
-        if not phones:
-            raise InputError(f"{place}: the word {word!r} has no phones; add them or delete the line")
-        spoken = tuple(phone.upper() if phone in ("sil", "spn", "nsn") else phone for phone in phones)
-        entries.setdefault(re.sub(r"(?<=.)\(\d+\)$", "", word).lower(), []).append(spoken)
-    if not entries:
-        raise InputError(f"{path}: holds no words")
+    for word, phones in read_pronunciations(path, encoding, digits_are_phones):
+        pronunciation = tuple(phone.upper() if phone in ("sil", "spn", "nsn") else phone for phone in phones)
+        if form := lookup_form(re.sub(r"(?<=.)\(\d+\)$", "", word)):
+            entries.setdefault(form, []).append(pronunciation)
     return entries
 
 
 def read_tags(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     pairs = read_pairs(path, encoding)
     if wrong := [tag for tag, unit in pairs.items() if len(unit.split()) != 1]:
-        raise InputError(f"{path}: write a tag and one unit on each line; {some_of(wrong)} is not so")
-    return {normalised(tag).lower(): unit for tag, unit in pairs.items()}
+        raise InputError(
+            f"{path}: write a tag, a space and one unit on each line; correct the line of {some_of(wrong)}"
+        )
+    return {lookup_form(tag): unit for tag, unit in pairs.items()}
 
 
-def report_origins(transcripts: Mapping[str, list[Word]]) -> dict[str, int]:
+def report_origins(transcripts: Transcripts) -> dict[str, int]:
+    """Log and return how many words took their pronunciation from each source."""
     words = [word for line in transcripts.values() for word in line]
     counts = dict(Counter(word.origin for word in words).most_common())
     log.info("pronunciations: %s", ", ".join(f"{count} by {origin}" for origin, count in counts.items()) or "none")
     for origin, message in (
-        ("garbage", "words with no pronunciation"),
-        ("unknown tag", "tags that --tags lacks"),
+        ("garbage", "words with no pronunciation are aligned as noise; add them to --lexicon"),
+        ("unknown tag", "tags that --tags does not list are aligned as noise"),
     ):
         if names := Counter(word.spelling for word in words if word.origin == origin):
-            log.warning("%s, taken as noise: %s", message, some_of(name for name, _ in names.most_common()))
+            log.warning("%s: %s", message, some_of(name for name, _ in names.most_common()))
     if empty := [key for key, line in transcripts.items() if not line]:
-        log.warning("%d empty transcript(s), taken as silence: %s", len(empty), some_of(empty))
+        log.warning("%d empty transcript(s) are aligned as silence: %s", len(empty), some_of(empty))
     return counts | {"empty transcripts": len(empty)}
 
 
-def _fits(way: Phones, phones: Collection[str] | None) -> bool:
-    return phones is None or all(phone in phones for phone in way)
+def _warn_of_dropped_signs(counts: Mapping[str, int], words: Mapping[str, list[Word]]) -> None:
+    dropped: Counter[str] = Counter()
+    for token, count in counts.items():
+        lost = spelling.signs_in(token) - spelling.signs_in("".join(word.spelling for word in words[token]))
+        dropped.update({sign: times * count for sign, times in lost.items()})
+    if dropped:
+        log.warning(
+            "%d sign(s) in the transcripts are not aligned; write them as words if they are spoken: %s",
+            dropped.total(),
+            some_of((f"{sign} ({times})" for sign, times in dropped.most_common()), 12),
+        )
 
 
-def _without_punctuation(token: str) -> str:
-    kept = [index for index, letter in enumerate(token) if unicodedata.category(letter)[0] in "LMN"]
-    return token[kept[0] : kept[-1] + 1] if kept else ""
+def _fits(pronunciation: Phones, phones: Collection[str] | None) -> bool:
+    return phones is None or all(phone in phones for phone in pronunciation)
