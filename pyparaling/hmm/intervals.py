@@ -1,27 +1,21 @@
-"""Timed words and phones, as CTM and TextGrid files."""
+"""Timed words and phones, and the CTM files that hold them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import chain
-from math import inf
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 import numpy as np
 
 from pyparaling.base.errors import InputError
-from pyparaling.base.tables import read_lines, to_number
-from pyparaling.base.textgrids import Interval, read_tiers, write_tiers
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import visible_files
+from pyparaling.base.tables import normalised, read_lines, to_number
+from pyparaling.base.textgrids import Interval
 from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.hmm.lexicon import Word
 from pyparaling.hmm.utterance import NO_WORD, Alignment
 
 
 def timed(alignment: Alignment, phones: Sequence[str], transcript: Sequence[Word]) -> dict[str, list[Interval]]:
-    """Frame t counts from t × 10 ms, as in Kaldi."""
+    """The tiers of words and of phones. Frame t starts at t × 10 ms, as in Kaldi."""
     ends = (np.cumsum(alignment.durations) / FRAMES_PER_SECOND).tolist()
     spans = list(zip([0.0, *ends], ends, strict=False))
     words: dict[int, Interval] = {}
@@ -42,52 +36,24 @@ def read_ctm(path: Path, encoding: str = "utf-8") -> dict[str, list[Interval]]:
         if line.startswith(";;"):
             continue
         fields = line.split()
-        start, duration = map(to_number, fields[2:4]) if len(fields) >= 5 else (None, None)
+        times = [to_number(time, decimal_comma=True) for time in fields[2:4]]
+        start, duration = times if len(fields) >= 5 else (None, None)
         if start is None or duration is None or min(start, duration) < 0:
-            raise InputError(f"{place}: a CTM line holds a key, a channel, a start, a duration and a label")
-        by_key[fields[0]].append(Interval(start, start + duration, fields[4]))
+            raise InputError(
+                f"{place}: not a CTM line; write a key, a channel, the start and duration in seconds, and a label, "
+                "separated by spaces"
+            )
+        by_key[fields[0]].append(Interval(start, start + duration, normalised(fields[4])))
     return {key: sorted(intervals) for key, intervals in by_key.items()}
 
 
-def write_textgrid(folder: Path, key: str, tiers: dict[str, list[Interval]], seconds: float) -> None:
-    folder.mkdir(exist_ok=True)
-    write_tiers(folder / f"{_file_stem(key)}.TextGrid", tiers, seconds)
-
-
-def read_textgrids(folder: Path, clips: Sequence[Clip]) -> dict[str, list[Interval]]:
-    """The phones of each clip whose TextGrid is named after its key, or else after its audio file."""
-    files: dict[str, list[Path]] = defaultdict(list)
-    for path in visible_files(folder):
-        if path.suffix.lower() == ".textgrid":
-            for name in {path.stem, path.relative_to(folder).with_suffix("").as_posix()}:
-                files[name].append(path)
-    if not files:
-        raise InputError(f"{folder}: holds neither alignments of ours nor TextGrids; name the CTM or ark itself")
-    tiers, found = lru_cache(4)(_phone_tiers), {}
-    for clip in clips:
-        own = files.get(_file_stem(clip.key)) or files.get(unquote(clip.key))
-        paths = own or files.get(Path(clip.audio.source).stem, [])
-        if len(paths) > 1:
-            raise InputError(f"{clip.key}: both {paths[0]} and {paths[1]} could be its TextGrid; rename one")
-        if paths:
-            by_name = tiers(paths[0])
-            phones = by_name.get(f"{clip.speaker} - phones".lower()) or sorted(chain(*by_name.values()))
-            first, last = (0.0, inf) if own else (clip.audio.start, clip.audio.end or inf)
-            found[clip.key] = [
-                Interval(max(start, first) - first, min(end, last) - first, label)
-                for start, end, label in phones
-                if start < last and end > first
-            ]
-    return found
-
-
-def _phone_tiers(path: Path) -> dict[str, list[Interval]]:
-    tiers = {name.lower(): tier for name, tier in read_tiers(path).items() if "phone" in name.lower()}
-    if not tiers:
-        raise InputError(f"{path}: has no tier named phones")
-    return tiers
-
-
-def _file_stem(key: str) -> str:
-    """A key may hold slashes and dots, and must not lead out of the folder."""
-    return quote(key, safe="%+,=@")
+def read_phone_ctm(path: Path, encoding: str = "utf-8") -> dict[str, list[Interval]]:
+    """A CTM whose labels are the names of phones. Numbers would hide which phone is silence."""
+    by_key = read_ctm(path, encoding)
+    labels = {interval.label for intervals in by_key.values() for interval in intervals}
+    if labels and all(label.isdecimal() for label in labels):
+        raise InputError(
+            f"{path}: holds phone numbers, as ali-to-phones writes them; "
+            "convert them to names with Kaldi's `utils/int2sym.pl -f 5 lang/phones.txt`"
+        )
+    return by_key

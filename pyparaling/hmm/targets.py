@@ -22,17 +22,23 @@ from pyparaling.features.context import add_deltas
 from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.hmm.aligner import ALIGNMENT_FILE
 from pyparaling.hmm.gmm import gmm_features
-from pyparaling.hmm.intervals import read_ctm, read_textgrids
-from pyparaling.hmm.topology import GARBAGE, NOISE, SILENCE, SILENCE_ID, Hmm
+from pyparaling.hmm.intervals import read_phone_ctm
+from pyparaling.hmm.textgrid_folder import MAX_OVERSHOOT_SECONDS, read_textgrids
+from pyparaling.hmm.topology import GARBAGE, MAX_PHONES, NOISE, SILENCE, SILENCE_ID, Hmm
 from pyparaling.hmm.train import with_transitions
+from pyparaling.hmm.transition_ids import are_transition_ids
 from pyparaling.hmm.tree import tie_states
 from pyparaling.hmm.utterance import Alignment
 
 log = logging.getLogger(__name__)
 
 MAX_STATES = 30_000
-_NON_SPEECH = {"": SILENCE, "sil": SILENCE, "sp": SILENCE, "<eps>": SILENCE, "spn": GARBAGE, "nsn": NOISE}
-_MAX_OVERSHOOT_SECONDS = 0.5
+_NON_SPEECH = {
+    **dict.fromkeys(["", "sil", "sp", "<eps>", "<sil>", "[sil]", "<p:>", "<p>", "pau", "h#"], SILENCE),
+    **dict.fromkeys(["spn", "<usb>"], GARBAGE),
+    **dict.fromkeys(["nsn", "<nib>"], NOISE),
+}
+_ALI_TO_PDF = "convert them with Kaldi's `ali-to-pdf final.mdl 'ark:gunzip -c ali.*.gz |' ark:pdfs.ark`"
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,11 @@ class Targets:
 
 
 def source_files(source: Path) -> list[Path]:
+    """The files on which the targets depend."""
     if not source.exists():
-        raise InputError(f"{source}: no such alignments")
+        raise InputError(f"{source}: no such file or folder")
+    if source.suffix.lower() == ".scp":
+        return [source, *sorted({entry.path for entry in read_index(source).values()})]
     return visible_files(source) if source.is_dir() else [source]
 
 
@@ -55,10 +64,14 @@ def read_targets(source: Path, clips: Sequence[Clip], states: int, jobs: Jobs) -
         record = read_record(source / ALIGNMENT_FILE, "alignment")
         return Targets(_read_states(source / "ali.scp", clips), record["states"], tuple(record["held_out"]))
     if source.is_dir():
+        if (source / "ali.1.gz").is_file():
+            raise InputError(f"{source}: Kaldi's alignments hold transition ids, not pdf ids; {_ALI_TO_PDF}")
         return _from_phones(read_textgrids(source, clips), source, clips, states, jobs)
     if source.suffix.lower() == ".ctm":
-        return _from_phones(read_ctm(source), source, clips, states, jobs)
+        return _from_phones(read_phone_ctm(source), source, clips, states, jobs)
     found = _read_states(source, clips)
+    if are_transition_ids(found.values()):
+        raise InputError(f"{source}: holds transition ids, not pdf ids; {_ALI_TO_PDF}")
     return Targets(found, 1 + max(int(ids.max()) for ids in found.values()))
 
 
@@ -68,7 +81,9 @@ def _aligned(clips: Sequence[Clip], keys: Mapping[str, object], source: Path) ->
         raise InputError(f"{source}: aligns none of the clips, such as {clips[0].key}; check that the ids agree")
     if len(kept) < len(clips):
         lacking = (clip.key for clip in clips if not keys.get(clip.key))
-        log.warning("left out %d of %d clips, not aligned: %s", len(clips) - len(kept), len(clips), some_of(lacking))
+        log.warning(
+            "left out %d of %d clips, which have no alignment: %s", len(clips) - len(kept), len(clips), some_of(lacking)
+        )
     return kept
 
 
@@ -76,14 +91,16 @@ def _read_states(path: Path, clips: Sequence[Clip]) -> dict[str, Ints]:
     index, found = read_index(path), dict[str, Ints]()
     keys = [clip.key for clip in _aligned(clips, index, path)]
     for key, ids in zip(keys, read_entries(index[key] for key in keys), strict=True):
-        if ids.dtype.kind != "i" or not len(ids) or not 0 <= ids.min() <= ids.max() < MAX_STATES:
-            raise InputError(f"{path}: {key} is no list of pdf ids below {MAX_STATES}; convert it with ali-to-pdf")
+        # kaldiio writes integers as text in brackets, which are read as floats.
+        is_integer_vector = ids.ndim == 1 and len(ids) and (ids == ids.round()).all()
+        if not is_integer_vector or not 0 <= ids.min() <= ids.max() < MAX_STATES:
+            raise InputError(f"{path}: the values of {key} are not pdf ids below {MAX_STATES}; {_ALI_TO_PDF}")
         found[key] = ids.astype(np.int16)
     return found
 
 
 def _phone(label: str) -> str:
-    """Without Kaldi's mark for the place in the word."""
+    """The phone without Kaldi's word-position suffix, and with our name if it is a non-speech unit."""
     bare = re.sub(r"_[BEIS]$", "", label.strip())
     return _NON_SPEECH.get(bare.lower(), bare)
 
@@ -91,16 +108,21 @@ def _phone(label: str) -> str:
 def _from_phones(
     timed: Mapping[str, list[Interval]], source: Path, clips: Sequence[Clip], states: int, jobs: Jobs
 ) -> Targets:
-    """Cut each phone into thirds, and tie those with a tree of our own."""
+    """Divide each phone into three states of equal length, and tie those states with a decision tree."""
     clips = validate_audio(_aligned(clips, timed, source), False, jobs.count).clips
     used = {_phone(interval.label) for clip in clips for interval in timed[clip.key]}
+    if len(used) > MAX_PHONES:
+        raise InputError(
+            f"{source}: has {len(used)} different labels, and the limit is {MAX_PHONES} phones; "
+            "check that they are not words, or merge stress and tone variants"
+        )
     hmm = Hmm.of_monophones(used, used & set(_NON_SPEECH.values()))
     ids = {phone: number for number, phone in enumerate(hmm.phones)}
     features = list(tracked_map(lambda clip: gmm_features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs"))
     alignments = []
     for clip, frames in zip(clips, features, strict=True):
-        if timed[clip.key][-1].end > len(frames) / FRAMES_PER_SECOND + _MAX_OVERSHOOT_SECONDS:
-            raise InputError(f"{source}: the phones of {clip.key} run past its audio; count from the clip's start")
+        if max(phone.end for phone in timed[clip.key]) > len(frames) / FRAMES_PER_SECOND + MAX_OVERSHOOT_SECONDS:
+            raise InputError(f"{source}: the phones of {clip.key} run past its audio; give times from the clip's start")
         owners = np.full(len(frames), -1)
         for number, (start, end, _) in enumerate(timed[clip.key]):
             owners[round(start * FRAMES_PER_SECOND) : round(end * FRAMES_PER_SECOND)] = number
