@@ -72,6 +72,7 @@ def test_a_stored_lexicon_is_read_as_it_was_written(tmp_path):
         ("das,d a s\nda,d a", "CSV"),
         ('"das"\t"d a s"', "quotation marks"),
         ("das 0.5", "no phones"),
+        ("a\t1\ta\nb\tNaN\tb e\nc\t0.5\tc e", "line 2: 'NaN' stands"),
         (";;;", "no words"),
     ],
 )

@@ -44,6 +44,7 @@ def read_pronunciations(path: Path, encoding: str, digits_are_phones: bool) -> l
     else:
         _refuse_csv(lines)
         lines = _without_phrases(lines, path)
+        _refuse_text_among_numbers(lines)
         counts = _probability_counts(lines, path)
     for line, count in zip(lines, counts, strict=True):
         if count == len(line.fields):
@@ -65,6 +66,15 @@ def _refuse_csv(lines: Sequence[_Line]) -> None:
     quoted = [line for line in lines if line.fields and line.word[0] == line.word[-1] == line.fields[-1][-1] == '"']
     if 2 * len(quoted) > len(lines):
         raise InputError(f"{quoted[0].place}: the word and its phones are in quotation marks; save it without them")
+
+
+def _refuse_text_among_numbers(lines: Sequence[_Line]) -> None:
+    """In a column of probabilities, `NaN` is not a phone."""
+    in_columns = [line for line in lines if len(line.cells) > 2]
+    with_text = [line for line in in_columns if not _is_number(line.cells[1].split()[0])]
+    if with_text and 2 * (len(in_columns) - len(with_text)) > len(lines):
+        line = with_text[0]
+        raise InputError(f"{line.place}: {line.cells[1]!r} stands where other lines have a probability; correct it")
 
 
 def _without_phrases(lines: list[_Line], path: Path) -> list[_Line]:
