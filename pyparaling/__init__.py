@@ -1,4 +1,4 @@
-"""Paralinguistic classification from a hybrid HMM/DNN acoustic model.
+"""Classify how something was said: emotion, health, age and other paralinguistic traits.
 
 The names in `__all__` are the public interface. Everything else may change between releases.
 """
@@ -11,19 +11,34 @@ from pyparaling.base.version import VERSION
 
 if TYPE_CHECKING:
     from pyparaling.api.arks import read_ark
+    from pyparaling.api.classifier import Classifier, Segment, load_classifier
     from pyparaling.api.for_lhotse import LayerConfig, LayerExtractor
     from pyparaling.api.for_sklearn import Embedder
     from pyparaling.api.model import Model, load_model
 
 __version__ = VERSION
-__all__ = ["Embedder", "InputError", "LayerConfig", "LayerExtractor", "Model", "load_model", "read_ark"]
+__all__ = [
+    "Classifier",
+    "Embedder",
+    "InputError",
+    "LayerConfig",
+    "LayerExtractor",
+    "Model",
+    "Segment",
+    "load_classifier",
+    "load_model",
+    "read_ark",
+]
 
 # Each is imported when first used, so that the command line starts without numpy or torch.
 _HOMES = {
+    "Classifier": "classifier",
     "Embedder": "for_sklearn",
     "LayerConfig": "for_lhotse",
     "LayerExtractor": "for_lhotse",
     "Model": "model",
+    "Segment": "classifier",
+    "load_classifier": "classifier",
     "load_model": "model",
     "read_ark": "arks",
 }

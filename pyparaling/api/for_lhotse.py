@@ -16,21 +16,57 @@ from pyparaling.features.spectra import FRAMES_PER_SECOND, WINDOW
 
 @dataclass
 class LayerConfig:
-    model: str = "hybrid-v1"  # which has a frame of its own every 10 ms
-    layer: int | None = None  # the recommended one
+    """The settings of a `LayerExtractor`.
+
+    Parameters
+    ----------
+    model : str, default "hybrid-v1"
+        A model, as in `load_model`. The default has a frame every 10 ms. The frames of slower models are repeated.
+    layer : int, optional
+        The hidden layer, counted from 1. The default is the first of the model's recommended layers.
+    precision, device : str, default "auto"
+        As in `load_model`.
+
+    Examples
+    --------
+    >>> from pyparaling import LayerConfig
+    >>> LayerConfig(layer=2).to_dict()
+    {'model': 'hybrid-v1', 'layer': 2, 'precision': 'auto', 'device': 'auto'}
+    """
+
+    model: str = "hybrid-v1"
+    layer: int | None = None
     precision: str = "auto"
     device: str = "auto"
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the settings as a dict, which lhotse stores in YAML."""
         return asdict(self)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Make the settings from the result of `to_dict`."""
         return cls(**data)
 
 
 class LayerExtractor(FeatureExtractor):  # type: ignore[misc]
-    """One hidden layer, every 10 ms. The outer frames are repeated, to make the count that lhotse expects."""
+    """A lhotse feature extractor that gives one hidden layer of a network every 10 ms.
+
+    The first and last frames are repeated, to make the number of frames that lhotse expects.
+
+    Parameters
+    ----------
+    config : LayerConfig, optional
+        The model and the layer.
+
+    Examples
+    --------
+    >>> from lhotse import Recording
+    >>> from pyparaling import LayerConfig, LayerExtractor
+    >>> cut = Recording.from_file("low.wav").to_cut()  # one second
+    >>> cut.compute_features(LayerExtractor(LayerConfig(layer=4))).shape
+    (100, 1024)
+    """
 
     name = "pyparaling-layer"
     config_type = LayerConfig
@@ -44,12 +80,34 @@ class LayerExtractor(FeatureExtractor):  # type: ignore[misc]
 
     @property
     def frame_shift(self) -> float:
+        """The time from one frame to the next, in seconds."""
         return 1 / FRAMES_PER_SECOND
 
     def feature_dim(self, sampling_rate: int) -> int:
+        """Give the number of units in the layer, which is the same at every sampling rate."""
         return int(self.extract(np.zeros(SAMPLE_RATE, np.float32), SAMPLE_RATE).shape[1])
 
     def extract(self, samples: Any, sampling_rate: int) -> Floats:
+        """Compute the layer's activations.
+
+        Parameters
+        ----------
+        samples : ndarray of shape (n_samples,) or (n_channels, n_samples)
+            The waveform. Channels are averaged.
+        sampling_rate : int
+            Its sample rate, in Hz.
+
+        Returns
+        -------
+        ndarray of shape (n_frames, n_units)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from pyparaling import LayerExtractor
+        >>> LayerExtractor().extract(np.zeros(4000), 8000).shape
+        (50, 1024)
+        """
         frames = self._model.frames(samples, sampling_rate, layer=self.config.layer)
         seconds = samples.shape[-1] / sampling_rate
         count = compute_num_frames(seconds, self.frame_shift, sampling_rate)

@@ -17,7 +17,28 @@ from pyparaling.embed.models import DEFAULT_MODEL
 
 
 class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turns a list of paths, or of arrays at `sample_rate`, into one vector each. It learns nothing in `fit`."""
+    """A scikit-learn transformer that turns each clip into a vector. It learns nothing in `fit`.
+
+    Parameters
+    ----------
+    model : str or path, default "compact-v1"
+        A model, as in `load_model`.
+    layers, pool : optional
+        The layers and pooling functions, as in `Model.blocks`. The default is the model's recommended set.
+    sample_rate : int, optional
+        The sample rate in Hz, if the clips are arrays.
+    precision, device : str, default "auto"
+        As in `load_model`.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.svm import SVC
+    >>> from pyparaling import Embedder
+    >>> pipeline = make_pipeline(Embedder(), SVC(kernel="linear")).fit(["low1.wav", "high1.wav"], ["low", "high"])
+    >>> pipeline.predict(["high.wav"]).tolist()
+    ['high']
+    """
 
     def __init__(
         self,
@@ -33,14 +54,66 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.precision, self.device = precision, device
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the settings. Nothing is learned.
+
+        Parameters
+        ----------
+        X, y : ignored
+            They are there for scikit-learn's interface.
+
+        Returns
+        -------
+        Embedder
+            This transformer.
+
+        Examples
+        --------
+        >>> from pyparaling import Embedder
+        >>> Embedder(layers=4).fit(["low.wav"])
+        Embedder(layers=4)
+        """
         self._loaded().blocks(layers=self.layers, pool=self.pool)
         return self
 
     def transform(self, X: Any) -> Floats:
+        """Turn each clip into a vector.
+
+        Parameters
+        ----------
+        X : list of paths, arrays, bytes or open files, or a table of shape (n_clips, 1)
+            The clips.
+
+        Returns
+        -------
+        ndarray of shape (n_clips, n_features)
+
+        Examples
+        --------
+        >>> from pyparaling import Embedder
+        >>> Embedder(layers=4, pool="mean").transform(["low.wav", "high.wav"]).shape
+        (2, 512)
+        """
         sounds = np.asarray(X)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X  # a table's one column
         return self._loaded().embed_all(sounds, self.sample_rate, layers=self.layers, pool=self.pool)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Name the columns of `transform` by their layer, pooling function and unit.
+
+        Parameters
+        ----------
+        input_features : ignored
+            It is there for scikit-learn's interface.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+
+        Examples
+        --------
+        >>> from pyparaling import Embedder
+        >>> Embedder().get_feature_names_out()[:2].tolist()
+        ['layer3_mean_0', 'layer3_mean_1']
+        """
         extractor, blocks = self._loaded()._extractor, self._loaded().blocks(layers=self.layers, pool=self.pool)
         vectors = extractor.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], blocks)
         return np.array([f"{name}_{unit}" for name in blocks for unit in range(vectors[name].shape[1])], object)

@@ -1,4 +1,4 @@
-"""A loaded model, for paths and arrays."""
+"""A loaded model, which turns audio into vectors."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,35 +7,58 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from pyparaling.api.sounds import Sound, signal_of, signals_of
 from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import BLOCK_SECONDS, MAX_RATE, MIN_RATE, Audio, read_blocks, resampled
-from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import core_count
 from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.embed.extraction import extract
-from pyparaling.embed.extractor import Extractor, Runtime, Signal
+from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import load_extractor
 
-Sound = str | os.PathLike[str] | ArrayLike
 Layers = int | Sequence[int] | str | None
 Pools = Sequence[str] | str | None
-_MOST_CHANNELS = 64
 
 
 class Model:
-    """Made by `load_model`.
+    """A network that turns audio into vectors, as `load_model` returns it.
 
-    A sound is a path, or an array of samples with its `sample_rate`: floats within ±1, or int16 or int32. Channels
-    lie along the shorter axis, and are averaged. `layers` and `pool` are as in `pyparaling embed`.
+    A *sound* is the path of an audio file, that file's bytes, an open binary file, or an array of samples. An array
+    needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along its shorter axis, and are
+    averaged. A *block* is the vector of one layer and one pooling function.
+
+    Examples
+    --------
+    >>> import pyparaling
+    >>> model = pyparaling.load_model()
+    >>> model.embed("low.wav").shape
+    (4096,)
     """
 
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
 
     def blocks(self, *, layers: Layers = None, pool: Pools = None) -> list[str]:
-        """The names of the blocks that `embed` joins, in order."""
+        """Name the blocks that `embed` joins, in order.
+
+        Parameters
+        ----------
+        layers : int, list of int, str such as "2,4", or "all", optional
+            The hidden layers, counted from 1. The default is the model's recommended set.
+        pool : str, list of str, or "all", optional
+            The pooling functions: any of "mean", "std", "skewness", "kurtosis" and "zero_ratio". The default is
+            the model's recommended set.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> pyparaling.load_model().blocks(layers=[2, 4], pool="mean")
+        ['layer2_mean', 'layer4_mean']
+        """
         chosen_layers: Any = [layers] if isinstance(layers, Integral) else _listed(layers)
         if isinstance(layers, str) and layers != "all":
             chosen_layers = [int(layer) if layer.isdecimal() else layer for layer in chosen_layers]
@@ -44,30 +67,106 @@ class Model:
     def embed(
         self, sound: Sound, sample_rate: int | None = None, *, layers: Layers = None, pool: Pools = None
     ) -> Floats:
-        """One vector."""
+        """Turn one sound into a vector.
+
+        Parameters
+        ----------
+        sound : path, array, bytes or open file
+            The audio.
+        sample_rate : int, optional
+            The sample rate of an array, in Hz.
+        layers, pool : optional
+            The blocks to join, as in `blocks`.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import pyparaling
+        >>> pyparaling.load_model().embed(np.zeros(8000), 8000, layers=4, pool="mean").shape
+        (512,)
+        """
         return np.asarray(self.embed_all([sound], sample_rate, layers=layers, pool=pool)[0])
 
     def embed_all(
         self, sounds: Iterable[Sound], sample_rate: int | None = None, *, layers: Layers = None, pool: Pools = None
     ) -> Floats:
-        """A row for each sound, on all cores."""
+        """Turn each sound into a vector, on all cores.
+
+        Parameters
+        ----------
+        sounds : list of paths, arrays, bytes or open files
+            The audio.
+        sample_rate : int, optional
+            The sample rate of the arrays among them, in Hz.
+        layers, pool : optional
+            The blocks to join, as in `blocks`.
+
+        Returns
+        -------
+        ndarray of shape (n_sounds, n_features)
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> pyparaling.load_model().embed_all(["low.wav", "high.wav"]).shape
+        (2, 4096)
+        """
         blocks = self.blocks(layers=layers, pool=pool)
-        if isinstance(sounds, str | os.PathLike):
-            raise InputError(f"{sounds}: is one path, where a list of sounds is needed")
-        signals = [_signal(sound, sample_rate) for sound in sounds]
-        if not signals:
-            raise InputError("the list of sounds is empty")
-        return extract(self._extractor, signals, blocks, core_count())
+        return extract(self._extractor, list(signals_of(sounds, sample_rate)), blocks, core_count())
 
     def frames(self, sound: Sound, sample_rate: int | None = None, *, layer: int | None = None) -> Floats:
-        """Frames × units of one layer; by default, of the first recommended one."""
+        """Give the activations of one layer for each frame, without pooling.
+
+        Parameters
+        ----------
+        sound : path, array, bytes or open file
+            The audio.
+        sample_rate : int, optional
+            The sample rate of an array, in Hz.
+        layer : int, optional
+            The hidden layer, counted from 1. The default is the first of the model's recommended layers.
+
+        Returns
+        -------
+        ndarray of shape (n_frames, n_units)
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> pyparaling.load_model("hybrid-v1").frames("low.wav", layer=4).shape  # one second
+        (98, 1024)
+        """
         chosen = [part[0] for name in self.blocks(layers=layer) if (part := layer_and_pool(name))][:1]
-        stream = self._extractor.activations([_signal(sound, sample_rate)], chosen)
+        stream = self._extractor.activations([signal_of(sound, sample_rate)], chosen)
         return np.concatenate([rows for activations in stream for _, rows in activations.by_clip()])
 
 
 def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "auto", device: str = "auto") -> Model:
-    """`name` is a model folder or a shipped name; with none, it is the default model."""
+    """Load a network that turns audio into vectors.
+
+    Parameters
+    ----------
+    name : str or path, default "compact-v1"
+        A shipped model ("compact-v1" or "hybrid-v1"), a model folder, "hf:NAME", "opensmile:SET" or "fbank".
+    precision : {"auto", "float32", "bfloat16", "int8"}, default "auto"
+        The arithmetic of the network. "auto" is bfloat16 where the hardware supports it, and float32 elsewhere.
+    device : {"auto", "cpu", "cuda"}, default "auto"
+        Where the network runs. "auto" takes a GPU if there is one.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import pyparaling
+    >>> pyparaling.load_model("hybrid-v1").blocks()
+    ['layer4_mean', 'layer4_std', 'layer4_zero_ratio']
+    """
     return Model(load_extractor(Path(name) if isinstance(name, os.PathLike) else name, Runtime(precision, device)))
 
 
@@ -75,21 +174,3 @@ def _listed(choice: Any) -> Any:
     if choice is None or (isinstance(choice, str) and choice == "all"):
         return choice
     return [part.strip() for part in choice.split(",")] if isinstance(choice, str) else list(choice)
-
-
-def _signal(sound: Sound, rate: int | None) -> Signal:
-    if isinstance(sound, str | os.PathLike):
-        return read_blocks(Audio(os.fspath(sound)))
-    if rate is None or not MIN_RATE <= rate <= MAX_RATE:
-        raise InputError(f"an array needs its sample_rate, from {MIN_RATE} to {MAX_RATE} Hz, not {rate}")
-    samples = np.asarray(sound)
-    if not samples.size or samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > _MOST_CHANNELS):
-        raise InputError(f"an array of the shape {samples.shape} is no sound; give samples, or samples × channels")
-    if samples.dtype in (np.int16, np.int32):
-        samples = samples / np.float32(-np.iinfo(samples.dtype).min)
-    if samples.dtype.kind != "f" or not np.isfinite(samples).all():
-        raise InputError(f"samples must be finite floats, int16 or int32; these {samples.dtype} values are not")
-    if samples.ndim == 2:
-        samples = samples.mean(axis=int(np.argmin(samples.shape)))
-    step = int(BLOCK_SECONDS * rate)
-    return resampled((samples[first : first + step].astype(np.float32) for first in range(0, len(samples), step)), rate)

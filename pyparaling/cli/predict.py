@@ -8,27 +8,65 @@ import click
 
 from pyparaling.cli import options
 from pyparaling.cli.options import EXISTING, PATH, POSITIVE
-from pyparaling.cli.reading import reading_options
+from pyparaling.cli.reading import keep_columns, reading_options
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.argument("folder", metavar="MODEL", type=EXISTING)
-@click.argument("data", type=PATH)
+@click.argument("data", type=PATH, nargs=-1, required=True)
+@click.option("--segments", is_flag=True, help="Find each stretch of speech in long recordings, and label it.")
+@click.option("--rttm", type=_FILE, help="Label the speaker turns of this RTTM file. Implies --segments.")
+@click.option("--each-channel", is_flag=True, help="Treat each channel as one speaker. Implies --segments.")
+@click.option(
+    "--min-pause",
+    type=POSITIVE,
+    help="The shortest pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]",
+)
+@click.option(
+    "--max-segment",
+    type=click.FloatRange(0.5, 3600),
+    help="The longest segment, in seconds. Implies --segments.  [default: 10, or twice the median training clip]",
+)
 @click.option("--timeline", is_flag=True, help="Label a sliding window along each clip.")
-@click.option("--window", type=POSITIVE, help="Seconds; implies --timeline.  [default: the training clips' median]")
-@click.option("--hop", type=POSITIVE, help="Seconds; implies --timeline.  [default: half the window]")
-@click.option("--vectors", type=EXISTING, help="The output of embed for DATA, in place of its audio.")
-@click.option("--model", metavar="M", help="Where the classifier's extractor lies now, if it has moved.")
+@click.option(
+    "--window",
+    type=POSITIVE,
+    help="The length of a window, in seconds. Implies --timeline.  [default: the median training clip]",
+)
+@click.option(
+    "--hop",
+    type=POSITIVE,
+    help="The time from one window to the next, in seconds. Implies --timeline.  [default: half the window]",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write a page that shows the segments or windows and plays them. The page contains the audio.",
+)
+@click.option("--no-vad", is_flag=True, help="Label audio without speech too: turn off voice activity detection.")
+@keep_columns
+@click.option("--vectors", type=EXISTING, help="Use these vectors, which embed wrote for DATA, instead of the audio.")
+@click.option("--model", metavar="M", help="The classifier's extractor, if it has moved since fit.")
 @options.runtime
 @options.skip_bad
 @options.local_jobs
 @reading_options
 def predict(
     folder: Path,
-    data: Path,
+    data: tuple[Path, ...],
+    segments: bool,
+    rttm: Path | None,
+    each_channel: bool,
+    min_pause: float | None,
+    max_segment: float | None,
     timeline: bool,
     window: float | None,
     hop: float | None,
+    html: Path | None,
+    no_vad: bool,
+    keep_columns: tuple[str, ...],
     vectors: Path | None,
     model: str | None,
     runtime: Any,
@@ -36,22 +74,53 @@ def predict(
     jobs: Any,
     reading: Any,
 ) -> None:
-    """Print each clip's label and posteriors as CSV. MODEL is the output of fit."""
+    """Print each clip's label and the posterior probability of each class, as CSV.
+
+    MODEL is the output folder of fit. Each DATA is an audio file, a folder of audio, a table, a Kaldi data directory
+    or a folder of lhotse manifests. If the classifier was trained on speech, audio without speech gets an empty label.
+    """
+    timeline = bool(timeline or window or hop)
+    segments = bool(segments or rttm or each_channel or min_pause or max_segment or (html and not timeline))
+    if segments and timeline:
+        raise click.UsageError("the options of --segments and of --timeline do not go together; choose one")
+    if vectors and (segments or timeline):
+        raise click.UsageError("segments and timelines need the audio; drop --vectors")
+    if segments and no_vad and not rttm:
+        raise click.UsageError("--segments finds speech with the detector; drop --no-vad, or add --rttm")
+    if each_channel and reading.channel is not None:
+        raise click.UsageError("--each-channel reads every channel; drop --channel")
+    if html and html.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter(f"{html} must end in .html.", param_hint="--html")
+
     from pyparaling.base.tables import write_rows
     from pyparaling.classify.classifier import StoredClassifier
-    from pyparaling.corpora.data import load_data
-    from pyparaling.stages.predict import extractor_of, header, predict_audio, predict_stored, window_and_hop
+    from pyparaling.corpora.several import load_several
+    from pyparaling.corpora.validation import validate_audio
+    from pyparaling.stages import predict as stage
+    from pyparaling.stages.predictor import Predictor
+    from pyparaling.stages.segments import SegmentSettings, predict_segments
+    from pyparaling.stages.timeline_page import prepare_page, write_timeline_page
 
-    classifier, clips = StoredClassifier.load(folder), load_data(data, reading)
-    windows = window_and_hop(classifier, window, hop) if timeline or window or hop else None
-    if vectors and windows:
-        raise click.UsageError("a timeline needs the audio; drop --vectors")
+    classifier, clips = StoredClassifier.load(folder), load_several(data, reading)
+    places = ["speaker", "start", "end"] if segments else ["start", "end"] if timeline else []
+    table = stage.PredictionTable(classifier.classes, clips, places, keep_columns)
     if vectors:
-        rows = predict_stored(classifier, clips, vectors)
+        write_rows(sys.stdout, table.header, table.rows(stage.predict_stored(classifier, clips, vectors)))
+        return
+    predictor = Predictor(classifier, stage.extractor_of(classifier, folder, runtime, model), not no_vad, jobs.count)
+    audio = validate_audio(clips, skip_bad, jobs.count)
+    if html:
+        prepare_page(html, audio, each_channel)
+    if segments:
+        settings = SegmentSettings(min_pause, max_segment, each_channel, rttm, reading.encoding)
+        results = predict_segments(predictor, audio, settings)
+    elif timeline:
+        results = stage.predict_windows(predictor, audio, *predictor.window_and_hop(window, hop))
     else:
-        extractor = extractor_of(classifier, folder, runtime, model)
-        rows = predict_audio(classifier, extractor, clips, windows, skip_bad, jobs.count)
-    write_rows(sys.stdout, header(classifier, bool(windows)), rows)
+        results = stage.predict_clips(predictor, audio)
+    write_rows(sys.stdout, table.header, table.rows(results))
+    if html:
+        write_timeline_page(html, predictor, audio, results, windows=timeline)
 
 
 COMMANDS = (predict,)

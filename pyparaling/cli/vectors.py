@@ -17,6 +17,11 @@ from pyparaling.embed.blocks import AGGREGATIONS
 @options.model
 @options.blocks
 @click.option("--frames", is_flag=True, help="Also write each layer's frames.")
+@click.option(
+    "--speech-only",
+    is_flag=True,
+    help="Cut out pauses and other sounds first, by voice activity detection. A clip without speech is kept whole.",
+)
 @options.runtime
 @options.skip_bad
 @options.jobs
@@ -32,9 +37,11 @@ def embed(
     reading: Any,
     **rest: Any,
 ) -> None:
-    """Turn each clip into a vector: a network's hidden layers, pooled.
+    """Turn each clip into a vector: a network's hidden layers, pooled over time.
 
-    As controls, --model also takes fbank (pooled filter banks) and untrained:M.
+    OUT gets a Kaldi ark and scp for each block (the vector of one layer and one pooling function), and
+    embeddings.ark with all blocks joined. For baselines, --model also takes fbank (pooled filter banks) and
+    untrained:M (the network of M with random weights).
     """
     from pyparaling.corpora.data import load_data
     from pyparaling.embed.models import load_extractor
@@ -51,15 +58,15 @@ def embed(
     "--pool",
     type=options.CommaList(click.Choice(AGGREGATIONS), "all"),
     default="mean,std",
-    help=f"{', '.join(AGGREGATIONS)}, or all.",
+    help=f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all.",
 )
 @options.local_jobs
 def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
-    """Pool any frame-level scp or ark into one vector a clip."""
+    """Pool frame-level features into one vector for each clip. FRAMES is any Kaldi scp or ark."""
     from pyparaling.stages.aggregate import aggregate_frames
 
     if not pool:
-        raise click.BadParameter("name at least one aggregation.", param_hint="--pool")
+        raise click.BadParameter("name at least one pooling function.", param_hint="--pool")
     aggregate_frames(frames, out, AGGREGATIONS if pool == "all" else pool, jobs)
 
 

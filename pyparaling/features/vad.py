@@ -57,9 +57,10 @@ def speech_segments(
         yield first * FRAME_SECONDS, min(last * FRAME_SECONDS, length / SAMPLE_RATE)
 
 
-def has_speech(signal: Iterable[Floats]) -> bool:
-    """Whether the signal holds any speech. Reading stops soon after the first."""
-    return next(speech_segments(signal, max_length=2.0), None) is not None
+def has_speech(samples: Floats) -> bool:
+    """Whether 16 kHz samples hold any speech."""
+    min_speech = min(MIN_SPEECH_SECONDS, len(samples) / SAMPLE_RATE / 2)
+    return next(speech_segments([samples], min_speech=min_speech), None) is not None
 
 
 def is_mostly_speech(samples: Floats) -> bool:

@@ -1,5 +1,6 @@
 """`embed`: one vector for each clip, from its audio."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 
 from pyparaling.base.ark import ArkWriter
 from pyparaling.base.arrays import Floats
-from pyparaling.base.errors import InputError
+from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import Jobs
 from pyparaling.base.stored import Json
 from pyparaling.base.tables import write_pairs
@@ -16,11 +17,19 @@ from pyparaling.corpora.clips import Clip, audio_fingerprint, safe_id
 from pyparaling.corpora.validation import signal_of, validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extraction import join_blocks
-from pyparaling.embed.extractor import Activations, Extractor, pooled
+from pyparaling.embed.extractor import Activations, Extractor, Signal, pooled
 from pyparaling.embed.folder import VECTOR_FILES, write_vectors
+from pyparaling.embed.sources import CHECKSUMS_FILE, PATHS_FILE, write_sources
+from pyparaling.features.cutting import Span, cut_spans
+from pyparaling.features.vad import speech_segments
 from pyparaling.nnet.devices import torch_threads
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.parts import Part, part_entries, run_parts
+
+log = logging.getLogger(__name__)
+
+NO_SPEECH_FILE = "no_speech.txt"
+_LONGEST_PIECE_SECONDS = 20  # of speech that is held in memory at once
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class EmbedSettings:
     blocks: tuple[str, ...]
     frames: bool = False
     skip_bad: bool = False
+    speech_only: bool = False
 
 
 def embed_corpus(
@@ -40,7 +50,11 @@ def embed_corpus(
             parts = run_parts(_EmbedPart(extractor, settings), groups, output, jobs, "embedding")
         found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
         vectors = (pair for pair in _stored_vectors(parts) if pair[0] not in found.faults)
-        record = {"model": extractor.description, "precision": extractor.precision}
+        record: Json = {"model": extractor.description, "precision": extractor.precision}
+        if settings.speech_only:
+            record["speech_only"] = True
+            silent = [key for part in parts for key in part.report()["no_speech"] if key not in found.faults]
+            _report_no_speech(silent, output)
         write_vectors(output.files, output.home, vectors, parts[0].report()["widths"], record)
         for layer in pools_by_layer(settings.blocks) if settings.frames else ():
             with ArkWriter(output.files / f"layer{layer}.ark", output.home) as ark:
@@ -50,7 +64,7 @@ def embed_corpus(
         kept, files = found.clips, output.files
         write_pairs(files / "utt2spk", ((clip.key, safe_id(clip.speaker or clip.key)) for clip in kept))
         write_pairs(files / "utt2label", ((clip.key, clip.label) for clip in kept if clip.label))
-        write_pairs(files / "utt2file", ((clip.key, clip.audio.source) for clip in kept))
+        write_sources(files, kept, found.infos)
 
     if settings.frames and not extractor.layers:
         raise InputError(f"--frames: {extractor.description['name']} gives one vector for a clip, and has no frames")
@@ -59,7 +73,7 @@ def embed_corpus(
         "embed",
         [audio_fingerprint(clips), extractor.description, extractor.precision, settings],
         write,
-        [*VECTOR_FILES, "utt2spk", "utt2label", "utt2file"],
+        [*VECTOR_FILES, "utt2spk", "utt2label", PATHS_FILE, CHECKSUMS_FILE],
     )
 
 
@@ -71,21 +85,50 @@ class _EmbedPart:
     def __call__(self, part: Part[Clip]) -> Json:
         faults: dict[str, str] = {}
         blocks, vectors = self.settings.blocks, {}
-        if self.settings.frames:
-            vectors = pooled(self._written_frames(part, faults), len(part.items), blocks)
-        if rest := [name for name in blocks if name not in vectors]:
-            vectors |= self.extractor.vectors([signal_of(clip, faults) for clip in part.items], rest)
-        np.save(part.file("npy"), join_blocks(vectors, blocks))
-        return {"faults": faults, "widths": {name: vectors[name].shape[1] for name in blocks}}
+        speech = {clip.key: self._speech_in(clip, faults) for clip in part.items}
 
-    def _written_frames(self, part: Part[Clip], faults: dict[str, str]) -> Iterator[Activations]:
+        def signals() -> list[Signal]:
+            return [_selected(signal_of(clip, faults), speech[clip.key]) for clip in part.items]
+
+        if self.settings.frames:
+            vectors = pooled(self._written_frames(part, signals()), len(part.items), blocks)
+        if rest := [name for name in blocks if name not in vectors]:
+            vectors |= self.extractor.vectors(signals(), rest)
+        np.save(part.file("npy"), join_blocks(vectors, blocks))
+        return {
+            "faults": faults,
+            "widths": {name: vectors[name].shape[1] for name in blocks},
+            "no_speech": [key for key, spans in speech.items() if spans == []],
+        }
+
+    def _speech_in(self, clip: Clip, faults: dict[str, str]) -> list[Span] | None:
+        if not self.settings.speech_only:
+            return None
+        return list(speech_segments(signal_of(clip, faults), max_length=_LONGEST_PIECE_SECONDS))
+
+    def _written_frames(self, part: Part[Clip], signals: Sequence[Signal]) -> Iterator[Activations]:
         layers = sorted(pools_by_layer(self.settings.blocks))
         with ExitStack() as stack:
             arks = {layer: stack.enter_context(ArkWriter(part.file(f"layer{layer}.ark"))) for layer in layers}
-            for activations in self.extractor.activations([signal_of(clip, faults) for clip in part.items], layers):
+            for activations in self.extractor.activations(signals, layers):
                 for clip, rows in activations.by_clip():
                     arks[activations.layer].append_rows(part.items[clip].key, rows)
                 yield activations
+
+
+def _selected(signal: Signal, speech: Sequence[Span] | None) -> Signal:
+    return cut_spans(signal, speech) if speech else signal
+
+
+def _report_no_speech(keys: Sequence[str], output: Output) -> None:
+    if keys:
+        write_pairs(output.files / NO_SPEECH_FILE, ((key, "") for key in keys))
+        log.warning(
+            "no speech was found in %d clip(s), so they are pooled whole and listed in %s: %s",
+            len(keys),
+            output.home / NO_SPEECH_FILE,
+            some_of(keys),
+        )
 
 
 def _stored_vectors(parts: Sequence[Part[Clip]]) -> Iterator[tuple[str, Floats]]:

@@ -1,111 +1,128 @@
 """`predict`: labels and posteriors, for whole clips or for windows along them."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.progress import progress_bar
+from pyparaling.base.stored import read_record
 from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.corpora.clips import MAX_CLIPS, Clip
-from pyparaling.corpora.validation import ValidatedAudio, signal_of, validate_audio
-from pyparaling.embed.extraction import extract_batches
+from pyparaling.corpora.columns import kept_columns
+from pyparaling.corpora.validation import ValidatedAudio, signal_of
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.embed.folder import open_vectors
+from pyparaling.embed.folder import BLOCKS_FILE, open_vectors
 from pyparaling.embed.models import exact_name, load_extractor
+from pyparaling.embed.sources import require_same_audio
+from pyparaling.features.cutting import Span, sliding_spans
+from pyparaling.stages.predictor import Prediction, Predictor
 
 log = logging.getLogger(__name__)
 
 EXTRACTOR_FOLDER = "extractor"
-_FAR_LONGER = 10
 
-Row = list[object]
+
+class Labelled(NamedTuple):
+    """A clip, or a window or segment of one, with its prediction."""
+
+    clip: Clip  # the times and the channel of its audio are those of the window or segment
+    prediction: Prediction
+
+
+class PredictionTable:
+    """The CSV that `predict` prints. It is made before the work, so that a wrong column is refused early."""
+
+    def __init__(self, classes: Sequence[str], clips: Sequence[Clip], places: Sequence[str], keep: Sequence[str]):
+        """`places` are those of the columns speaker, start and end that say where a row lies in its clip."""
+        self._places = places
+        self.header = ["id", "file", *places, "label", *(f"p_{name}" for name in classes)]
+        kept = kept_columns(clips, keep, self.header, label_as="true_label")
+        self.header += kept
+        self._kept = dict(zip((clip.key for clip in clips), zip(*kept.values(), strict=True), strict=False))
+
+    def rows(self, results: Sequence[Labelled]) -> Iterator[list[object]]:
+        for clip, prediction in results:
+            audio = clip.audio
+            place = {"speaker": clip.speaker, "start": round(audio.start, 3), "end": round(audio.end or 0, 3)}
+            yield [
+                clip.key,
+                audio.source,
+                *(place[name] for name in self._places),
+                prediction.label,
+                *(round(posterior, 6) for posterior in prediction.posteriors),
+                *self._kept.get(clip.key, ()),
+            ]
 
 
 def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | None = None) -> Extractor:
-    own = folder / EXTRACTOR_FOLDER
-    name = model or (own if (own / "model.json").exists() else exact_name(classifier.record["extractor"]))
+    """The classifier's extractor: `model` if given, else the copy in its folder, else the one that it names."""
+    copy = folder / EXTRACTOR_FOLDER
+    name = model or (copy if (copy / "model.json").exists() else exact_name(classifier.record["extractor"]))
     extractor = load_extractor(name, runtime)
     classifier.require_extractor(extractor.description, name)
     return extractor
 
 
-def header(classifier: StoredClassifier, timeline: bool) -> list[str]:
-    return [
-        "id",
-        "file",
-        *["start", "end"] * timeline,
-        "label",
-        *(f"p_{name}" for name in classifier.classes),
-    ]
-
-
-def window_and_hop(classifier: StoredClassifier, window: float | None, hop: float | None) -> tuple[float, float]:
-    length = window or max(round(classifier.record["clip_seconds"], 1), 0.1)
-    return length, hop or length / 2
-
-
-def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Row]:
+def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Labelled]:
+    """Label the vectors that `embed` stored for the clips."""
     vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
+    folder = source if source.is_dir() else source.parent
     classifier.require_extractor(vectors.model, source)
+    if (folder / BLOCKS_FILE).is_file() and read_record(folder / BLOCKS_FILE, "blocks").get("speech_only"):
+        raise InputError(
+            f"{source}: was made with --speech-only, but the classifier was trained on whole clips; "
+            "embed without that option, or drop --vectors"
+        )
     if lacking := [name for name in blocks if name not in vectors.blocks]:
-        raise InputError(f"{source}: lacks the block {some_of(lacking)}; embed with those layers and aggregations")
+        raise InputError(f"{source}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
     vectors.require(keys)
-    return _rows(classifier, clips, vectors.matrix(keys, blocks), False)
+    require_same_audio(folder, clips)
+    labels, posteriors = classifier.predict(vectors.matrix(keys, blocks))
+    return [Labelled(clip, Prediction(labels[row], posteriors[row].tolist())) for row, clip in enumerate(clips)]
 
 
-def predict_audio(
-    classifier: StoredClassifier,
-    extractor: Extractor,
-    clips: Sequence[Clip],
-    windows: tuple[float, float] | None,
-    skip_bad: bool,
-    threads: int,
-) -> list[Row]:
-    """`windows` are a length and a hop, in seconds."""
-    found, blocks = validate_audio(clips, skip_bad, threads), classifier.record["blocks"]
-    if windows:
-        found = _windowed(found, *windows)
-    elif max(info.seconds for info in found.infos) > _FAR_LONGER * classifier.record["clip_seconds"]:
-        log.warning("some audio is far longer than the training clips; --timeline labels it window by window")
-
-    groups, rows = found.groups(), []
-    batches = ([signal_of(clip, found.faults) for clip in group] for group in groups)
-    with progress_bar("predicting", len(groups)) as bar:
-        for group, vectors in zip(groups, extract_batches(extractor, batches, blocks, threads), strict=True):
-            rows += _rows(classifier, group, vectors, bool(windows))
-            bar.update()
-    found.raise_or_skip()
-    return [row for row in rows if row[0] not in found.faults]
+def predict_clips(predictor: Predictor, audio: ValidatedAudio) -> list[Labelled]:
+    results = _predict(predictor, audio)
+    if silent := [clip.key for clip, prediction in results if prediction.label is None]:
+        log.info("%d clip(s) hold no speech and have no label (--no-vad labels them): %s", len(silent), some_of(silent))
+    warn_of_mismatch(predictor, results, "clips")
+    return results
 
 
-def _windowed(found: ValidatedAudio, length: float, hop: float) -> ValidatedAudio:
-    if sum(info.seconds for info in found.infos) / hop > MAX_CLIPS:
+def predict_windows(predictor: Predictor, audio: ValidatedAudio, length: float, hop: float) -> list[Labelled]:
+    """Label windows of `length` seconds, one every `hop` seconds."""
+    if sum(info.seconds for info in audio.infos) / hop > MAX_CLIPS:
         raise InputError(f"--hop {hop:g} makes more than the limit of {MAX_CLIPS:,} windows; lengthen it")
-    windows = ValidatedAudio([], [], found.faults, found.skip_bad)
-    for clip, info in zip(found.clips, found.infos, strict=True):
-        for start, end in _spans(info.seconds, length, hop):
-            audio = replace(clip.audio, start=clip.audio.start + start, end=clip.audio.start + end)
-            windows.clips.append(replace(clip, audio=audio))
+    windows = ValidatedAudio([], [], audio.faults, audio.skip_bad)
+    for clip, info in zip(audio.clips, audio.infos, strict=True):
+        for start, end in sliding_spans(info.seconds, length, hop):
+            windows.clips.append(part_of(clip, (start, end)))
             windows.infos.append(replace(info, seconds=end - start))
-    return windows
+    results = _predict(predictor, windows)
+    warn_of_mismatch(predictor, results, "windows")
+    return results
 
 
-def _spans(seconds: float, length: float, hop: float) -> Iterator[tuple[float, float]]:
-    """The last window ends with the clip, and is as long as the others."""
-    last = max(0.0, seconds - length)
-    for number in range(math.ceil(last / hop - 1e-6) + 1):
-        start = min(number * hop, last)
-        yield start, min(start + length, seconds)
+def part_of(clip: Clip, span: Span) -> Clip:
+    """`span` counts from the start of the clip."""
+    offset = clip.audio.start
+    return replace(clip, audio=replace(clip.audio, start=offset + span[0], end=offset + span[1]))
 
 
-def _rows(classifier: StoredClassifier, clips: Sequence[Clip], vectors: Floats, timeline: bool) -> list[Row]:
-    labels, shares = classifier.predict(vectors)
-    rows: list[Row] = []
-    for clip, label, own in zip(clips, labels, shares.round(6).tolist(), strict=True):
-        times = [round(clip.audio.start, 3), round(clip.audio.end or 0, 3)] * timeline
-        rows.append([clip.key, clip.audio.source, *times, label, *own])
-    return rows
+def warn_of_mismatch(predictor: Predictor, results: Sequence[Labelled], unit: str) -> None:
+    if message := predictor.mismatch((result.prediction for result in results), unit):
+        log.warning("%s", message)
+
+
+def _predict(predictor: Predictor, audio: ValidatedAudio) -> list[Labelled]:
+    batches = ([signal_of(clip, audio.faults) for clip in group] for group in audio.groups())
+    results = []
+    with progress_bar("predicting", len(audio.clips)) as bar:
+        for clip, prediction in zip(audio.clips, predictor.predict(batches), strict=True):
+            results.append(Labelled(clip, prediction))
+            bar.update()
+    audio.raise_or_skip()
+    return [result for result in results if result.clip.key not in audio.faults]

@@ -24,6 +24,8 @@ _SPEECH_SHARE_OVERALL, _SPEECH_SHARE_PER_CLASS = 0.95, 0.8
 # New audio differs if it is this far outside the stored range, which comes from a sample.
 _BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
 _DIFFERING_SHARE = 0.1
+_FAR_LONGER = 10  # times the median length: even one such clip is worth a warning
+_IN_PARTS = "--segments and --timeline label long audio in parts"
 
 
 class _Measured(NamedTuple):
@@ -88,13 +90,15 @@ def _sample_by_class(clips: Sequence[Clip]) -> list[list[Clip]]:
 class MismatchCounter:
     """Counts the clips that are unlike all of a classifier's training audio, for one warning at the end."""
 
-    def __init__(self, profile: Json) -> None:
-        self._profile, self._clips = profile, 0
+    def __init__(self, record: Json) -> None:
+        self._profile, self.clips = record.get("audio_profile", {}), 0
+        longest = self._profile["seconds"][1] if "seconds" in self._profile else 0.0
+        self._far_longer, self._has_far_longer = max(_FAR_LONGER * record["clip_seconds"], longest), False
         self._counts: Counter[str] = Counter()
 
     def add(self, conditions: Conditions | None, seconds: float | None) -> None:
         """Count one clip. What is None is not compared."""
-        self._clips += 1
+        self.clips += 1
         if conditions and "bandwidth_hz" in self._profile:
             low, high = self._profile["bandwidth_hz"]
             if conditions.bandwidth_hz < low / _BANDWIDTH_FACTOR:
@@ -111,18 +115,21 @@ class MismatchCounter:
             if seconds < low / _LENGTH_FACTOR:
                 self._counts[f"a shorter length (training: {low:.1f} s or more)"] += 1
             elif seconds > high * _LENGTH_FACTOR:
-                remedy = "--segments or --timeline labels long audio in parts"
-                self._counts[f"a greater length (training: {high:.1f} s or less; {remedy})"] += 1
+                self._counts[f"a greater length (training: {high:.1f} s or less; {_IN_PARTS})"] += 1
+        if seconds is not None and seconds > self._far_longer:
+            self._has_far_longer = True
 
     def message(self, unit: str = "clips") -> str | None:
         """The warning, if at least a tenth of the clips differ in the same way."""
         differences = [
-            f"{count} of {self._clips} {unit} {'has' if count == 1 else 'have'} {difference}"
+            f"{count} of {self.clips} {unit} {'has' if count == 1 else 'have'} {difference}"
             for difference, count in self._counts.most_common()
-            if count >= _DIFFERING_SHARE * self._clips
+            if count >= _DIFFERING_SHARE * self.clips
         ]
         if not differences:
-            return None
+            return f"some audio is far longer than the training clips; {_IN_PARTS}" if self._has_far_longer else None
+        if self._has_far_longer and not any(_IN_PARTS in difference for difference in differences):
+            differences.append(f"some audio is far longer ({_IN_PARTS})")
         return (
             f"this audio differs from all that the classifier was trained on, so its labels may be wrong: "
             f"{'; '.join(differences)}. Fit on audio like this, or check the labels with `pyparaling score`."

@@ -1,0 +1,292 @@
+"""A stored classifier or regressor, for use from Python."""
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of
+from pyparaling.base.errors import InputError
+from pyparaling.classify.classifier import StoredClassifier
+from pyparaling.embed.extractor import Runtime
+from pyparaling.features.cutting import Span, cut_spans
+from pyparaling.stages.predict import extractor_of
+from pyparaling.stages.predictor import Prediction, Predictor
+from pyparaling.stages.segments import NOT_SPEECH, SegmentSettings, find_segments, label_segments
+
+_SOUNDS_PER_BATCH = 16
+_WINDOWS_PER_CHECK = 20
+
+
+class Segment(NamedTuple):
+    """A labelled stretch of a recording, as `Classifier.segments` and `Classifier.stream` give it.
+
+    Attributes
+    ----------
+    start, end : float
+        Seconds from the start of the recording.
+    label : str or float
+        The class, or a regressor's value. A window without speech has ``""``, or NaN for a regressor.
+    posteriors : dict of str to float
+        The probability of each class. It is empty for a regressor.
+
+    Examples
+    --------
+    >>> from pyparaling import Segment
+    >>> segment = Segment(1.5, 4.0, "angry", {"angry": 0.9, "neutral": 0.1})
+    >>> segment.end - segment.start, segment.posteriors[segment.label]
+    (2.5, 0.9)
+    """
+
+    start: float
+    end: float
+    label: str | float
+    posteriors: dict[str, float]
+
+
+class Classifier:
+    """A trained classifier or regressor, as `fit` and `load_classifier` return it. Threads may share one.
+
+    A *sound* is the path of an audio file, that file's bytes, an open binary file, or an array of samples. An array
+    needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along its shorter axis, and are
+    averaged. The first time that audio is unlike the training audio, a `UserWarning` says how.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class names, in the order of the columns of `predict_proba`. It is empty for a regressor.
+
+    Examples
+    --------
+    The examples use a classifier that ``pyparaling fit table.csv classifier`` trained on low and high tones.
+
+    >>> import pyparaling
+    >>> classifier = pyparaling.load_classifier("classifier")
+    >>> classifier.classes_.tolist()
+    ['high', 'low']
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._classes = predictor.classifier.classes
+        self._warned = threading.Lock()  # taken by the one call that warns
+        self.classes_: NDArray[np.str_] = np.array(self._classes, dtype=str)
+
+    def predict(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[Any]:
+        """Label each sound.
+
+        Parameters
+        ----------
+        sounds : list of paths, arrays, bytes or open files
+            The clips to label.
+        sample_rate : int, optional
+            The sample rate of the arrays among them, in Hz.
+
+        Returns
+        -------
+        ndarray of shape (n_sounds,)
+            Class names, or a regressor's values. If the classifier was trained on speech, a sound without speech
+            gets ``""``, or NaN from a regressor.
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> classifier = pyparaling.load_classifier("classifier")
+        >>> classifier.predict(["low.wav", "high.wav"]).tolist()
+        ['low', 'high']
+        """
+        return np.array([self._label(prediction) for prediction in self._predict(sounds, sample_rate)])
+
+    def predict_proba(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[np.float64]:
+        """Give the posterior probability of each class, under equal priors.
+
+        Parameters
+        ----------
+        sounds : list of paths, arrays, bytes or open files
+            The clips to label.
+        sample_rate : int, optional
+            The sample rate of the arrays among them, in Hz.
+
+        Returns
+        -------
+        ndarray of shape (n_sounds, n_classes)
+            The columns follow `classes_`. A sound that gets no label has equal probabilities.
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> classifier = pyparaling.load_classifier("classifier")
+        >>> classifier.predict_proba(["low.wav"]).round().tolist()
+        [[0.0, 1.0]]
+        """
+        if not self._classes:
+            raise InputError("a regressor has no class probabilities; call predict")
+        return np.array([prediction.posteriors for prediction in self._predict(sounds, sample_rate)])
+
+    def segments(
+        self,
+        sound: Sound,
+        sample_rate: int | None = None,
+        *,
+        min_pause: float | None = None,
+        max_segment: float | None = None,
+    ) -> list[Segment]:
+        """Find each stretch of speech in a recording and label it, as ``pyparaling predict --segments`` does.
+
+        Parameters
+        ----------
+        sound : path, array, bytes or open file
+            One recording, of any length.
+        sample_rate : int, optional
+            The sample rate of an array, in Hz.
+        min_pause : float, default 0.5
+            The shortest pause that ends a segment, in seconds.
+        max_segment : float, optional
+            The longest segment, in seconds. The default is 10, or twice the median training clip if that is more.
+
+        Returns
+        -------
+        list of Segment
+            In the order of time.
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> classifier = pyparaling.load_classifier("classifier")
+        >>> classifier.segments([0.0] * 48000, sample_rate=16000)  # silence holds no speech
+        []
+        """
+        _require_positive(min_pause=min_pause, max_segment=max_segment)
+        if self._predictor.classifier.record.get("vad") is False:
+            warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
+        with rereadable(sound, sample_rate) as signal:
+            spans = find_segments(self._predictor, signal(), SegmentSettings(min_pause, max_segment))
+            predictions = list(label_segments(self._predictor, cut_spans(signal(), spans)))
+        self._warn_once(predictions, "segments", stacklevel=3)
+        return [self._segment(span, prediction) for span, prediction in zip(spans, predictions, strict=True)]
+
+    def stream(
+        self,
+        chunks: Iterable[ArrayLike],
+        sample_rate: int,
+        *,
+        window: float | None = None,
+        hop: float | None = None,
+    ) -> Iterator[Segment]:
+        """Label sliding windows of a live source in constant memory, as ``pyparaling predict --timeline`` does.
+
+        Parameters
+        ----------
+        chunks : iterable of arrays of shape (n_samples,) or (n_samples, n_channels)
+            Consecutive pieces of one recording, of any sizes: floats within ±1, int16 or int32.
+        sample_rate : int
+            Their sample rate, in Hz.
+        window : float, optional
+            The length of a window, in seconds. The default is the median training clip.
+        hop : float, optional
+            The time from one window to the next, in seconds. The default is half the window.
+
+        Yields
+        ------
+        Segment
+            Each window, as soon as its last sample has arrived. When the chunks end, a last window ends with them.
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> classifier = pyparaling.load_classifier("classifier")
+        >>> import soundfile
+        >>> chunks = [*soundfile.blocks("low.wav", 320), *soundfile.blocks("high.wav", 320)]
+        >>> [(window.start, window.label) for window in classifier.stream(chunks, 16000, window=1, hop=1)]
+        [(0.0, 'low'), (1.0, 'high')]
+        """
+        _require_positive(window=window, hop=hop)
+        length, step = self._predictor.window_and_hop(window, hop)
+        return self._windows(self._predictor.stream(mono_chunks(chunks), checked_rate(sample_rate), length, step))
+
+    def _windows(self, windows: Iterable[tuple[Span, Prediction]]) -> Iterator[Segment]:
+        recent: list[Prediction] = []
+        checked = False
+        for span, prediction in windows:
+            yield self._segment(span, prediction)
+            if prediction.label is not None:
+                recent.append(prediction)
+            if len(recent) == _WINDOWS_PER_CHECK:
+                self._warn_once(recent, "windows", stacklevel=3)
+                recent, checked = [], True
+        if not checked:
+            self._warn_once(recent, "windows", stacklevel=3)
+
+    def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Prediction]:
+        signals = signals_of(sounds, rate)
+        batches = iter(lambda: list(islice(signals, _SOUNDS_PER_BATCH)), [])
+        predictions = list(self._predictor.predict(batches))
+        self._warn_once(predictions, "clips", stacklevel=4)
+        return predictions
+
+    def _warn_once(self, predictions: Sequence[Prediction], unit: str, stacklevel: int) -> None:
+        message = self._predictor.mismatch(predictions, unit)
+        if message and self._warned.acquire(blocking=False):
+            warnings.warn(message, stacklevel=stacklevel)
+
+    def _label(self, prediction: Prediction) -> str | float:
+        if prediction.label is None:
+            return "" if self._classes else math.nan
+        return prediction.label
+
+    def _segment(self, span: Span, prediction: Prediction) -> Segment:
+        posteriors = dict(zip(self._classes, prediction.posteriors, strict=True))
+        return Segment(round(float(span[0]), 3), round(float(span[1]), 3), self._label(prediction), posteriors)
+
+
+def load_classifier(
+    folder: str | os.PathLike[str],
+    *,
+    vad: bool = True,
+    model: str | os.PathLike[str] | None = None,
+    precision: str = "auto",
+    device: str = "auto",
+) -> Classifier:
+    """Load a classifier or regressor that `fit` or ``pyparaling fit`` stored.
+
+    Parameters
+    ----------
+    folder : str or path
+        The output folder of `fit`.
+    vad : bool, default True
+        Whether audio without speech gets no label, if the classifier was trained on speech. False is ``--no-vad``.
+    model : str or path, optional
+        The classifier's extractor, if it has moved since `fit`.
+    precision : {"auto", "float32", "bfloat16", "int8"}, default "auto"
+        The arithmetic of the network, as in `load_model`.
+    device : {"auto", "cpu", "cuda"}, default "auto"
+        Where the network runs. "auto" takes a GPU if there is one.
+
+    Returns
+    -------
+    Classifier
+
+    Examples
+    --------
+    >>> import pyparaling
+    >>> classifier = pyparaling.load_classifier("classifier")
+    >>> with open("high.wav", "rb") as upload:
+    ...     classifier.predict([upload]).tolist()
+    ['high']
+    """
+    stored = StoredClassifier.load(Path(folder))
+    extractor = extractor_of(stored, Path(folder), Runtime(precision, device), os.fspath(model) if model else None)
+    return Classifier(Predictor(stored, extractor, allow_vad=vad))
+
+
+def _require_positive(**seconds: float | None) -> None:
+    for name, value in seconds.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{name} is {value}; give a number of seconds above zero")

@@ -1,0 +1,111 @@
+"""From the paths, arrays, bytes and open files that the Python interface takes to 16 kHz signals."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pyparaling.base.arrays import Floats
+from pyparaling.base.audio import BLOCK_SECONDS, MAX_RATE, MIN_RATE, Audio, read_blocks, read_blocks_from, resampled
+from pyparaling.base.errors import InputError
+from pyparaling.embed.extractor import Signal
+
+Sound = str | os.PathLike[str] | bytes | IO[bytes] | ArrayLike
+_BYTES = (bytes, bytearray, memoryview)
+_MAX_CHANNELS = 64
+
+
+def signals_of(sounds: Iterable[Sound], rate: int | None) -> Iterator[Signal]:
+    """A signal for each item of a list. Files are read only when their signals are."""
+    is_one_waveform = isinstance(sounds, np.ndarray) and sounds.ndim == 1 and sounds.dtype.kind in "fiu"
+    if isinstance(sounds, str | os.PathLike):
+        raise InputError(f"{sounds}: is one path, where a list is needed; put it in brackets")
+    if is_one_waveform or isinstance(sounds, _BYTES) or hasattr(sounds, "read"):
+        raise InputError("this is one recording, where a list is needed; put it in brackets")
+    count = 0
+    for count, sound in enumerate(sounds, 1):
+        yield signal_of(sound, rate, f"item {count - 1} of the list")
+    if not count:
+        raise InputError("the list of recordings is empty")
+
+
+def signal_of(sound: Any, rate: int | None, name: str = "the audio") -> Signal:
+    """Messages call bytes and nameless open files `name`."""
+    if isinstance(sound, str | os.PathLike):
+        return read_blocks(Audio(os.fspath(sound)))
+    if isinstance(sound, _BYTES):
+        return read_blocks_from(io.BytesIO(sound), name)
+    if hasattr(sound, "read"):
+        return read_blocks_from(sound, _name_of_file(sound, name))
+    rate, samples = checked_rate(rate), np.asarray(sound)
+    if not samples.size or samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > _MAX_CHANNELS):
+        raise InputError(f"an array of shape {samples.shape} is not a waveform; give samples, or samples × channels")
+    samples = _mono(samples, int(np.argmin(samples.shape)))
+    step = int(BLOCK_SECONDS * rate)
+    return resampled((samples[first : first + step].astype(np.float32) for first in range(0, len(samples), step)), rate)
+
+
+@contextmanager
+def rereadable(sound: Any, rate: int | None) -> Iterator[Callable[[], Signal]]:
+    """Yield a function that gives the signal anew at each call. An open file is copied, for it may be a pipe."""
+    if not hasattr(sound, "read"):
+        yield lambda: signal_of(sound, rate)
+        return
+    name = _name_of_file(sound, "the audio")
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(sound, copy)
+
+        def from_start() -> Signal:
+            copy.seek(0)
+            return read_blocks_from(copy, name)
+
+        yield from_start
+
+
+def mono_chunks(chunks: Iterable[ArrayLike]) -> Iterator[Floats]:
+    """Copies of the chunks of a live source, which may reuse its buffer."""
+    layout: tuple[int, int] | None = None  # the axis and the count of the channels
+    for chunk in chunks:
+        if isinstance(chunk, _BYTES):
+            raise InputError("a chunk must be an array; for 16-bit PCM bytes, give numpy.frombuffer(chunk, 'int16')")
+        samples = np.asarray(chunk)
+        if samples.ndim not in (1, 2):
+            raise InputError(f"a chunk has shape {samples.shape}; give a sequence of arrays of samples × channels")
+        if not samples.size:
+            continue
+        if samples.ndim == 2:
+            # A short chunk may have fewer samples than channels, so the first one fixes the axis for all.
+            axis = 0 if samples.shape[1] > _MAX_CHANNELS else 1
+            layout = layout or (axis, samples.shape[axis])
+            if samples.shape[layout[0]] != layout[1] or layout[1] > _MAX_CHANNELS:
+                raise InputError(f"a chunk has shape {samples.shape}; give samples × channels, with the same channels")
+        yield _mono(samples, layout[0] if layout else 0).astype(np.float32)
+
+
+def checked_rate(rate: Any) -> int:
+    if not isinstance(rate, Real) or not MIN_RATE <= float(rate) <= MAX_RATE:
+        raise InputError(f"an array needs its sample_rate, from {MIN_RATE} to {MAX_RATE} Hz, not {rate!r}")
+    return rate  # type: ignore[return-value]
+
+
+def _name_of_file(stream: Any, default: str) -> str:
+    name = getattr(stream, "name", None)
+    name = name if isinstance(name, str) else default
+    if isinstance(stream, io.TextIOBase) or getattr(stream, "closed", False):
+        raise InputError(f"{name}: is closed, or open as text; open it with the mode 'rb'")
+    return name
+
+
+def _mono(samples: NDArray[Any], channel_axis: int) -> NDArray[Any]:
+    if samples.dtype in (np.int16, np.int32):
+        samples = samples / np.float32(-np.iinfo(samples.dtype).min)
+    if samples.dtype.kind != "f" or not np.isfinite(samples).all():
+        raise InputError(f"samples must be finite floats, int16 or int32; these {samples.dtype} values are not")
+    return samples.mean(axis=channel_axis) if samples.ndim == 2 else samples

@@ -1,0 +1,95 @@
+"""Which audio each stored vector came from, so that a key is never taken for other audio."""
+
+import filecmp
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from pyparaling.base.audio import Audio, AudioInfo
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.tables import to_number, write_pairs
+from pyparaling.corpora.clips import Clip
+
+PATHS_FILE, CHECKSUMS_FILE = "utt2file", "utt2checksum"
+_SAMPLED_PLACES, _SAMPLED_BYTES = 8, 8192
+_UNKNOWN = "-"
+_SAME_SECONDS = 0.02
+
+
+def write_sources(folder: Path, clips: Sequence[Clip], infos: Sequence[AudioInfo]) -> None:
+    """Write each clip's path; and its file's checksum, with the start, the end and the channel in that file."""
+    checksum = cache(_file_checksum)
+    write_pairs(folder / PATHS_FILE, ((clip.key, clip.audio.source) for clip in clips))
+    lines = []
+    for clip, info in zip(clips, infos, strict=True):
+        audio = clip.audio
+        channel = "mono" if info.channels == 1 else _channel(audio)
+        to_end = abs(audio.start + info.seconds - info.samples / info.rate) < _SAME_SECONDS
+        stretch = f"{audio.start:.3f} {audio.start + info.seconds:.3f} {'end' if to_end else 'inside'}"
+        lines.append((clip.key, f"{checksum(audio.source)} {stretch} {channel}"))
+    write_pairs(folder / CHECKSUMS_FILE, lines)
+
+
+def require_same_audio(folder: Path, clips: Sequence[Clip]) -> None:
+    """Refuse clips whose keys had other audio when `folder` was written. Audio may have moved, or be absent."""
+    paths, checksums = _read_pairs(folder / PATHS_FILE), _read_pairs(folder / CHECKSUMS_FILE)
+    checksum, same_file = cache(_file_checksum), cache(_same_file)
+
+    def is_same(clip: Clip) -> bool:
+        content, *stretch = checksums.get(clip.key, "").split() or [_UNKNOWN]
+        if stretch and not _same_stretch(stretch, clip.audio):
+            return False
+        if content != _UNKNOWN and checksum(clip.audio.source) != _UNKNOWN:
+            return content == checksum(clip.audio.source)
+        return same_file(paths[clip.key], " ".join(clip.audio.source.splitlines()).strip())
+
+    if other := [clip for clip in clips if clip.key in paths and not is_same(clip)]:
+        then, now = paths[other[0].key], other[0].audio.source
+        example = f"another version, stretch or channel of {now}" if then == now else f"{then}, not {now}"
+        raise InputError(
+            f"{folder}: the vectors of {some_of(clip.key for clip in other)} come from other audio "
+            f"({other[0].key}: {example}); embed this data again, or drop --vectors"
+        )
+
+
+def _same_file(then: str, now: str) -> bool:
+    """Without a checksum: compare both files if they exist, and otherwise their names."""
+    if then != now and os.path.isfile(then) and os.path.isfile(now):
+        return filecmp.cmp(then, now, shallow=False)
+    return os.path.basename(then) == os.path.basename(now)
+
+
+def _file_checksum(path: str) -> str:
+    """Of the size and of evenly spaced pieces, so that long recordings are not read whole."""
+    if not os.path.isfile(path):
+        return _UNKNOWN
+    size = os.path.getsize(path)
+    state = hashlib.sha256(str(size).encode())
+    with open(path, "rb") as stream:
+        for place in range(_SAMPLED_PLACES):
+            stream.seek(size * place // _SAMPLED_PLACES)
+            state.update(stream.read(_SAMPLED_BYTES))
+    return state.hexdigest()[:16]
+
+
+def _same_stretch(fields: Sequence[str], audio: Audio) -> bool:
+    """A table, its manifests and its Kaldi directory may each spell the end of a file differently."""
+    start, end, reach, channel = [*fields, "", "", ""][:4]
+    first, last = to_number(start) or 0.0, to_number(end) or 0.0
+    if reach == "end":
+        same_end = audio.end is None or audio.end > last - _SAME_SECONDS
+    else:
+        same_end = audio.end is not None and abs(audio.end - last) < _SAME_SECONDS
+    return same_end and abs(audio.start - first) < _SAME_SECONDS and channel in ("mono", _channel(audio))
+
+
+def _channel(audio: Audio) -> str:
+    return "all" if audio.channel is None else str(audio.channel)
+
+
+def _read_pairs(path: Path) -> dict[str, str]:
+    """File names need not be valid UTF-8."""
+    lines = path.read_text("utf-8", "surrogateescape").split("\n") if path.is_file() else []
+    return {key: value.strip() for key, _, value in (line.partition(" ") for line in lines)}

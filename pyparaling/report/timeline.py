@@ -1,0 +1,169 @@
+"""The page of `predict --html`: labelled segments on a timeline, with the audio inside the page."""
+
+import base64
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import soundfile
+
+from pyparaling.base.audio import SAMPLE_RATE, Audio, read_blocks
+from pyparaling.base.files import replacing
+from pyparaling.report.pages import write_page
+
+_AUDIO_PLACE = "<audio-data>"  # users' text is escaped, so it never holds this
+_MP3_COMPRESSION = 0.84  # 32 kbit/s
+_BASE64_STEP = 3 << 18  # a multiple of three bytes, so that the encoded pieces join
+_ROW_SECONDS = (60, 120, 300, 600, 1200)
+_MAX_ROWS = 12
+_TICKS_PER_ROW = 6
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442", "#333333")
+_NO_SPEECH, _NO_SPEECH_COLOUR = "no speech", "#d8dee4"
+
+
+class TimelineSegment(NamedTuple):
+    start: float  # seconds in the file
+    end: float
+    speaker: str
+    channel: int | None
+    label: str | float | None
+    posterior: float | None
+
+
+class TimelineRecording(NamedTuple):
+    name: str
+    audio: Audio
+    seconds: float
+    segments: Sequence[TimelineSegment]  # in the order of their starts
+
+
+def write_timeline(
+    path: Path, recordings: Sequence[TimelineRecording], classes: Sequence[str], windows: bool, notes: Sequence[str]
+) -> None:
+    """`classes` is empty for a regressor. `windows` says that the segments are sliding windows, which overlap."""
+    labels = [segment.label for recording in recordings for segment in recording.segments]
+    style = _Style(classes, [label for label in labels if isinstance(label, float)])
+    sections = [_section(recording, style, windows) for recording in recordings]
+    legend = style.legend + [(_NO_SPEECH, _NO_SPEECH_COLOUR)] * (None in labels)
+    unit = "window" if windows else "segment"
+    with replacing(path) as draft:
+        write_page(
+            draft,
+            "timeline.html",
+            sections=sections,
+            legend=legend,
+            classes=classes,
+            unit=unit,
+            notes=notes,
+            clock=_clock,
+        )
+        first, *rest = draft.read_text("utf-8").split(_AUDIO_PLACE)
+        with draft.open("w", encoding="utf-8") as page:
+            page.write(first)
+            for audio, text in zip((audio for section in sections for audio in section["players"]), rest, strict=True):
+                _write_mp3(page, audio)
+                page.write(text)
+
+
+class _Style:
+    """The colour and the text of each label. A regressor's values run from light to dark."""
+
+    def __init__(self, classes: Sequence[str], values: Sequence[float]) -> None:
+        self.classes = classes
+        self._low, self._high = min(values, default=0.0), max(values, default=0.0)
+        shown: Sequence[str | float] = classes or sorted({self._low, self._high} if values else ())
+        self.legend = [(self.text(label), self.colour(label)) for label in shown]
+
+    def colour(self, label: str | float | None) -> str:
+        if label is None:
+            return _NO_SPEECH_COLOUR
+        if isinstance(label, str):
+            number = self.classes.index(label)
+            return _COLOURS[number] if number < len(_COLOURS) else f"hsl({number * 137.5 % 360:.0f} 45% 45%)"
+        return f"hsl(205 80% {80 - 60 * (label - self._low) / (self._high - self._low or 1):.0f}%)"
+
+    def text(self, label: str | float | None) -> str:
+        if label is None:
+            return _NO_SPEECH
+        return label if isinstance(label, str) else f"{label:.4g}"
+
+
+def _section(recording: TimelineRecording, style: _Style, windows: bool) -> dict[str, Any]:
+    segments, origin = recording.segments, recording.audio.start
+    channels = sorted({segment.channel for segment in segments} or {recording.audio.channel}, key=lambda c: c or 0)
+    speakers = sorted({segment.speaker for segment in segments}) or [""]
+    row_seconds = next((size for size in _ROW_SECONDS if recording.seconds <= size * _MAX_ROWS), _ROW_SECONDS[-1])
+    row_seconds = min(row_seconds, _TICKS_PER_ROW * math.ceil(recording.seconds / _TICKS_PER_ROW))
+    rows: list[dict[str, Any]] = [
+        {
+            "ticks": [origin + row_seconds * (number + tick / _TICKS_PER_ROW) for tick in range(_TICKS_PER_ROW)],
+            "start": number * row_seconds,
+            "filled": min(100.0, 100 * (recording.seconds / row_seconds - number)),
+            "lanes": {speaker: [] for speaker in speakers},
+        }
+        for number in range(math.ceil(recording.seconds / row_seconds))
+    ]
+    listed = []
+    totals: dict[str, dict[object, float]] = {speaker: defaultdict(float) for speaker in speakers}
+    for number, (segment, (start, end)) in enumerate(zip(segments, _drawn_spans(segments, windows), strict=True)):
+        item = segment._asdict() | {
+            "number": number,
+            "player": channels.index(segment.channel),
+            "offset": segment.start - origin,
+            "text": style.text(segment.label),
+            "colour": style.colour(segment.label),
+        }
+        listed.append(item)
+        totals[segment.speaker][segment.label] += end - start
+        start, end = (start - origin) / row_seconds, (end - origin) / row_seconds
+        for row in range(int(start), min(math.ceil(end), len(rows))):  # a segment may run on into the next row
+            left, right = max(start - row, 0), min(end - row, 1)
+            rows[row]["lanes"][segment.speaker].append(item | {"left": 100 * left, "width": 100 * (right - left)})
+    return {
+        "name": recording.name,
+        "seconds": recording.seconds,
+        "players": [replace(recording.audio, channel=channel) for channel in channels],
+        "has_speakers": any(speakers),
+        "row_seconds": row_seconds,
+        "rows": rows,
+        "segments": listed,
+        "totals": totals,
+    }
+
+
+def _drawn_spans(segments: Sequence[TimelineSegment], windows: bool) -> list[tuple[float, float]]:
+    """Windows that overlap are drawn up to the middle of their overlap."""
+    starts, ends = [segment.start for segment in segments], [segment.end for segment in segments]
+    for number in range(1, len(segments)) if windows else ():
+        if starts[number] < ends[number - 1]:
+            starts[number] = ends[number - 1] = (starts[number] + ends[number - 1]) / 2
+    return list(zip(starts, ends, strict=True))
+
+
+def _write_mp3(page: TextIO, audio: Audio) -> None:
+    """Every browser plays MP3, and at a constant bit rate it seeks exactly."""
+    settings = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": _MP3_COMPRESSION}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "audio.mp3")
+        with soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, **settings) as mp3:
+            for block in read_blocks(audio):
+                mp3.write(block.clip(-1, 1))
+        with path.open("rb") as stream:
+            while data := stream.read(_BASE64_STEP):
+                page.write(base64.b64encode(data).decode())
+
+
+def _clock(seconds: float, decimals: int = 0) -> str:
+    """
+    >>> _clock(59.96, 1), _clock(3725)
+    ('1:00.0', '1:02:05')
+    """
+    minutes, rest = divmod(round(seconds, decimals), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    tail = f"{rest:0{2 + bool(decimals) + decimals}.{decimals}f}"
+    return f"{hours}:{minutes:02d}:{tail}" if hours else f"{minutes}:{tail}"
