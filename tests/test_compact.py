@@ -1,4 +1,4 @@
-"""DistillationData, the compact network and its training, and `compare`."""
+"""Distillation data, the compact network and its training, and `compare`."""
 
 import sys
 
@@ -20,8 +20,8 @@ TEACH = ["teach", "--teacher", "fbank", "--hours", 0.09]
 
 
 @pytest.fixture(scope="module")
-def lessons(real_data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lessons") / "out"
+def distillation_data(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("distillation") / "out"
     assert main([*map(str, TEACH), str(real_data / "LibriSpeech" / "dev-clean"), str(folder)]) == 0
     return folder
 
@@ -35,11 +35,11 @@ def plain_layers(weights, features):
     padded = np.pad(features, ((1, 4), (0, 0)))
     rows = np.array([padded[first : first + 6].ravel() for first in range(0, len(features), 4)])
     stream = affine("gather", affine("spread", rows).clip(min=0))
-    for number, distance_ in enumerate((1, 2, 4, 1, 2, 4, 8, 2)):
+    for number, shift_size in enumerate((1, 2, 4, 1, 2, 4, 8, 2)):
         name = f"hidden.{number}"
         normal = (stream - stream.mean(1, keepdims=True)) / np.sqrt(stream.var(1, keepdims=True) + 1e-5)
         around = np.pad(normal * weights[f"{name}.norm.weight"] + weights[f"{name}.norm.bias"], ((8, 8), (0, 0)))
-        parts = ((-distance_, slice(96)), (0, slice(96, 288)), (distance_, slice(288, None)))
+        parts = ((-shift_size, slice(96)), (0, slice(96, 288)), (shift_size, slice(288, None)))
         read = np.hstack([around[8 + shift :][: len(rows), columns] for shift, columns in parts])
         gates, values = np.split(affine(f"{name}.up", read), 2, axis=1)
         units = gates.clip(min=0) * values
@@ -57,31 +57,33 @@ def test_the_fast_path_equals_the_plain_network(frames):
 
 def test_nothing_passes_between_the_clips_of_a_batch():
     random, model = np.random.default_rng(0), load_model("compact-v1", precision="float32")
-    sounds = [voice(seconds, random.uniform(80, 400)) for seconds in (0.001, 0.1, 13, 0.3, 21, 0.05, 1)]
-    for sound, vector in zip(sounds, model.embed_all(sounds, RATE), strict=True):
-        assert distance(vector, model.embed(sound, RATE)) < 1e-4
-    assert len(model.frames(sounds[4], RATE)) == 21 * 25
+    waveforms = [voice(seconds, random.uniform(80, 400)) for seconds in (0.001, 0.1, 13, 0.3, 21, 0.05, 1)]
+    for waveform, vector in zip(waveforms, model.embed_all(waveforms, RATE), strict=True):
+        assert distance(vector, model.embed(waveform, RATE)) < 1e-4
+    assert len(model.frames(waveforms[4], RATE)) == 21 * 25
 
 
 def test_it_costs_less_than_the_papers_network():
-    def operations_a_second(name, frames):
+    def operations_per_second(name, frames):
         return 2 * frames * sum(weight.size for weight in open_network(name).weights().values())
 
-    assert operations_a_second("compact-v1", 25) < operations_a_second("hybrid-v1", 100) / 3
+    assert operations_per_second("compact-v1", 25) < operations_per_second("hybrid-v1", 100) / 3
 
 
-def test_lessons_hold_what_the_teacher_heard_however_many_jobs_ran(cli, real_data, lessons, tmp_path):
-    stored = open_distillation_data(lessons)
+def test_targets_are_the_teachers_frames_with_any_number_of_jobs(cli, real_data, distillation_data, tmp_path):
+    stored = open_distillation_data(distillation_data)
     assert len(stored.samples) == len(stored.targets) == 102
-    heard = load_model("fbank").frames(stored.samples[77], RATE)
-    assert distance(stored.targets[77].astype(np.float32), heard) < 0.02
+    expected = load_model("fbank").frames(stored.samples[77], RATE)
+    assert distance(stored.targets[77].astype(np.float32), expected) < 0.02
     cli(*TEACH, "--hours", 0.05, "--nj", 2, real_data / "LibriSpeech" / "dev-clean", tmp_path / "fewer")
     np.testing.assert_array_equal(open_distillation_data(tmp_path / "fewer").samples, stored.samples[:57])
 
 
-def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(cli, refused, lessons, tmp_path, monkeypatch):
-    monkeypatch.setattr(distillation, "_STEPS_A_ROUND", 20)
-    command, save = ["train", "compact", *SMALL, "--epochs", 6, lessons], loop._save
+def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
+    cli, refused, distillation_data, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(distillation, "_STEPS_PER_ROUND", 20)
+    command, save = ["train", "compact", *SMALL, "--epochs", 6, distillation_data], loop._save_checkpoint
     cli(*command, tmp_path / "whole")
     assert read_json(tmp_path / "whole" / "model.json")["training"]["history"][-1]["explained"] > 0.4
 
@@ -91,7 +93,7 @@ def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(cli, refused, l
         save(path, network, optimisers, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "_save", until_the_disk_is_full)
+        patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
         assert "No space left" in refused(*command, tmp_path / "broken")
     assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
     assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
@@ -105,15 +107,15 @@ def test_the_untrained_control_is_where_training_began(cli, tones, tmp_path, tea
     assert distance(trained.embed(voice(), RATE), control.embed(voice(), RATE)) < 1e-4
 
 
-def test_lessons_that_cannot_serve_are_refused(cli, refused, lessons, tones, tmp_path):
+def test_unusable_teachers_and_data_are_refused(cli, refused, distillation_data, tones, tmp_path):
     fixtures, out = ROOT / "tests/fixtures/v1", tmp_path / "out"
     assert "has no frames" in refused("teach", "--teacher", fixtures / "xvector", tones, out)
     assert "no layer 3" in refused("teach", "--teacher", fixtures / "hybrid", "--layer", 3, tones, out)
     assert "limit of 1000" in refused(*TEACH, "--hours", 1e9, tones, out)
     assert "lessons.json is missing" in refused("train", "compact", tones.parent, out)
-    assert "hold only 0.09" in refused("train", "compact", "--hours", 1, lessons, out)
+    assert "holds only 0.09" in refused("train", "compact", "--hours", 1, distillation_data, out)
     cli("teach", "--teacher", fixtures / "hybrid", "--hours", 0.001, tones, tmp_path / "other")
-    assert "different teachers" in refused("train", "compact", lessons, tmp_path / "other", out)
+    assert "different teachers" in refused("train", "compact", distillation_data, tmp_path / "other", out)
     (tmp_path / "other" / "targets.npy").write_bytes((tmp_path / "other" / "targets.npy").read_bytes()[:500])
     assert "damaged" in refused("train", "compact", tmp_path / "other", out)
 
@@ -132,8 +134,8 @@ def test_muon_steps_as_torchs_does(shape):
 
 
 @pytest.mark.slow
-def test_two_processes_under_torchrun_train_what_one_does(cli, lessons, tmp_path):
-    command = ["train", "compact", "--precision", "float32", *SMALL, "--epochs", 1, lessons]
+def test_two_processes_under_torchrun_train_what_one_does(cli, distillation_data, tmp_path):
+    command = ["train", "compact", "--precision", "float32", *SMALL, "--epochs", 1, distillation_data]
     cli(*command, tmp_path / "one")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
@@ -144,10 +146,10 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, lessons, tmp_path
 
 def test_compare_scores_as_evaluate_does_and_adds_speeds(cli, emodb, tmp_path):
     rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb if path.name[5] in "WF"]
-    table, own = write_table(tmp_path / "t.csv", rows[::4]), ROOT / "tests/fixtures/v1/hybrid"
-    models = [f"--model={name}" for name in (own, f"untrained:{own}", "fbank", "fbank")]
+    table, small_hybrid = write_table(tmp_path / "t.csv", rows[::4]), ROOT / "tests/fixtures/v1/hybrid"
+    models = [f"--model={name}" for name in (small_hybrid, f"untrained:{small_hybrid}", "fbank", "fbank")]
     cli("compare", "--folds", 3, *models, table, tmp_path / "out")
-    cli("embed", "--model", own, table, tmp_path / "vectors")
+    cli("embed", "--model", small_hybrid, table, tmp_path / "vectors")
     cli("evaluate", "--folds", 3, table, tmp_path / "vectors", tmp_path / "alone")
     systems = read_json(tmp_path / "out" / "results.json")["systems"]
     assert [system["name"] for system in systems] == ["hybrid", "untrained:hybrid", "fbank"]

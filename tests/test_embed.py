@@ -31,8 +31,8 @@ def by_scipy(frames):
 def test_aggregations_equal_scipy_however_frames_are_cut(count):
     random = np.random.default_rng(count)
     frames = random.normal([0, 1000, -1, 0, 3], [1, 0.1, 1, 0, 0], (count, 5)).clip(min=0).astype(np.float32)
-    runs = np.split(frames, np.sort(random.integers(0, count, 3)))
-    np.testing.assert_allclose(pool_frames(runs, AGGREGATIONS), by_scipy(frames), rtol=1e-5, atol=1e-6)
+    chunks = np.split(frames, np.sort(random.integers(0, count, 3)))
+    np.testing.assert_allclose(pool_frames(chunks, AGGREGATIONS), by_scipy(frames), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("frames", [1, 5, 14, 15, 300, 4099, 8300])
@@ -51,7 +51,7 @@ def test_fast_path_equals_the_plain_network(frames):
 @pytest.mark.parametrize(
     ("name", "precision", "tolerance"),
     [
-        *((name, *own) for name in ("hybrid-v1", "compact-v1") for own in (("float32", 1e-3), ("bfloat16", 0.01))),
+        *((name, *limit) for name in ("hybrid-v1", "compact-v1") for limit in (("float32", 1e-3), ("bfloat16", 0.01))),
         ("hybrid-v1", "int8", 0.02),
     ],
 )
@@ -60,12 +60,12 @@ def test_any_precision_and_batch_is_within_the_tolerance(emodb, name, precision,
         with pytest.raises(ValueError, match="VNNI"):
             load_model(name, precision=precision, device="cpu")
         return
-    sounds = [read_samples(Audio(str(path))) for path in emodb[::90]]
+    waveforms = [read_samples(Audio(str(path))) for path in emodb[::90]]
     reference, model = load_model(name, precision="float32"), load_model(name, precision=precision, device="cpu")
-    together = model.embed_all([np.concatenate(sounds), *sounds], RATE)[1:]
-    for sound, vector in zip(sounds, together, strict=True):
-        assert distance(vector, reference.embed(sound, RATE)) < tolerance
-        assert distance(vector, model.embed(sound, RATE)) < tolerance / 2
+    together = model.embed_all([np.concatenate(waveforms), *waveforms], RATE)[1:]
+    for waveform, vector in zip(waveforms, together, strict=True):
+        assert distance(vector, reference.embed(waveform, RATE)) < tolerance
+        assert distance(vector, model.embed(waveform, RATE)) < tolerance / 2
 
 
 def test_embed_writes_the_contract(cli, tones, tmp_path, monkeypatch):
@@ -76,8 +76,8 @@ def test_embed_writes_the_contract(cli, tones, tmp_path, monkeypatch):
     joined, blocks = load_scp(out / "embeddings.scp"), read_json(out / "blocks.json")["blocks"]
     assert [block["name"] for block in blocks] == ["layer2_mean", "layer2_std", "layer4_mean", "layer4_std"]
     for block in blocks:
-        own = load_scp(out / f"{block['name']}.scp")["s1_low0"]
-        np.testing.assert_array_equal(own, joined["s1_low0"][block["start"] : block["end"]])
+        stored = load_scp(out / f"{block['name']}.scp")["s1_low0"]
+        np.testing.assert_array_equal(stored, joined["s1_low0"][block["start"] : block["end"]])
     cli("aggregate", "--pool", "mean,std", out / "layer4.scp", tmp_path / "pooled")
     np.testing.assert_allclose(read_ark(tmp_path / "pooled")["s1_low0"], joined["s1_low0"][1024:], atol=1e-5)
     assert "s1_low0 s1\n" in (out / "utt2spk").read_text()

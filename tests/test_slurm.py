@@ -43,9 +43,9 @@ def test_a_cancelled_job_is_named_and_only_its_work_is_done_again(program, emodb
         while "RUNNING" not in shell("squeue", "--noheader", "--format=%T", "--job", job).out:
             time.sleep(0.05)
         shell("scancel", "--full", "--signal=KILL", job)
-        said = run.stderr.read()
+        messages = run.stderr.read()
     assert run.returncode == 1
-    assert re.fullmatch(rf"error: the Slurm job {job} \(\S+\) failed or was cancelled.*\n", said)
+    assert re.fullmatch(rf"error: the Slurm job {job} \(\S+\) failed or was cancelled.*\n", messages)
     assert not (tmp_path / "out").exists()
     finished = len(list(tmp_path.glob(".out.partial/*/embedding/*.json")))
     shell(*command, timeout=600)
@@ -56,7 +56,7 @@ def test_a_cancelled_job_is_named_and_only_its_work_is_done_again(program, emodb
 
 def test_a_refused_job_gets_one_line(program, tones, tmp_path):
     program("sbatch")
-    said = shell(
+    messages = shell(
         *COMMAND, "features", "--cluster=slurm", "--slurm-options=partition=none", tones, tmp_path / "out", status=1
     )
-    assert said.err.splitlines()[-1].startswith("error: --cluster slurm: sbatch refused a job")
+    assert messages.err.splitlines()[-1].startswith("error: --cluster slurm: sbatch refused a job")

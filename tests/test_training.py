@@ -26,7 +26,7 @@ def aligned(emodb, tmp_path_factory):
     """A table of 60 EmoDB clips, and its alignment."""
     folder = tmp_path_factory.mktemp("aligned")
     clips = read_emodb(emodb[0].parent, DataOptions())[::9]
-    rows = [{"file": c.audio.source, "id": c.key, "speaker": c.speaker, "text": c.text} for c in clips]
+    rows = [{"file": clip.audio.source, "id": clip.key, "speaker": clip.speaker, "text": clip.text} for clip in clips]
     table = write_table(folder / "t.csv", rows)
     assert main(["align", "--language=de", "--textgrids", "--held-out=03", str(table), str(folder / "ali")]) == 0
     return table, folder / "ali"
@@ -34,7 +34,7 @@ def aligned(emodb, tmp_path_factory):
 
 def test_word_onsets_of_emodb_are_as_good_as_kaldis(cli, real_data, tmp_path):
     cli("prepare", "emodb", real_data / "emodb", tmp_path / "data")
-    said = cli("align", "--language", "de", tmp_path / "data", tmp_path / "ali").err
+    messages = cli("align", "--language", "de", tmp_path / "data", tmp_path / "ali").err
     words = read_ctm(tmp_path / "ali" / "words.ctm")
     lines = [line.split("\t") for line in (real_data / "emodb" / "word_onsets.tsv").read_text("utf-8").splitlines()]
     errors = np.abs([words[key][int(place)].start - float(start) for key, place, _, start in lines[1:]])
@@ -42,8 +42,8 @@ def test_word_onsets_of_emodb_are_as_good_as_kaldis(cli, real_data, tmp_path):
     assert (errors <= 0.050).mean() >= 0.91
     states = read_json(tmp_path / "ali" / "alignment.json")["states"]
     assert states < 911
-    assert f"{states} tied states" in said
-    assert "too little" in said
+    assert f"{states} tied states" in messages
+    assert "too little" in messages
 
 
 def test_transcripts_are_normalised():
@@ -65,10 +65,10 @@ def test_transcripts_too_long_are_listed_and_fail_the_stage_if_most_are(cli, ref
     rows = read_rows(aligned[0])[:5]
     rows[0]["text"], rows[1]["text"] = rows[0]["text"] * 30, ""
     rows[2]["text"] += " <hm>"
-    said = cli("align", "--model", aligned[1], write_table(tmp_path / "t.csv", rows), tmp_path / "out").err
+    messages = cli("align", "--model", aligned[1], write_table(tmp_path / "t.csv", rows), tmp_path / "out").err
     assert (tmp_path / "out" / "unaligned.txt").read_text().startswith(rows[0]["id"])
-    assert "1 empty transcript" in said
-    assert "<hm>" in said
+    assert "1 empty transcript" in messages
+    assert "<hm>" in messages
     assert "<hm>" not in (tmp_path / "out" / "words.ctm").read_text("utf-8")
     table = write_table(tmp_path / "t.csv", [row | {"text": rows[0]["text"]} for row in rows])
     assert "5 of 5 transcripts are too long" in refused("align", "--language", "de", table, tmp_path / "out")
@@ -99,7 +99,7 @@ def test_a_resumed_training_equals_an_unbroken_one(cli, refused, aligned, tmp_pa
     monkeypatch.setattr(frames, "BUFFER_FRAMES", 4000)
     command = ["train", "hybrid", "--perturb", *SMALL, *aligned]
     cli(*command, tmp_path / "whole")
-    save = loop._save
+    save = loop._save_checkpoint
 
     def until_the_disk_is_full(path, network, optimiser, state):
         if state["rounds"] == 3:
@@ -107,7 +107,7 @@ def test_a_resumed_training_equals_an_unbroken_one(cli, refused, aligned, tmp_pa
         save(path, network, optimiser, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "_save", until_the_disk_is_full)
+        patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
         assert "No space left" in refused(*command, tmp_path / "broken")
     assert not (tmp_path / "broken").exists()
     assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
@@ -132,8 +132,8 @@ def test_xvectors_of_short_clips_with_musan_and_rooms(cli, aligned, tmp_path):
         write_wav(tmp_path / name / "a.wav")
     table = write_table(tmp_path / "t.csv", [row | {"start": 0, "end": 1.2} for row in read_rows(aligned[0])])
     noises = ["--augment", "--musan", tmp_path / "musan", "--rirs", tmp_path / "rooms"]
-    said = cli("train", "xvector", "--width", 16, "--epochs", 3, *noises, table, tmp_path / "m").err
-    assert "most clips hold under 2 s" in said
+    messages = cli("train", "xvector", "--width", 16, "--epochs", 3, *noises, table, tmp_path / "m").err
+    assert "most clips hold under 2 s" in messages
     assert read_json(tmp_path / "m" / "model.json")["verification"]["speakers"] == 2
     cli("embed", "--model", tmp_path / "m", write_wav(tmp_path / "silent.wav", np.zeros(100)), tmp_path / "e")
     assert np.isfinite(read_ark(tmp_path / "e")["silent"]).all()

@@ -1,4 +1,4 @@
-"""Array types, and the one way in which loops are compiled."""
+"""Array types, and the decorator that compiles inner loops."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    """Compile with numba. Sums may be reordered, which lets them vectorise; infinities keep their meaning."""
+    """Compile with numba. Sums may be reordered so that they vectorise, but infinities are handled as usual."""
     import numba
 
     options = {

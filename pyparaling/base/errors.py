@@ -1,4 +1,4 @@
-"""The one exception that users see, and helpers that keep its message to a line."""
+"""The exception that users see, and helpers that keep its message to one line."""
 
 import importlib
 from collections.abc import Iterable
@@ -6,11 +6,12 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """A fault in what the user gave. The message names the place, the cause and the remedy."""
+    """An error in the user's input. The message names the place, the cause and the remedy."""
 
 
 def some_of(names: Iterable[object], limit: int = 5) -> str:
-    """
+    """List the first `limit` names for a message, and count the rest.
+
     >>> some_of("abcd", limit=2)
     'a, b and 2 more'
     """
@@ -20,6 +21,7 @@ def some_of(names: Iterable[object], limit: int = 5) -> str:
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

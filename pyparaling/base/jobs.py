@@ -1,4 +1,4 @@
-"""Parallel work. The heavy loops release the interpreter's lock, so threads use all cores in one memory."""
+"""Parallel work in threads. The heavy loops release the GIL, so threads use all cores and share their memory."""
 
 import os
 from collections import deque
@@ -21,21 +21,23 @@ def core_count() -> int:
 
 @dataclass(frozen=True)
 class Jobs:
-    asked: int = field(default_factory=core_count)
-    slurm: str | None = None  # options for sbatch, if the jobs go there
+    """How many parallel jobs the user asked for, and where they run."""
+
+    requested: int = field(default_factory=core_count)
+    slurm: str | None = None  # the options for sbatch, or None to run on this machine
 
     @property
     def count(self) -> int:
-        """Of threads on this machine, where more than its cores would only slow each other."""
-        return min(self.asked, core_count())
+        """The number of threads on this machine, which is never more than its number of cores."""
+        return min(self.requested, core_count())
 
     def threads_each(self, tasks: int) -> int:
-        """Fewer tasks than cores share the spare ones."""
+        """The number of threads that each of `tasks` parallel tasks may use."""
         return max(1, self.count // max(tasks, 1))
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Results in order, computed only a little ahead of the reader."""
+    """Like `map`, in a thread pool. Only a few results are computed ahead of the caller, which bounds memory."""
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         try:
@@ -52,6 +54,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], thread
 def tracked_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int, title: str
 ) -> Iterator[Result]:
+    """`thread_map` with a progress bar."""
     with progress_bar(title, len(items)) as bar:
         for result in thread_map(function, items, threads):
             bar.update()

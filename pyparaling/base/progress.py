@@ -16,7 +16,7 @@ def _terminal() -> TextIO | None:
 
 
 def progress_bar(title: str, total: float, done: float = 0) -> Any:
-    """A bar that shows on terminals only, and only once the work has lasted a second."""
+    """A tqdm bar that shows only on a terminal, and only after the work has taken a second."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     return tqdm(
         desc=title,

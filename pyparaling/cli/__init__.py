@@ -1,5 +1,6 @@
-"""The command line. It only parses and prints, and imports what a command needs when that command runs."""
+"""The command line. It only parses and prints. Commands import what they need when they run, so --help is quick."""
 
+import errno
 import io
 import logging
 import os
@@ -11,16 +12,30 @@ from pyparaling.base.errors import InputError
 from pyparaling.base.version import VERSION
 from pyparaling.cli import acoustic, corpora, predict, scoring, summaries, vectors
 
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # the exit codes that shells use for SIGINT and SIGPIPE
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOENT: "check the path",
+    errno.ENOTDIR: "check the path",
+    errno.EISDIR: "name a file instead of a folder",
+    errno.EACCES: "change the permissions, or use another path",
+    errno.EROFS: "use a path that can be written",
+    errno.ELOOP: "remove or correct the link that points back to itself",
+    errno.ENAMETOOLONG: "use a shorter name",
+    errno.ENOSPC: "free some space, and run the command again",
+    errno.EDQUOT: "free some space, and run the command again",
+}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120})
 @click.version_option(VERSION)
 def pyparaling() -> None:
-    """Tell how something was said.
+    """Tell how something was said: emotion, a cold, age.
 
-    DATA is a label table, a folder of audio, one audio file, a Kaldi data directory or a folder of lhotse
-    manifests. To get a score, a report and a classifier from a table: pyparaling fit TABLE OUT
+    Start with `pyparaling fit TABLE OUT`. It trains a classifier on the clips of a table with the columns file,
+    speaker and label, and scores it on unseen speakers. `pyparaling predict OUT FILE` then labels new audio.
+
+    In all commands, DATA is a table of clips, a folder of audio, one audio file, a Kaldi data directory or a folder
+    of lhotse manifests. OUT is the output folder. A command whose output is up to date does nothing.
     """
 
 
@@ -29,20 +44,30 @@ for module in (corpora, acoustic, vectors, scoring, predict, summaries):
         pyparaling.add_command(command)
 
 
-class _Printer(logging.Handler):
+class _LineHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _say("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        _print_line(prefix + record.getMessage())
 
 
-def _say(message: str) -> None:
+def _print_line(message: str) -> None:
     click.echo(" ".join(message.splitlines()), err=True)
 
 
+def _describe_os_error(error: OSError) -> str:
+    paths = (error.filename, error.filename2)
+    place = " -> ".join(os.fsdecode(path) for path in paths if isinstance(path, str | bytes | os.PathLike))
+    cause = error.strerror or str(error) or type(error).__name__
+    remedy = _REMEDIES.get(error.errno, "correct this, and run the command again")
+    return f"{place}: {cause}; {remedy}" if place else f"{cause}; {remedy}"
+
+
 def main(arguments: list[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # what is printed is often saved, and all our files are UTF-8
+    """Run one command and return its exit code. Bad input and system errors end in one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # output is often redirected, and all our files are UTF-8
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("pyparaling")
-    log.handlers, log.propagate = [_Printer()], False
+    log.handlers, log.propagate = [_LineHandler()], False
     log.setLevel(logging.INFO)
     try:
         return int(pyparaling.main(arguments, "pyparaling", standalone_mode=False) or 0)
@@ -50,15 +75,20 @@ def main(arguments: list[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        _say(f"error: {' '.join(error.format_message().split())}")
+        _print_line(f"error: {' '.join(error.format_message().split())}")
         return error.exit_code
     except click.Abort:
         return _INTERRUPTED
     except BrokenPipeError:
         return _BROKEN_PIPE
     except InputError as error:
-        _say(f"error: {error}")
+        _print_line(f"error: {error}")
     except OSError as error:
-        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
-        _say(f"error: {place}{error.strerror or error}; mend that, and run the command again")
+        _print_line(f"error: {_describe_os_error(error)}")
+    except RuntimeError as error:
+        # Before Python 3.13, Path.resolve turns the OSError of a symlink loop into a RuntimeError.
+        original = error.__context__
+        if not isinstance(original, OSError) or original.errno != errno.ELOOP:
+            raise
+        _print_line(f"error: {_describe_os_error(original)}")
     return 1

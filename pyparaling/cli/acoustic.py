@@ -1,4 +1,4 @@
-"""Commands that make and examine acoustic models."""
+"""Commands that train and test acoustic models."""
 
 import os
 from pathlib import Path
@@ -10,18 +10,32 @@ from pyparaling.cli import options
 from pyparaling.cli.options import COUNT, EXISTING, PATH
 from pyparaling.cli.reading import reading_options
 
+_STATES = click.IntRange(1, 30_000)
+_LAYERS = click.IntRange(1, 32)
+
 
 @click.command()
 @click.argument("data", type=PATH)
 @options.out
-@click.option("--model", metavar="M", help="The output of align, or a hybrid. Without it, one is trained on DATA.")
-@click.option("--lexicon", type=EXISTING, help="A word and its phones on each line.")
-@click.option("--language", help="For G2P, such as de.  [default: the model's; else en, unless --lexicon is given]")
-@click.option("--tags", type=EXISTING, help="A non-speech tag and its unit on each line.")
-@click.option("--states", type=click.IntRange(1, 30_000), default=911, help="Tied states.")
-@click.option("--gaussians", type=COUNT, default=10_000)
-@click.option("--known-words-only", is_flag=True, help="Leave out clips with a word that the lexicon lacks.")
-@click.option("--textgrids", is_flag=True, help="Also write a TextGrid for each clip.")
+@click.option(
+    "--model",
+    metavar="M",
+    help="Align with this model: hybrid-v1, or the output folder of `align` or `train hybrid`.  "
+    "[default: train a GMM on DATA]",
+)
+@click.option("--lexicon", type=EXISTING, help="A pronunciation lexicon, with a word and its phones on each line.")
+@click.option(
+    "--language",
+    help="The language for grapheme-to-phoneme conversion of words that are not in the lexicon, such as de.  "
+    "[default: the model's language; otherwise en, unless --lexicon is given]",
+)
+@click.option(
+    "--tags", type=EXISTING, help="A file with a non-speech tag, such as <laugh>, and its phone on each line."
+)
+@click.option("--states", type=_STATES, default=911, help="Number of tied triphone states of the GMM to train.")
+@click.option("--gaussians", type=COUNT, default=10_000, help="Total number of Gaussians of the GMM to train.")
+@click.option("--known-words-only", is_flag=True, help="Leave out clips with a word that is not in the lexicon.")
+@click.option("--textgrids", is_flag=True, help="Also write a Praat TextGrid for each clip.")
 @options.held_out
 @options.skip_bad
 @options.search
@@ -41,15 +55,22 @@ def align(
     reading: Any,
     **settings: Any,
 ) -> None:
-    """Align transcripts with their audio: words.ctm, phones.ctm and tied states."""
+    """Align transcripts with their audio (forced alignment).
+
+    Every clip of DATA needs a transcript. OUT receives the times of words (words.ctm) and phones (phones.ctm), and
+    the tied state of each frame (ali.ark), which `train hybrid` learns from.
+    """
     from pyparaling.corpora.data import load_data
     from pyparaling.hmm.train import GmmSettings
     from pyparaling.stages.align import AlignSettings, align_corpus
     from pyparaling.stages.decode import choose_lexicon, open_acoustic_model
 
-    clips, given = load_data(data, reading), open_acoustic_model(model) if model else None
-    words = choose_lexicon(given and given[0], lexicon, language, tags, reading.encoding)
-    align_corpus(clips, out, words, AlignSettings(GmmSettings(states, gaussians), **settings), jobs, given, search)
+    clips = load_data(data, reading)
+    pretrained = open_acoustic_model(model) if model else None
+    model_folder = pretrained[0] if pretrained else None
+    pronunciations = choose_lexicon(model_folder, lexicon, language, tags, reading.encoding)
+    align_settings = AlignSettings(GmmSettings(states, gaussians), **settings)
+    align_corpus(clips, out, pronunciations, align_settings, jobs, pretrained, search)
 
 
 @click.command()
@@ -57,39 +78,69 @@ def align(
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
 @options.out
-@click.option("--speakers", type=options.CommaList(), default="", help="[default: those that MODEL held out]")
+@click.option(
+    "--speakers",
+    type=options.CommaList(),
+    default="",
+    show_default=False,
+    help="Decode the clips of these speakers.  [default: the speakers held out from the training of MODEL]",
+)
 @options.search
 @options.local_jobs
 @reading_options
 def decode(
     model: str, data: Path, alignments: Path, out: Any, speakers: Any, search: Any, jobs: Any, reading: Any
 ) -> None:
-    """Recognise phones with a bigram, and give the error rate against ALIGNMENTS."""
+    """Measure the phone error rate of an acoustic model.
+
+    MODEL is hybrid-v1, or the output folder of `align` or `train hybrid`. It recognises the phones of DATA with a
+    phone bigram. ALIGNMENTS holds the reference phones: it is the output folder of `align`, or a phone CTM file.
+    """
     from pyparaling.corpora.data import load_data
     from pyparaling.stages.decode import decode_corpus
 
     result = decode_corpus(model, load_data(data, reading), alignments, out, speakers, jobs, search)
+    prefix = "synthetic data: " if result["synthetic"] else ""
+    caveat = "" if result["held_out"] else ", who were not held out"
     click.echo(
-        "synthetic data: " * result["synthetic"]
-        + f"phone error rate {result['phone_error_rate']:.1f}% ({result['phones']} phones of the speakers "
-        + f"{', '.join(result['speakers'])}{'' if result['held_out'] else ', who were not held out'})"
+        f"{prefix}phone error rate {result['phone_error_rate']:.1f}% "
+        f"({result['phones']} phones of the speakers {', '.join(result['speakers'])}{caveat})"
     )
 
 
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @options.out
-@click.option("--teacher", metavar="M", default="hf:facebook/wav2vec2-base-960h", help="Any model with layers.")
-@click.option("--layer", type=int, help="Of the teacher.  [default: its recommended one]")
-@click.option("--hours", type=options.POSITIVE, default=10, help="Of lessons; an hour takes 0.4 GB.")
-@click.option("--plain", is_flag=True, help="Leave the speech as it is.")
-@click.option("--seed", type=options.SEED, default=0)
+@click.option(
+    "--teacher",
+    metavar="M",
+    default="hf:facebook/wav2vec2-base-960h",
+    help="The model whose frames are the targets. Any model with frame-level layers will do, as in `embed --model`.",
+)
+@click.option(
+    "--layer", type=int, help="The teacher's layer that gives the targets.  [default: its deepest recommended layer]"
+)
+@click.option(
+    "--hours",
+    type=options.POSITIVE,
+    default=10,
+    help="Hours of training data to generate (0.4 GB per hour with the default teacher).",
+)
+@click.option("--plain", is_flag=True, help="Do not augment the speech.")
+@click.option(
+    "--seed", type=options.SEED, default=0, help="Random seed for the choice of segments and their augmentation."
+)
 @options.runtime
 @options.skip_bad
 @options.jobs
 @reading_options
 def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
-    """Write lessons for `train compact`: speech in varied voices and rooms, with a large model's frames."""
+    """Write distillation data for `train compact`.
+
+    The command cuts segments of 3.2 s from DATA, and augments them with changes of pitch, tempo, vocal effort,
+    reverberation and noise. It stores each segment with the frames of a large teacher model as its targets. DATA
+    needs no transcripts or labels.
+    """
     from pyparaling.corpora.data import load_data
     from pyparaling.embed.models import load_extractor
     from pyparaling.stages.teach import TeachSettings, write_distillation_data
@@ -100,8 +151,8 @@ def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: A
 
 @click.group()
 def train() -> None:
-    """Train a hybrid HMM/DNN, a compact network, or an x-vector network."""
-    # torch maps fresh memory for each large tensor; in small pages, that takes a fifth of the time.
+    """Train a hybrid HMM/DNN, a compact network or x-vectors."""
+    # torch maps fresh memory for each large tensor. Without huge pages, that takes a fifth of the training time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
@@ -109,13 +160,28 @@ def train() -> None:
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
 @options.out
-@click.option("--features", type=EXISTING, help="The output of `features`. Without it, they are computed.")
-@click.option("--init", "start_from", type=EXISTING, help="Go on from this hybrid, after it has realigned.")
-@click.option("--perturb", is_flag=True, help="Vary each clip's vocal tract length, gain and colour at every pass.")
-@click.option("--layers", type=click.IntRange(1, 32), default=5)
-@click.option("--width", type=click.IntRange(1, 8192), default=1024)
-@click.option("--states", type=click.IntRange(1, 30_000), default=911, help="For alignments that name only phones.")
-@options.training(epochs=3, learning_rate=1e-3, batch_size=1024)
+@click.option(
+    "--features",
+    type=EXISTING,
+    help="Read the features from this output folder of `features`.  [default: compute them]",
+)
+@click.option(
+    "--init",
+    "start_from",
+    type=EXISTING,
+    help="Start from the weights of this hybrid, for example after it has realigned DATA.",
+)
+@click.option(
+    "--perturb",
+    is_flag=True,
+    help="Augment the features with a random vocal tract length, gain and channel response, anew in each epoch.",
+)
+@click.option("--layers", type=_LAYERS, default=5, help="Number of hidden layers.")
+@click.option("--width", type=click.IntRange(1, 8192), default=1024, help="Number of units in each hidden layer.")
+@click.option(
+    "--states", type=_STATES, default=911, help="Number of tied states to build if ALIGNMENTS holds only phones."
+)
+@options.training(epochs=3, learning_rate=1e-3, batch_size=1024, examples="frames")
 @options.held_out
 @options.skip_bad
 @options.local_jobs
@@ -123,9 +189,10 @@ def train() -> None:
 def hybrid(
     data: Path, alignments: Path, out: Any, layers: int, width: int, jobs: Any, reading: Any, **settings: Any
 ) -> None:
-    """Train the paper's network on tied states.
+    """Train the DNN of a hybrid HMM/DNN acoustic model.
 
-    ALIGNMENTS is the output of align, an ark or scp of Kaldi's pdf ids, a phone CTM, or a folder of TextGrids.
+    The network learns the tied state of each frame of DATA. ALIGNMENTS is the output folder of `align`, an ark or scp
+    of Kaldi's pdf ids, a phone CTM file, or a folder of TextGrids. Use the result as `--model OUT`.
     """
     from pyparaling.corpora.data import load_data
     from pyparaling.nnet.hybrid import HybridShape
@@ -136,49 +203,80 @@ def hybrid(
 
 
 @train.command()
-@click.argument("lessons", type=EXISTING, nargs=-1, required=True)
+@click.argument("distillation_data", type=EXISTING, nargs=-1, required=True)
 @options.out
-@click.option("--hours", type=options.POSITIVE, help="Learn from only this much of LESSONS.")
-@click.option("--layers", type=click.IntRange(1, 32), default=8)
-@click.option("--width", type=click.IntRange(8, 4096), default=512)
-@options.training(epochs=10, learning_rate=0.03, batch_size=64)
+@click.option("--hours", type=options.POSITIVE, help="Train on only this many hours of the data.  [default: all]")
+@click.option("--layers", type=_LAYERS, default=8, help="Number of gated layers.")
+@click.option("--width", type=click.IntRange(8, 4096), default=512, help="Number of units in each layer.")
+@options.training(epochs=10, learning_rate=0.03, batch_size=64, examples="segments of 3.2 s")
 @options.local_jobs
-def compact(lessons: Any, out: Any, layers: int, width: int, jobs: Any, **settings: Any) -> None:
-    """Train a small network to foretell the teacher's frames in LESSONS, the output of teach."""
+def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any, **settings: Any) -> None:
+    """Distil a large model into a small, fast network.
+
+    DISTILLATION_DATA is one or more output folders of `teach`, from the same teacher. The network learns to predict
+    the teacher's frames. Use the result as `--model OUT`.
+    """
     from pyparaling.nnet.compact import CompactShape
     from pyparaling.stages.train_compact import CompactSettings, train_compact
 
-    train_compact(lessons, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)
+    train_compact(distillation_data, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)
 
 
 @train.command()
 @click.argument("data", type=PATH)
 @options.out
-@options.choice("--front-end", "mfcc fbank spectrogram", "The input features.")
-@click.option("--augment", is_flag=True, help="Add a corrupted copy of each clip.")
-@click.option("--musan", type=EXISTING, help="For --augment. Without it, babble comes from DATA.")
-@click.option("--rirs", type=EXISTING, help="Room responses for --augment. Without them, rooms are simulated.")
-@click.option("--trials", type=EXISTING, help="Other speakers' DATA, for the equal error rate.")
-@click.option("--width", type=click.IntRange(2, 4096), default=512)
-@options.training(epochs=6, learning_rate=2e-3, batch_size=32)
+@options.choice(
+    "--front-end",
+    "mfcc fbank spectrogram",
+    "The network's input: 30 MFCCs, 40 mel filter banks, or the log power spectrum.",
+)
+@click.option(
+    "--augment", is_flag=True, help="Also train on a copy of each clip with reverberation, noise, music or babble."
+)
+@click.option(
+    "--musan",
+    type=EXISTING,
+    help="The folder of the MUSAN corpus, for --augment.  [default: no noise or music, and babble from DATA]",
+)
+@click.option(
+    "--rirs", type=EXISTING, help="A folder of room impulse responses, for --augment.  [default: simulate them]"
+)
+@click.option(
+    "--trials",
+    type=EXISTING,
+    help="Measure the equal error rate on this data from other speakers.  [default: the held-out speakers]",
+)
+@click.option(
+    "--width",
+    type=click.IntRange(2, 4096),
+    default=512,
+    help="Number of units in a layer, and the size of the x-vector.",
+)
+@options.training(epochs=6, learning_rate=2e-3, batch_size=32, examples="chunks of 2 to 4 s")
 @options.held_out
 @options.skip_bad
 @options.local_jobs
 @reading_options
 def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
-    """Train Kaldi's x-vector network on the speakers of DATA."""
+    """Train Kaldi's x-vector network, as a baseline.
+
+    The network learns to identify the speakers of DATA, so every clip needs a speaker. Use the result as `--model OUT`.
+    """
     from pyparaling.corpora.data import load_data
     from pyparaling.stages.train_xvector import XvectorSettings, train_xvector
 
-    tried = load_data(trials, reading) if trials else ()
-    train_xvector(load_data(data, reading), out, XvectorSettings(**settings), jobs, tried)
+    trial_clips = load_data(trials, reading) if trials else ()
+    train_xvector(load_data(data, reading), out, XvectorSettings(**settings), jobs, trial_clips)
 
 
 @click.command()
 @click.argument("model", type=EXISTING)
 @options.out
 def pack(model: Path, out: Any) -> None:
-    """Copy a network with its weights as float16, at half the size."""
+    """Copy a trained network at half its size.
+
+    MODEL is an output folder of `train`. The copy in OUT stores its weight matrices as float16.
+    """
     from pyparaling.stages.pack import pack_network
 
     pack_network(model, out)

@@ -1,4 +1,4 @@
-"""Commands that bring a corpus in."""
+"""Commands that download, check and convert corpora."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +15,27 @@ from pyparaling.cli.reading import reading_options
 @click.argument("kind")
 @click.argument("source", type=PATH)
 @options.out
-@options.choice("--format", "lhotse kaldi", "Manifests, or a Kaldi data directory.")
-@click.option("--splits", type=options.CommaList(), default="", help="Keep only these, such as dev-clean.")
-@click.option("--labels", type=EXISTING, multiple=True, help="ComParE: a further table of file names and labels.")
-@click.option("--speakers", type=EXISTING, multiple=True, help="ComParE: a table of file names and speakers.")
-@click.option("--synthetic", is_flag=True, help="Have every result from this data say that it is synthetic.")
+@options.choice("--format", "lhotse kaldi", "Write lhotse manifests or a Kaldi data directory.")
+@click.option(
+    "--splits",
+    type=options.CommaList(),
+    default="",
+    show_default=False,
+    help="Keep only these splits, such as dev-clean.  [default: all]",
+)
+@click.option(
+    "--labels",
+    type=EXISTING,
+    multiple=True,
+    help="For ComParE corpora: an extra table of file names and labels. The option can be repeated.",
+)
+@click.option(
+    "--speakers",
+    type=EXISTING,
+    multiple=True,
+    help="For ComParE corpora: a table of file names and speakers. The option can be repeated.",
+)
+@click.option("--synthetic", is_flag=True, help="Mark the data as synthetic, so that every result from it says so.")
 @options.skip_bad
 @options.local_jobs
 @reading_options
@@ -28,7 +44,9 @@ def prepare(
 ) -> None:
     """Check a corpus, and write its manifests.
 
-    KIND is table, folder, kaldi, lhotse, librispeech, emodb, ravdess, bea, aibo, urtic, eat or compare.
+    KIND says what SOURCE is. It is a general format (table, folder, kaldi or lhotse), a known corpus (librispeech,
+    emodb, ravdess, bea, aibo, urtic or eat), or compare for any corpus in the layout of the ComParE challenges.
+    Other commands take OUT as their DATA.
     """
     from pyparaling.stages.prepare import PrepareSettings, prepare_corpus
 
@@ -39,11 +57,12 @@ def prepare(
 @click.command()
 @click.argument("name")
 @options.out
-@click.option("--url", help="A mirror of the archive, in place of its official address.")
+@click.option("--url", help="Download the archive from this address instead of the official one.")
 def download(name: str, out: Any, url: str | None) -> None:
-    """Fetch and unpack an open corpus.
+    """Download and unpack an open corpus.
 
-    NAME is emodb, ravdess, speechocean762, ami (its annotations), or a part such as librispeech/dev-clean.
+    NAME is emodb, ravdess, speechocean762, ami (its annotations only), or a part of LibriSpeech such as
+    librispeech/dev-clean.
     """
     from pyparaling.stages.download import download_corpus
 
@@ -57,7 +76,11 @@ def download(name: str, out: Any, url: str | None) -> None:
 @options.jobs
 @reading_options
 def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> None:
-    """Write filter banks and energy with Δ and ΔΔ: 123 values a frame."""
+    """Compute the input features of the hybrid model.
+
+    A frame has 40 log mel filter banks and the log energy, with their deltas and delta-deltas: 123 values every
+    10 ms. They are written to OUT/feats.ark and OUT/feats.scp.
+    """
     from pyparaling.corpora.data import load_data
     from pyparaling.stages.features import write_features
 
@@ -66,9 +89,14 @@ def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> N
 
 @click.command()
 @options.out
-@click.option("--sentences", type=click.IntRange(4, 1000), default=24, help="For each voice.")
+@click.option(
+    "--sentences", type=click.IntRange(4, 1000), default=24, help="Number of sentences for each synthetic voice."
+)
 def synthesize(out: Any, sentences: int) -> None:
-    """Make the demo's synthetic speech: asr.csv with transcripts, and styles.csv with labels."""
+    """Generate the synthetic speech of the demo recipe.
+
+    OUT receives the audio and two tables: asr.csv has transcripts, and styles.csv has speaking styles as labels.
+    """
     from pyparaling.stages.synthesize import synthesize_corpus
 
     synthesize_corpus(out, sentences)

@@ -1,4 +1,4 @@
-"""Options that several commands share. Each group reaches its command as one argument."""
+"""Options that several commands share. A group of options reaches its command as one argument."""
 
 import functools
 import math
@@ -28,13 +28,15 @@ class _Positive(click.ParamType[float]):
 
 
 class CommaList(click.ParamType[Any]):
+    """Comma-separated values, without repeats. The `keyword`, such as "all", is passed on as a string."""
+
     name = "a,b"
 
-    def __init__(self, item: click.ParamType[Any] = click.STRING, word: str | None = None) -> None:
-        self.item, self.word = item, word
+    def __init__(self, item: click.ParamType[Any] = click.STRING, keyword: str | None = None) -> None:
+        self.item, self.keyword = item, keyword
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not isinstance(value, str) or value == self.word:
+        if not isinstance(value, str) or value == self.keyword:
             return value
         parts = (part.strip() for part in value.split(","))
         return tuple(dict.fromkeys(self.item.convert(part, param, ctx) for part in parts if part))
@@ -44,6 +46,8 @@ POSITIVE = _Positive()
 
 
 def group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) -> Decorator:
+    """Add `options` to a command, which receives `build(**their values)` as its argument `name`."""
+
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**given: Any) -> Any:
@@ -92,64 +96,102 @@ def _training(**given: Any) -> Any:
     return TrainSettings(**given)
 
 
-def choice(flag: str, choices: str, words: str, variable: str | None = None) -> Decorator:
-    """The first is the default. Recipes hand their own options down in environment variables."""
+def choice(flag: str, choices: str, help: str, variable: str | None = None) -> Decorator:
+    """An option whose default is the first of `choices`. Recipes pass their own value in the environment `variable`."""
     names = choices.split()
-    return click.option(flag, type=click.Choice(names), default=names[0], help=words, envvar=variable)
+    return click.option(flag, type=click.Choice(names), default=names[0], help=help, envvar=variable)
 
 
-_FORCE = "Redo the work even if OUT is up to date, and overwrite output files that were edited."
-out = group(
-    "out",
-    _destination,
-    {
-        "out": click.argument("out", type=PATH),
-        "force": click.option("--force", is_flag=True, envvar="PYPARALING_FORCE", help=_FORCE),
-    },
+_FORCE = click.option(
+    "--force",
+    is_flag=True,
+    envvar="PYPARALING_FORCE",
+    help="Redo the work even if OUT is up to date, and overwrite output files that were edited.",
 )
-_NJ: dict[str, Decorator] = {
-    "nj": click.option("--nj", type=COUNT, envvar="PYPARALING_NJ", help="Parallel jobs.  [default: all cores]")
-}
-device = choice("--device", "auto cpu cuda", "auto takes a GPU if there is one.", "PYPARALING_DEVICE")
-_BACKEND = choice("--backend", "numba k2", "Of the search; k2 follows --device.", "PYPARALING_BACKEND")
+out = group("out", _destination, {"out": click.argument("out", type=PATH), "force": _FORCE})
+
+device = choice("--device", "auto cpu cuda", "Where to compute. auto uses a GPU if there is one.", "PYPARALING_DEVICE")
+_BACKEND = choice(
+    "--backend",
+    "numba k2",
+    "The implementation of the Viterbi search. numba runs on the CPU, and k2 runs on --device.",
+    "PYPARALING_BACKEND",
+)
 search = group("search", _search, {"backend": _BACKEND, "device": device})
-skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without bad clips, and list them.")
-held_out = click.option("--held-out", type=CommaList(), default="", help="Speakers not to train on, or a share: 5%.")
-local_jobs = group("jobs", _jobs, _NJ)
-_CLUSTER: dict[str, Decorator] = {
-    "cluster": choice("--cluster", "local slurm", "Where the jobs run.", "PYPARALING_CLUSTER"),
-    "slurm_options": click.option(
-        "--slurm-options", default="", envvar="PYPARALING_SLURM_OPTIONS", help='Such as "partition=cpu time=60".'
-    ),
-}
-jobs = group("jobs", _jobs, _NJ | _CLUSTER)
-_PRECISION = "auto is bfloat16 where the hardware multiplies it. float32 is the reference."
-runtime = group(
-    "runtime",
-    _runtime,
-    {"precision": choice("--precision", "auto float32 bfloat16 int8", _PRECISION), "device": device},
+
+skip_bad = click.option(
+    "--skip-bad", is_flag=True, help="Skip and list the clips that cannot be used, instead of stopping with an error."
+)
+held_out = click.option(
+    "--held-out",
+    type=CommaList(),
+    default="",
+    show_default=False,
+    help="Keep these speakers out of training, to validate on them. Give their names, or a share such as 5%.",
 )
 
+_NJ = click.option("--nj", type=COUNT, envvar="PYPARALING_NJ", help="Number of parallel jobs.  [default: all cores]")
+_CLUSTER = choice("--cluster", "local slurm", "Run the jobs on this machine or on Slurm.", "PYPARALING_CLUSTER")
+_SLURM_OPTIONS = click.option(
+    "--slurm-options",
+    default="",
+    show_default=False,
+    envvar="PYPARALING_SLURM_OPTIONS",
+    help='Long options for sbatch, such as "partition=cpu time=60".',
+)
+local_jobs = group("jobs", _jobs, {"nj": _NJ})
+jobs = group("jobs", _jobs, {"nj": _NJ, "cluster": _CLUSTER, "slurm_options": _SLURM_OPTIONS})
 
-def training(epochs: float, learning_rate: float, batch_size: int) -> Decorator:
+_PRECISION = choice(
+    "--precision",
+    "auto float32 bfloat16 int8",
+    "The number format of the network. auto is bfloat16 if the hardware supports it, and float32 otherwise. "
+    "int8 works only with hybrid models.",
+)
+runtime = group("runtime", _runtime, {"precision": _PRECISION, "device": device})
+
+
+def training(epochs: float, learning_rate: float, batch_size: int, examples: str) -> Decorator:
+    """The options of the training loop, with these defaults. `examples` says what a batch consists of."""
     options: dict[str, Decorator] = {
-        "epochs": click.option("--epochs", type=POSITIVE, default=epochs),
-        "learning_rate": click.option("--learning-rate", type=POSITIVE, default=learning_rate, help="At its peak."),
-        "batch_size": click.option("--batch-size", type=click.IntRange(min=2), default=batch_size),
-        "seed": click.option("--seed", type=SEED, default=0),
-        "precision": choice("--precision", "auto float32 bfloat16", "bfloat16 is mixed precision."),
+        "epochs": click.option(
+            "--epochs", type=POSITIVE, default=epochs, help="Number of passes over the training data."
+        ),
+        "learning_rate": click.option(
+            "--learning-rate", type=POSITIVE, default=learning_rate, help="Peak learning rate of the cosine schedule."
+        ),
+        "batch_size": click.option(
+            "--batch-size", type=click.IntRange(min=2), default=batch_size, help=f"Number of {examples} in a batch."
+        ),
+        "seed": click.option("--seed", type=SEED, default=0, help="Random seed for the weights and the batches."),
+        "precision": choice(
+            "--precision",
+            "auto float32 bfloat16",
+            "The number format. auto is bfloat16 (mixed precision) if the hardware supports it, and float32 otherwise.",
+        ),
         "device": device,
     }
     return group("training", _training, options)
 
 
 def blocks(command: Command) -> Command:
-    usual = "  [default: the model's recommended set]"
-    pools = "mean, std, skewness, kurtosis, zero_ratio, or all."
-    command = click.option("--pool", type=CommaList(word="all"), help=pools + usual)(command)
-    return click.option("--layers", type=CommaList(click.INT, "all"), help="Such as 2,4, or all." + usual)(command)
+    """The options that choose blocks. A block is the vector of one layer and one pooling function."""
+    default = "  [default: those recommended for the model]"
+    pool = click.option(
+        "--pool",
+        type=CommaList(keyword="all"),
+        help="The functions that pool a layer's frames into one vector for each clip: "
+        "any of mean, std, skewness, kurtosis and zero_ratio, or all." + default,
+    )
+    layers = click.option(
+        "--layers", type=CommaList(click.INT, "all"), help="The hidden layers to pool, such as 2,4, or all." + default
+    )
+    return layers(pool(command))
 
 
 model = click.option(
-    "--model", metavar="M", help="A folder, a shipped name, hf:NAME or opensmile:SET.  [default: compact-v1]"
+    "--model",
+    metavar="M",
+    help="The model that turns audio into vectors: a shipped one (compact-v1 or hybrid-v1), a model folder, "
+    "hf:NAME from Hugging Face, or opensmile:SET.  [default: compact-v1]",
 )

@@ -1,4 +1,4 @@
-"""Open corpora, from their official addresses."""
+"""Downloading and unpacking open corpora."""
 
 import http.client
 import lzma
@@ -16,7 +16,7 @@ from pyparaling.corpora import emodb, librispeech, ravdess
 
 _AMI_URL = "http://groups.inf.ed.ac.uk/ami/AMICorpusAnnotations/ami_public_manual_1.6.2.zip"
 _SPEECHOCEAN_URL = "https://www.openslr.org/resources/101/speechocean762.tar.gz"
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _BLOCK_BYTES = 1 << 20
 
 
@@ -37,13 +37,13 @@ def unpack(archive: Path, folder: Path) -> None:
             with tarfile.open(archive) as packed:
                 packed.extractall(folder, filter="data")
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{archive.name}: not a whole zip or tar archive; fetch it again") from error
+        raise InputError(f"{archive.name}: not a complete zip or tar archive; download it again") from error
 
 
 def fetch(url: str, path: Path) -> None:
     try:
         with (
-            urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as reply,
+            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply,
             path.open("wb") as file,
             progress_bar(path.name, int(reply.headers.get("Content-Length", 0))) as bar,
         ):
@@ -57,4 +57,6 @@ def fetch(url: str, path: Path) -> None:
         ValueError,
     ) as error:
         cause = getattr(error, "reason", error)
-        raise InputError(f"{url}: cannot be fetched ({cause}); try again, or give the recipe a local copy") from error
+        raise InputError(
+            f"{url}: cannot be downloaded ({cause}); try again, or give the recipe a local copy"
+        ) from error

@@ -1,14 +1,15 @@
-"""Blocks: the named parts of a clip's vector, such as layer4_mean."""
+"""Blocks. A block is the vector of one layer and one pooling function, and has a name such as layer4_mean."""
 
 import re
 from collections.abc import Iterable
 
 AGGREGATIONS = ("mean", "std", "skewness", "kurtosis", "zero_ratio")
-_POOLED = re.compile(rf"layer(\d+)_({'|'.join(AGGREGATIONS)})")
+_BLOCK_NAME = re.compile(rf"layer(\d+)_({'|'.join(AGGREGATIONS)})")
 
 
 def block_names(layers: Iterable[int], pools: Iterable[str]) -> list[str]:
-    """
+    """Name the block of every layer with every pooling function.
+
     >>> block_names([2, 4], ["std"])
     ['layer2_std', 'layer4_std']
     """
@@ -17,12 +18,13 @@ def block_names(layers: Iterable[int], pools: Iterable[str]) -> list[str]:
 
 
 def layer_and_pool(name: str) -> tuple[int, str] | None:
-    match = _POOLED.fullmatch(name)
+    """Parse a block's name. Return None for a block that is not pooled from a layer, such as an x-vector."""
+    match = _BLOCK_NAME.fullmatch(name)
     return (int(match[1]), match[2]) if match else None
 
 
 def pools_by_layer(names: Iterable[str]) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
+    pools_of: dict[int, list[str]] = {}
     for layer, pool in filter(None, map(layer_and_pool, names)):
-        found.setdefault(layer, []).append(pool)
-    return found
+        pools_of.setdefault(layer, []).append(pool)
+    return pools_of

@@ -1,4 +1,4 @@
-"""An affine layer, with or without a ReLU, for inference, as fast as the hardware allows."""
+"""A fast affine layer for inference, with an optional ReLU."""
 
 from typing import Any
 
@@ -11,10 +11,12 @@ ROW_STEP = 32  # oneDNN compiles a kernel for each batch size, so sizes are roun
 
 
 class Dense:
+    """`weight` has shape (outputs, inputs). A call maps shape (frames, inputs) to (frames, outputs)."""
+
     def __init__(
         self, weight: Tensor, bias: Tensor, dtype: torch.dtype, device: torch.device, relu: bool = True
     ) -> None:
-        self.width, self._relu = len(weight), relu
+        self._relu = relu
         self._weight, self._bias = weight.to(device, dtype).contiguous(), bias.to(device, dtype)
         # Packing the weights once doubles the speed on processors for which MKL picks slow kernels.
         self._packed = device.type == "cpu" and _can_pack(dtype)
@@ -23,10 +25,10 @@ class Dense:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if not self._packed:
-            sums = torch.nn.functional.linear(inputs, self._weight, self._bias)
-            return sums.relu_() if self._relu else sums
-        after = "relu" if self._relu else "none"
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], "")
+            affine = torch.nn.functional.linear(inputs, self._weight, self._bias)
+            return affine.relu_() if self._relu else affine
+        activation = "relu" if self._relu else "none"
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, activation, [], "")
         return outputs
 
 
@@ -36,10 +38,10 @@ def _can_pack(dtype: torch.dtype) -> bool:
     return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def rounded_up(rows: int) -> int:
+def padded_batch_size(rows: int) -> int:
     return -(-rows // ROW_STEP) * ROW_STEP
 
 
 def as_array(values: Tensor) -> NDArray[Any]:
-    """numpy has no bfloat16, so that travels as its bits."""
+    """Convert to numpy. numpy has no bfloat16, so such values come as their bits, in uint16."""
     return (values.view(torch.uint16) if values.dtype == torch.bfloat16 else values).cpu().numpy()

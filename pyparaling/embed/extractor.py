@@ -1,4 +1,4 @@
-"""The interface of everything that turns clips into vectors."""
+"""The interface of extractors, which turn clips into vectors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, p
 from pyparaling.embed.pooling import Moments
 from pyparaling.features.spectra import WINDOW
 
-Signal = Iterable[Floats]
+Signal = Iterable[Floats]  # a waveform at 16 kHz, as a stream of arrays of shape (samples,)
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 
 
@@ -31,25 +31,28 @@ class Runtime:
 
 
 class Activations(NamedTuple):
+    """The frames of one layer for one batch, which may hold segments of several clips."""
+
     layer: int
-    values: NDArray[Any]  # float32, or the bits of bfloat16
-    owners: Ints  # rows of a clip's number and its count of frames, in the order of `values`
+    values: NDArray[Any]  # (frames, width): float32, or the bits of bfloat16. Padding may follow the last segment
+    segments: Ints  # (segments, 2): the index of each segment's clip, and its number of frames
 
     def by_clip(self) -> Iterator[tuple[int, Floats]]:
+        """Yield each segment's clip index and its frames in float32."""
         values = self.values
         if values.dtype == np.uint16:
             values = (values.astype(np.uint32) << 16).view(np.float32)
-        runs = np.split(values, np.cumsum(self.owners[:, 1]))
-        return zip(self.owners[:, 0].tolist(), runs, strict=False)
+        pieces = np.split(values, np.cumsum(self.segments[:, 1]))
+        return zip(self.segments[:, 0].tolist(), pieces, strict=False)
 
 
 class Extractor(ABC):
-    """Several threads may call one extractor at once."""
+    """A model that gives one vector for each clip and block. Several threads may call one extractor at once."""
 
-    description: Json  # its name, kind and fingerprint; goes into blocks.json
-    recommended: Sequence[str]
+    description: Json  # its name, kind and fingerprint, which are stored in blocks.json
+    recommended: Sequence[str]  # the blocks that are used by default
     layers: Sequence[int] = ()
-    whole_blocks: Sequence[str] = ()  # those that are not pooled from a layer
+    whole_blocks: Sequence[str] = ()  # blocks that are not pooled from a layer
     precision = "float32"
     frames_per_second = 100
 
@@ -61,54 +64,69 @@ class Extractor(ABC):
 
     @abstractmethod
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
-        """For each block: clips × its width."""
+        """For each block, an array of shape (signals, the block's width)."""
 
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        """Within a layer, clips and their frames come in order."""
+        """Stream the frames of these layers. Within each layer, clips and their frames come in order."""
         raise InputError(f"{self.description['name']} gives one vector for a clip, and has no frames")
 
+    def layer_frames(self, signal: Signal, layer: int) -> Floats:
+        """All frames of one layer for one signal, with shape (frames, width)."""
+        batches = self.activations([signal], [layer])
+        return np.concatenate([frames for batch in batches for _, frames in batch.by_clip()])
+
     def choose_blocks(self, layers: Sequence[int] | str | None, pools: Sequence[str] | str | None) -> list[str]:
-        """What is not chosen comes from the recommended set."""
-        if not (layers or pools) or (not self.layers and {layers, pools} <= {"all", None}):
+        """Resolve --layers and --pool. Each is a list, "all", or None for the recommended ones."""
+        if not layers and not pools:
             return list(self.recommended)
-        name, usual = self.description["name"], pools_by_layer(self.recommended)
+        name = self.description["name"]
         if not self.layers:
+            if {layers, pools} <= {"all", None}:
+                return list(self.recommended)
             raise InputError(f"{name} has no layers to choose or pool; drop --layers and --pool")
-        whole = self.whole_blocks if layers == "all" else []
-        chosen_layers: Sequence[Any] = self.layers if layers == "all" else layers or list(usual)
-        chosen_pools = AGGREGATIONS if pools == "all" else pools or next(iter(usual.values()))
-        if wrong := [layer for layer in chosen_layers if layer not in self.layers]:
-            raise InputError(f"{name} has no layer {some_of(wrong)}; it has {self.layers[0]} to {self.layers[-1]}")
-        if wrong := [pool for pool in chosen_pools if pool not in AGGREGATIONS]:
-            raise InputError(f"there is no aggregation {some_of(wrong)}; choose from {', '.join(AGGREGATIONS)}")
-        return list(dict.fromkeys([*block_names(chosen_layers, chosen_pools), *whole]))
+        recommended = pools_by_layer(self.recommended)
+        unpooled_blocks = self.whole_blocks if layers == "all" else []
+        chosen_layers: Sequence[Any] = self.layers if layers == "all" else layers or list(recommended)
+        chosen_pools = AGGREGATIONS if pools == "all" else pools or next(iter(recommended.values()))
+        if unknown := [layer for layer in chosen_layers if layer not in self.layers]:
+            raise InputError(f"{name} has no layer {some_of(unknown)}; it has {self.layers[0]} to {self.layers[-1]}")
+        if unknown := [pool for pool in chosen_pools if pool not in AGGREGATIONS]:
+            raise InputError(f"there is no pooling function {some_of(unknown)}; choose from {', '.join(AGGREGATIONS)}")
+        return list(dict.fromkeys([*block_names(chosen_layers, chosen_pools), *unpooled_blocks]))
 
 
 class FrameExtractor(Extractor):
-    """One whose blocks are its layers, pooled."""
+    """An extractor whose blocks are pooled from the frames of its layers."""
 
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
         return pooled(self.activations(signals, sorted(pools_by_layer(blocks))), len(signals), blocks)
 
 
 def pooled(stream: Iterable[Activations], clips: int, blocks: Sequence[str]) -> dict[str, Floats]:
+    """Pool the activations of `clips` clips. Return an array of shape (clips, width) for each block."""
     moments: dict[int, Moments] = {}
-    for layer, values, owners in stream:
+    for layer, values, segments in stream:
         if layer not in moments:
             moments[layer] = Moments(clips, values.shape[1])
-        moments[layer].add(values, owners)
-    return {name: moments[part[0]].pooled(part[1]) for name in blocks if (part := layer_and_pool(name))}
+        moments[layer].add(values, segments)
+    vectors = {}
+    for name in blocks:
+        if parsed := layer_and_pool(name):
+            layer, pool = parsed
+            vectors[name] = moments[layer].pooled(pool)
+    return vectors
 
 
 def one_owner(clip: int, frames: int) -> Ints:
+    """The `segments` of a batch that holds frames of only one clip."""
     return np.array([[clip, frames]])
 
 
 def windows_of(signal: Signal, size: int) -> Iterator[Floats]:
-    """A clip of up to 1.5 times `size` stays whole, so no last window is under half of it."""
+    """Cut a signal into windows of `size` samples. The last takes up to 1.5 times as many, to avoid a short rest."""
     pending: Floats = np.zeros(0, np.float32)
-    for block in signal:
-        pending = np.concatenate([pending, block])
+    for samples in signal:
+        pending = np.concatenate([pending, samples])
         while len(pending) > 1.5 * size:
             yield pending[:size]
             pending = pending[size:]

@@ -1,4 +1,4 @@
-"""A control without a network: the hybrid's input features, pooled."""
+"""A control without a network: it pools the hybrid's input features."""
 
 from collections.abc import Iterator, Sequence
 

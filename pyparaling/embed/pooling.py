@@ -1,4 +1,4 @@
-"""The five aggregations, from sums that are kept as the frames stream past."""
+"""The five pooling functions. They work from running sums, so a clip's frames need not be in memory together."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,24 +8,28 @@ from numpy.typing import NDArray
 
 from pyparaling.base.arrays import Floats, Ints, compiled
 
-# Powers are taken of the distance from a clip's first frame. That keeps them small, and a constant unit's at zero.
+# The rows of the sums. Powers are taken of the difference from a clip's first frame, the origin. That keeps them
+# small, and exactly zero for a constant unit.
 _ORIGIN, _FIRST, _SECOND, _THIRD, _FOURTH, _ABOVE_ZERO = range(6)
-_WIDENED_AT_ONCE = 4
+_FRAMES_PER_CONVERSION = 4
 
 
 class Moments:
-    """Of one layer, for several clips."""
+    """The running moments of one layer, for several clips. Each pooling function returns shape (clips, width)."""
 
     def __init__(self, clips: int, width: int) -> None:
         self._sums = np.zeros((clips, 6, width))
         self._counts = np.zeros(clips, np.int64)
 
-    def add(self, frames: NDArray[Any], owners: Ints) -> None:
-        """`owners` has rows of a clip and its number of frames. uint16 frames are the bits of bfloat16."""
+    def add(self, frames: NDArray[Any], segments: Ints) -> None:
+        """Add `frames` of shape (frames, width), in float32 or as the uint16 bits of bfloat16.
+
+        `segments` has shape (segments, 2): the index of a clip, and its number of consecutive rows in `frames`.
+        """
         if frames.dtype == np.uint16:
-            _add_bfloat16(frames, owners, self._sums, self._counts)
+            _add_bfloat16(frames, segments, self._sums, self._counts)
         else:
-            _add(frames, owners, self._sums, self._counts)
+            _add(frames, segments, self._sums, self._counts)
 
     def pooled(self, pool: str) -> Floats:
         return _AGGREGATIONS[pool](self).astype(np.float32)
@@ -45,13 +49,13 @@ class Moments:
         return _ratio(third, variance * np.sqrt(variance))
 
     def kurtosis(self) -> Floats:
-        """Not the excess: a Gaussian has 3."""
+        """Pearson's kurtosis, not the excess kurtosis: it is 3 for a Gaussian."""
         shift, variance = self._average(_FIRST), self._variance()
-        lower = 4 * self._average(_THIRD) - 3 * shift * (2 * variance + shift * shift)
-        return _ratio(self._average(_FOURTH) - shift * lower, variance * variance)
+        lower_terms = 4 * self._average(_THIRD) - 3 * shift * (2 * variance + shift * shift)
+        return _ratio(self._average(_FOURTH) - shift * lower_terms, variance * variance)
 
     def zero_ratio(self) -> Floats:
-        """The share of frames in which the unit is above zero, as the paper has it."""
+        """The share of frames in which the unit is above zero, as the paper defines it."""
         return self._average(_ABOVE_ZERO)
 
     def _variance(self) -> Floats:
@@ -64,76 +68,80 @@ _AGGREGATIONS: dict[str, Callable[[Moments], Floats]] = {
 }
 
 
-def pool_frames(runs: Iterable[Floats], pools: Sequence[str]) -> list[Floats]:
-    """One clip's vector for each of `pools`, from its frames in any number of runs."""
+def pool_frames(chunks: Iterable[Floats], pools: Sequence[str]) -> list[Floats]:
+    """Pool one clip, given as chunks of shape (frames, width). Return a vector for each of `pools`."""
     moments = None
-    for run in runs:
-        moments = moments or Moments(1, run.shape[1])
-        moments.add(np.ascontiguousarray(run, np.float32), np.array([[0, len(run)]]))
+    for chunk in chunks:
+        moments = moments or Moments(1, chunk.shape[1])
+        moments.add(np.ascontiguousarray(chunk, np.float32), np.array([[0, len(chunk)]]))
     assert moments
     return [moments.pooled(pool)[0] for pool in pools]
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.asarray(np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0))
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    return np.asarray(np.divide(numerator, denominator, out=np.zeros_like(numerator), where=denominator > 0))
 
 
 @compiled
-def _add(frames: Floats, owners: Ints, sums: Floats, counts: Ints) -> None:
+def _add(frames: Floats, segments: Ints, sums: Floats, counts: Ints) -> None:
     row = 0
-    for clip, length in owners:
-        _add_run(frames[row : row + length], sums[clip], counts[clip] == 0)
+    for clip, length in segments:
+        _add_segment(frames[row : row + length], sums[clip], counts[clip] == 0)
         counts[clip] += length
         row += length
 
 
 @compiled
-def _add_bfloat16(bits: NDArray[np.uint16], owners: Ints, sums: Floats, counts: Ints) -> None:
+def _add_bfloat16(bits: NDArray[np.uint16], segments: Ints, sums: Floats, counts: Ints) -> None:
     width = bits.shape[1]
-    widened = np.empty((_WIDENED_AT_ONCE, width), np.uint32)
+    float_bits = np.empty((_FRAMES_PER_CONVERSION, width), np.uint32)
     row = 0
-    for clip, length in owners:
-        for first in range(row, row + length, _WIDENED_AT_ONCE):
-            count = min(_WIDENED_AT_ONCE, row + length - first)
+    for clip, length in segments:
+        for first in range(row, row + length, _FRAMES_PER_CONVERSION):
+            count = min(_FRAMES_PER_CONVERSION, row + length - first)
             for frame in range(count):
-                source, target = bits[first + frame], widened[frame]
+                source, target = bits[first + frame], float_bits[frame]
                 for unit in range(width):
                     target[unit] = np.uint32(source[unit]) << np.uint32(16)
-            _add_run(widened.view(np.float32)[:count], sums[clip], counts[clip] == 0)
+            _add_segment(float_bits.view(np.float32)[:count], sums[clip], counts[clip] == 0)
             counts[clip] += count
         row += length
 
 
 @compiled
-def _add_run(frames: Floats, sums: Floats, starts_clip: bool) -> None:
+def _add_segment(frames: Floats, sums: Floats, starts_clip: bool) -> None:
+    """Add `frames` of shape (frames, width) to one clip's `sums`, which have shape (6, width)."""
     if starts_clip and len(frames):
         sums[_ORIGIN] = frames[0]
     origin, first, second, third, fourth, above = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
-    whole = len(frames) - len(frames) % 4
-    for frame in range(0, whole, 4):  # four frames for each visit to the sums, whose traffic is the cost
-        w, x, y, z = frames[frame], frames[frame + 1], frames[frame + 2], frames[frame + 3]
+    unrolled = len(frames) - len(frames) % 4
+    for frame in range(0, unrolled, 4):  # unrolled, because the cost lies in reading and writing the sums
+        row0, row1, row2, row3 = frames[frame], frames[frame + 1], frames[frame + 2], frames[frame + 3]
         for unit in range(len(origin)):
-            a, b, c, d = (
-                w[unit] - origin[unit],
-                x[unit] - origin[unit],
-                y[unit] - origin[unit],
-                z[unit] - origin[unit],
+            diff0, diff1, diff2, diff3 = (
+                row0[unit] - origin[unit],
+                row1[unit] - origin[unit],
+                row2[unit] - origin[unit],
+                row3[unit] - origin[unit],
             )
-            aa, bb, cc, dd = a * a, b * b, c * c, d * d
-            first[unit] += a + b + c + d
-            second[unit] += aa + bb + cc + dd
-            third[unit] += aa * a + bb * b + cc * c + dd * d
-            fourth[unit] += aa * aa + bb * bb + cc * cc + dd * dd
+            square0, square1, square2, square3 = diff0 * diff0, diff1 * diff1, diff2 * diff2, diff3 * diff3
+            first[unit] += diff0 + diff1 + diff2 + diff3
+            second[unit] += square0 + square1 + square2 + square3
+            third[unit] += square0 * diff0 + square1 * diff1 + square2 * diff2 + square3 * diff3
+            fourth[unit] += square0 * square0 + square1 * square1 + square2 * square2 + square3 * square3
         for unit in range(len(origin)):
             above[unit] += (
-                np.float32(w[unit] > 0) + np.float32(x[unit] > 0) + np.float32(y[unit] > 0) + np.float32(z[unit] > 0)
+                np.float32(row0[unit] > 0)
+                + np.float32(row1[unit] > 0)
+                + np.float32(row2[unit] > 0)
+                + np.float32(row3[unit] > 0)
             )
-    for frame in range(whole, len(frames)):
-        w = frames[frame]
+    for frame in range(unrolled, len(frames)):
+        row = frames[frame]
         for unit in range(len(origin)):
-            a = w[unit] - origin[unit]
-            first[unit] += a
-            second[unit] += a * a
-            third[unit] += a * a * a
-            fourth[unit] += a * a * a * a
-            above[unit] += w[unit] > 0
+            diff = row[unit] - origin[unit]
+            first[unit] += diff
+            second[unit] += diff * diff
+            third[unit] += diff * diff * diff
+            fourth[unit] += diff * diff * diff * diff
+            above[unit] += row[unit] > 0

@@ -1,1 +1,1 @@
-"""Kaldi's frame-level features."""
+"""Frame-level features: Kaldi's spectral features, F0, and the inputs of the networks."""

@@ -1,4 +1,4 @@
-"""Features that look at neighbouring frames: Δ and ΔΔ, and windows. Edge frames are repeated, as in Kaldi."""
+"""Features that use neighbouring frames: deltas and delta-deltas. Edge frames are repeated, as in Kaldi."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,58 +8,62 @@ import numpy as np
 from pyparaling.base.arrays import Floats, compiled
 from pyparaling.features.spectra import FBANK
 
-DELTA_REACH = 4
+DELTA_CONTEXT = 4  # frames of context on each side
 _SLOPE = np.arange(-2, 3) / 10
-# Rows: the frame itself, Δ and ΔΔ, each as one filter over nine static frames.
-DELTA_FILTERS = np.array([np.eye(9)[DELTA_REACH], np.pad(_SLOPE, 2), np.convolve(_SLOPE, _SLOPE)], np.float32)
+# Shape (3, 9): the static frame, Δ and ΔΔ, each as one filter over nine static frames.
+DELTA_FILTERS = np.array([np.eye(9)[DELTA_CONTEXT], np.pad(_SLOPE, 2), np.convolve(_SLOPE, _SLOPE)], np.float32)
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    """A run of a clip's frames, with `reach` more on either side."""
+    """Consecutive frames of a clip, with `context` more frames on each side."""
 
-    padded: Floats
-    reach: int
-    first: bool
-    last: bool
+    padded: Floats  # (context + frames + context, features)
+    context: int
+    is_first: bool  # of its clip
+    is_last: bool
 
     def __len__(self) -> int:
-        return len(self.padded) - 2 * self.reach
+        return len(self.padded) - 2 * self.context
 
 
-def chunked(blocks: Iterable[Floats], reach: int, size: int = 1024) -> Iterator[Chunk]:
-    """Chunks of `size` frames and a last one of the rest, however the blocks were cut."""
+def chunked(stream: Iterable[Floats], context: int, size: int = 1024) -> Iterator[Chunk]:
+    """Regroup a stream of (frames, features) arrays into chunks of `size` frames. The last chunk may be shorter."""
     pending: Floats | None = None
-    first = True
-    for block in blocks:
-        pending = np.concatenate([block[:1].repeat(reach, axis=0) if pending is None else pending, block])
-        while len(pending) > size + 2 * reach:
-            yield Chunk(pending[: size + 2 * reach], reach, first, False)
-            pending, first = pending[size:], False
+    is_first = True
+    for frames in stream:
+        if pending is None:
+            pending = frames[:1].repeat(context, axis=0)
+        pending = np.concatenate([pending, frames])
+        while len(pending) > size + 2 * context:
+            yield Chunk(pending[: size + 2 * context], context, is_first, is_last=False)
+            pending, is_first = pending[size:], False
     if pending is not None:
-        yield Chunk(np.concatenate([pending, pending[-1:].repeat(reach, axis=0)]), reach, first, True)
+        yield Chunk(np.concatenate([pending, pending[-1:].repeat(context, axis=0)]), context, is_first, is_last=True)
 
 
-def with_deltas(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    return (deltas_within(chunk.padded) for chunk in chunked(blocks, DELTA_REACH))
+def with_deltas(stream: Iterable[Floats]) -> Iterator[Floats]:
+    """Append Δ and ΔΔ to a stream of (frames, features) arrays."""
+    return (deltas_of_padded(chunk.padded) for chunk in chunked(stream, DELTA_CONTEXT))
 
 
 def hybrid_features(signal: Iterable[Floats]) -> Iterator[Floats]:
-    """Blocks of frames × 123: filter banks and energy, with Δ and ΔΔ."""
+    """Stream arrays of shape (frames, 123): filter banks and energy, with Δ and ΔΔ."""
     return with_deltas(FBANK.stream(signal))
 
 
 def add_deltas(static: Floats) -> Floats:
+    """From shape (frames, features) to (frames, 3 * features)."""
     return np.concatenate(list(with_deltas([static])))
 
 
-def deltas_within(padded: Floats) -> Floats:
-    """Static, Δ and ΔΔ of all frames but the outer four on either side."""
-    return _filtered(padded, DELTA_FILTERS)
+def deltas_of_padded(padded: Floats) -> Floats:
+    """From shape (frames + 8, features) to (frames, 3 * features): the outer frames are only context."""
+    return _apply_filters(padded, DELTA_FILTERS)
 
 
 @compiled
-def _filtered(padded: Floats, filters: Floats) -> Floats:
+def _apply_filters(padded: Floats, filters: Floats) -> Floats:
     count, width = len(padded) - filters.shape[1] + 1, padded.shape[1]
     flat = padded.ravel()
     outputs = np.zeros((len(filters), count * width), np.float32)

@@ -1,4 +1,4 @@
-"""The front end of Kaldi's x-vector recipe: a sliding mean removed, then unvoiced frames dropped."""
+"""The front end of Kaldi's x-vector recipe: sliding-window mean normalisation, then energy-based VAD."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,19 +12,21 @@ FRONT_ENDS = {
     "fbank": FrontEnd("fbank", filters=40, high_hz=7600.0),
     "spectrogram": FrontEnd("spectrogram"),
 }
-_MEAN_WINDOW = 300
-_VAD_REACH, _VAD_SHARE = 2, 0.12
-_PIECE_FRAMES = 10_000  # Kaldi's longest chunk at extraction
+_MEAN_WINDOW = 300  # frames
+_VAD_CONTEXT, _VAD_SHARE = 2, 0.12
+_SEGMENT_FRAMES = 10_000  # Kaldi's longest chunk at extraction
 
 
-def voiced(log_energy: Floats) -> Bools:
-    loud = np.concatenate([[0], np.cumsum(log_energy > 5.5 + 0.5 * log_energy.mean())])
+def energy_vad(log_energy: Floats) -> Bools:
+    """Kaldi's compute-vad. Both the input and the result have shape (frames,)."""
+    loud_so_far = np.concatenate([[0], np.cumsum(log_energy > 5.5 + 0.5 * log_energy.mean())])
     frames = np.arange(len(log_energy))
-    first, last = np.maximum(frames - _VAD_REACH, 0), np.minimum(frames + _VAD_REACH + 1, len(frames))
-    return np.asarray(loud[last] - loud[first] >= _VAD_SHARE * (last - first))
+    first, last = np.maximum(frames - _VAD_CONTEXT, 0), np.minimum(frames + _VAD_CONTEXT + 1, len(frames))
+    return np.asarray(loud_so_far[last] - loud_so_far[first] >= _VAD_SHARE * (last - first))
 
 
-def without_sliding_mean(frames: Floats) -> Floats:
+def subtract_sliding_mean(frames: Floats) -> Floats:
+    """Kaldi's apply-cmvn-sliding with a centred window. `frames` has shape (frames, features)."""
     width = min(_MEAN_WINDOW, len(frames))
     first = (np.arange(len(frames)) - _MEAN_WINDOW // 2).clip(0, len(frames) - width)
     sums = np.concatenate([np.zeros((1, frames.shape[1])), np.cumsum(frames, axis=0, dtype=np.float64)])
@@ -32,23 +34,26 @@ def without_sliding_mean(frames: Floats) -> Floats:
 
 
 def speaker_features(front_end: FrontEnd, signal: Iterable[Floats]) -> Iterator[Floats]:
-    """A piece for each 100 to 200 s. A clip with no voiced frame keeps them all, so that it has a vector."""
-    heard = False
-    for frames in _pieces(front_end.stream(signal)):
-        normalised, keep = without_sliding_mean(frames), voiced(frames[:, 0])
-        if keep.any():
-            heard = True
-            yield normalised[keep]
-    if not heard:
+    """Yield the speech frames of each 100 to 200 s of a signal, with shape (frames, features).
+
+    A clip without any speech frame keeps the frames of its last segment, so that it still gets a vector.
+    """
+    found_speech = False
+    for frames in _segments(front_end.stream(signal)):
+        normalised, is_speech = subtract_sliding_mean(frames), energy_vad(frames[:, 0])
+        if is_speech.any():
+            found_speech = True
+            yield normalised[is_speech]
+    if not found_speech:
         yield normalised
 
 
-def _pieces(blocks: Iterable[Floats]) -> Iterator[Floats]:
+def _segments(stream: Iterable[Floats]) -> Iterator[Floats]:
     pending = None
-    for block in blocks:
-        pending = block if pending is None else np.concatenate([pending, block])
-        while len(pending) >= 2 * _PIECE_FRAMES:
-            yield pending[:_PIECE_FRAMES]
-            pending = pending[_PIECE_FRAMES:]
+    for frames in stream:
+        pending = frames if pending is None else np.concatenate([pending, frames])
+        while len(pending) >= 2 * _SEGMENT_FRAMES:
+            yield pending[:_SEGMENT_FRAMES]
+            pending = pending[_SEGMENT_FRAMES:]
     if pending is not None:
         yield pending

@@ -19,12 +19,12 @@ _PREEMPHASIS = 0.97
 _LIFTER = 22
 _FLOOR = np.finfo(np.float32).eps
 _POVEY_WINDOW = (np.hanning(WINDOW) ** 0.85).astype(np.float32)
-_FRAMES_IN_CACHE = 256
+_FRAMES_IN_CACHE = 256  # frames are processed in groups that fit the CPU cache
 
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """Column 0 of every kind is the frame's log energy."""
+    """The settings of one kind of spectral features. In every kind, column 0 is the frame's log energy."""
 
     kind: str  # fbank, mfcc or spectrogram
     filters: int = 0
@@ -37,11 +37,11 @@ class FrontEnd:
         return {"fbank": self.filters + 1, "mfcc": self.cepstra, "spectrogram": FFT_SIZE // 2 + 1}[self.kind]
 
     def stream(self, signal: Iterable[Floats]) -> Iterator[Floats]:
-        """Blocks of frames. A signal shorter than a window is padded, so that it still has one frame."""
+        """Yield arrays of shape (frames, width). A signal shorter than a window is padded to give one frame."""
         pending: Floats = np.zeros(0, np.float32)
         started = False
-        for block in signal:
-            pending = np.concatenate([pending, block], dtype=np.float32)
+        for samples in signal:
+            pending = np.concatenate([pending, samples], dtype=np.float32)
             count = frame_count(len(pending))
             if count:
                 yield self._frames(pending, count)
@@ -50,6 +50,7 @@ class FrontEnd:
             yield self._frames(np.pad(pending, (0, WINDOW - len(pending))), 1)
 
     def compute(self, signal: Iterable[Floats]) -> Floats:
+        """The features of a whole signal, with shape (frames, width)."""
         return np.concatenate(list(self.stream(signal)))
 
     def _frames(self, samples: Floats, count: int) -> Floats:
@@ -58,16 +59,17 @@ class FrontEnd:
             rows = frames[first : first + _FRAMES_IN_CACHE]
             windows, energy = _windows(samples[first * STEP :], len(rows), _POVEY_WINDOW)
             power = _power(scipy.fft.rfft(windows, overwrite_x=True))
-            logs = np.log(np.maximum(power if self.kind == "spectrogram" else power @ self._mel_filters, _FLOOR))
+            log_power = np.log(np.maximum(power if self.kind == "spectrogram" else power @ self._mel_filters, _FLOOR))
             if self.kind == "mfcc":
-                rows[:] = logs @ self._cosines
+                rows[:] = log_power @ self._liftered_dct
             else:
-                rows[:, -logs.shape[1] :] = logs
+                rows[:, -log_power.shape[1] :] = log_power
             rows[:, 0] = np.log(np.maximum(energy, _FLOOR))
         return frames
 
     @property
     def mel_edges(self) -> Floats:
+        """The corners of the triangular filters on the mel scale, with shape (filters + 2,)."""
         low, high = mel(np.array([self.low_hz, self.high_hz])).tolist()
         return np.linspace(float(low), float(high), self.filters + 2)
 
@@ -79,7 +81,7 @@ class FrontEnd:
         return triangles.clip(min=0).astype(np.float32)
 
     @cached_property
-    def _cosines(self) -> Floats:
+    def _liftered_dct(self) -> Floats:
         lifter = 1 + _LIFTER / 2 * np.sin(np.pi * np.arange(self.cepstra) / _LIFTER)
         return np.asarray(scipy.fft.dct(np.eye(self.filters), norm="ortho")[:, : self.cepstra] * lifter, np.float32)
 
@@ -97,7 +99,8 @@ def mel(hertz: Floats) -> Floats:
 
 
 @compiled
-def _windows(samples: Floats, count: int, shape: Floats) -> tuple[Floats, Floats]:
+def _windows(samples: Floats, count: int, taper: Floats) -> tuple[Floats, Floats]:
+    """Cut `count` frames as Kaldi does. Return them, with shape (count, FFT_SIZE), and their raw energies."""
     windows = np.zeros((count, FFT_SIZE), np.float32)
     energies = np.empty(count, np.float32)
     centred = np.empty(WINDOW, np.float32)
@@ -114,7 +117,7 @@ def _windows(samples: Floats, count: int, shape: Floats) -> tuple[Floats, Floats
             energy += centred[i] * centred[i]
         energies[frame] = energy
         for i in range(WINDOW - 1):  # the window is zero at its first sample
-            window[i + 1] = (centred[i + 1] - emphasis * centred[i]) * shape[i + 1]
+            window[i + 1] = (centred[i + 1] - emphasis * centred[i]) * taper[i + 1]
     return windows, energies
 
 

@@ -1,4 +1,4 @@
-"""Phone recognition with a bigram, and its error rate against a forced alignment."""
+"""Phone recognition with a phone bigram, and its error rate against a forced alignment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,16 +22,16 @@ class DecodeSettings:
     bigram_weight: float
     phone_bonus: float  # added for each phone, which balances insertions against deletions
     beam: float
-    prior_weight: float = 1.0  # the power of the priors that divide a network's posteriors
+    prior_weight: float = 1.0  # a network's posteriors are divided by the priors to this power
 
 
-# Chosen on speakers of LibriSpeech's test-clean, on whom no error rate is reported.
+# These were tuned on LibriSpeech's test-clean, on which no error rate is reported.
 GMM_DECODING = DecodeSettings(7.0, 0.0, 80.0)
 NETWORK_DECODING = DecodeSettings(4.0, 0.0, 50.0, prior_weight=0.5)
 
 
 class PhoneLoop:
-    """Any phone after any other, with the tied states that its neighbours call for."""
+    """The decoding graph: any phone may follow any other, with the tied states of its triphone context."""
 
     def __init__(self, hmm: Hmm, settings: DecodeSettings) -> None:
         self.beam = settings.beam
@@ -40,29 +40,35 @@ class PhoneLoop:
         for phone in range(size):
             # The tree asks about one side at a time, so the contexts of a variant are a set of left phones
             # times a set of right phones.
-            variants, which = np.unique(hmm.tied[:, phone].reshape(size * size, -1), axis=0, return_inverse=True)
-            contexts = which.reshape(size, size) == np.arange(len(variants))[:, None, None]
+            variants, variant_ids = np.unique(hmm.tied[:, phone].reshape(size * size, -1), axis=0, return_inverse=True)
+            contexts = variant_ids.reshape(size, size) == np.arange(len(variants))[:, None, None]
             units.append(variants)
             phones.append(np.full(len(variants), phone))
             lefts.append(contexts.any(axis=2))
             rights.append(contexts.any(axis=1))
         self.phones, left, right = np.concatenate(phones), np.concatenate(lefts), np.concatenate(rights)
-        (leaving, next_phone), (entering, last_phone) = np.nonzero(right), np.nonzero(left)
-        i, j = matching_pairs(self.phones[leaving] * size + next_phone, last_phone * size + self.phones[entering])
-        before, after = leaving[i], entering[j]
-        weights = settings.bigram_weight * hmm.bigram[self.phones[before], self.phones[after]] + settings.phone_bonus
+        # Two variants are linked if each allows the other's phone as its neighbour.
+        leaving, next_phone = np.nonzero(right)
+        entering, previous_phone = np.nonzero(left)
+        exit_pairs = self.phones[leaving] * size + next_phone
+        entry_pairs = previous_phone * size + self.phones[entering]
+        exits, entries = matching_pairs(exit_pairs, entry_pairs)
+        sources, targets = leaving[exits], entering[entries]
+        weights = settings.bigram_weight * hmm.bigram[self.phones[sources], self.phones[targets]] + settings.phone_bonus
         initial, final = (np.where(side[:, SILENCE_ID], 0, -np.inf) for side in (left, right))
         loops = ~hmm.is_speech[self.phones]
-        self.graph = hmm.graph(np.concatenate(units), loops, initial, final, (before, after, weights))
+        self.graph = hmm.graph(np.concatenate(units), loops, initial, final, (sources, targets, weights))
 
     def recognise(self, scores: Floats, search: SearchBackend) -> Ints:
+        """From log likelihoods of shape (frames, tied states) to the best sequence of phone ids."""
         (path,) = search([self.graph], [scores], self.beam)
         if path is None:
             (path,) = search([self.graph], [scores], 3 * self.beam)
         if path is None:
             return self.phones[:0]
-        entered = path[(np.diff(path, prepend=-1) != 0) & (path % STATES_PER_PHONE == 0)]
-        return np.asarray(self.phones[entered // STATES_PER_PHONE])
+        state_changes = np.diff(path, prepend=-1) != 0
+        is_first_state = path % STATES_PER_PHONE == 0
+        return np.asarray(self.phones[path[state_changes & is_first_state] // STATES_PER_PHONE])
 
 
 def phone_errors(
@@ -73,7 +79,7 @@ def phone_errors(
     search: SearchBackend,
     threads: int,
 ) -> tuple[Json, dict[str, list[str]]]:
-    """The error counts, silence and noise left out, and the phones recognised in each clip."""
+    """Return the error rate with its counts, and the phones recognised in each clip. Silence and noise are ignored."""
     hmm = model.hmm
     loop = PhoneLoop(hmm, settings)
     non_speech = {phone for phone, is_speech in zip(hmm.phones, hmm.is_speech, strict=True) if not is_speech}
@@ -82,11 +88,15 @@ def phone_errors(
         scores = model.scorer.scores(model.scorer.features(read_blocks(clip.audio)), np.arange(hmm.state_count))
         return [hmm.phones[phone] for phone in loop.recognise(scores, search) if hmm.is_speech[phone]]
 
-    heard = dict(zip((clip.key for clip in clips), tracked_map(recognise, clips, threads, "decoding"), strict=True))
+    hypotheses = dict(
+        zip((clip.key for clip in clips), tracked_map(recognise, clips, threads, "decoding"), strict=True)
+    )
     counts = dict.fromkeys(("phones", "ins", "del", "sub"), 0)
-    for key, phones in heard.items():
+    for key, phones in hypotheses.items():
         reference = [phone for phone in references[key] if phone not in non_speech]
         errors = kaldialign.edit_distance(reference, phones) if reference else {"ins": len(phones)}
-        counts = {name: count + (errors | {"phones": len(reference)}).get(name, 0) for name, count in counts.items()}
+        counts["phones"] += len(reference)
+        for kind in ("ins", "del", "sub"):
+            counts[kind] += errors.get(kind, 0)
     rate = 100 * (counts["ins"] + counts["del"] + counts["sub"]) / max(counts["phones"], 1)
-    return {"phone_error_rate": rate, **counts}, heard
+    return {"phone_error_rate": rate, **counts}, hypotheses

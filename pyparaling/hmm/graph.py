@@ -1,4 +1,4 @@
-"""A graph in which every state emits: all that a search back end needs to know."""
+"""The HMM graph that a search back end works on. Every state emits, so there are no epsilon arcs."""
 
 from dataclasses import dataclass
 
@@ -11,12 +11,12 @@ from pyparaling.base.arrays import Floats, Ints
 class Graph:
     """Weights are log probabilities. The arcs of state s are those from arc_start[s] to arc_start[s + 1]."""
 
-    column: Ints  # by state: its column in the score matrix
-    initial: Floats
-    final: Floats
-    arc_start: Ints
-    arc_target: Ints
-    arc_weight: Floats
+    column: Ints  # (states,): the column of the score matrix that each state emits
+    initial: Floats  # (states,)
+    final: Floats  # (states,)
+    arc_start: Ints  # (states + 1,)
+    arc_target: Ints  # (arcs,)
+    arc_weight: Floats  # (arcs,)
 
     @property
     def arc_source(self) -> Ints:
@@ -24,6 +24,7 @@ class Graph:
 
 
 def make_graph(column: Ints, initial: Floats, final: Floats, source: Ints, target: Ints, weight: Floats) -> Graph:
+    """The first three arguments have shape (states,). The others have shape (arcs,), in any order of the arcs."""
     order = np.argsort(source, kind="stable")
     return Graph(
         column.astype(np.int32),

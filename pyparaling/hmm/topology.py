@@ -20,23 +20,25 @@ HMM_FILE = "hmm.npz"
 
 @dataclass(frozen=True)
 class Hmm:
+    # The names of the fields are the keys of hmm.npz.
     phones: tuple[str, ...]
-    is_speech: Bools  # by phone. Other units ignore their context, and may start over
-    tied: Ints  # [left, phone, right, position] → tied state
-    stay: Floats  # by tied state: the probability of its self-loop
-    bigram: Floats  # [phone, next phone]: log probability
+    is_speech: Bools  # (phones,). Non-speech phones are context-independent, and may repeat
+    tied: Ints  # (left phone, phone, right phone, position in the phone): the tied state
+    stay: Floats  # (tied states,): the self-loop probability
+    bigram: Floats  # (phone, next phone): the log probability
 
     @classmethod
     def of_monophones(cls, speech: set[str], non_speech: set[str]) -> Self:
-        others = [SILENCE, *sorted(non_speech - {SILENCE})]
-        phones = (*others, *sorted(speech - set(others)))
+        """An untrained HMM with three context-independent states for each phone."""
+        non_speech_phones = [SILENCE, *sorted(non_speech - {SILENCE})]
+        phones = (*non_speech_phones, *sorted(speech - set(non_speech_phones)))
         size = len(phones)
         if size > MAX_PHONES:
             raise InputError(f"{size} phones are more than the limit of {MAX_PHONES}; merge stress or tone variants")
         states = np.arange(size * STATES_PER_PHONE, dtype=np.int16).reshape(1, size, 1, STATES_PER_PHONE)
         tied = np.broadcast_to(states, (size, size, size, STATES_PER_PHONE))
         uniform = np.full((size, size), -np.log(size))
-        return cls(phones, np.arange(size) >= len(others), tied, np.full(states.size, 0.75), uniform)
+        return cls(phones, np.arange(size) >= len(non_speech_phones), tied, np.full(states.size, 0.75), uniform)
 
     @property
     def state_count(self) -> int:
@@ -45,22 +47,29 @@ class Hmm:
     def graph(
         self, units: Ints, loops: Bools, initial: Floats, final: Floats, links: tuple[Ints, Ints, Floats]
     ) -> Graph:
-        """Join phones, each a row of tied states in `units`. State 3u + p is position p of unit u."""
+        """Expand a graph of phones into a graph of HMM states. State 3u + p is position p of unit u.
+
+        `units` has shape (units, 3), and holds the tied states of each phone in context. `loops` marks the units that
+        may repeat; it and the log weights `initial` and `final` have shape (units,). `links` holds the source unit,
+        the target unit and the log weight of each arc between units.
+        """
         tied = units.ravel()
         stay, leave = np.log(self.stay[tied]), np.log1p(-self.stay[tied])
         states = np.arange(len(tied))
         grid = states.reshape(units.shape)
-        heads, inner, tails = grid[:, 0], grid[:, :-1].ravel(), grid[:, -1]
-        before, after, weight = links
+        first_states, inner_states, last_states = grid[:, 0], grid[:, :-1].ravel(), grid[:, -1]
+        sources, targets, weight = links
         entry, exit_ = np.full(len(tied), -np.inf), np.full(len(tied), -np.inf)
-        entry[heads], exit_[tails] = initial, final
+        entry[first_states], exit_[last_states] = initial, final
         return make_graph(
             tied,
             entry,
             exit_,
-            np.concatenate([states, inner, tails[loops], tails[before]]),
-            np.concatenate([states, inner + 1, heads[loops], heads[after]]),
-            np.concatenate([stay, leave[inner], leave[tails[loops]], leave[tails[before]] + weight]),
+            np.concatenate([states, inner_states, last_states[loops], last_states[sources]]),
+            np.concatenate([states, inner_states + 1, first_states[loops], first_states[targets]]),
+            np.concatenate(
+                [stay, leave[inner_states], leave[last_states[loops]], leave[last_states[sources]] + weight]
+            ),
         )
 
     def save(self, folder: Path) -> None:

@@ -10,8 +10,8 @@ from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.jobs import thread_map
 from pyparaling.base.progress import progress_bar
 from pyparaling.hmm.aligner import AcousticModel
-from pyparaling.hmm.gmm import FRAMES_PER_GAUSSIAN, Gmm, Mixture, in_context, powers
-from pyparaling.hmm.projection import estimate_projection, spliced
+from pyparaling.hmm.gmm import FRAMES_PER_GAUSSIAN, Gmm, Mixture, frame_statistics, transform_features
+from pyparaling.hmm.projection import estimate_projection, splice
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.tree import tie_states
 from pyparaling.hmm.utterance import Alignment, Lattice
@@ -19,16 +19,16 @@ from pyparaling.hmm.viterbi import SearchBackend
 
 log = logging.getLogger(__name__)
 
-_MONOPHONE_CLIPS = 1000  # the shortest, on which a flat start goes wrong least
-# A round estimates the model from the alignments, then aligns again. These are its Gaussians for each state,
+_MONOPHONE_CLIPS = 1000  # the shortest ones, on which a flat start is most accurate
+# A round estimates the model from the alignments, and then realigns. These are the Gaussians per state in each round.
 _MONOPHONE_ROUNDS = (1, 1, 1, 1, 1, 1, 1.5, 2, 2, 3, 3, 4, 5, 6, 8)
-# and these are its share of all the Gaussians. The last model's alignment is left to the caller.
+# The share of the final number of Gaussians in each round. The caller aligns with the last model.
 _TRIPHONE_ROUNDS = (0.2, 0.4, 1.0)
-_OCCUPANCY_POWER = 0.25  # how a state's share of the Gaussians follows its frames, as in Kaldi
-_FRAMES_TO_ESTIMATE = 1000  # for each Gaussian; more only cost time
-_FRAMES_TO_PROJECT = 500_000
-_VARIANCE_FLOOR = 0.01  # of the corpus's variance
-_BATCH = 8
+_OCCUPANCY_POWER = 0.25  # as in Kaldi, a state gets Gaussians in proportion to its frames to this power
+_MAX_FRAMES_PER_GAUSSIAN = 1000  # more frames only cost time
+_MAX_LDA_FRAMES = 500_000
+_VARIANCE_FLOOR = 0.01  # relative to the variance of the corpus
+_CLIPS_PER_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class GmmSettings:
 
 
 class _Corpus:
-    """Utterances with their present alignments."""
+    """The training utterances with their current alignments. Each array of `features` has shape (frames, 13)."""
 
     def __init__(
         self, lattices: Sequence[Lattice], features: Sequence[Floats], search: SearchBackend, threads: int
@@ -47,34 +47,40 @@ class _Corpus:
         self.features = features
         pairs = zip(lattices, features, strict=True)
         self.alignments = [lattice.flat_start(len(frames)) for lattice, frames in pairs]
-        self._view(None)
+        self._set_projection(None)
 
     def project(self, hmm: Hmm) -> None:
-        every = 1 + len(self.frames) // _FRAMES_TO_PROJECT
-        frames = np.concatenate([spliced(cepstra)[::every].copy() for cepstra in self.features])
-        states = np.concatenate([alignment.tied_states(hmm)[::every] for alignment in self.alignments])
-        self._view(estimate_projection(frames, states))
+        """Estimate LDA+MLLT from the current alignments, and transform all frames with it."""
+        stride = 1 + len(self.frames) // _MAX_LDA_FRAMES
+        frames = np.concatenate([splice(cepstra)[::stride].copy() for cepstra in self.features])
+        states = np.concatenate([alignment.tied_states(hmm)[::stride] for alignment in self.alignments])
+        self._set_projection(estimate_projection(frames, states))
 
     def by_clip(self) -> list[Floats]:
         return np.split(self.frames, np.cumsum([len(cepstra) for cepstra in self.features])[:-1])
 
-    def _view(self, projection: Floats | None) -> None:
+    def _set_projection(self, projection: Floats | None) -> None:
         self.projection = projection
-        self.frames = np.concatenate([in_context(cepstra, projection) for cepstra in self.features])
+        self.frames = np.concatenate([transform_features(cepstra, projection) for cepstra in self.features])
         sample = self.frames[:: 1 + len(self.frames) // 100_000]
-        self.floor = np.maximum(_VARIANCE_FLOOR * sample.var(axis=0), 1e-4)
-        self.overall = Mixture.from_sums(powers(sample).sum(axis=0, keepdims=True), self.floor)
+        self.variance_floor = np.maximum(_VARIANCE_FLOOR * sample.var(axis=0), 1e-4)
+        self.global_gaussian = Mixture.from_sums(
+            frame_statistics(sample).sum(axis=0, keepdims=True), self.variance_floor
+        )
 
     def realign(self, model: AcousticModel) -> None:
-        def align(first: int) -> list[Alignment | None]:
-            run = slice(first, first + _BATCH)
-            return model.align(self.lattices[run], self.features[run], self.search)
+        """An utterance that cannot be aligned keeps its previous alignment."""
 
-        batches = thread_map(align, range(0, len(self.lattices), _BATCH), self.threads)
-        found = (alignment for batch in batches for alignment in batch)
-        self.alignments = [new or old for new, old in zip(found, self.alignments, strict=True)]
+        def align(first: int) -> list[Alignment | None]:
+            batch = slice(first, first + _CLIPS_PER_BATCH)
+            return model.align(self.lattices[batch], self.features[batch], self.search)
+
+        batches = thread_map(align, range(0, len(self.lattices), _CLIPS_PER_BATCH), self.threads)
+        realigned = (alignment for batch in batches for alignment in batch)
+        self.alignments = [new or old for new, old in zip(realigned, self.alignments, strict=True)]
 
     def estimate(self, hmm: Hmm, previous: Gmm | None, gaussians: float, steps: int) -> tuple[Hmm, Gmm]:
+        """Estimate the transitions, and about `gaussians` Gaussians in all, by `steps` steps of EM for each state."""
         states = np.concatenate([alignment.tied_states(hmm) for alignment in self.alignments]).astype(np.int16)
         counts = np.bincount(states, minlength=hmm.state_count)
         rows = np.split(np.argsort(states, kind="stable"), np.cumsum(counts)[:-1])
@@ -82,15 +88,16 @@ class _Corpus:
         sizes = np.minimum(np.round(gaussians * shares / shares.sum()), counts // FRAMES_PER_GAUSSIAN).clip(min=1)
 
         def fit(state: int) -> Mixture:
-            mixture, size = previous.mixtures[state] if previous else self.overall, int(sizes[state])
+            mixture, size = previous.mixtures[state] if previous else self.global_gaussian, int(sizes[state])
             if counts[state] < FRAMES_PER_GAUSSIAN // 2:
                 return mixture
-            frame_powers = powers(self.frames[rows[state][:: 1 + counts[state] // (_FRAMES_TO_ESTIMATE * size)]])
+            stride = 1 + counts[state] // (_MAX_FRAMES_PER_GAUSSIAN * size)
+            statistics = frame_statistics(self.frames[rows[state][::stride]])
             random = np.random.default_rng([state, size])
             for step in range(1 if size == 1 else steps):
-                mixture = mixture.improved(frame_powers, self.floor)
+                mixture = mixture.em_step(statistics, self.variance_floor)
                 if step < steps // 2 and len(mixture.weights) < size:
-                    mixture = mixture.grown(size, random)
+                    mixture = mixture.mix_up(size, random)
             return mixture
 
         gmm = Gmm(list(thread_map(fit, range(hmm.state_count), self.threads)), self.projection)
@@ -98,15 +105,16 @@ class _Corpus:
 
 
 def with_transitions(hmm: Hmm, states: Ints, alignments: Sequence[Alignment]) -> Hmm:
-    """Count self-loops and phone pairs."""
+    """Re-estimate the self-loop probabilities and the phone bigram. `states` has shape (frames of all clips,)."""
     frames = np.bincount(states, minlength=hmm.state_count)
-    stays = np.bincount(states[1:][states[1:] == states[:-1]], minlength=hmm.state_count)
+    self_loops = np.bincount(states[1:][states[1:] == states[:-1]], minlength=hmm.state_count)
     size = len(hmm.phones)
-    pairs = np.concatenate([a.phones[:-1].astype(np.int64) * size + a.phones[1:] for a in alignments])
+    sequences = (alignment.phones for alignment in alignments)
+    pairs = np.concatenate([phones[:-1].astype(np.int64) * size + phones[1:] for phones in sequences])
     counts = np.bincount(pairs, minlength=size * size).reshape(size, size) + 0.1
     return replace(
         hmm,
-        stay=((stays + 1) / (frames + 2)).clip(0.05, 0.99),
+        stay=((self_loops + 1) / (frames + 2)).clip(0.05, 0.99),
         bigram=np.log(counts / counts.sum(axis=1)[:, None]),
     )
 
@@ -119,6 +127,7 @@ def train_gmm(
     search: SearchBackend,
     threads: int,
 ) -> tuple[Hmm, Gmm]:
+    """Train from the monophone `hmm`. Each clip has a lattice, and cepstra of shape (frames, 13) in `features`."""
     shortest = np.argsort([len(frames) for frames in features], kind="stable")[:_MONOPHONE_CLIPS]
     corpus = _Corpus([lattices[i] for i in shortest], [features[i] for i in shortest], search, threads)
     gmm = None

@@ -1,6 +1,7 @@
-"""The phonetic decision tree, which ties the states of triphones that sound alike."""
+"""The phonetic decision tree, which ties the states of acoustically similar triphones."""
 
 import heapq
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,42 +14,50 @@ from pyparaling.hmm.utterance import Alignment
 
 log = logging.getLogger(__name__)
 
-FRAMES_PER_LEAF = 100  # the fewest from which a state is estimated
+FRAMES_PER_LEAF = 100  # a split must leave at least this many frames on each side
 _VARIANCE_FLOOR = 0.01
 
 
 @dataclass(order=True)
 class _Leaf:
-    """One position of one phone, in the contexts that two sets of phones allow."""
+    """One HMM state of one phone, in a set of left and right contexts."""
 
     loss: float  # the negative gain of its best split, so that the heap yields the best leaf first
     number: int
     phone: int = field(compare=False)
     position: int = field(compare=False)
-    allowed: tuple[Bools, Bools] = field(compare=False)
-    seen: Ints = field(compare=False)  # rows of the statistics
-    question: tuple[int, int] = field(compare=False)  # the side, and the set of phones
+    allowed: tuple[Bools, Bools] = field(compare=False)  # the left and the right phones, each with shape (phones,)
+    seen_states: Ints = field(compare=False)  # its rows of the statistics
+    question: tuple[int, int] = field(compare=False)  # of its best split: the side (0 is left), and the question
 
 
 def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Floats], leaves: int) -> Hmm:
-    """Split the leaf that gains most in likelihood until there are `leaves`, or the data runs out."""
+    """Split the leaf with the largest likelihood gain until there are `leaves`, or the data runs out.
+
+    `features` holds an array of shape (frames, width) for each alignment.
+    """
     (left, phones, right, positions), sums = _statistics(hmm, alignments, features)
     sides, size = (left, right), len(hmm.phones)
-    questions = np.unique(
-        np.concatenate([_clusters(_by(phones[positions == p], sums[positions == p], size)) for p in range(3)]),
-        axis=0,
-    )
-    numbers = iter(range(1 << 30))
+    phone_sets = []
+    for position in range(STATES_PER_PHONE):
+        at_position = positions == position
+        phone_sets.append(_cluster_phones(_sum_by_phone(phones[at_position], sums[at_position], size)))
+    questions = np.unique(np.concatenate(phone_sets), axis=0)
+    numbers = itertools.count()
 
-    def leaf(phone: int, position: int, allowed: tuple[Bools, Bools], seen: Ints) -> _Leaf:
-        gains = np.stack([_gains(_by(side[seen], sums[seen], size), questions) for side in sides])
+    def make_leaf(phone: int, position: int, allowed: tuple[Bools, Bools], seen_states: Ints) -> _Leaf:
+        gains = np.stack(
+            [_gains(_sum_by_phone(side[seen_states], sums[seen_states], size), questions) for side in sides]
+        )
         side, question = np.unravel_index(gains.argmax(), gains.shape)
         loss = -float(gains.max()) if hmm.is_speech[phone] else np.inf
-        return _Leaf(loss, next(numbers), phone, position, allowed, seen, (int(side), int(question)))
+        return _Leaf(loss, next(numbers), phone, position, allowed, seen_states, (int(side), int(question)))
 
-    anything = np.ones(size, bool)
+    all_phones = np.ones(size, bool)
     heap = [
-        leaf(phone, position, (anything, anything), np.flatnonzero((phones == phone) & (positions == position)))
+        make_leaf(
+            phone, position, (all_phones, all_phones), np.flatnonzero((phones == phone) & (positions == position))
+        )
         for phone in range(size)
         for position in range(STATES_PER_PHONE)
     ]
@@ -57,33 +66,35 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
         parent = heapq.heappop(heap)
         side, question = parent.question
         for answer in (questions[question], ~questions[question]):
-            before, after = parent.allowed
-            allowed = (before, after & answer) if side else (before & answer, after)
-            seen = parent.seen[answer[sides[side][parent.seen]]]
-            heapq.heappush(heap, leaf(parent.phone, parent.position, allowed, seen))
+            left_phones, right_phones = parent.allowed
+            allowed = (left_phones, right_phones & answer) if side else (left_phones & answer, right_phones)
+            seen_states = parent.seen_states[answer[sides[side][parent.seen_states]]]
+            heapq.heappush(heap, make_leaf(parent.phone, parent.position, allowed, seen_states))
     if len(heap) < leaves:
         log.warning("too little data for %d tied states: made %d", leaves, len(heap))
     tied = np.empty(hmm.tied.shape, np.int16)
-    for state, item in enumerate(sorted(heap, key=lambda item: (item.phone, item.position, item.number))):
-        tied[:, item.phone, :, item.position][np.ix_(*item.allowed)] = state
+    for state, final_leaf in enumerate(
+        sorted(heap, key=lambda final_leaf: (final_leaf.phone, final_leaf.position, final_leaf.number))
+    ):
+        tied[:, final_leaf.phone, :, final_leaf.position][np.ix_(*final_leaf.allowed)] = state
     return replace(hmm, tied=tied, stay=np.full(len(heap), 0.75))
 
 
 def _statistics(
     hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Floats]
 ) -> tuple[tuple[Ints, ...], Floats]:
-    """The triphone states that occur, and the sums of x, x² and 1 in each."""
+    """The triphone states that occur, as four indices into `Hmm.tied`, and the sums of x, x² and 1 for each."""
     codes = [np.ravel_multi_index(alignment.triphone_states(), hmm.tied.shape) for alignment in alignments]
     occurs = np.zeros(hmm.tied.size, bool)
     for code in codes:
         occurs[code] = True
-    seen = np.flatnonzero(occurs)
+    seen_states = np.flatnonzero(occurs)
     sums = np.zeros(0)
     for code, frames in zip(codes, features, strict=True):
         if not len(sums):
-            sums = np.zeros((len(seen), 2 * frames.shape[1] + 1))
-        _accumulate(sums, np.searchsorted(seen, code), frames)
-    return np.unravel_index(seen, hmm.tied.shape), sums
+            sums = np.zeros((len(seen_states), 2 * frames.shape[1] + 1))
+        _accumulate(sums, np.searchsorted(seen_states, code), frames)
+    return np.unravel_index(seen_states, hmm.tied.shape), sums
 
 
 @compiled
@@ -96,18 +107,20 @@ def _accumulate(sums: Floats, rows: Ints, frames: Floats) -> None:
         sums[row, -1] += 1
 
 
-def _by(phones: Ints, sums: Floats, size: int) -> Floats:
+def _sum_by_phone(phones: Ints, sums: Floats, size: int) -> Floats:
+    """Add up the rows of `sums` by their entry in `phones`. The result has shape (size, statistics)."""
     return np.asarray((np.arange(size)[:, None] == phones) @ sums)
 
 
 def _likelihood(sums: Floats) -> Floats:
-    """Of the frames under their own Gaussian, less a constant for each frame."""
+    """The log likelihood of frames under a Gaussian fitted to them, up to a constant for each frame."""
     counts = sums[..., -1:]
     means, squares = np.split(sums[..., :-1] / np.maximum(counts, 1), 2, axis=-1)
     return np.asarray(-0.5 * counts[..., 0] * np.log(np.maximum(squares - means**2, _VARIANCE_FLOOR)).sum(axis=-1))
 
 
 def _gains(by_phone: Floats, questions: Bools) -> Floats:
+    """The likelihood gain of each question, from statistics (phones, statistics) and questions (questions, phones)."""
     total = by_phone.sum(axis=0)
     yes = questions @ by_phone
     no = total - yes
@@ -115,17 +128,17 @@ def _gains(by_phone: Floats, questions: Bools) -> Floats:
     return np.where(np.minimum(yes[:, -1], no[:, -1]) >= FRAMES_PER_LEAF, gains, -np.inf)
 
 
-def _clusters(sums: Floats) -> Bools:
-    """The questions: every set that arises while the two most alike sets of phones are merged in turn."""
-    sets = list(np.eye(len(sums), dtype=bool))
-    made = list(sets)
-    while len(sets) > 2:
-        alone = _likelihood(sums)
-        losses = alone[:, None] + alone - _likelihood(sums[:, None] + sums)
+def _cluster_phones(sums: Floats) -> Bools:
+    """Cluster the phones bottom-up. Every cluster is a question, and the result has shape (questions, phones)."""
+    clusters = list(np.eye(len(sums), dtype=bool))
+    questions = list(clusters)
+    while len(clusters) > 2:
+        separate = _likelihood(sums)
+        losses = separate[:, None] + separate - _likelihood(sums[:, None] + sums)
         np.fill_diagonal(losses, np.inf)
         kept, merged = sorted(np.unravel_index(losses.argmin(), losses.shape))
-        sets[kept] = sets[kept] | sets.pop(merged)
+        clusters[kept] = clusters[kept] | clusters.pop(merged)
         sums[kept] += sums[merged]
         sums = np.delete(sums, merged, axis=0)
-        made.append(sets[kept])
-    return np.array(made)
+        questions.append(clusters[kept])
+    return np.array(questions)

@@ -1,4 +1,4 @@
-"""One utterance's graph, and the alignment that a path through it stands for."""
+"""The graph of one utterance's transcript, and the alignment that a path through it gives."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ _START, _END = 0, 1
 
 @dataclass(frozen=True)
 class Alignment:
-    contexts: Ints  # by spoken phone: its left neighbour, itself, its right neighbour
-    words: Ints  # by spoken phone: its word's place in the transcript
-    durations: Ints  # by spoken phone, in frames
-    positions: Ints  # by frame: the state within its phone
+    contexts: Ints  # (phones, 3): the left neighbour, the phone itself and the right neighbour
+    words: Ints  # (phones,): the index of the phone's word in the transcript, or NO_WORD
+    durations: Ints  # (phones,), in frames
+    positions: Ints  # (frames,): the HMM state within the phone
 
     @classmethod
     def evenly(cls, phones: Ints, durations: Ints) -> Self:
-        """Each phone's frames, shared equally among its states."""
+        """Divide each phone's frames equally among its states. Both arguments have shape (phones,)."""
         padded = np.pad(phones, 1, constant_values=SILENCE_ID)
         within = np.arange(durations.sum()) - np.repeat(np.cumsum(durations) - durations, durations)
         positions = (2 * within + 1) * STATES_PER_PHONE // (2 * np.repeat(durations, durations))
@@ -37,7 +37,7 @@ class Alignment:
         return self.contexts[:, 1]
 
     def triphone_states(self) -> tuple[Ints, ...]:
-        """By frame: the four indices into `Hmm.tied`."""
+        """The four indices into `Hmm.tied`, each with shape (frames,)."""
         return (*np.repeat(self.contexts, self.durations, axis=0).T, self.positions)
 
     def tied_states(self, hmm: Hmm) -> Ints:
@@ -46,31 +46,32 @@ class Alignment:
 
 @dataclass(frozen=True)
 class Lattice:
-    """Every way to say a transcript, as phones in context: optional silence, and each word's pronunciations."""
+    """All phone sequences of a transcript, with optional silence and every pronunciation. Its units are triphones."""
 
-    contexts: Ints
-    words: Ints
-    initial: Floats
-    final: Floats
-    links: tuple[Ints, Ints]
-    plain: Ints  # the phones of one way, for the flat start
-    fewest_frames: int
+    contexts: Ints  # (units, 3), as in Alignment
+    words: Ints  # (units,)
+    initial: Floats  # (units,): log weights
+    final: Floats  # (units,)
+    links: tuple[Ints, Ints]  # the source unit and the target unit of each arc
+    flat_start_phones: Ints  # the first pronunciation of each word, with silence at both ends
+    fewest_frames: int  # the length of the shortest path
 
     @classmethod
     def of(cls, transcript: Sequence[Word], ids: Mapping[str, int]) -> Self:
+        """Build the lattice of a transcript. `ids` maps each phone to its index in the HMM."""
         phones, words = [SILENCE_ID] * 3, [NO_WORD] * 3  # start, end, leading silence
         edges = [(_START, 2)]
         open_ends = [_START, 2] if transcript else [2]
-        for place, word in enumerate(transcript):
-            tails = []
-            for way in word.pronunciations:
-                nodes = range(len(phones), len(phones) + len(way))
-                phones += [ids[phone] for phone in way]
-                words += [place] * len(way)
+        for word_index, word in enumerate(transcript):
+            word_ends = []
+            for pronunciation in word.pronunciations:
+                nodes = range(len(phones), len(phones) + len(pronunciation))
+                phones += [ids[phone] for phone in pronunciation]
+                words += [word_index] * len(pronunciation)
                 edges += [(end, nodes[0]) for end in open_ends] + list(pairwise(nodes))
-                tails.append(nodes[-1])
-            edges += [(tail, len(phones)) for tail in tails]
-            open_ends = [*tails, len(phones)]
+                word_ends.append(nodes[-1])
+            edges += [(tail, len(phones)) for tail in word_ends]
+            open_ends = [*word_ends, len(phones)]
             phones.append(SILENCE_ID)
             words.append(NO_WORD)
         source, target = np.array(edges + [(end, _END) for end in open_ends]).T
@@ -90,12 +91,13 @@ class Lattice:
         )
 
     def graph(self, hmm: Hmm) -> Graph:
-        """Silence is as likely as none and pronunciations are alike, so the links carry no weight."""
+        """Optional silence and all pronunciations are equally likely, so the links carry no weight."""
         units = hmm.tied[tuple(self.contexts.T)]
         links = (*self.links, np.zeros(len(self.links[0])))
         return hmm.graph(units, ~hmm.is_speech[self.contexts[:, 1]], self.initial, self.final, links)
 
     def alignment(self, path: Ints) -> Alignment:
+        """Convert a path through `graph`, with shape (frames,)."""
         units, positions = np.divmod(path, STATES_PER_PHONE)
         starts = np.flatnonzero(np.diff(units, prepend=-1))
         spoken = units[starts]
@@ -103,5 +105,6 @@ class Lattice:
         return Alignment(self.contexts[spoken], self.words[spoken], durations, positions.astype(np.int8))
 
     def flat_start(self, frames: int) -> Alignment:
-        durations = np.diff(np.arange(len(self.plain) + 1) * frames // len(self.plain))
-        return Alignment.evenly(self.plain, durations)
+        """An alignment that gives every phone the same duration."""
+        durations = np.diff(np.arange(len(self.flat_start_phones) + 1) * frames // len(self.flat_start_phones))
+        return Alignment.evenly(self.flat_start_phones, durations)

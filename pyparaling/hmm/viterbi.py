@@ -10,17 +10,18 @@ from pyparaling.hmm.graph import Graph
 
 
 class SearchBackend(Protocol):
-    """A back end. For each graph and its scores (frames × columns): the best path's states, or None."""
+    """For each graph and its scores of shape (frames, columns), find the best path's states, or None if none exists."""
 
     def __call__(self, graphs: Sequence[Graph], scores: Sequence[Floats], beam: float) -> list[Ints | None]: ...
 
 
 def viterbi(graphs: Sequence[Graph], scores: Sequence[Floats], beam: float = np.inf) -> list[Ints | None]:
-    paths = (
-        _best_path(g.column, g.initial, g.final, g.arc_start, g.arc_target, g.arc_weight, matrix, float(beam))
-        for g, matrix in zip(graphs, scores, strict=True)
-    )
-    return [path if len(path) else None for path in paths]
+    paths: list[Ints | None] = []
+    for graph, matrix in zip(graphs, scores, strict=True):
+        arcs = graph.arc_start, graph.arc_target, graph.arc_weight
+        path = _best_path(graph.column, graph.initial, graph.final, *arcs, matrix, float(beam))
+        paths.append(path if len(path) else None)
+    return paths
 
 
 @compiled
@@ -34,11 +35,12 @@ def _best_path(
     scores: Floats,
     beam: float,
 ) -> Ints:
+    """Token passing over the arrays of a `Graph`. The result is empty if no path reaches a final state."""
     frames, size = len(scores), len(column)
-    # A token is a state that survived a frame, and the token before it. Memory follows the beam, not the graph.
+    # A token holds a state that survived pruning, and a backpointer. So memory grows with the beam, not the graph.
     tokens = np.empty((16 * frames + size, 2), np.int32)
     token_score = np.empty(size)
-    arriving, arrived_from = initial.copy(), np.full(size, -1, np.int32)
+    arriving, backpointer = initial.copy(), np.full(size, -1, np.int32)
     reached = np.empty(size, np.int32)
     reached_count = 0
     for state in np.flatnonzero(initial > -np.inf):
@@ -54,20 +56,21 @@ def _best_path(
             tokens = np.concatenate((tokens, np.empty_like(tokens)))
         first = count
         for state in reached[:reached_count]:
-            if arriving[state] > -np.inf and (arriving[state] >= best - beam or frame == frames - 1):
-                tokens[count, 0], tokens[count, 1] = state, arrived_from[state]
+            survives = arriving[state] >= best - beam or frame == frames - 1  # the last frame is not pruned
+            if survives and arriving[state] > -np.inf:
+                tokens[count, 0], tokens[count, 1] = state, backpointer[state]
                 token_score[count - first] = arriving[state]
                 count += 1
             arriving[state] = -np.inf
         reached_count = 0
         for token in range(first, count):
             for arc in range(start[tokens[token, 0]], start[tokens[token, 0] + 1]):
-                score, following = token_score[token - first] + weight[arc], target[arc]
-                if score > arriving[following]:
-                    if arriving[following] == -np.inf:
-                        reached[reached_count] = following
+                score, next_state = token_score[token - first] + weight[arc], target[arc]
+                if score > arriving[next_state]:
+                    if arriving[next_state] == -np.inf:
+                        reached[reached_count] = next_state
                         reached_count += 1
-                    arriving[following], arrived_from[following] = score, token
+                    arriving[next_state], backpointer[next_state] = score, token
     best, last = -np.inf, -1
     for token in range(first, count):
         score = token_score[token - first] + final[tokens[token, 0]]

@@ -1,4 +1,4 @@
-"""The compact network: gated layers at 25 frames a second, each of which also hears the mean of its whole window."""
+"""The compact network: gated residual layers at 25 frames a second, each with the mean of its window as context."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from pyparaling.features.voice_frames import VOICE_FEATURES
 from pyparaling.nnet.folder import StoredNetwork
 from pyparaling.nnet.loop import with_weights
 
-STRIDE, SPAN = 4, 6  # in input frames
-_DISTANCES = (1, 2, 4, 1, 2, 4, 8, 2)  # to the two frames that a layer also reads
-_CONTEXT_GAIN = 0.2  # its inputs share a sign, so equal steps would move it fastest
+STRIDE, STACKED_FRAMES = 4, 6  # the network reads six input frames at once, and advances by four
+_SHIFTS = (1, 2, 4, 1, 2, 4, 8, 2)  # by layer: the distance to the earlier and the later frame that it also reads
+_CONTEXT_GAIN = 0.2  # the context projection's inputs share a sign, so without this it would learn too fast
 
 
 @dataclass(frozen=True)
@@ -21,56 +21,72 @@ class CompactShape:
     width: int = 512
 
     @property
-    def stream(self) -> int:
-        """The width of the sum that runs past the layers."""
+    def residual_width(self) -> int:
         return self.width * 3 // 4
 
 
-def stacked(features: Tensor) -> Tensor:
-    """(…, frames, features) to the network's rows. Past the edges lie zeros, which are near the mean."""
+def stack_frames(features: Tensor) -> Tensor:
+    """From shape (..., frames, features) to (..., frames / STRIDE, STACKED_FRAMES * features).
+
+    The edges are padded with zeros, which are near the mean of the features.
+    """
     padded = nn.functional.pad(features, (0, 0, 1, 1 + -features.shape[-2] % STRIDE))
-    return padded.unfold(-2, SPAN, STRIDE).mT.flatten(-2)
+    return padded.unfold(-2, STACKED_FRAMES, STRIDE).mT.flatten(-2)
 
 
 class Compact(nn.Module):
     def __init__(self, shape: CompactShape) -> None:
         super().__init__()
-        self.spread = nn.Linear(SPAN * VOICE_FEATURES, shape.width)
-        self.gather = nn.Linear(shape.width, shape.stream)
-        self.hidden = nn.ModuleList(_Layer(shape, _DISTANCES[n % len(_DISTANCES)]) for n in range(shape.layers))
+        # The names of the submodules are the keys of stored weights.
+        self.spread = nn.Linear(STACKED_FRAMES * VOICE_FEATURES, shape.width)
+        self.gather = nn.Linear(shape.width, shape.residual_width)
+        self.hidden = nn.ModuleList(_Layer(shape, _SHIFTS[index % len(_SHIFTS)]) for index in range(shape.layers))
 
-    def forward(self, rows: Tensor, lengths: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each layer's units, and the stream after it. `rows` are windows of these `lengths`, end to end."""
-        counts = torch.tensor(lengths, device=rows.device)
-        owners = torch.repeat_interleave(counts)
-        members = (owners == torch.arange(len(counts), device=rows.device)[:, None]).to(rows.dtype)
-        stream = self.gather(self.spread(rows).relu())
+    def forward(self, inputs: Tensor, lengths: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield each layer's units, with shape (frames, width), and the residual stream after that layer.
+
+        `inputs` has shape (frames, stacked features). It holds windows of audio of these `lengths`, end to end.
+        """
+        counts = torch.tensor(lengths, device=inputs.device)
+        window_ids = torch.repeat_interleave(counts)
+        membership = (window_ids == torch.arange(len(counts), device=inputs.device)[:, None]).to(inputs.dtype)
+        residual = self.gather(self.spread(inputs).relu())
         for layer in self.hidden:
-            units, stream = layer(stream, owners, members, counts[:, None])
-            yield units, stream
+            units, residual = layer(residual, window_ids, membership, counts[:, None])
+            yield units, residual
 
 
 class _Layer(nn.Module):
-    def __init__(self, shape: CompactShape, distance: int) -> None:
+    def __init__(self, shape: CompactShape, shift: int) -> None:
         super().__init__()
-        self.distance, self.norm = distance, nn.LayerNorm(shape.stream)
-        self.up, self.down = nn.Linear(shape.stream, 2 * shape.width), nn.Linear(shape.width, shape.stream)
-        self.context = nn.Linear(shape.width, shape.stream)
+        self.shift = shift
+        self.norm = nn.LayerNorm(shape.residual_width)
+        self.up = nn.Linear(shape.residual_width, 2 * shape.width)
+        self.down = nn.Linear(shape.width, shape.residual_width)
+        self.context = nn.Linear(shape.width, shape.residual_width)
         self.down.weight.data *= 0.3
         nn.init.zeros_(self.context.weight)
 
-    def forward(self, stream: Tensor, owners: Tensor, members: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-        # A quarter of the channels come from an earlier frame and a quarter from a later: a convolution for free.
-        quarter, rows = stream.shape[1] // 4, len(stream)
-        earlier, now, later = self.norm(stream).split([quarter, stream.shape[1] - 2 * quarter, quarter], dim=1)
-        moved = [
-            part.roll(shift, 0) * (nn.functional.pad(owners, (shift, -shift), value=-1) == owners).view(rows, 1)
-            for part, shift in ((earlier, min(self.distance, rows)), (later, -min(self.distance, rows)))
-        ]
-        gates, values = self.up(torch.cat([moved[0], now, moved[1]], dim=1)).chunk(2, dim=1)
+    def forward(
+        self, residual: Tensor, window_ids: Tensor, membership: Tensor, counts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The arguments have the shapes (frames, residual width), (frames,), (windows, frames) and (windows, 1)."""
+        # A quarter of the channels come from an earlier frame, and a quarter from a later one.
+        # This gives the context of a convolution without its cost.
+        frames, width = residual.shape
+        quarter, shift = width // 4, min(self.shift, frames)
+        earlier, current, later = self.norm(residual).split([quarter, width - 2 * quarter, quarter], dim=1)
+        earlier, later = _shift_in_window(earlier, shift, window_ids), _shift_in_window(later, -shift, window_ids)
+        gates, values = self.up(torch.cat([earlier, current, later], dim=1)).chunk(2, dim=1)
         units = gates.relu() * values
-        context = _CONTEXT_GAIN * self.context(members @ units / counts)
-        return units, stream + torch.addmm(self.down(units), members.T, context)
+        context = _CONTEXT_GAIN * self.context(membership @ units / counts)
+        return units, residual + torch.addmm(self.down(units), membership.T, context)
+
+
+def _shift_in_window(channels: Tensor, shift: int, window_ids: Tensor) -> Tensor:
+    """Delay (frames, channels) by `shift` frames. What would come from another window is zero."""
+    same_window = nn.functional.pad(window_ids, (shift, -shift), value=-1) == window_ids
+    return channels.roll(shift, 0) * same_window.view(len(channels), 1)
 
 
 def load_compact(stored: StoredNetwork) -> Compact:

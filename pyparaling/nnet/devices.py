@@ -10,21 +10,21 @@ from pyparaling.base.errors import InputError
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: this torch finds no GPU; install its CUDA build, or use --device cpu")
+        raise InputError("--device cuda: PyTorch finds no GPU; install its CUDA build, or use --device cpu")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """`auto` is bfloat16 only where the hardware multiplies it: emulation is slower than float32."""
+    """`auto` is bfloat16 only where the hardware supports it, because emulation is slower than float32."""
     if precision == "int8":
-        raise InputError("--precision int8 is for hybrids, such as --model hybrid-v1; use auto")
+        raise InputError("--precision int8 works only with hybrids, such as --model hybrid-v1; use --precision auto")
     if precision != "auto":
         return {"float32": torch.float32, "bfloat16": torch.bfloat16}[precision]
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if has_bfloat16 else torch.float32
 
 
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:

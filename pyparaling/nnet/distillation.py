@@ -1,4 +1,4 @@
-"""The compact network's dataset: foretell the teacher's standardised frames, by least squares."""
+"""Distillation: the compact network learns to predict the teacher's standardised frames, by least squares."""
 
 import logging
 import math
@@ -13,102 +13,117 @@ from torch import Tensor, nn
 
 from pyparaling.base.arrays import Ints
 from pyparaling.base.stored import Json
-from pyparaling.nnet.compact import STRIDE, Compact, CompactShape, stacked
+from pyparaling.nnet.compact import STRIDE, Compact, CompactShape, stack_frames
 from pyparaling.nnet.devices import choose_device, choose_dtype
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, open_distillation_data
-from pyparaling.nnet.loop import Batch, TrainSettings
+from pyparaling.nnet.loop import Batch, TrainSettings, split_into_rounds
 from pyparaling.nnet.muon import Muon
 
 log = logging.getLogger(__name__)
 
-_ROWS = EXAMPLE_FRAMES // STRIDE - 1  # one is spare, so that a lesson can start at any of the teacher's frames
-_STEPS_A_ROUND = 100
-_MOST_EXAMINED, _MOST_FOR_SCALING = 128, 256  # lessons
-_ADAM_SHARE = 0.075  # of Muon's learning rate
+_STUDENT_FRAMES = EXAMPLE_FRAMES // STRIDE - 1  # one is spare, so that an example can start at any teacher frame
+_STEPS_PER_ROUND = 100
+_MAX_VALIDATION_EXAMPLES, _MAX_SCALING_EXAMPLES = 128, 256
+_ADAM_RATE_FACTOR = 0.075  # AdamW's learning rate, relative to Muon's
 
 
 class Student(nn.Module):
-    """The network, and a head that only training needs."""
+    """The compact network with a regression head, which is dropped after training."""
 
     def __init__(self, shape: CompactShape, outputs: int) -> None:
         super().__init__()
-        self.network, self.norm, self.head = (
-            Compact(shape),
-            nn.LayerNorm(shape.stream),
-            nn.Linear(shape.stream, outputs),
-        )
+        self.network = Compact(shape)
+        self.norm = nn.LayerNorm(shape.residual_width)
+        self.head = nn.Linear(shape.residual_width, outputs)
         self.head.weight.data *= 0.2
 
     def forward(self, features: Tensor) -> Tensor:
-        rows = stacked(features)
-        *_, (_, stream) = self.network(rows.flatten(0, 1), [rows.shape[1]] * len(rows))
-        return torch.unflatten(self.head(self.norm(stream)), 0, rows.shape[:2])
+        """From shape (batch, frames, features) to (batch, frames / STRIDE, outputs)."""
+        inputs = stack_frames(features)
+        batch_size, frames = inputs.shape[:2]
+        *_, (_, last_residual) = self.network(inputs.flatten(0, 1), [frames] * batch_size)
+        return torch.unflatten(self.head(self.norm(last_residual)), 0, (batch_size, frames))
 
 
 class DistillationDataset:
     def __init__(
-        self, folders: Sequence[Path], places: Ints, features: Path, shape: CompactShape, settings: TrainSettings
+        self, folders: Sequence[Path], examples: Ints, features: Path, shape: CompactShape, settings: TrainSettings
     ) -> None:
-        self.folders, self.places, self.features = folders, places, features
+        """`examples` comes from `select_examples`. The npy file `features` has shape (examples, frames, features)."""
+        self.folders, self.examples, self.features = folders, examples, features
         self.shape, self.settings = shape, settings
-        self.examined, self.learned = np.split(np.arange(len(places)), [min(_MOST_EXAMINED, len(places) // 50)])
-        steps = math.ceil(settings.epochs * len(self.learned) / settings.batch_size)
-        self.steps_by_round = [min(_STEPS_A_ROUND, steps - first) for first in range(0, steps, _STEPS_A_ROUND)]
-        some = self._targets(self.learned[:_MOST_FOR_SCALING]).float()
-        self.mean, self.deviation = some.mean(dim=(0, 1)), some.std(dim=(0, 1)).clamp(min=1e-3)
+        validation_count = min(_MAX_VALIDATION_EXAMPLES, len(examples) // 50)
+        self.validation_rows, self.training_rows = np.split(np.arange(len(examples)), [validation_count])
+        steps = math.ceil(settings.epochs * len(self.training_rows) / settings.batch_size)
+        self.steps_by_round = split_into_rounds(steps, _STEPS_PER_ROUND)
+        sample = self._targets(self.training_rows[:_MAX_SCALING_EXAMPLES]).float()
+        self.mean, self.std = sample.mean(dim=(0, 1)), sample.std(dim=(0, 1)).clamp(min=1e-3)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_arrays"}  # each process maps its own
+        """Pickling would copy the memory-mapped arrays, so each process maps them again."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_mapped_")}
 
     @cached_property
-    def _arrays(self) -> tuple[Any, list[Any]]:
-        return np.load(self.features, mmap_mode="r"), [
-            open_distillation_data(folder).targets for folder in self.folders
-        ]
+    def _mapped_features(self) -> Any:
+        return np.load(self.features, mmap_mode="r")
+
+    @cached_property
+    def _mapped_targets(self) -> list[Any]:
+        return [open_distillation_data(folder).targets for folder in self.folders]
 
     def network(self) -> Student:
         return Student(self.shape, len(self.mean))
 
     def optimisers(self, student: nn.Module, settings: TrainSettings) -> list[torch.optim.Optimizer]:
-        """A context's gradient has only a batch's rank, too low for Muon."""
-        matrices, others = list[Tensor](), list[Tensor]()
+        muon_weights, adam_weights = list[Tensor](), list[Tensor]()
         for name, weight in student.named_parameters():
-            (matrices if weight.ndim == 2 and "context" not in name else others).append(weight)
-        rate, decay, dtype = settings.learning_rate, settings.weight_decay, self._dtype
-        adam = torch.optim.AdamW(others, _ADAM_SHARE * rate, (0.9, 0.98), weight_decay=decay, fused=True)
-        return [Muon(matrices, rate, decay, dtype), adam]
+            # The rank of a context projection's gradient is at most the batch size, which is too low for Muon.
+            if weight.ndim == 2 and "context" not in name:
+                muon_weights.append(weight)
+            else:
+                adam_weights.append(weight)
+        rate, decay = settings.learning_rate, settings.weight_decay
+        adam = torch.optim.AdamW(adam_weights, _ADAM_RATE_FACTOR * rate, (0.9, 0.98), weight_decay=decay, fused=True)
+        return [Muon(muon_weights, rate, decay, self._dtype), adam]
 
-    def batches(self, number: int) -> Iterator[Batch]:
-        seed, size = self.settings.seed, self.settings.batch_size
-        for step in range(number * _STEPS_A_ROUND, number * _STEPS_A_ROUND + self.steps_by_round[number]):
-            epochs, turns = np.divmod(step * size + np.arange(size), len(self.learned))
-            orders = {epoch: np.random.default_rng([seed, epoch]).permutation(self.learned) for epoch in set(epochs)}
-            yield self._batch(np.array([orders[epoch][turn] for epoch, turn in zip(epochs, turns, strict=True)]), step)
+    def batches(self, round_index: int) -> Iterator[Batch]:
+        seed, size, rows = self.settings.seed, self.settings.batch_size, self.training_rows
+        first_step = round_index * _STEPS_PER_ROUND
+        for step in range(first_step, first_step + self.steps_by_round[round_index]):
+            epochs, positions = np.divmod(step * size + np.arange(size), len(rows))
+            shuffled = {epoch: np.random.default_rng([seed, epoch]).permutation(rows) for epoch in set(epochs)}
+            chosen = [shuffled[epoch][position] for epoch, position in zip(epochs, positions, strict=True)]
+            yield self._batch(np.array(chosen), step)
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        return nn.functional.mse_loss(network(batch[0]).float(), batch[1])
+        features, targets = batch
+        return nn.functional.mse_loss(network(features).float(), targets)
 
-    def validate(self, network: Student, number: int) -> Json | None:
-        if not len(self.examined):
+    def validate(self, network: Student, round_index: int) -> Json | None:
+        if not len(self.validation_rows):
             return None
-        batch = tuple(part.to(network.head.weight.device) for part in self._batch(self.examined, 0))
-        explained = 1 - float(self.loss(network, batch) / batch[1].square().mean())
+        features, targets = (part.to(network.head.weight.device) for part in self._batch(self.validation_rows, 0))
+        explained = 1 - float(self.loss(network, (features, targets)) / targets.square().mean())
         rounds = len(self.steps_by_round)
-        log.info("round %d of %d: %.1f%% of the teacher's variance explained", number + 1, rounds, 100 * explained)
-        return {"round": number + 1, "explained": explained}
+        log.info("round %d of %d: %.1f%% of the teacher's variance explained", round_index + 1, rounds, 100 * explained)
+        return {"round": round_index + 1, "explained": explained}
 
     @property
     def _dtype(self) -> torch.dtype:
         return choose_dtype(self.settings.precision, choose_device(self.settings.device))
 
     def _targets(self, rows: Ints) -> Tensor:
-        return torch.from_numpy(np.stack([self._arrays[1][folder][lesson] for folder, lesson in self.places[rows]]))
+        targets = [self._mapped_targets[folder][index] for folder, index in self.examples[rows]]
+        return torch.from_numpy(np.stack(targets))
 
     def _batch(self, rows: Ints, step: int) -> Batch:
-        """A row's target is the mean of the teacher's frames within it."""
+        """The target of a student frame is the mean of the teacher frames that it covers."""
         targets = self._targets(rows)
-        within = round(targets.shape[1] * STRIDE / EXAMPLE_FRAMES)
-        first = step % within
-        targets = targets[:, first : first + _ROWS * within].float().view(len(rows), _ROWS, within, -1).mean(dim=2)
-        features = torch.from_numpy(self._arrays[0][rows])[:, first * STRIDE // within :][:, : _ROWS * STRIDE]
-        return features.to(self._dtype), targets.sub_(self.mean).div_(self.deviation)
+        rate_ratio = round(targets.shape[1] * STRIDE / EXAMPLE_FRAMES)  # teacher frames for each student frame
+        offset = step % rate_ratio
+        targets = targets[:, offset : offset + _STUDENT_FRAMES * rate_ratio].float()
+        targets = targets.view(len(rows), _STUDENT_FRAMES, rate_ratio, -1).mean(dim=2)
+        first_frame = offset * STRIDE // rate_ratio
+        features = torch.from_numpy(self._mapped_features[rows])
+        features = features[:, first_frame : first_frame + _STUDENT_FRAMES * STRIDE]
+        return features.to(self._dtype), targets.sub_(self.mean).div_(self.std)

@@ -1,4 +1,4 @@
-"""The paper's network, and its use as the emissions of the HMM."""
+"""The DNN of the hybrid HMM/DNN model, and its use as the emission model of the HMM."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from pyparaling.nnet.devices import choose_dtype, mixed_precision
 from pyparaling.nnet.folder import StoredNetwork
 from pyparaling.nnet.loop import with_weights
 
-REACH = 7
-SPAN = 2 * REACH + 1
+CONTEXT = 7  # frames on each side of the frame that is classified
+WINDOW_FRAMES = 2 * CONTEXT + 1
 FEATURES = 3 * FBANK.width
-_SCORED_AT_ONCE = 2048
+_SCORING_BATCH = 2048
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Hybrid(nn.Module):
 
     def __init__(self, shape: HybridShape, states: int) -> None:
         super().__init__()
-        widths = [SPAN * FEATURES] + [shape.width] * shape.layers
+        widths = [WINDOW_FRAMES * FEATURES] + [shape.width] * shape.layers
         layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
         for layer in layers:
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
@@ -45,7 +45,7 @@ class Hybrid(nn.Module):
         self.register_buffer("log_priors", torch.zeros(states))
 
     def forward(self, windows: Tensor) -> Tensor:
-        """The tied states' logits, from windows of scaled features."""
+        """From standardised windows of shape (frames, WINDOW_FRAMES * FEATURES) to logits (frames, states)."""
         for layer in self.hidden:
             windows = layer(windows).relu_()
         logits: Tensor = self.output(windows)
@@ -55,15 +55,16 @@ class Hybrid(nn.Module):
         return [layer for layer in self.hidden if isinstance(layer, nn.Linear)]
 
     def windows(self, features: Floats) -> Tensor:
-        return window_view((torch.from_numpy(edge_padded(features)).to(self.mean) - self.mean) / self.deviation)
+        """From features of shape (frames, FEATURES) to the input of `forward`."""
+        return window_view((torch.from_numpy(pad_edges(features)).to(self.mean) - self.mean) / self.deviation)
 
 
-def edge_padded(features: Floats) -> Floats:
-    return np.pad(features, ((REACH, REACH), (0, 0)), mode="edge")
+def pad_edges(features: Floats) -> Floats:
+    return np.pad(features, ((CONTEXT, CONTEXT), (0, 0)), mode="edge")
 
 
-def window_view(frames: Tensor, span: int = SPAN) -> Tensor:
-    """Row t is frames t to t + span - 1, joined. Nothing is copied."""
+def window_view(frames: Tensor, span: int = WINDOW_FRAMES) -> Tensor:
+    """From shape (frames, features) to overlapping windows (frames - span + 1, span * features), without a copy."""
     return frames.reshape(-1).unfold(0, span * frames.shape[1], frames.shape[1])
 
 
@@ -75,7 +76,7 @@ def load_hybrid(stored: StoredNetwork) -> Hybrid:
 
 
 class HybridScorer:
-    """Posteriors divided by priors."""
+    """Scaled likelihoods for the HMM: state posteriors, divided by the priors to the power `prior_weight`."""
 
     def __init__(self, network: Hybrid, prior_weight: float = 1.0) -> None:
         self.network, self.prior_weight = network, prior_weight
@@ -84,8 +85,10 @@ class HybridScorer:
         return np.concatenate(list(hybrid_features(signal)))
 
     def scores(self, features: Floats, states: Ints) -> Floats:
+        """From features of shape (frames, FEATURES) to log likelihoods of shape (frames, len(states))."""
         network, device = self.network, self.network.mean.device
         with torch.no_grad(), mixed_precision(device, choose_dtype("auto", device)):
-            runs = network.windows(features).split(_SCORED_AT_ONCE)  # type: ignore[no-untyped-call]
-            posteriors = torch.cat([network(run.contiguous()).float().log_softmax(dim=1) for run in runs])
-        return np.ascontiguousarray((posteriors - self.prior_weight * network.log_priors).cpu().numpy()[:, states])
+            batches = network.windows(features).split(_SCORING_BATCH)  # type: ignore[no-untyped-call]
+            log_posteriors = torch.cat([network(batch.contiguous()).float().log_softmax(dim=1) for batch in batches])
+        log_likelihoods = log_posteriors - self.prior_weight * network.log_priors
+        return np.ascontiguousarray(log_likelihoods.cpu().numpy()[:, states])

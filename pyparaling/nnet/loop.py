@@ -1,4 +1,4 @@
-"""The training loop of every network: a cosine schedule, in rounds that each end with a checkpoint."""
+"""The training loop of all networks. It runs in rounds, each of which ends with validation and a checkpoint."""
 
 import json
 import logging
@@ -21,12 +21,12 @@ from pyparaling.base.progress import progress_bar
 from pyparaling.base.stored import Json
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
 from pyparaling.nnet.folder import Weights
-from pyparaling.nnet.process_group import rank_and_size, share_of, together
+from pyparaling.nnet.process_group import rank_and_size, run_in_all_processes, threads_per_process
 
 log = logging.getLogger(__name__)
 
 Batch = tuple[Tensor, ...]
-_WARM_UP = 0.05  # of all steps
+_WARM_UP = 0.05  # the share of the steps in which the learning rate rises
 
 
 @dataclass(frozen=True)
@@ -41,24 +41,24 @@ class TrainSettings:
 
 
 class TrainingDataset(Protocol):
-    """What a network learns from. A round depends on its number alone, so a resumed run equals an unbroken one."""
+    """A network with its data and loss. A round's batches depend only on its index, so training resumes exactly."""
 
     @property
     def steps_by_round(self) -> Sequence[int]: ...
 
     def network(self) -> nn.Module: ...
 
-    def batches(self, number: int) -> Iterable[Batch]:
-        """The call reads the round from disk, while the round before it trains."""
+    def batches(self, round_index: int) -> Iterable[Batch]:
+        """The batches of one round. A background thread calls this while the previous round trains."""
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor: ...
 
-    def validate(self, network: Any, number: int) -> Json | None:
-        """Figures on held-out data, if they are due after this round."""
+    def validate(self, network: Any, round_index: int) -> Json | None:
+        """Metrics on held-out data, or None if none are due after this round."""
 
 
 Optimisers = Sequence[torch.optim.Optimizer]
-Optimising = Callable[[nn.Module, TrainSettings], Optimisers]
+OptimiserFactory = Callable[[nn.Module, TrainSettings], Optimisers]
 
 
 def _adamw(network: nn.Module, settings: TrainSettings) -> Optimisers:
@@ -67,10 +67,20 @@ def _adamw(network: nn.Module, settings: TrainSettings) -> Optimisers:
 
 
 def train(
-    dataset: TrainingDataset, settings: TrainSettings, scratch: Path, threads: int, optimising: Optimising = _adamw
+    dataset: TrainingDataset,
+    settings: TrainSettings,
+    scratch: Path,
+    threads: int,
+    make_optimisers: OptimiserFactory = _adamw,
 ) -> tuple[Any, Json]:
-    """The trained network, on the CPU, and the facts of its training."""
-    return together(partial(_train, dataset, settings, scratch / "checkpoint.safetensors", threads, optimising))
+    """Train in all processes of the group. Return the network, on the CPU, and a record of its training."""
+    return run_in_all_processes(
+        partial(_train, dataset, settings, scratch / "checkpoint.safetensors", threads, make_optimisers)
+    )
+
+
+def split_into_rounds(steps: int, steps_per_round: int) -> list[int]:
+    return [min(steps_per_round, steps - first) for first in range(0, steps, steps_per_round)]
 
 
 def weights_of(network: nn.Module) -> Weights:
@@ -83,79 +93,85 @@ def with_weights(network: nn.Module, weights: Weights) -> Any:
 
 
 def _train(
-    dataset: TrainingDataset, settings: TrainSettings, checkpoint: Path, threads: int, optimising: Optimising
+    dataset: TrainingDataset, settings: TrainSettings, checkpoint: Path, threads: int, make_optimisers: OptimiserFactory
 ) -> tuple[Any, Json]:
-    (rank, size), device = rank_and_size(), choose_device(settings.device)
+    rank, world_size = rank_and_size()
+    device = choose_device(settings.device)
     dtype = choose_dtype(settings.precision, device)
     torch.manual_seed(settings.seed)
     network = dataset.network().to(device)
-    optimisers = optimising(network, settings)
+    optimisers = make_optimisers(network, settings)
     state: Json = {"rounds": 0, "seconds": 0.0, "cpu_seconds": 0.0, "history": []}
     if checkpoint.exists():
-        state = _restore(checkpoint, network, optimisers)
+        state = _load_checkpoint(checkpoint, network, optimisers)
         log.info("resuming after round %d of %d", state["rounds"], len(dataset.steps_by_round))
-    shared = nn.parallel.DistributedDataParallel(network) if size > 1 else network
-    total, step = sum(dataset.steps_by_round), sum(dataset.steps_by_round[: state["rounds"]])
-    with torch_threads(share_of(threads)), progress_bar("training", total, step) as bar:
-        for number, batches in _read_ahead(dataset, state["rounds"]):
-            clocks = time.perf_counter(), time.process_time()
+    parallel_network = nn.parallel.DistributedDataParallel(network) if world_size > 1 else network
+    total_steps = sum(dataset.steps_by_round)
+    step = sum(dataset.steps_by_round[: state["rounds"]])
+    with torch_threads(threads_per_process(threads)), progress_bar("training", total_steps, step) as bar:
+        for round_index, batches in _prefetch(dataset, state["rounds"]):
+            wall_start, cpu_start = time.perf_counter(), time.process_time()
             network.train()
             for batch in batches:
                 with mixed_precision(device, dtype):
-                    loss = dataset.loss(shared, tuple(part[rank::size].to(device) for part in batch))
+                    loss = dataset.loss(parallel_network, tuple(part[rank::world_size].to(device) for part in batch))
                 network.zero_grad()
                 torch.autograd.backward(loss)
                 for optimiser in optimisers:
-                    optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * _rate(step, total)
+                    optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * _schedule(step, total_steps)
                     optimiser.step()
                 step += 1
                 bar.update(rank == 0)
             if not loss.isfinite():
                 raise InputError("training diverged; lower --learning-rate")
             state["rounds"] += 1
-            state["seconds"] += time.perf_counter() - clocks[0]
-            state["cpu_seconds"] += (time.process_time() - clocks[1]) * size
+            state["seconds"] += time.perf_counter() - wall_start
+            state["cpu_seconds"] += (time.process_time() - cpu_start) * world_size
             if rank == 0:
                 with torch.no_grad(), mixed_precision(device, dtype):
-                    state["history"] += filter(None, [dataset.validate(network.eval(), number)])
-                _save(checkpoint, network, optimisers, state)
-    facts = vars(settings) | state | {"steps": total, "device": device.type, "precision": str(dtype)[6:]}
-    return network.cpu().eval(), facts
+                    if metrics := dataset.validate(network.eval(), round_index):
+                        state["history"].append(metrics)
+                _save_checkpoint(checkpoint, network, optimisers, state)
+    precision = str(dtype).removeprefix("torch.")
+    record = vars(settings) | state | {"steps": total_steps, "device": device.type, "precision": precision}
+    return network.cpu().eval(), record
 
 
-def _rate(step: int, total: int) -> float:
-    return min((step + 1) / (_WARM_UP * total), (1 + math.cos(math.pi * step / total)) / 2)
+def _schedule(step: int, total_steps: int) -> float:
+    """The factor on the peak learning rate: a linear warm-up, then a cosine decay."""
+    return min((step + 1) / (_WARM_UP * total_steps), (1 + math.cos(math.pi * step / total_steps)) / 2)
 
 
-def _read_ahead(dataset: TrainingDataset, first: int) -> Iterator[tuple[int, Iterable[Batch]]]:
+def _prefetch(dataset: TrainingDataset, first: int) -> Iterator[tuple[int, Iterable[Batch]]]:
     with ThreadPoolExecutor(1) as reader:
-        coming = None
-        for number in range(first, len(dataset.steps_by_round)):
-            batches = coming.result() if coming else dataset.batches(number)
-            coming = reader.submit(dataset.batches, number + 1) if number + 1 < len(dataset.steps_by_round) else None
-            yield number, batches
+        rounds = len(dataset.steps_by_round)
+        prefetched = None
+        for round_index in range(first, rounds):
+            batches = prefetched.result() if prefetched else dataset.batches(round_index)
+            prefetched = reader.submit(dataset.batches, round_index + 1) if round_index + 1 < rounds else None
+            yield round_index, batches
 
 
-def _save(path: Path, network: nn.Module, optimisers: Optimisers, state: Json) -> None:
+def _save_checkpoint(path: Path, network: nn.Module, optimisers: Optimisers, state: Json) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
-    for number, optimiser in enumerate(optimisers):
-        for index, moments in optimiser.state_dict()["state"].items():
-            tensors |= {f"{number}.{index}/{name}": tensor for name, tensor in moments.items()}
+    for index, optimiser in enumerate(optimisers):
+        for parameter, moments in optimiser.state_dict()["state"].items():
+            tensors |= {f"{index}.{parameter}/{name}": tensor for name, tensor in moments.items()}
     with replacing(path) as draft:
-        plain = {name: tensor.contiguous() for name, tensor in tensors.items()}
-        draft.write_bytes(safetensors.torch.save(plain, {"state": json.dumps(state)}))
+        contiguous = {name: tensor.contiguous() for name, tensor in tensors.items()}
+        draft.write_bytes(safetensors.torch.save(contiguous, {"state": json.dumps(state)}))
 
 
-def _restore(path: Path, network: nn.Module, optimisers: Optimisers) -> Json:
+def _load_checkpoint(path: Path, network: nn.Module, optimisers: Optimisers) -> Json:
     groups: dict[str, dict[str, Tensor]] = {}
     for key, tensor in safetensors.torch.load_file(path).items():
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = tensor.clone()
     network.load_state_dict(groups.pop("network"))
-    for number, optimiser in enumerate(optimisers):
-        own = {int(key.split(".")[1]): group for key, group in groups.items() if key.startswith(f"{number}.")}
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": own})
-    opener: Any = safetensors.safe_open
-    with opener(path, "pt") as stored:
+    for index, optimiser in enumerate(optimisers):
+        moments = {int(key.split(".")[1]): group for key, group in groups.items() if key.startswith(f"{index}.")}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    safe_open: Any = safetensors.safe_open
+    with safe_open(path, "pt") as stored:
         state: Json = json.loads(stored.metadata()["state"])
     return state

@@ -1,4 +1,4 @@
-"""Muon: momentum whose singular values are all brought near 1. torch has it only from 2.9."""
+"""The Muon optimiser: Nesterov momentum, orthogonalised for each matrix. torch has it only from version 2.9."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -23,16 +23,19 @@ class Muon(torch.optim.Optimizer):
             state = self.state[matrix]
             if not state:
                 state["momentum"] = torch.zeros_like(matrix)
-            ahead = matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM).to(self._dtype)
-            tallness = len(matrix) / matrix.shape[1]
-            direction = _flattened(ahead.T.contiguous()).T if tallness > 1 else _flattened(ahead)
-            matrix.mul_(1 - group["lr"] * self._decay).add_(direction, alpha=-group["lr"] * max(1, tallness) ** 0.5)
+            momentum = state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            nesterov = matrix.grad.lerp(momentum, _MOMENTUM).to(self._dtype)
+            aspect_ratio = len(matrix) / matrix.shape[1]
+            update = _orthogonalise(nesterov.T.contiguous()).T if aspect_ratio > 1 else _orthogonalise(nesterov)
+            matrix.mul_(1 - group["lr"] * self._decay)
+            matrix.add_(update, alpha=-group["lr"] * max(1, aspect_ratio) ** 0.5)
 
 
-def _flattened(wide: Tensor) -> Tensor:
-    first, third, fifth = _POLYNOMIAL
-    wide = wide / (wide.square().sum().sqrt() + 1e-12)
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring all singular values near 1 by Newton-Schulz iteration. `matrix` has no more rows than columns."""
+    linear, cubic, quintic = _POLYNOMIAL
+    matrix = matrix / (matrix.square().sum().sqrt() + 1e-12)
     for _ in range(_ITERATIONS):
-        gram = wide @ wide.T
-        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), wide, beta=first)
-    return wide
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    return matrix

@@ -8,13 +8,13 @@ from pyparaling.base.arrays import Floats
 from pyparaling.nnet.folder import StoredNetwork
 from pyparaling.nnet.loop import with_weights
 
-_OFFSETS = ((-2, -1, 0, 1, 2), (-2, 0, 2), (-3, 0, 3), (0,), (0,))
-REACH = sum(offsets[-1] for offsets in _OFFSETS)
+_OFFSETS = ((-2, -1, 0, 1, 2), (-2, 0, 2), (-3, 0, 3), (0,), (0,))  # the frames that each TDNN layer splices
+CONTEXT = sum(offsets[-1] for offsets in _OFFSETS)
 KALDI_WIDTH = 512
 _VARIANCE_FLOOR = 1e-10
 
 
-class _FrameLayer(nn.Module):
+class _TdnnLayer(nn.Module):
     def __init__(self, offsets: tuple[int, ...], inputs: int, outputs: int) -> None:
         super().__init__()
         self.starts = [offset - offsets[0] for offset in offsets]
@@ -33,7 +33,7 @@ class Xvector(nn.Module):
     def __init__(self, inputs: int, speakers: int, width: int = KALDI_WIDTH) -> None:
         super().__init__()
         widths = [inputs, width, width, width, width, width * 1500 // KALDI_WIDTH]
-        self.frame_layers = nn.Sequential(*map(_FrameLayer, _OFFSETS, widths, widths[1:]))
+        self.frame_layers = nn.Sequential(*map(_TdnnLayer, _OFFSETS, widths, widths[1:]))
         self.embedding = nn.Linear(2 * widths[-1], width)
         self.head = nn.Sequential(
             nn.ReLU(),
@@ -45,10 +45,12 @@ class Xvector(nn.Module):
         )
 
     def forward(self, chunks: Tensor) -> Tensor:
+        """From chunks of shape (batch, frames, features) to speaker logits of shape (batch, speakers)."""
         logits: Tensor = self.head(self.embed(chunks))
         return logits
 
     def embed(self, chunks: Tensor) -> Tensor:
+        """From chunks of shape (batch, frames, features) to x-vectors of shape (batch, width)."""
         frames = self.frame_layers(chunks)
         mean = frames.mean(dim=1, keepdim=True)
         variance = (frames - mean).square().mean(dim=1).clamp(min=_VARIANCE_FLOOR)
@@ -56,8 +58,8 @@ class Xvector(nn.Module):
         return vectors
 
     def vector(self, features: Floats) -> Floats:
-        """Of one piece of a clip, its edge frames repeated."""
-        padded = torch.from_numpy(np.pad(features, ((REACH, REACH), (0, 0)), mode="edge"))
+        """The x-vector of one segment of shape (frames, features). Its edge frames are repeated as context."""
+        padded = torch.from_numpy(np.pad(features, ((CONTEXT, CONTEXT), (0, 0)), mode="edge"))
         with torch.no_grad():
             return self.embed(padded[None].to(self.embedding.weight))[0].float().cpu().numpy()
 

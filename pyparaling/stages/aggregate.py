@@ -1,6 +1,7 @@
-"""`aggregate`: one vector for each clip, from stored frames."""
+"""`aggregate`: one vector for each clip, pooled from frames in an ark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -16,41 +17,38 @@ from pyparaling.stages.cache import Destination, Output, cached_stage
 
 
 def aggregate_frames(frames: Path, out: Destination, pools: Sequence[str], jobs: Jobs) -> None:
-    def vector(entry: Entry) -> tuple[str, Floats]:
-        runs = (_checked(run, entry) for run in entry.blocks())
-        first = next(runs, None)
-        if first is None or not len(first):
-            raise InputError(f"{entry.path}: {entry.key} has no frames; remove it from the scp")
-        return entry.key, np.concatenate(pool_frames(chain([first], runs), pools))
-
-    def of_one_width(pair: tuple[str, Floats], width: int) -> tuple[str, Floats]:
-        if len(pair[1]) != width * len(pools):
-            raise InputError(f"{frames}: {pair[0]} has {len(pair[1]) // len(pools)} columns, and others have {width}")
-        return pair
-
-    def write(output: Output) -> None:
-        entries = [index[key] for key in sorted(index)]
-        width = len(vector(entries[0])[1]) // len(pools)
-        vectors = (of_one_width(pair, width) for pair in tracked_map(vector, entries, jobs.count, "pooling"))
-        write_vectors(
-            output.files,
-            output.home,
-            vectors,
-            dict.fromkeys(pools, width),
-            {"model": {"name": str(frames), "kind": "other"}},
-        )
-
     index = read_index(frames)
     if not index:
         raise InputError(f"{frames}: holds no entries")
-    cached_stage(
-        out, "aggregate", [frames, *sorted({entry.path for entry in index.values()}), pools], write, VECTOR_FILES
-    )
+    entries = [index[key] for key in sorted(index)]
+
+    def pooled_vectors(width: int) -> Iterator[tuple[str, Floats]]:
+        for key, vector in tracked_map(partial(_pool_entry, pools), entries, jobs.count, "pooling"):
+            if (columns := len(vector) // len(pools)) != width:
+                raise InputError(f"{frames}: {key} has {columns} columns, and others have {width}")
+            yield key, vector
+
+    def write(output: Output) -> None:
+        _, first_vector = _pool_entry(pools, entries[0])
+        width = len(first_vector) // len(pools)
+        record = {"model": {"name": str(frames), "kind": "other"}}
+        write_vectors(output.files, output.home, pooled_vectors(width), dict.fromkeys(pools, width), record)
+
+    arks = sorted({entry.path for entry in entries})
+    cached_stage(out, "aggregate", [frames, *arks, pools], write, VECTOR_FILES)
 
 
-def _checked(run: Floats, entry: Entry) -> Floats:
-    if run.ndim != 2:
+def _pool_entry(pools: Sequence[str], entry: Entry) -> tuple[str, Floats]:
+    chunks = (_validate_frames(chunk, entry) for chunk in entry.blocks())
+    first = next(chunks, None)
+    if first is None or not len(first):
+        raise InputError(f"{entry.path}: {entry.key} has no frames; remove it from the scp")
+    return entry.key, np.concatenate(pool_frames(chain([first], chunks), pools))
+
+
+def _validate_frames(chunk: Floats, entry: Entry) -> Floats:
+    if chunk.ndim != 2:
         raise InputError(f"{entry.path}: {entry.key} is one vector, not frames; it needs no pooling")
-    if not np.isfinite(run).all():
+    if not np.isfinite(chunk).all():
         raise InputError(f"{entry.path}: {entry.key} holds NaN or infinite values; compute it again")
-    return run
+    return chunk

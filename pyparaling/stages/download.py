@@ -8,10 +8,11 @@ from pyparaling.stages.cache import Destination, Output, cached_stage
 
 
 def download_corpus(name: str, out: Destination, mirror: str | None = None) -> None:
+    url = mirror or official_url(name)
+
     def write(output: Output) -> None:
         archive = output.scratch / Path(urlsplit(url).path).name
         fetch(url, archive)
         unpack(archive, output.files)
 
-    url = mirror or official_url(name)
     cached_stage(out, "download", [url], write, versioned=False)

@@ -1,4 +1,4 @@
-"""`features`: a corpus's features, on disk."""
+"""`features`: the frame-level features of a corpus, in an ark."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -13,14 +13,14 @@ from pyparaling.features.context import hybrid_features
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.parts import Part, part_entries, run_parts
 
-Featuriser = Callable[[Iterable[Floats]], Iterable[Floats]]
-_GROUP_SECONDS = 300
+FeatureFunction = Callable[[Iterable[Floats]], Iterable[Floats]]
+FEATURE_GROUP_SECONDS = 300
 
 
 def write_features(clips: Sequence[Clip], out: Destination, jobs: Jobs, skip_bad: bool = False) -> None:
     def write(output: Output) -> None:
-        found = validate_audio(clips, skip_bad, jobs.count)
-        entries = stored_features(found, hybrid_features, output, jobs)
+        valid = validate_audio(clips, skip_bad, jobs.count)
+        entries = compute_features(valid, hybrid_features, output, jobs)
         with ArkWriter(output.files / "feats.ark", output.home) as ark:
             for entry in entries.values():
                 ark.copy(entry)
@@ -28,18 +28,20 @@ def write_features(clips: Sequence[Clip], out: Destination, jobs: Jobs, skip_bad
     cached_stage(out, "features", [audio_fingerprint(clips), skip_bad], write, ["feats.ark", "feats.scp"])
 
 
-def stored_features(found: ValidatedAudio, featuriser: Featuriser, output: Output, jobs: Jobs) -> dict[str, Entry]:
-    """Compute features into the output's scratch folder."""
-    task = partial(_write_part, featuriser)
-    parts = run_parts(task, found.groups(_GROUP_SECONDS), output, jobs, "features")
-    found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
-    return {entry.key: entry for entry in part_entries(parts, "scp") if entry.key not in found.faults}
+def compute_features(
+    valid: ValidatedAudio, feature_function: FeatureFunction, output: Output, jobs: Jobs
+) -> dict[str, Entry]:
+    """Compute features into the stage's scratch folder, and return their ark entries by clip."""
+    task = partial(_write_part, feature_function)
+    parts = run_parts(task, valid.groups(FEATURE_GROUP_SECONDS), output, jobs, "features")
+    valid.raise_or_skip((part.report()["faults"] for part in parts), output.files)
+    return {entry.key: entry for entry in part_entries(parts, "scp") if entry.key not in valid.faults}
 
 
-def _write_part(featuriser: Featuriser, part: Part[Clip]) -> Json:
+def _write_part(feature_function: FeatureFunction, part: Part[Clip]) -> Json:
     faults: dict[str, str] = {}
     with ArkWriter(part.file("ark")) as ark:
         for clip in part.items:
-            for rows in featuriser(signal_of(clip, faults)):
+            for rows in feature_function(signal_of(clip, faults)):
                 ark.append_rows(clip.key, rows)
     return {"faults": faults}

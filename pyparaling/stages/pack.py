@@ -11,12 +11,15 @@ from pyparaling.stages.cache import Destination, Output, cached_stage
 
 
 def pack_network(model: Path, out: Destination) -> None:
+    stored = open_network(model)
+
     def write(output: Output) -> None:
         for path in stored.folder.glob("[!.]*"):
             if path.is_file():
                 shutil.copyfile(path, output.files / path.name)
-        halved = {name: a.astype(np.float16) if a.ndim > 1 else a for name, a in stored.weights().items()}
-        (output.files / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(halved))
+        weights = {
+            name: array.astype(np.float16) if array.ndim > 1 else array for name, array in stored.weights().items()
+        }
+        (output.files / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(weights))
 
-    stored = open_network(model)
     cached_stage(out, "pack", [stored.folder], write, NETWORK_FILES)

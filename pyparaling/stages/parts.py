@@ -1,4 +1,4 @@
-"""A stage's work in parts that survive an interrupted run, on this machine or on a cluster."""
+"""A stage's work, split into parts that run on this machine or on a cluster. Finished parts survive an interruption."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from pyparaling.stages.slurm import run_on_slurm
 
 @dataclass(frozen=True)
 class Part(Generic[Item]):
-    """A piece of work whose files start with `prefix`. Its report is written last, and marks it as done."""
+    """One part of the work. Its files start with `prefix`. Its JSON report is written last, and marks it as done."""
 
     items: Sequence[Item]
     prefix: Path
@@ -52,7 +52,7 @@ def run_parts(
     jobs: Jobs,
     title: str,
 ) -> list[Part[Item]]:
-    """Run `task` on each group that an earlier run did not finish. The groups, not the jobs, fix the result."""
+    """Run `task` on each group that an earlier run did not finish. The result does not depend on the number of jobs."""
     scratch = output.scratch / title
     scratch.mkdir(exist_ok=True)
     parts = [Part(group, scratch / str(number)) for number, group in enumerate(groups)]
@@ -67,15 +67,21 @@ def run_parts(
 def _run_on_cluster(
     task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]], logs: Path, jobs: Jobs, title: str
 ) -> None:
-    shares = [parts[first :: jobs.asked] for first in range(min(jobs.asked, len(parts)))]
+    shares = [parts[first :: jobs.requested] for first in range(min(jobs.requested, len(parts)))]
     with progress_bar(title, len(parts)) as bar:
-        works = [partial(_run_share, task, share) for share in shares]
-        names = run_on_slurm(works, jobs.slurm or "", logs, lambda: bar.update(sum(p.done for p in parts) - bar.n))
+
+        def show_progress() -> None:
+            bar.update(sum(part.done for part in parts) - bar.n)
+
+        functions = [partial(_run_job, task, share) for share in shares]
+        names = run_on_slurm(functions, jobs.slurm or "", logs, show_progress)
     if failed := [name for name, share in zip(names, shares, strict=True) if not all(part.done for part in share)]:
         raise InputError(f"the Slurm job {some_of(failed)} failed or was cancelled; run again to do what is missing")
 
 
-def _run_share(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) -> None:
+def _run_job(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) -> None:
+    """The work of one Slurm job."""
+
     def run(part: Part[Item]) -> None:
         with threadpool_limits(1, "openmp"):
             part.run(task)
@@ -85,5 +91,6 @@ def _run_share(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) 
 
 
 def part_entries(parts: Iterable[Part[Item]], suffix: str) -> Iterator[Entry]:
+    """The ark entries that the parts wrote, from their scp files with this suffix."""
     for part in parts:
         yield from read_index(part.file(suffix)).values()

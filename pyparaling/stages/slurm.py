@@ -1,4 +1,4 @@
-"""Work sent to Slurm, through submitit."""
+"""Running jobs on Slurm, through submitit."""
 
 import logging
 import re
@@ -16,34 +16,38 @@ from pyparaling.base.files import digest
 
 log = logging.getLogger(__name__)
 
-_MINUTES = 240  # unless the options say otherwise; submitit's own limit is five
-_QUICKEST_POLL, _SLOWEST_POLL = 0.5, 15.0
+_DEFAULT_MINUTES = 240  # the default time limit of a job; submitit's default is only five minutes
+_MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.5, 15.0
+_MAX_SQUEUE_FAILURES = 5
 
 
-def run_on_slurm(works: Sequence[Callable[[], None]], options: str, logs: Path, watch: Callable[[], None]) -> list[str]:
-    """Wait for one job for each work, calling `watch` meanwhile. Gives each job's name, for messages."""
-    submitit, name = import_extra("submitit", "cluster"), f"pyparaling-{digest(str(logs))[:12]}"
+def run_on_slurm(
+    functions: Sequence[Callable[[], None]], options: str, logs: Path, on_poll: Callable[[], None]
+) -> list[str]:
+    """Run each function as a job, and call `on_poll` while waiting. Return each job's id and log, for messages."""
+    submitit = import_extra("submitit", "cluster")
+    name = f"pyparaling-{digest(str(logs))[:12]}"
     if not shutil.which("sbatch") or not shutil.which("srun"):
         raise InputError("--cluster slurm: sbatch and srun are not on PATH; run this on a login node")
     # A run that was killed may have left jobs, which would write the same files.
     _cancel(name)
-    _wait(name, watch)
+    _wait(name, on_poll)
     executor = submitit.SlurmExecutor(logs, max_num_timeout=0)
     extra = {"job-name": name} | _sbatch_options(options)
     if extra["job-name"] != name:
-        raise InputError("--slurm-options: drop job-name; jobs are found again by their own")
+        raise InputError("--slurm-options: remove job-name; pyparaling names its jobs so that it can find them again")
     executor.update_parameters(
         job_name=name,
-        time=_MINUTES,
+        time=_DEFAULT_MINUTES,
         setup=["unset PYPARALING_TERMINAL"],
         stderr_to_stdout=True,
         use_srun=False,
         additional_parameters=extra,
     )
     try:
-        jobs = [executor.submit(work) for work in works]
+        jobs = [executor.submit(function) for function in functions]
         log.info("sent %d job(s) to Slurm; their logs are in %s", len(jobs), logs)
-        _wait(name, watch)
+        _wait(name, on_poll)
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"--cluster slurm: sbatch refused a job: {error}") from error
     finally:
@@ -54,7 +58,8 @@ def run_on_slurm(works: Sequence[Callable[[], None]], options: str, logs: Path, 
 
 
 def _sbatch_options(options: str) -> dict[str, Any]:
-    """
+    """Parse the value of --slurm-options.
+
     >>> _sbatch_options("--partition=cpu exclusive")
     {'partition': 'cpu', 'exclusive': True}
     """
@@ -66,21 +71,21 @@ def _sbatch_options(options: str) -> dict[str, Any]:
 
 
 def _cancel(name: str) -> None:
-    # submitit's jobs ignore the plain signal.
+    # submitit's jobs ignore SIGTERM, so running ones are killed.
     subprocess.run(["scancel", "--me", "--state=PENDING", f"--name={name}"], capture_output=True, check=False)
     subprocess.run(["scancel", "--me", "--full", "--signal=KILL", f"--name={name}"], capture_output=True, check=False)
 
 
-def _wait(name: str, watch: Callable[[], None]) -> None:
-    """submitit would ask sacct, which not every cluster has, and then wait for ever on a cancelled job."""
-    pause, refusals = _QUICKEST_POLL, 0
+def _wait(name: str, on_poll: Callable[[], None]) -> None:
+    """Poll squeue until the jobs end. submitit would use sacct, and hang on a cancelled job where that is missing."""
+    pause, failures = _MIN_POLL_SECONDS, 0
     while True:
         queue = subprocess.run(["squeue", "--me", "--noheader", f"--name={name}"], capture_output=True, text=True)
-        watch()
-        refusals = refusals + 1 if queue.returncode else 0
-        if refusals > 5:
+        on_poll()
+        failures = failures + 1 if queue.returncode else 0
+        if failures > _MAX_SQUEUE_FAILURES:
             raise InputError(f"--cluster slurm: squeue fails: {queue.stderr}")
         if not queue.returncode and not queue.stdout.strip():
             return
         time.sleep(pause)
-        pause = min(1.1 * pause, _SLOWEST_POLL)
+        pause = min(1.1 * pause, _MAX_POLL_SECONDS)
