@@ -80,6 +80,11 @@ def test_a_damaged_textgrid_is_refused_with_its_cause(tmp_path, text, cause):
         read_tiers(tmp_path / "a.TextGrid")
 
 
+def test_tiers_of_one_name_are_all_kept(tmp_path):
+    (tmp_path / "a.TextGrid").write_text(HEADER + "0 1 <exists> 3\n" + '"IntervalTier" "a" 0 1 1 0 1 "x"\n' * 3)
+    assert list(read_tiers(tmp_path / "a.TextGrid")) == ["a", "a_2", "a_3"]
+
+
 def write_grid(path, label, tier="phones", seconds=0.5):
     path.parent.mkdir(parents=True, exist_ok=True)
     write_tiers(path, {"words": [Interval(0, seconds, "word")], tier: [Interval(0, seconds, label)]}, seconds)
@@ -103,6 +108,7 @@ def test_a_relative_folder_of_textgrids_gives_targets(tmp_path, monkeypatch, tie
         [("a", "/data/a.wav", "a"), ("ben/a", "/data/ben/a.wav", "ben/a")],
         [("d/a.wav", "/d/a.wav", "a.wav"), ("d/a.flac", "/d/a.flac", "a.flac")],
         [("u1", "/data/a.wav", "u1"), ("x/../../y", "/data/b.wav", "x%2F..%2F..%2Fy")],
+        [("语" * 30, "/data/a.wav", "语" * 30)],
         [("a", "/data/b.wav", "a"), ("data/a", "/data/a.wav", "data%2Fa")],
     ],
 )

@@ -9,7 +9,7 @@ import logging
 import math
 import re
 import struct
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -75,11 +75,12 @@ def read_tiers(path: Path) -> dict[str, list[Interval]]:
     except ValueError as error:
         raise InputError(f"{path}: not a valid TextGrid ({error}); check that Praat opens it") from error
     by_name: dict[str, list[Interval]] = {}
+    repeats: Counter[str] = Counter()
     for tier in (tier for tier in tiers if tier.kind == _INTERVAL_TIER):
-        name, number = tier.name, 1
+        name = tier.name
         while name in by_name:
-            number += 1
-            name = f"{tier.name}_{number}"
+            repeats[tier.name] += 1
+            name = f"{tier.name}_{repeats[tier.name] + 1}"
         by_name[name] = sorted(
             interval for interval in tier.intervals if interval.label and interval.start < interval.end
         )

@@ -16,6 +16,7 @@ from pyparaling.corpora.clips import Clip
 from pyparaling.corpora.folder import visible_files
 
 MAX_OVERSHOOT_SECONDS = 0.5  # how far the phones of another tool may run past the end of their clip
+_MAX_NAME_LENGTH = 255 - len(".TextGrid")
 _PHONE_TIERS = ("phones", "phone", "mau", "phonalign")  # the last two are from MAUS and SPPAS
 
 
@@ -40,7 +41,10 @@ def textgrid_names(clips: Sequence[Clip]) -> dict[str, str]:
 
 def _escaped(key: str) -> str:
     """A key may hold slashes and dots, and must not lead out of the folder."""
-    return quote(key, safe="%+,=@")
+    name = quote(key, safe="%+,=@")
+    if len(name) > _MAX_NAME_LENGTH:  # a Chinese character takes nine characters when it is escaped
+        return "".join(letter if letter.isalnum() else quote(letter, safe="%+,=@") for letter in key)
+    return name
 
 
 def _path_in_key(clip: Clip) -> list[str]:
