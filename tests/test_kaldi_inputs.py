@@ -3,12 +3,17 @@
 import pickle
 import shlex
 
+import kaldiio
 import numpy as np
 import pytest
-from support import load_scp, voice, write_scored, write_wav
+from media import encode
+from support import RATE, load_scp, voice, write_scored, write_wav
 
 from pyparaling import read_ark
+from pyparaling.base.audio import probe, read_samples
 from pyparaling.corpora.data import load_data
+from pyparaling.corpora.kaldi import write_kaldi
+from pyparaling.corpora.manifests import write_manifests
 
 
 def write_directory(folder, **files):
@@ -90,3 +95,68 @@ def test_lhotse_accepts_our_manifests(cli, tones, tmp_path):
     pair = [lhotse.load_manifest(tmp_path / "m" / f"{kind}_all.jsonl.gz") for kind in ("recordings", "supervisions")]
     lhotse.validate_recordings_and_supervisions(*pair, read_data=True)
     assert pair[1]["s0_low0"].custom["label"] == "low"
+
+
+def test_every_utt2_and_spk2_file_is_a_column_that_prepare_keeps(cli, tmp_path):
+    wav = write_wav(tmp_path / "a.wav")
+    source = write_directory(
+        tmp_path / "in",
+        wav_scp=[f"a {wav}", f"b {wav}"],
+        utt2spk=["a 1", "b 2"],
+        spk2utt=["1 a", "2 b"],
+        spk2gender=["1 f", "2 m"],
+        utt2Mood=["a very low"],
+        utt2twice=["a 1", "a 2"],
+    )
+    expected = [{"gender": "f", "mood": "very low"}, {"gender": "m", "mood": ""}]
+    assert [clip.columns for clip in load_data(source)] == expected
+    for format in ("kaldi", "lhotse"):
+        assert "ignoring" in cli("prepare", "kaldi", "--format", format, source, tmp_path / format).err
+        assert load_data(tmp_path / format)[0].columns == expected[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"write_function": "soundfile", "write_kwargs": {"format": "flac"}}])
+def test_wav_scp_may_point_into_an_ark(tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    integers = {key: np.int16(voice(hertz=hertz) * 32767) for key, hertz in (("a", 100), ("b", 200))}
+    entries = {key: (RATE, samples) for key, samples in integers.items()}
+    kaldiio.save_ark("data/wav.ark", entries, scp="data/wav.scp", **options)
+    monkeypatch.chdir(tmp_path / "data")
+    clips = load_data(tmp_path / "data")
+    for write in (write_kaldi, write_manifests):
+        out = tmp_path / write.__name__
+        out.mkdir()
+        write(clips, [probe(clip.audio) for clip in clips], out, out)
+        for clip in [*clips, *load_data(out)]:
+            np.testing.assert_array_equal(read_samples(clip.audio), integers[clip.key] / 32768)
+
+
+def test_a_bad_entry_of_an_ark_of_audio_is_refused(refused, tmp_path):
+    wav = write_wav(tmp_path / "a.wav").read_bytes()
+    for cause, entry in {
+        "pickled": b"PKL" + pickle.dumps(1),
+        "truncated": wav[:-100],
+        "not the start": wav[1:],
+    }.items():
+        (tmp_path / "wav.ark").write_bytes(b"a " + entry)
+        source = write_directory(tmp_path / "in", wav_scp=[f"a {tmp_path}/wav.ark:2"])
+        assert cause in refused("features", source, tmp_path / "out")
+
+
+def test_changed_audio_behind_a_pipe_redoes_the_stage(cli, tmp_path):
+    source = write_directory(tmp_path / "in", wav_scp=[f"a cat {shlex.quote(str(write_wav(tmp_path / 'a.wav')))} |"])
+    command = ["features", "--allow-pipes", source, tmp_path / "out"]
+    cli(*command)
+    assert "up to date" in cli(*command).err
+    write_wav(tmp_path / "a.wav", voice(1))
+    cli(*command)
+    assert len(load_scp(tmp_path / "out" / "feats.scp")["a"]) == 98
+
+
+def test_kaldi_gets_video_through_ffmpeg(cli, tmp_path):
+    (tmp_path / "it's.mp4").write_bytes(encode(np.c_[voice(), voice()], "mp4", "aac", video=True))
+    cli("prepare", "folder", "--format", "kaldi", "--channel", 1, tmp_path / "it's.mp4", tmp_path / "out")
+    words = shlex.split((tmp_path / "out" / "wav.scp").read_text())
+    assert words[1] == "ffmpeg"
+    assert {str(tmp_path / "it's.mp4"), "pan=mono|c0<c1"} < set(words)

@@ -37,7 +37,7 @@ class CutDecoder:
                 transforms = recording.transforms or []
                 rates = [step.source_sampling_rate for step in transforms if type(step).__name__ == "Resample"]
                 rate = rates[0] if rates else recording.sampling_rate
-                recording.sources = [_Source(s.type, s.channels, s.source, rate=rate) for s in recording.sources]
+                recording.sources = [_Source(s.type, s.channels, s.source, s.video, rate) for s in recording.sources]
             self.layout = Layout(cut.sampling_rate, cut.num_channels, cut.num_samples)
             # Mixing and most transforms depend on the whole cut, for example through its energy.
             self._loads_whole = isinstance(cut, MixedCut) or bool(

@@ -153,7 +153,7 @@ def _blocks(frames: Iterable[Any]) -> Iterator[Floats]:
         converter = av.AudioResampler("flt", target.layout, target.sample_rate)
         for joined in chain(_joined(chain([head], similar)), [None]):
             for frame in converter.resample(joined):
-                yield frame.to_ndarray().reshape(-1, target.layout.nb_channels)
+                yield np.asarray(frame.to_ndarray(), np.float32).reshape(-1, target.layout.nb_channels)
 
 
 def _joined(frames: Iterable[Any]) -> Iterator[Any]:

@@ -93,7 +93,7 @@ def open_pcm(source: Source) -> PcmDecoder | None:
 def _is_truncated(file: Any, header: bytes) -> bool:
     if sphere := _SPHERE_SAMPLES.match(header):
         # Some corpora count the samples of all channels together.
-        return int(sphere[1]) > file.frames and int(sphere[1]) != file.frames * file.channels
+        return bool(int(sphere[1]) > file.frames and int(sphere[1]) != file.frames * file.channels)
     log = file.extra_info
     if short := _SHORT_RF64.search(log):
         return int(short["found"]) < int(short["stated"]) < _UNKNOWN_SAMPLES

@@ -77,7 +77,7 @@ def temporary_source(name: str, write: Callable[[IO[bytes]], object]) -> Source:
         write(file)
         source = Source(name, file, 0, file.seek(0, os.SEEK_END), object())
     except BaseException:
-        file.raw.close()  # type: ignore[attr-defined]  # closing the buffer would try the failed write again
+        file.raw.close()  # closing the buffer would try the failed write again
         raise
     weakref.finalize(source, file.close)
     return source
