@@ -1,18 +1,39 @@
 """Label tables, as spreadsheets save them."""
 
 import csv
+import gzip
 import io
+import logging
+import os
+import pickle
+import re
+import threading
+import tracemalloc
+import zipfile
+from collections import Counter
+from datetime import time, timedelta
+from random import Random
 
 import openpyxl
 import pytest
 
 from pyparaling import InputError
-from pyparaling.base import tables
+from pyparaling.base import text_files
+from pyparaling.base.cells import to_number
+from pyparaling.base.csv_output import write_csv
+from pyparaling.base.grids.grid import MAX_LINE_CHARACTERS, MAX_LINES, MAX_ROWS
+from pyparaling.base.tables import open_table, read_table
 from pyparaling.corpora.data import load_data
 from pyparaling.corpora.options import DataOptions
 
 ROWS = [["file", "speaker", "label"], ["a.wav", "03", "NA"], ["b, c.wav", "3", "None"], ["d.wav", "Jürgen", "0"]]
 CLEAN = [("a", "03", "NA"), ("b,%20c", "3", "None"), ("d", "Jürgen", "0")]
+
+
+@pytest.fixture(autouse=True)
+def warnings_reach_caplog(monkeypatch):
+    """The command line takes over the package's logger."""
+    monkeypatch.setattr(logging.getLogger("pyparaling"), "propagate", True)
 
 
 def as_text(rows=ROWS, **dialect):
@@ -109,12 +130,413 @@ def test_decimal_commas_are_read(tmp_path):
 
 def test_a_table_past_the_limit_is_refused_unread(refused, tmp_path):
     with (tmp_path / "t.csv").open("wb") as sparse:
-        sparse.truncate(tables.MAX_TEXT_BYTES + 1)
+        sparse.truncate(text_files.MAX_TEXT_BYTES + 1)
     assert "limit" in refused("features", tmp_path / "t.csv", tmp_path / "out")
 
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
     cells = ["=1+1", "+cmd", "-x", "@SUM(A1)", "-1.5"]
-    tables.write_csv(tmp_path / "t.csv", ["label"], [[cell] for cell in cells])
+    write_csv(tmp_path / "t.csv", ["label"], [[cell] for cell in cells])
     assert (tmp_path / "t.csv").read_text().split()[1:] == ["'=1+1", "'+cmd", "'-x", "'@SUM(A1)", "-1.5"]
-    assert [row.get("label") for row in tables.read_table(tmp_path / "t.csv", ["label"]).rows] == cells
+    assert [row.get("label") for row in read_table(tmp_path / "t.csv", ["label"]).rows] == cells
+
+
+def test_a_carriage_return_in_a_cell_does_not_end_the_row(tmp_path):
+    write_csv(tmp_path / "t.csv", ["label", "text"], [["a", "one\rtwo"], ["b", "three"]])
+    assert [row.get("text") for row in read_table(tmp_path / "t.csv", ["label"]).rows] == ["one\ntwo", "three"]
+
+
+@pytest.fixture
+def load(tmp_path, caplog):
+    """Write a table, and read it as DATA. `caplog` then holds the warnings."""
+
+    def run(text, name="t.csv", **options):
+        (tmp_path / name).write_text(text, "utf-8")
+        caplog.clear()
+        return load_data(tmp_path / name, DataOptions(**options))
+
+    return run
+
+
+def spans(clips):
+    return [(clip.audio.start, clip.audio.end) for clip in clips]
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ['"Open the door', "It is late", 'She said "yes" to it', "Good night"],
+        ["It is late", '"Open the door', "Good night", "See you"],
+        ['"Open the door', "It is late", 'Good night"'],
+        ["It is late", '"Open the door'],
+        ['"Yes," she said', '"No"'],
+        ['A 5" nail', '"No"', '"'],
+    ],
+)
+@pytest.mark.parametrize("extension", [".mp3", ""])
+@pytest.mark.parametrize("text_last", [False, True])
+def test_an_unquoted_tsv_gives_every_row_as_typed(load, sentences, extension, text_last):
+    rows = [["path", "text", "label"], *([f"c{n}{extension}", text, f"l{n}"] for n, text in enumerate(sentences))]
+    lines = ["\t".join([a, c, b] if text_last else [a, b, c]) for a, b, c in rows]
+    clips = load("\n".join(lines), "t.tsv")
+    assert [(clip.text, clip.label) for clip in clips] == [(text, label) for _, text, label in rows[1:]]
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_quoted_cells_hold_quotes_separators_and_line_breaks(load, caplog, separator, quoting):
+    texts = ['She said "yes"', '"No', "a,b;c\td", "Well,\nyes, you; I\tsaid", "one\n\ntwo"]
+    rows = [["file", "text"], *([f"c{n}.wav", text] for n, text in enumerate(texts))]
+    assert [clip.text for clip in load(as_text(rows, delimiter=separator, quoting=quoting))] == texts
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'file,text,label\na.wav,"Open,x\nb.wav,She said "yes" to it,y\n',
+        'file,text,label\na.wav,"Open,x\nb.wav,the door",y\n',
+        'file,text,label\na,"Open,x\nb,the door",y\n',
+        'file,text,label\na.wav,"Open\nb.flac,the door",y\n',
+        'file,text,label\na.wav,"Open,x',
+        'file\ttext\tlabel\na.wav\t"two\nlines"\tx\nb.wav\t5" long\ty\n',
+        '"file"\t"text"\n"a.wav"\t"Open\n"b.wav"\t"shut"\n',
+    ],
+)
+def test_a_quotation_mark_that_would_lose_rows_is_refused(load, text):
+    with pytest.raises(InputError, match=r"row 2: .*quotation mark"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("file,speaker,label\na.wav,anna,sad\nb.wav,sad\n", "row 3: has 2 cell"),
+        ("file,text,label\na.wav,yes,sad\nb.wav,no, thanks,\n", "row 3: has 4 cell"),
+        ("a.wav,sad\nfile,label\nz.wav,glad\n", "row 1: names a file, but is not read"),
+        ("file,start,finish\na.wav,1,2\n", "--end-column"),
+        ("file,onset,offset,duration\na.wav,1,3,2\n", "--start-column"),
+    ],
+)
+def test_what_may_be_misread_gets_a_warning(load, caplog, text, warning):
+    load(text)
+    assert warning in caplog.text
+
+
+def test_random_tables_give_every_row_or_a_refusal(tmp_path):
+    random = Random(0)
+    pieces = ['"', '"', ",", ";", "\t", "|", "\n", " ", "\\", "yes", "no", "é"]
+    refused = Counter()
+    for _ in range(600):
+        style, separator = random.choice(["minimal", "all", "none"]), random.choice("\t\t,;|")
+        line_end, header = random.choice(["\n", "\r\n", "\r"]), random.sample(["file", "text", "label", "note"], 4)
+        allowed = [piece for piece in pieces if style != "none" or piece not in (separator, "\n")]
+        rows = [
+            {name: "".join(random.choices(allowed, k=random.randrange(4))) for name in ("text", "note")}
+            | {"file": f"c{number}.wav", "label": f"l{number}"}
+            for number in range(random.randint(1, 6))
+        ]
+        grid = [header, *([row[name] for name in header] for row in rows)]
+        if style == "none":
+            text = "".join(separator.join(cells) + line_end for cells in grid)
+        else:
+            quoting = csv.QUOTE_ALL if style == "all" else csv.QUOTE_MINIMAL
+            text = as_text(grid, delimiter=separator, quoting=quoting).replace("\n", line_end)
+        (tmp_path / "t.txt").write_bytes(text.encode())
+        try:
+            found = read_table(tmp_path / "t.txt", ["file"]).rows
+        except InputError:
+            refused[style, separator == "\t"] += 1
+            continue
+        names = ["file", "label"] if style == "none" else header  # without quoting, "yes" may stand for yes
+        expected = [[row[name].strip() for name in names] for row in rows]
+        assert [[row.cells.get(name) for name in names] for row in found] == expected, repr(text)
+    assert set(refused) == {("none", False)}  # only CSV with stray quotation marks
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "span"),
+    [
+        ("start,duration", "1,2", (1, 3)),
+        ("start,stop", "1,3", (1, 3)),
+        ("offset,duration", "1,2", (1, 3)),
+        ("start,end,duration", "1,3,60", (1, 3)),
+        ("duration", "2", (0, None)),
+        ("start,end", "0:01:02.5,1:03", (62.5, 63)),
+        ("start,end", '"00:01:02,500",01:00:00', (62.5, 3600)),
+        ("start,end", "0 days 00:00:01.500000,1 days 00:00:03", (1.5, 86403)),
+        ("start,end", "0 days 00:00:40,NaT", (40, None)),
+    ],
+)
+def test_times_are_read_in_their_usual_forms(load, header, cells, span):
+    assert spans(load(f"file,{header}\na.wav,{cells}\n")) == [span]
+
+
+@pytest.mark.parametrize(
+    "cell", ["1:75", "0:61:00", "-0:01", "-1 days +23:59:59", "1:2:3:4", "9" * 99999 + "x"], ids=range(6)
+)
+def test_other_times_are_refused(load, cell):
+    with pytest.raises(InputError, match="row 2: start"):
+        load(f"file,start,end\na.wav,{cell},\n")
+
+
+def test_an_audformat_table_of_segments_is_read(load):
+    clips = load(
+        "file,start,end,emotion\nwav/a.wav,0 days 00:00:00,0 days 00:00:01.244224065,anger\n"
+        "wav/a.wav,0 days 00:00:02,,\nwav/b.wav,0 days,NaT,fear\n",
+        "db.emotion.csv",
+        columns={"label": "emotion"},
+    )
+    assert spans(clips) == [(0, 1.244224065), (2, None), (0, None)]
+    assert [clip.label for clip in clips] == ["anger", None, "fear"]
+
+
+@pytest.mark.parametrize("name", ["filename", "path", "file_name", "wav", "Audio"])
+def test_other_usual_names_of_the_file_column_are_read(load, name):
+    assert [clip.key for clip in load(f"Audio\n\n{name},mood\na.wav,sad\n")] == ["a"]
+
+
+def test_of_two_file_columns_the_one_that_leads_to_files_is_read(load, tmp_path):
+    touch(tmp_path, "x/a.wav")
+    assert [clip.key for clip in load("filename,path\na.wav,x/a.wav\n")] == ["x/a"]
+
+
+def test_a_missing_column_is_named_with_those_found_and_the_option(load):
+    with pytest.raises(InputError, match=r"clip, who, mood\).*--file-column"):
+        load("My corpus, 2020\nclip;who;mood\na.wav;anna;sad\n")
+    with pytest.raises(InputError, match=r"'emotion' \(--label-column\), only file, mood"):
+        load("file,mood\na.wav,sad\n", columns={"label": "emotion"})
+
+
+def test_names_without_an_extension_are_found(load, tmp_path):
+    touch(tmp_path, "a.WAV", "a.txt", "x/take.2.flac", "b.wav", "b.mp3")
+    clips = load("file\na\nx\\take.2\n")
+    assert [(clip.key, clip.audio.source) for clip in clips] == [
+        ("a", str(tmp_path / "a.WAV")),
+        ("x/take.2", str(tmp_path / "x/take.2.flac")),
+    ]
+    with pytest.raises(InputError, match=r"b\.mp3 or b\.wav"):
+        load("file\nb\n")
+
+
+def test_audio_in_another_folder_is_found_or_the_option_is_named(load, caplog, tmp_path):
+    touch(tmp_path, "clips/a.mp3", "other/b.mp3")
+    assert load("path\na.mp3\n")[0].audio.source == str(tmp_path / "clips/a.mp3")
+    load("path\na.mp3\n", "other/t.csv")
+    assert "clips/; pass --audio-root" in caplog.text
+    touch(tmp_path, "denoised/a.mp3")
+    assert load("path\na.mp3\n")[0].audio.source == str(tmp_path / "a.mp3")
+    assert "--audio-root" in caplog.text
+    (clip,) = load("path\na.mp3\n", audio_root=tmp_path / "denoised")
+    assert (clip.key, clip.audio.source) == ("a", str(tmp_path / "denoised/a.mp3"))
+    with pytest.raises(InputError, match="--audio-root"):
+        load("path\na.mp3\n", audio_root=tmp_path / "none")
+
+
+def test_a_column_id_may_be_the_person(load):
+    text = "file,ID\na.wav,03\nb.wav,03\nc.wav,08\n"
+    clips = load(text, columns={"speaker": "ID"})
+    assert [(clip.key, clip.speaker) for clip in clips] == [("a", "03"), ("b", "03"), ("c", "08")]
+    with pytest.raises(InputError, match=r"row 3: .*--speaker-column id.*--id-column"):
+        load(text)
+    assert [clip.key for clip in load("file,ID\na.wav,03\nc.wav,08\n", columns={"speaker": "ID"})] == ["03", "08"]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("file;label\na.wav;2,107\nb.wav;3\n", [2.107, 3]),
+        ("file\tlabel\na.wav\t2,107\nb.wav\t0,5\n", [2.107, 0.5]),
+        ('file,label\na.wav,"2,107"\nb.wav,3\n', [None, 3]),
+        ("file;label\na.wav;2,107\nb.wav;3.5\n", [None, 3.5]),
+    ],
+)
+def test_a_comma_in_a_label_is_decimal_where_the_table_shows_it(load, text, values):
+    assert [to_number(clip.label) for clip in load(text)] == values
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "manifest.json"])
+def test_json_lines_are_read(load, name):
+    clips = load(
+        '\ufeff{"audio_filepath": "a.wav", "duration": 2, "speaker": 3, "label": 1.50, "text": null}\r\n\r\n'
+        '{"label": NaN, "audio_filepath": "b.wav", "offset": 1, "duration": 2, "text": "caf\\u00e9", "ok": true}',
+        name,
+    )
+    assert [(clip.speaker, clip.label, clip.text) for clip in clips] == [("3", "1.50", None), (None, None, "café")]
+    assert spans(clips) == [(0, 2), (1, 3)]
+    assert [clip.columns["ok"] for clip in clips] == ["", "true"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['{"file": "b.wav"', "[1]", '{"file": "b", "File": "c"}', '{"file": "\\u0000"}', '{"file": "\\ud800"}', "[" * 9999],
+    ids=range(6),
+)
+def test_a_bad_json_line_is_named(load, line):
+    with pytest.raises(InputError, match="line 2: not a JSON object"):
+        load('{"file": "a.wav"}\n' + line, "t.jsonl")
+
+
+def test_gzipped_and_piped_tables_are_read(tmp_path):
+    packed = gzip.compress(as_text().encode())
+    (tmp_path / "t.csv.gz").write_bytes(packed)
+    assert [(c.key, c.speaker, c.label) for c in load_data(tmp_path / "t.csv.gz")] == CLEAN
+    (tmp_path / "t.csv.gz").write_bytes(packed[:-12])
+    with pytest.raises(InputError, match="not a complete gzip file"):
+        load_data(tmp_path / "t.csv.gz")
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_text, args=(as_text(), "utf-8"), daemon=True).start()
+    assert [(c.key, c.speaker, c.label) for c in load_data(tmp_path / "pipe")] == CLEAN
+
+
+@pytest.mark.parametrize("name", ["t.xls", "t.ods", "db.files.parquet"])
+def test_other_formats_name_the_remedy(load, name):
+    with pytest.raises(InputError, match="save the table as CSV or xlsx"):
+        load("", name)
+
+
+def save_workbook(path, **sheets):
+    workbook = openpyxl.Workbook()
+    workbook.remove(workbook.active)
+    for title, rows in sheets.items():
+        sheet = workbook.create_sheet(title)
+        sheet.sheet_state = "hidden" if title == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    workbook.active = len(sheets) - 1
+    workbook.save(path)
+    return path
+
+
+def edit_sheet(path, edit):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, edit(content) if name.endswith("sheet1.xml") else content)
+
+
+def test_only_the_visible_sheet_is_read_and_a_second_one_is_named(tmp_path, caplog):
+    path, old = tmp_path / "t.xlsx", [ROWS[0], ["old.wav", "1", "x"]]
+    assert len(load_data(save_workbook(path, hidden=old, new=ROWS, empty=[]))) == 3
+    assert not caplog.text
+    assert len(load_data(save_workbook(path, notes=[["file", "The recording"]], new=ROWS))) == 3
+    assert "and not 'notes'" in caplog.text
+    with pytest.raises(InputError, match="'train', 'test' each hold a table"):
+        load_data(save_workbook(path, train=old, test=ROWS))
+
+
+@pytest.mark.parametrize(("cell", "cause"), [("=LEFT(A3,1)", "formula with no stored value"), ("#N/A", "error #N/A")])
+def test_a_cell_without_a_value_is_refused_if_its_column_is_used(tmp_path, cell, cause):
+    rows = [["a.wav", "anna"], ["b.wav", cell]]
+    with pytest.raises(InputError, match=f"sheet 'one', row 3: speaker is .*{cause}"):
+        load_data(save_workbook(tmp_path / "t.xlsx", one=[["file", "speaker"], *rows]))
+    assert len(load_data(save_workbook(tmp_path / "t.xlsx", one=[["file", "note"], *rows]))) == 2
+
+
+def test_stored_values_of_formulas_are_read(tmp_path):
+    path = save_workbook(tmp_path / "t.xlsx", one=[["file", "label"], ["a.wav", "=1"], ["b.wav", "=2"]])
+    edit_sheet(
+        path,
+        lambda xml: re.sub(rb"><f>(\d)</f><v ?/>", rb' t="str"><f>\1</f><v></v>', xml).replace(
+            b"1</f><v>", b"1</f><v>sad"
+        ),
+    )
+    assert [clip.label for clip in load_data(path)] == ["sad", None]
+
+
+def test_time_cells_and_merged_cells_are_read_as_they_are_shown(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["file", "speaker", "start", "end"])
+    workbook.active.append(["a.wav", "anna", time(0, 1, 2, 500000), timedelta(hours=25, seconds=0.5)])
+    for name in ("b.wav", "c.wav"):
+        workbook.active.append([name])
+    workbook.active.merge_cells("B2:B3")
+    workbook.save(tmp_path / "t.xlsx")
+    clips = load_data(tmp_path / "t.xlsx")
+    assert spans(clips)[0] == (62.5, 90000.5)
+    assert [clip.speaker for clip in clips] == ["anna", "anna", None]
+
+
+def test_a_styled_cell_in_the_last_column_does_not_widen_the_rows(tmp_path):
+    workbook = openpyxl.Workbook()
+    for number, row in enumerate(ROWS, 1):
+        workbook.active.append(row)
+        workbook.active[f"XFD{number}"].number_format = "0.00"
+    workbook.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx", ["file"])
+    assert [table.header, *(list(row.cells.values()) for row in table.rows)] == ROWS
+
+
+def test_a_damaged_workbook_is_refused_or_still_right(tmp_path):
+    path = save_workbook(tmp_path / "t.xlsx", one=ROWS)
+    whole, random = path.read_bytes(), Random(0)
+    for position in random.sample(range(len(whole) - 8), 40):
+        path.write_bytes(whole[:position] + random.randbytes(8) + whole[position + 8 :])
+        try:
+            assert [(c.key, c.speaker, c.label) for c in load_data(path)] == CLEAN
+        except InputError as error:
+            assert re.search("not a readable workbook|unpacks to|sheets are empty", str(error))
+    for edit in (lambda xml: xml[:-200], lambda xml: xml.replace(b'r="B3"', b'r="?"')):
+        path.write_bytes(whole)
+        edit_sheet(path, edit)
+        with pytest.raises(InputError, match="not a readable workbook"):
+            load_data(path)
+
+
+def test_a_workbook_that_unpacks_too_far_is_refused_unread(tmp_path):
+    path = save_workbook(tmp_path / "t.xlsx", one=ROWS)
+    edit_sheet(path, lambda xml: b" " * (9 << 20))
+    with pytest.raises(InputError, match="unpacks to 9 MiB, past the limit"):
+        load_data(path)
+
+
+def test_a_gzipped_table_is_refused_as_soon_as_it_unpacks_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "MAX_TEXT_BYTES", 1 << 20)
+    damaged_end = gzip.compress(b"file\n" + (b"x" * 999 + b"\n") * 9000, 1)[:-20]
+    (tmp_path / "t.csv.gz").write_bytes(damaged_end)
+    for read_file in (load_data, text_files.read_text):
+        with pytest.raises(InputError, match="more than the limit"):
+            read_file(tmp_path / "t.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "times", "cause"),
+    [
+        ("file\n", "\n", MAX_LINES, "lines"),
+        ("file\n", ",", MAX_LINE_CHARACTERS + 1, "line 2: longer than the limit"),
+        ('file,text\na.wav,"', "b.wav,text\n", 20000, "row 2: a cell is longer than the limit"),
+    ],
+)
+def test_text_past_a_limit_is_refused(load, start, repeated, times, cause):
+    with pytest.raises(InputError, match=cause):
+        load(start + repeated * times)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_one_row_too_many_is_refused_before_any_row_is_given(tmp_path, name):
+    header, row = ("file\n", "a.wav\n") if name == "t.csv" else ("", '{"file": "a.wav"}\n')
+    (tmp_path / name).write_text(header + row * (MAX_ROWS + 1))
+    with pytest.raises(InputError, match="limit of 2,000,000 rows"):
+        open_table(tmp_path / name, ["file"])
+    if header:
+        (tmp_path / name).write_text(header + row * MAX_ROWS)
+        assert next(open_table(tmp_path / name, ["file"])[1]).get("file") == "a.wav"
+
+
+def test_a_clip_holds_its_columns_in_little_more_than_their_text(load):
+    names = [f"column{number}" for number in range(30)]
+    text = as_text([["file", *names], *([f"{row}.wav", *(f"{row}-{n}" for n in range(30))] for row in range(500))])
+    tracemalloc.start()
+    clips = load(text)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < len(text) + 1000 * len(clips)  # a dictionary of the cells takes 2500 bytes a row
+    assert pickle.loads(pickle.dumps(clips[0])).columns["column29"] == "0-29"

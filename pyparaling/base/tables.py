@@ -1,51 +1,69 @@
-"""Text files and tables, in and out."""
+"""Reading a table in any format: finding its header, and giving its rows with cells by column name."""
 
-import csv
-import io
-import math
-import re
-import unicodedata
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple
 
+from pyparaling.base.cells import UnusableCell, file_suffix, to_seconds
+from pyparaling.base.cells import column_key as column_key
+from pyparaling.base.cells import to_number as to_number
+from pyparaling.base.csv_output import write_csv as write_csv
+from pyparaling.base.csv_output import write_rows as write_rows
 from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.grids.delimited import delimited_grids
+from pyparaling.base.grids.grid import Grid, Records
+from pyparaling.base.grids.json_lines import JSON_SUFFIXES, JsonLines
+from pyparaling.base.grids.workbooks import WORKBOOK_SUFFIXES, Sheet, visible_sheets
+from pyparaling.base.text_files import MAX_TEXT_BYTES as MAX_TEXT_BYTES
+from pyparaling.base.text_files import TextFile
+from pyparaling.base.text_files import normalised as normalised
+from pyparaling.base.text_files import read_lines as read_lines
+from pyparaling.base.text_files import read_pairs as read_pairs
+from pyparaling.base.text_files import read_text as read_text
+from pyparaling.base.text_files import write_pairs as write_pairs
 
-MAX_TEXT_BYTES = 1 << 30
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_ROWS = 100
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+log = logging.getLogger(__name__)
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
+LISTED_COLUMNS = 30  # in a message
+_UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pkl", ".sav", ".zip")
+_MISSING_TIME = "NaT"  # as pandas and audformat write it
 
 
 class NoHeaderError(InputError):
     """No row of a table names the columns that were asked for."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
-    place: str  # file and row number, for messages
-    cells: dict[str, str]  # by folded column name
+    origin: str  # such as "a.csv, row"
+    position: int  # counted from 1, as a spreadsheet shows it
+    cells: dict[str, str]  # by `column_key`
     decimal_comma: bool = False
 
+    @property
+    def place(self) -> str:
+        return f"{self.origin} {self.position}"
+
     def get(self, column: str) -> str | None:
-        return self.cells.get(column_key(column)) or None
+        cell = self.cells.get(column_key(column))
+        if isinstance(cell, UnusableCell):
+            raise InputError(f"{self.place}: {column} {cell.cause}")
+        return cell or None
 
     def number(self, column: str) -> float | None:
         return to_number(self.get(column) or "", self.decimal_comma)
 
     def seconds(self, column: str) -> float | None:
         text = self.get(column)
-        if text is None:
+        if text is None or text == _MISSING_TIME:
             return None
-        value = self.number(column)
+        value = to_seconds(text, self.decimal_comma)
         if value is None or value < 0:
-            raise InputError(f"{self.place}: {column} is {text!r}; write seconds from 0 up, such as 1234.5")
+            raise InputError(f"{self.place}: {column} is {text!r}; write a time from 0 up, such as 62.5 or 0:01:02.5")
         return value
 
 
@@ -58,53 +76,10 @@ class Table:
         return column_key(column) in map(column_key, self.header)
 
 
-def column_key(name: str) -> str:
-    return name.strip().casefold()
-
-
-def to_number(text: str, decimal_comma: bool = False) -> float | None:
-    """The value of `text`; None if it is no number, or if it may be read in two ways, as 1,234 may."""
-    if decimal_comma or not _THOUSANDS_OR_DECIMALS.fullmatch(text):
-        text = text.replace(",", ".")
-    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
-
-
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for text; split it")
-    remedy = "name its encoding with --encoding, such as cp1252 or utf-16"
-    try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise InputError(f"{path}: not {encoding} text; {remedy}") from error
-    except LookupError as error:
-        raise InputError(f"--encoding: {encoding!r} is not a known encoding") from error
-    if "\0" in text:
-        raise InputError(f"{path}: not {encoding} text; {remedy}")
-    return text
-
-
-def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[str, str]]:
-    """The lines that are not blank, each after its place."""
-    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
-        if line.strip():
-            yield f"{path}, line {number}", line.strip()
-
-
-def read_pairs(path: Path, encoding: str = "utf-8") -> dict[str, str]:
-    """A file of Kaldi's kind: on each line a key, then the rest."""
-    pairs: dict[str, str] = {}
-    for place, line in read_lines(path, encoding):
-        key, value = [*line.split(maxsplit=1), ""][:2]
-        if pairs.setdefault(key, value) != value:
-            raise InputError(f"{place}: {key} is listed twice, with {pairs[key]!r} and {value!r}; keep one")
-    return pairs
-
-
-def write_pairs(path: Path, pairs: Iterable[tuple[str, str]]) -> None:
-    # Code point order is the byte order of UTF-8, which Kaldi wants.
-    lines = (f"{key} {' '.join(value.splitlines())}".rstrip() + "\n" for key, value in sorted(pairs))
-    path.write_text("".join(lines), "utf-8", "surrogateescape")
+class _Header(NamedTuple):
+    grid: Grid
+    row: int  # its index in the grid
+    known_names: int  # counted up to two, which no title or note has
 
 
 def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> Table:
@@ -112,85 +87,110 @@ def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> 
     return Table(header, list(rows))
 
 
-def open_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> tuple[list[str], Iterator[Row]]:
-    """The first row that names all `required` columns, and the rows below it, one at a time."""
-    wanted = set(map(column_key, required))
-    for separator, grid in _grids(path, encoding):
-        with suppress(csv.Error):  # under a wrong separator, quotation marks need not pair up
-            for number, header in zip(range(1, _HEADER_WITHIN_ROWS), grid, strict=False):
-                if wanted <= set(map(column_key, header)):
-                    header = [name.strip() for name in header]
-                    return header, _rows(path, header, enumerate(grid, number + 1), separator)
-    raise NoHeaderError(
-        f"{path}: no row names the column{'s' * (len(required) > 1)} {some_of(required)}; "
-        "add a header, or name your columns with the --*-column options"
-    )
+def open_table(
+    path: Path, required: Sequence[str | tuple[str, ...]], encoding: str = "utf-8", optional: Collection[str] = ()
+) -> tuple[list[str], Iterator[Row]]:
+    """The header, and the rows below it, one at a time. The table's size is checked before any row is given.
 
-
-def _rows(path: Path, header: list[str], grid: Iterable[tuple[int, list[str]]], separator: str) -> Iterator[Row]:
-    names = [column_key(name) for name in header]
-    if repeated := sorted({name for name in names if name and names.count(name) > 1}):
+    The header has all `required` columns; a tuple stands for any one of its names. Where several rows qualify,
+    the `optional` columns tell the header from a title.
+    """
+    choices = [(names,) if isinstance(names, str) else names for names in required]
+    grids = _grids(path, encoding)
+    headers = [best for grid in grids if (best := _best_header(grid, choices, optional))]
+    if not headers:
+        raise _no_header(path, [names[0] for names in choices], grids)
+    chosen = max(headers, key=lambda header: header.known_names)
+    if isinstance(chosen.grid, Sheet):
+        _check_other_sheets(path, chosen, headers, grids)
+    _warn_of_rows_above(chosen)
+    header, records = chosen.grid.below(chosen.row)
+    keys = [column_key(name) for name in header]
+    if repeated := sorted(key for key, count in Counter(keys).items() if key and count > 1):
         raise InputError(f"{path}: more than one column is named {some_of(repeated)}; rename one")
-    try:
-        for number, raw in grid:
-            cells = [_unquoted(cell.strip()) for cell in raw]
-            if not any(cells) or list(map(column_key, cells)) == names:
-                continue
-            place = f"{path}, row {number}"
-            if any(cells[len(names) :]):
-                raise InputError(f"{place}: more cells than the header has; quote cells that hold {separator!r}")
-            if any(_swallowed_rows(cell, separator, len(names)) for cell in cells):
-                raise InputError(f"{place}: a quotation mark opens and swallows the rows below; close or double it")
-            yield Row(place, dict(zip(names, cells, strict=False)), separator == ";")
-    except csv.Error as error:
-        raise InputError(f"{path}: its quotation marks do not pair up ({error})") from error
+    return header, _rows(chosen.grid, keys, records)
 
 
-def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
-    """Whether a cell's later lines all have the shape of the table's rows."""
-    later = [line for line in cell.split("\n")[1:] if line]
-    return bool(separator and later) and all(line.count(separator) >= width - 1 for line in later)
+def read_two_columns(path: Path, encoding: str = "utf-8") -> list[tuple[str, str]]:
+    """The rows of a table of two columns, which needs no header. Text with no other separator is split at spaces."""
+    for grid in _grids(path, encoding):
+        first = next((index for index, row in enumerate(grid.top) if any(row)), None)
+        if first is not None and any(len(row) > 1 and row[1] for row in grid.top) and not any(grid.top[first][2:]):
+            header, records = grid.below(first)
+            rows = [header, *(cells for _, cells in records)]
+            return [(row[0], row[1] if len(row) > 1 else "") for row in rows]
+    pairs = []
+    for place, line in read_lines(path, encoding):
+        cells = line.split()
+        if len(cells) != 2:
+            raise InputError(f"{place}: does not have two columns; write lines such as anger,angry")
+        pairs.append((cells[0], cells[1]))
+    return pairs
 
 
-def _grids(path: Path, encoding: str) -> Iterator[tuple[str, Iterator[list[str]]]]:
-    """Each way of seeing the file as rows of cells: by sheet, or by separator."""
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        import openpyxl
-
-        try:
-            workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        except (zipfile.BadZipFile, KeyError) as error:
-            raise InputError(f"{path}: not a readable workbook; save it again as xlsx or CSV") from error
-        for sheet in workbook.worksheets:
-            sheet.reset_dimensions()  # some programs state a wrong size
-            yield "", (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
-        return
-    text = read_text(path, encoding)
-    for separator in _SEPARATORS:
-        yield separator, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _grids(path: Path, encoding: str) -> Sequence[Grid]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _UNREAD_SUFFIXES:
+        raise InputError(f"{path}: {suffix} files are not read; save the table as CSV or xlsx")
+    if suffix in WORKBOOK_SUFFIXES:
+        return visible_sheets(path)
+    file = TextFile(path, encoding)
+    return [JsonLines(file)] if suffix in JSON_SUFFIXES else delimited_grids(file)
 
 
-def _unquoted(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+def _best_header(grid: Grid, choices: Sequence[tuple[str, ...]], optional: Collection[str]) -> _Header | None:
+    required = [set(map(column_key, names)) for names in choices]
+    known = set(map(column_key, optional)) | {column_key(names[0]) for names in choices}
+    headers = []
+    for index, row in enumerate(grid.top):
+        keys = {column_key(cell) for cell in set(row)}
+        if all(keys & names for names in required):
+            headers.append(_Header(grid, index, min(2, len(keys & known))))
+    # A row with a single cell may be a title, such as "Audio".
+    return max(headers, key=lambda header: (header.known_names, any(grid.top[header.row][1:])), default=None)
 
 
-def normalised(text: str) -> str:
-    """One spelling for accents, which macOS and Windows compose differently."""
-    return unicodedata.normalize("NFC", text)
+def _no_header(path: Path, required: Sequence[str], grids: Sequence[Grid]) -> NoHeaderError:
+    def fullest_row(grid: Grid) -> list[str]:
+        return max(([cell for cell in row if cell] for row in grid.top[:10]), key=len, default=[])
+
+    found = max(map(fullest_row, grids), key=len, default=[])
+    lacking = [name for name in required if column_key(name) not in map(column_key, found)] or required
+    if not found:
+        seen = "its visible sheets are empty" if path.suffix.lower() in WORKBOOK_SUFFIXES else "it is empty"
+    else:
+        seen = f"the columns found are {some_of((cell[:40] for cell in found), LISTED_COLUMNS)}"
+    plural = "s" * (len(lacking) > 1)
+    return NoHeaderError(f"{path}: no row names the column{plural} {some_of(lacking)} ({seen}); correct the header")
 
 
-def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """CSV in which no text is taken for a formula: such a cell gets the apostrophe that spreadsheets use."""
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_as_text, header))
-    writer.writerows(map(_as_text, row) for row in rows)
+def _check_other_sheets(path: Path, chosen: _Header, headers: Sequence[_Header], grids: Sequence[Grid]) -> None:
+    def titles(sheets: Sequence[Grid]) -> str:
+        return some_of(repr(sheet.title) for sheet in sheets if isinstance(sheet, Sheet))
+
+    tables = [header.grid for header in headers if header.known_names == chosen.known_names]
+    if len(tables) > 1:
+        raise InputError(
+            f"{path}: the sheets {titles(tables)} each hold a table; "
+            "join them in one sheet, or hide all but the one to read"
+        )
+    if others := [grid for grid in grids if grid is not chosen.grid and any(map(any, grid.top))]:
+        log.warning("%s: only the sheet %s is read, and not %s", path, titles([chosen.grid]), titles(others))
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-        write_rows(stream, header, rows)
+def _warn_of_rows_above(header: _Header) -> None:
+    """Sorting a sheet can move its header down among the rows."""
+    top = header.grid.top
+    first_below = next((row for row in top[header.row + 1 :] if any(row)), [])
+    suffixes = [(index, suffix) for index, cell in enumerate(first_below) if (suffix := file_suffix(cell))]
+    for number, row in enumerate(top[: header.row], 1):
+        if any(index < len(row) and file_suffix(row[index]) == suffix for index, suffix in suffixes):
+            log.warning("%s %d: names a file, but is not read; move the header above it", header.grid.place, number)
+            return
 
 
-def _as_text(cell: object) -> object:
-    risky = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and to_number(cell, True) is None
-    return f"'{cell}" if risky else cell
+def _rows(grid: Grid, keys: list[str], records: Records) -> Iterator[Row]:
+    for number, cells in records:
+        repeats_header = normalised(cells[0].casefold()) == keys[0] and list(map(column_key, cells)) == keys
+        if not repeats_header:
+            yield Row(grid.place, number, dict(zip(keys, cells, strict=False)), grid.decimal_comma)

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError
-from pyparaling.base.tables import read_pairs
+from pyparaling.base.text_files import read_pairs
 from pyparaling.corpora.clips import Clip, clean_label
-from pyparaling.corpora.folder import audio_files, visible_files, warn_of_missing_audio
+from pyparaling.corpora.folder import warn_of_missing_audio
 from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import audio_files, input_files
 
 PUBLISHED_CLIPS = {"train": 7578, "dev": 2381, "test": 8257}
 _DEV = {f"Ohm_{number}" for number in (25, 27, 28, 29, 31, 32)}
@@ -16,7 +17,7 @@ _DEV = {f"Ohm_{number}" for number in (25, 27, 28, 29, 31, 32)}
 def read_aibo(root: Path, options: DataOptions) -> list[Clip]:
     """`--label-column 2cl` reads the two classes instead."""
     name = f"chunk_labels_{options.columns.get('label', '5cl')}_corpus.txt"
-    path = next((path for path in visible_files(root) if path.name == name), None)
+    path = next((path for path in input_files(root) if path.name == name), None)
     if path is None:
         raise InputError(f"{root}: holds no {name}; name the corpus's top folder")
     labels, files = read_pairs(path, options.encoding), {file.stem: file for file in audio_files(root)}

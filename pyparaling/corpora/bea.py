@@ -1,4 +1,4 @@
-"""BEA, the Hungarian Spoken Language Database (Neuberger et al. 2014), in the forms in which it is passed around."""
+"""BEA, the Hungarian Spoken Language Database (Neuberger et al. 2014), as clips or as whole interviews."""
 
 import json
 import logging
@@ -8,11 +8,12 @@ from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import read_lines, read_text
+from pyparaling.base.text_files import read_lines, read_text
 from pyparaling.base.textgrids import read_tiers
 from pyparaling.corpora.clips import Clip, safe_id
-from pyparaling.corpora.folder import audio_files, visible_files, warn_of_missing_audio
+from pyparaling.corpora.folder import warn_of_missing_audio
 from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import audio_files, input_files
 
 log = logging.getLogger(__name__)
 
@@ -20,18 +21,15 @@ _SUBSET = re.compile(r"(train|dev|eval)-\w+")
 
 
 def read_bea(root: Path, options: DataOptions) -> list[Clip]:
-    sounds = {path.stem: path for path in audio_files(root)}
-    files = visible_files(root)
+    audio = {path.stem: path for path in audio_files(root)}
+    files = input_files(root)
     texts = {path.stem: path for path in files if path.suffix.lower() == ".txt"}
     grids = {path.stem: path for path in files if path.suffix.lower() == ".textgrid"}
     listed = {
-        clip.key: clip
-        for path in files
-        if path.suffix in (".json", ".jsonl")
-        for clip in _listed(path, sounds, options)
+        clip.key: clip for path in files if path.suffix in (".json", ".jsonl") for clip in _listed(path, audio, options)
     }
     clips, bare = [], []
-    for stem, path in sounds.items():
+    for stem, path in audio.items():
         if stem in texts:
             subset = next(filter(_SUBSET.fullmatch, path.relative_to(root.absolute()).parts), None)
             clips.append(_clip(path, read_text(texts[stem], options.encoding), subset))
@@ -55,8 +53,8 @@ def _clip(path: Path, text: str, subset: str | None) -> Clip:
     return Clip(safe_id(path.stem), Audio(str(path)), _speaker(path.stem), split=subset, text=" ".join(text.split()))
 
 
-def _listed(path: Path, sounds: Mapping[str, Path], options: DataOptions) -> Iterator[Clip]:
-    """JSON lines. Their paths are of someone else's machine, so the audio is found by name."""
+def _listed(path: Path, audio: Mapping[str, Path], options: DataOptions) -> Iterator[Clip]:
+    """JSON lines. Their paths come from another machine, so the audio is found by name."""
     lines, missing = list(read_lines(path, options.encoding)), []
     for place, line in lines if lines and "audio_filepath" in lines[0][1] else ():
         try:
@@ -64,15 +62,15 @@ def _listed(path: Path, sounds: Mapping[str, Path], options: DataOptions) -> Ite
             stem, text = Path(entry["audio_filepath"]).stem, str(entry["text"] or "")
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{place}: needs JSON with audio_filepath and text") from error
-        if stem in sounds:
-            yield _clip(sounds[stem], text, path.stem)
+        if stem in audio:
+            yield _clip(audio[stem], text, path.stem)
         else:
             missing.append(stem)
     warn_of_missing_audio(path, missing)
 
 
 def _interview(path: Path, grid: Path, only_tier: str | None) -> Iterator[Clip]:
-    """A tier is a voice. `--text-column` names the one tier to read, where others hold words or phones."""
+    """Each tier is one speaker. `--text-column` names the one tier to read, where others hold words or phones."""
     tiers = read_tiers(grid)
     if only_tier and only_tier not in tiers:
         raise InputError(f"{grid}: has no tier {only_tier!r} (--text-column), only {some_of(tiers)}")

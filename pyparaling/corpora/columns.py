@@ -1,11 +1,12 @@
-"""The columns of DATA: copying them into an output table, and saying where missing labels could come from."""
+"""The columns of DATA: holding them compactly, copying them into an output table, and asking for labels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import column_key
-from pyparaling.corpora.clips import Clip, split_role
+from pyparaling.base.tables import LISTED_COLUMNS, TABLE_SUFFIXES, column_key
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.patterns import pattern_of_class_folders
 
 _FIELDS: dict[str, Callable[[Clip], str | None]] = {
     "id": lambda clip: clip.key,
@@ -18,7 +19,27 @@ _FIELDS: dict[str, Callable[[Clip], str | None]] = {
     "start": lambda clip: _seconds(clip.audio.start),
     "end": lambda clip: _seconds(clip.audio.end),
 }
-_LISTED_COLUMNS = 30
+
+
+class PackedColumns(Mapping[str, str]):
+    """A row's cells by column key. Joined in one string, two million rows take a fraction of a dictionary's memory."""
+
+    __slots__ = ("_joined", "_positions")
+
+    def __init__(self, positions: Mapping[str, int], cells: Iterable[str]) -> None:
+        """All rows of a table share `positions`. No cell holds a NUL, since text with one is refused."""
+        self._positions, self._joined = positions, "\0".join(cells)
+
+    def __getitem__(self, key: str) -> str:
+        position = self._positions[key]
+        cells = self._joined.split("\0", position + 1)
+        return cells[position] if position < len(cells) else ""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
 
 
 def kept_columns(
@@ -35,7 +56,7 @@ def kept_columns(
     found = dict.fromkeys([*column_names(clips), *_FIELDS])
     if unknown := [name for name in names if column_key(name) not in found]:
         raise InputError(
-            f"--keep-columns: the data has no column {some_of(unknown)}; choose from {some_of(found, _LISTED_COLUMNS)}"
+            f"--keep-columns: the data has no column {some_of(unknown)}; choose from {some_of(found, LISTED_COLUMNS)}"
         )
     taken = set(map(column_key, present))
     kept = {}
@@ -59,6 +80,28 @@ def require_labels(clips: Sequence[Clip], source: Path) -> None:
         raise InputError(f"{source}: no clip has a label; {_remedy(clips, source)}")
 
 
+def _remedy(clips: Sequence[Clip], source: Path) -> str:
+    columns = some_of(column_names(clips), LISTED_COLUMNS)
+    root = source.absolute()
+    paths = [Path(clip.audio.source) for clip in clips]
+    is_audio_folder = source.is_dir() and all(path.is_relative_to(root) for path in paths)
+    if (source / "wav.scp").exists():
+        return "add a file utt2label, or pass --label-column NAME to read utt2NAME or spk2NAME"
+    remedies = [f"name the column of labels with --label-column (the columns are {columns})"] if columns else []
+    if is_audio_folder:
+        tables = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() in TABLE_SUFFIXES)
+        if tables and not columns:
+            remedies.append(f"give a table as DATA in place of the folder, such as {tables[0]}")
+        paths = [path.relative_to(root) for path in paths]
+        if pattern := pattern_of_class_folders(paths):
+            speakers = "" if "{speaker}" in pattern else ", adding {speaker} where the path names the speaker"
+            remedies.append(f"pass --pattern '{pattern}' if the folders are the classes{speakers}")
+        elif not columns:
+            example = "'*/{speaker}_{label}_*'" if len(paths[0].parts) > 1 else "'{speaker}_{label}_*'"
+            remedies.append(f"pass a --pattern such as {example} if paths like {paths[0].as_posix()} hold the labels")
+    return "; or ".join(remedies) or "list the clips in a table with the columns file, speaker and label"
+
+
 def _cell(clip: Clip, key: str) -> str:
     if key in clip.columns and key != "label":
         return clip.columns[key]
@@ -67,37 +110,3 @@ def _cell(clip: Clip, key: str) -> str:
 
 def _seconds(time: float | None) -> str | None:
     return None if time is None else str(round(float(time), 6))
-
-
-def _remedy(clips: Sequence[Clip], source: Path) -> str:
-    if columns := column_names(clips):
-        return f"name the column of labels with --label-column (the columns are {some_of(columns, _LISTED_COLUMNS)})"
-    if (source / "wav.scp").exists():
-        return "add a file utt2label, or pass --label-column NAME to read utt2NAME or spk2NAME"
-    root = source.absolute()
-    paths = [Path(clip.audio.source) for clip in clips]
-    if not source.is_dir() or not all(path.is_relative_to(root) for path in paths):
-        return "list the clips in a table with the columns file, speaker and label"
-    paths = [path.relative_to(root) for path in paths]
-    if pattern := _pattern_of_class_folders(paths):
-        speakers = "" if "{speaker}" in pattern else ", with {speaker} where the path names the speaker"
-        return f"if its folders are the classes, pass --pattern '{pattern}'{speakers}"
-    return (
-        f"if paths such as {paths[0].as_posix()} hold the labels, say where with --pattern, "
-        "as in --pattern '{speaker}_{label}_*'; otherwise list the clips in a table"
-    )
-
-
-def _pattern_of_class_folders(paths: Sequence[Path]) -> str | None:
-    """The likeliest pattern: of the levels of folders that differ, the one with the fewest names holds the classes."""
-    folders = {path.parts[:-1] for path in paths}
-    levels = [set(names) for names in zip(*folders, strict=False)]
-    parts = ["{split}" if all(map(split_role, names)) else "*" for names in levels]
-    varying = [depth for depth, names in enumerate(levels) if len(names) > 1 and parts[depth] == "*"]
-    if not varying:
-        return None
-    varying.sort(key=lambda depth: len(levels[depth]))
-    parts[varying[0]] = "{label}"
-    if len(varying) == 2:
-        parts[varying[1]] = "{speaker}"
-    return "/".join([*parts, "*"])

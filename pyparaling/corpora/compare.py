@@ -6,11 +6,14 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from pyparaling.base.audio import AUDIO_SUFFIXES, Audio
+from pyparaling.base.cells import column_key
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import NoHeaderError, Table, column_key, read_lines, read_table
+from pyparaling.base.tables import NoHeaderError, Table, open_table
+from pyparaling.base.text_files import read_lines
 from pyparaling.corpora.clips import Clip, clean_label
-from pyparaling.corpora.folder import visible_files, warn_of_missing_audio
+from pyparaling.corpora.folder import warn_of_missing_audio
 from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import input_files
 
 URTIC_CLIPS = {"train": 9505, "dev": 9596, "test": 9551}
 EAT_CLIPS = {"train": 658, "dev": 287, "test": 469}
@@ -23,8 +26,8 @@ Fact = tuple[str, str, str, str | None]  # its place, a file's name, label or sp
 
 
 def read_compare(root: Path, options: DataOptions) -> list[Clip]:
-    files = visible_files(root)
-    sounds = {
+    files = input_files(root)
+    audio = {
         path.stem: (path, _SPLITS[match[0]])
         for path in files
         if path.suffix.lower() in AUDIO_SUFFIXES and (match := re.match("train|devel|test", path.name))
@@ -43,10 +46,10 @@ def read_compare(root: Path, options: DataOptions) -> list[Clip]:
             raise InputError(
                 f"{place}: {name} has the {field} {value!r}, and {known[name, field]!r} elsewhere; keep one"
             )
-    warn_of_missing_audio(root, {name for name, _ in known} - sounds.keys())
+    warn_of_missing_audio(root, {name for name, _ in known} - audio.keys())
     return [
         Clip(key, Audio(str(path)), known.get((key, "speaker")), known.get((key, "label")), split)
-        for key, (path, split) in sounds.items()
+        for key, (path, split) in audio.items()
     ]
 
 
@@ -91,12 +94,13 @@ def _column(table: Table, file: str, field: str, column: str) -> Iterator[Fact]:
 
 
 def _table(path: Path, options: DataOptions) -> tuple[Table, str]:
-    for name in (*filter(None, [options.columns.get("file")]), *_FILE_COLUMNS):
-        try:
-            return read_table(path, [name], options.encoding), name
-        except NoHeaderError:
-            continue
-    raise InputError(f"{path}: no row names a column file_name; add a header, or pass --file-column")
+    names = (*filter(None, [options.columns.get("file")]), *_FILE_COLUMNS)
+    try:
+        header, rows = open_table(path, [names], options.encoding)
+    except NoHeaderError as error:
+        raise InputError(f"{error}, or pass --file-column") from error
+    table = Table(header, list(rows))
+    return table, next(filter(table.has, names))
 
 
 def _named(table: Table, names: Sequence[str]) -> str | None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import audio_files
 from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import audio_files
 
 URL = "http://emodb.bilderbar.info/download/download.zip"
 PUBLISHED_CLIPS = {"all": 535}

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from pyparaling.base.audio import Audio
-from pyparaling.base.tables import read_pairs
+from pyparaling.base.text_files import read_pairs
 from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import visible_files
 from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import input_files
 
 
 def part_url(part: str) -> str:
@@ -23,7 +23,7 @@ def read_librispeech(root: Path, options: DataOptions) -> list[Clip]:
             split=path.parents[2].name,
             text=text,
         )
-        for path in visible_files(root)
+        for path in input_files(root)
         if path.name.endswith(".trans.txt")
         for key, text in read_pairs(path, options.encoding).items()
     ]

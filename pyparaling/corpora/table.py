@@ -1,16 +1,58 @@
-"""A label table: one row a clip."""
+"""A label table, which has one row for each clip."""
 
-import os
-import unicodedata
+import logging
+import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from pyparaling.base.audio import Audio
+from pyparaling.base.cells import column_key, has_ambiguous_comma, to_number
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import Row, Table, column_key, normalised, open_table
+from pyparaling.base.tables import LISTED_COLUMNS, NoHeaderError, Row, Table, open_table
+from pyparaling.base.text_files import normalised
+from pyparaling.corpora.audio_paths import AudioFinder, audio_finder
 from pyparaling.corpora.clips import Clip, clean_label, keys_of_paths, safe_id
+from pyparaling.corpora.columns import PackedColumns
 from pyparaling.corpora.options import DataOptions
+
+log = logging.getLogger(__name__)
+
+TEXT_FIELDS = ("speaker", "label", "split", "fold", "text")
+FILE_COLUMNS = (
+    *("file", "file_name", "filename", "file name", "audio_filepath", "path", "file_path", "filepath"),
+    *("wav", "wav_path", "wav_filename", "audio", "audio_path", "audio_file"),
+)
+_FIELDS = ("id", *TEXT_FIELDS, "start", "end")
+_END_COLUMNS = ("end", "stop", "end_time")
+# These may also be times of day, so they are read only when the user says so.
+_LIKE_START = ("start_time", "starttime", "start time", "start_sec", "start_seconds", "begin", "onset", "tmin", "xmin")
+
+
+class _Times(NamedTuple):
+    """The columns that give a clip's place in its file."""
+
+    start: str | None
+    end: str | None
+    duration: str | None
+
+
+class _Entry(NamedTuple):
+    """A row, reduced to what its clip needs."""
+
+    position: int
+    file: str
+    id: str | None
+    start: float
+    end: float | None
+    speaker: str | None
+    label: str | None
+    split: str | None
+    fold: str | None
+    text: str | None
+    columns: PackedColumns
 
 
 def read_columns(path: Path, required: Sequence[str], options: DataOptions) -> Table:
@@ -20,67 +62,160 @@ def read_columns(path: Path, required: Sequence[str], options: DataOptions) -> T
 
 def open_columns(path: Path, required: Sequence[str], options: DataOptions) -> tuple[list[str], Iterator[Row]]:
     """`open_table`, with the column names that the options give."""
-    header, rows = open_table(path, [options.column(name) for name in required], options.encoding)
+    named = [options.columns.get(name) or (FILE_COLUMNS if name == "file" else name) for name in required]
+    try:
+        header, rows = open_table(path, named, options.encoding, [options.column(name) for name in _FIELDS])
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{error}, or pass {some_of(f'--{name}-column' for name in required)}") from error
     for ours, theirs in options.columns.items():
         if column_key(theirs) not in map(column_key, header):
-            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {some_of(header, 12)}")
+            found = some_of(filter(None, header), LISTED_COLUMNS)
+            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
     return header, rows
 
 
-def read_label_table(path: Path, options: DataOptions) -> list[Clip]:
-    table = read_columns(path, ["file"], options)
-    root = path.absolute().parent
-    names = [_file_name(row, options, root) for row in table.rows]
-    keys = keys_of_paths(names)
-    uses = Counter(names)
+def read_label_table(path: Path, options: DataOptions, use_ids: bool = True) -> list[Clip]:
+    """The clips, in the table's order. Without `use_ids`, keys come from the paths even if there is a column `id`."""
+    header, rows = open_columns(path, ["file"], options)
+    first = next(rows, None)
+    if first is None:
+        return []
+    keys = list(dict.fromkeys(map(column_key, header)))
+    file_column = options.columns.get("file") or _file_column(path, keys, first, options)
+    entries = list(_entries(chain([first], rows), keys, file_column, _time_columns(path, keys, options), options))
+    written = dict.fromkeys(entry.file for entry in entries)
+    finder = audio_finder(path, written, options.audio_root)
+    names = {file: finder.relative_name(file) for file in written}
+    del written
+    _refuse_two_labels(entries, names, first.origin)
+    use_ids = use_ids and _ids_are_keys(entries, names, first.origin, options)
+    path_keys, uses = keys_of_paths(names.values()), Counter(names[entry.file] for entry in entries)
+    commas_are_decimal = _commas_are_decimal({entry.label for entry in entries if entry.label}, first.decimal_comma)
+    clips = []
+    while entries:  # each entry is freed as its clip is made
+        entry = entries.pop()
+        name, label = names[entry.file], entry.label
+        audio = Audio(finder.path(name), entry.start, entry.end)
+        key = segment_key(path_keys[name], audio) if uses[name] > 1 else path_keys[name]
+        if use_ids and entry.id:
+            key = safe_id(entry.id)
+        if commas_are_decimal and label and has_ambiguous_comma(label):
+            label = label.replace(",", ".")
+        clips.append(Clip(key, audio, entry.speaker, label, entry.split, entry.fold, entry.text, columns=entry.columns))
+    return clips[::-1]
 
-    def text(row: Row, column: str) -> str | None:
-        cell = row.get(options.column(column))
-        return cell and normalised(cell)
 
-    clips: dict[Audio, Clip] = {}
-    listed = []
-    for row, name in zip(table.rows, names, strict=True):
-        audio = Audio(str(root / name), *read_span(row, options))
-        key = keys[name]
-        if uses[name] > 1 and (audio.start or audio.end is not None):
-            key += (
-                f"-{round(audio.start * 1000):08d}-{'end' if audio.end is None else f'{round(audio.end * 1000):08d}'}"
-            )
-        clip = Clip(
-            safe_id(row.get(options.column("id")) or key),
-            audio,
-            speaker=text(row, "speaker"),
-            label=clean_label(text(row, "label")),
-            split=text(row, "split"),
-            fold=text(row, "fold"),
-            text=text(row, "text"),
-            columns=row.cells,
+def segment_key(file_key: str, audio: Audio) -> str:
+    """The key of one of a file's several clips, with its times in milliseconds."""
+    if not audio.start and audio.end is None:
+        return file_key
+    end = "end" if audio.end is None else f"{round(audio.end * 1000):08d}"
+    return f"{file_key}-{round(audio.start * 1000):08d}-{end}"
+
+
+def spelled_as_on_disk(name: str, root: Path) -> str:
+    return AudioFinder(root).relative_name(name)
+
+
+def _file_column(path: Path, keys: Collection[str], first: Row, options: DataOptions) -> str:
+    """`file`, or else another usual name. Of several, such as filename and path, the one that leads to a file."""
+    present = [name for name in FILE_COLUMNS if name in keys]
+    if present[0] == "file" or len(present) == 1:
+        return present[0]
+    finder = AudioFinder(options.audio_root or path.parent)
+    return next((name for name in present if finder.find(first.cells.get(name, ""))), present[0])
+
+
+def _time_columns(path: Path, keys: Collection[str], options: DataOptions) -> _Times:
+    def first_of(names: Iterable[str]) -> str | None:
+        return next((name for name in names if name in keys), None)
+
+    start = options.columns.get("start") or first_of(["start"])
+    is_nemo = "offset" in keys and "duration" in keys and "onset" not in keys  # after an onset, an offset is the end
+    if start is None and is_nemo:
+        start = "offset"
+    end = options.columns.get("end") or first_of(_END_COLUMNS if start else ["end"])
+    # Without a start, a duration only describes the whole file.
+    duration = first_of(["duration"]) if start else None
+    if start and not end and not duration:
+        log.warning("%s: has a start but no end, so each clip runs to the end of its file; pass --end-column", path)
+    if not start and (unread := first_of(_LIKE_START)):
+        log.warning("%s: its column %s is not read; to cut clips, pass --start-column and --end-column", path, unread)
+    return _Times(start, end, None if end else duration)
+
+
+def _entries(
+    rows: Iterable[Row], keys: Sequence[str], file_column: str, times: _Times, options: DataOptions
+) -> Iterator[_Entry]:
+    positions = {key: position for position, key in enumerate(keys) if key}
+    id_column, speaker, label, split, fold, text = (
+        key if (key := column_key(options.column(name))) in positions else None for name in ("id", *TEXT_FIELDS)
+    )
+
+    def shared(row: Row, column: str | None) -> str | None:
+        """Rows that have the same value share one string."""
+        cell = column and row.get(column)
+        return sys.intern(normalised(cell)) if cell else None
+
+    for row in rows:
+        file = row.get(file_column)
+        if file is None:
+            raise InputError(f"{row.place}: names no file; fill the cell or delete the row")
+        yield _Entry(
+            row.position,
+            file,
+            id_column and row.get(id_column),
+            *_span(row, times),
+            shared(row, speaker),
+            clean_label(shared(row, label)),
+            shared(row, split),
+            shared(row, fold),
+            shared(row, text),
+            PackedColumns(positions, row.cells.values()),
         )
-        first = clips.setdefault(audio, clip)
-        if first.label != clip.label:
-            raise InputError(f"{row.place}: {name} is listed twice, as {first.label!r} and {clip.label!r}; keep one")
-        listed.append(clip)
-    return listed
 
 
-def read_span(row: Row, options: DataOptions) -> tuple[float, float | None]:
-    start, end = row.seconds(options.column("start")) or 0.0, row.seconds(options.column("end"))
+def _span(row: Row, times: _Times) -> tuple[float, float | None]:
+    start = (row.seconds(times.start) if times.start else None) or 0.0
+    end = row.seconds(times.end) if times.end else None
+    if times.duration and (duration := row.seconds(times.duration)) is not None:
+        end = round(start + duration, 9)
     if end is not None and end <= start:
         raise InputError(f"{row.place}: ends at {end:g} s, not after its start at {start:g} s; correct the times")
     return start, end
 
 
-def _file_name(row: Row, options: DataOptions, root: Path) -> str:
-    name = row.get(options.column("file"))
-    if name is None:
-        raise InputError(f"{row.place}: names no file; fill the cell or delete the row")
-    return spelled_as_on_disk(name, root)
+def _refuse_two_labels(entries: Sequence[_Entry], names: dict[str, str], origin: str) -> None:
+    labels: dict[tuple[str, float, float | None], str | None] = {}
+    for entry in entries:
+        name = names[entry.file]
+        first = labels.setdefault((name, entry.start, entry.end), entry.label)
+        if first != entry.label:
+            raise InputError(
+                f"{origin} {entry.position}: {name} is listed twice, as {first!r} and {entry.label!r}; "
+                "keep one, or give each row its start and end"
+            )
 
 
-def spelled_as_on_disk(name: str, root: Path) -> str:
-    """A table's path, from `root` where it lies below it. Windows turns slashes, and macOS decomposes accents."""
-    turned = name.replace("\\", "/")
-    spellings = [name, turned, normalised(turned), unicodedata.normalize("NFD", turned)]
-    path = Path(next((spelling for spelling in spellings if os.path.exists(root / spelling)), turned))
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+def _ids_are_keys(entries: Sequence[_Entry], names: dict[str, str], origin: str, options: DataOptions) -> bool:
+    """A column `id` that repeats does not identify clips. That is fine if an option gives it another role."""
+    owners: dict[str, _Entry] = {}
+    for entry in entries:
+        first = owners.setdefault(entry.id, entry) if entry.id else entry
+        if (names[first.file], first.start, first.end) == (names[entry.file], entry.start, entry.end):
+            continue
+        if "id" not in options.columns and "id" in map(column_key, options.columns.values()):
+            return False
+        raise InputError(
+            f"{origin} {entry.position}: the id {entry.id} is listed twice, here and in row {first.position}; "
+            f"if it is the person, pass --speaker-column {options.column('id')}; "
+            "otherwise name a column that differs for each clip with --id-column"
+        )
+    return True
+
+
+def _commas_are_decimal(labels: Collection[str], semicolon_table: bool) -> bool:
+    """Whether a label such as 2,107 is 2.107: in a table with semicolons, or beside labels such as 0,5."""
+    if any("." in label or to_number(label, decimal_comma=True) is None for label in labels):
+        return False
+    return semicolon_table or any("," in label and not has_ambiguous_comma(label) for label in labels)
