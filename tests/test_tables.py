@@ -205,6 +205,7 @@ def test_quoted_cells_hold_quotes_separators_and_line_breaks(load, caplog, separ
         'file,text,label\na,"Open,x\nb,the door",y\n',
         'file,text,label\na.wav,"Open\nb.flac,the door",y\n',
         'file,text,label\na.wav,"Open,x',
+        'file,text,note,label\na.wav,"Open,the door",x\n',
         'file\ttext\tlabel\na.wav\t"two\nlines"\tx\nb.wav\t5" long\ty\n',
         '"file"\t"text"\n"a.wav"\t"Open\n"b.wav"\t"shut"\n',
     ],

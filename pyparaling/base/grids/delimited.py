@@ -1,7 +1,7 @@
 """CSV and TSV. The csv module splits the text; this module makes sure that no row is lost or shifted in silence.
 
 Spreadsheets quote the cells of a TSV, and Common Voice does not. A TSV is read as quoted if all its quotation marks
-stand where a spreadsheet would put them and no quoted cell swallows other rows. Otherwise they are ordinary text.
+stand where a spreadsheet would put them and no quoted cell swallows its neighbours. Otherwise they are plain text.
 """
 
 import csv
@@ -81,8 +81,8 @@ class DelimitedText:
                     rows += 1
                     if not self.quoted:
                         self._check_unquoted(number, cells, width)
-                    elif len(row_lines) > 1 or (strict and '"' in row_lines[0]):
-                        self._check_quoted(number, row_lines, width)
+                    elif '"' in row_lines[0]:
+                        self._check_quoted(number, row_lines, len(cells), width, strict)
                 cell_count += len(cells)
                 if rows > MAX_ROWS or cell_count > MAX_CELLS:
                     check_table_size(self.file.path, rows, cell_count)
@@ -93,10 +93,12 @@ class DelimitedText:
                 "shorten it, or close the quotation mark that opens it"
             ) from error
 
-    def _check_quoted(self, number: int, lines: list[str], width: int) -> None:
-        if not self._well_quoted.fullmatch("".join(lines)) or self._are_rows(lines, width):
+    def _check_quoted(self, number: int, lines: list[str], cell_count: int, width: int, strict: bool) -> None:
+        has_stray_mark = (strict or len(lines) > 1) and not self._well_quoted.fullmatch("".join(lines))
+        joins_cells = cell_count < width == lines[0].count(self.separator) + 1
+        if has_stray_mark or joins_cells or self._are_rows(lines, width):
             raise _QuotingError(
-                f"{self.place} {number}: a quotation mark opens a cell that swallows the rows below it; "
+                f"{self.place} {number}: a quotation mark opens a cell that swallows the cells or rows after it; "
                 "close it, or put the cell in quotation marks and double those inside"
             )
 
