@@ -27,7 +27,7 @@ class _Leaf:
     phone: int = field(compare=False)
     position: int = field(compare=False)
     allowed: tuple[Bools, Bools] = field(compare=False)  # the left and the right phones, each with shape (phones,)
-    seen_states: Ints = field(compare=False)  # its rows of the statistics
+    rows: Ints = field(compare=False)  # the rows of the statistics that belong to it
     question: tuple[int, int] = field(compare=False)  # of its best split: the side (0 is left), and the question
 
 
@@ -45,19 +45,15 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
     questions = np.unique(np.concatenate(phone_sets), axis=0)
     numbers = itertools.count()
 
-    def make_leaf(phone: int, position: int, allowed: tuple[Bools, Bools], seen_states: Ints) -> _Leaf:
-        gains = np.stack(
-            [_gains(_sum_by_phone(side[seen_states], sums[seen_states], size), questions) for side in sides]
-        )
+    def make_leaf(phone: int, position: int, allowed: tuple[Bools, Bools], rows: Ints) -> _Leaf:
+        gains = np.stack([_gains(_sum_by_phone(side[rows], sums[rows], size), questions) for side in sides])
         side, question = np.unravel_index(gains.argmax(), gains.shape)
         loss = -float(gains.max()) if hmm.is_speech[phone] else np.inf
-        return _Leaf(loss, next(numbers), phone, position, allowed, seen_states, (int(side), int(question)))
+        return _Leaf(loss, next(numbers), phone, position, allowed, rows, (int(side), int(question)))
 
-    all_phones = np.ones(size, bool)
+    any_phone = np.ones(size, bool)
     heap = [
-        make_leaf(
-            phone, position, (all_phones, all_phones), np.flatnonzero((phones == phone) & (positions == position))
-        )
+        make_leaf(phone, position, (any_phone, any_phone), np.flatnonzero((phones == phone) & (positions == position)))
         for phone in range(size)
         for position in range(STATES_PER_PHONE)
     ]
@@ -68,15 +64,13 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
         for answer in (questions[question], ~questions[question]):
             left_phones, right_phones = parent.allowed
             allowed = (left_phones, right_phones & answer) if side else (left_phones & answer, right_phones)
-            seen_states = parent.seen_states[answer[sides[side][parent.seen_states]]]
-            heapq.heappush(heap, make_leaf(parent.phone, parent.position, allowed, seen_states))
+            rows = parent.rows[answer[sides[side][parent.rows]]]
+            heapq.heappush(heap, make_leaf(parent.phone, parent.position, allowed, rows))
     if len(heap) < leaves:
         log.warning("too little data for %d tied states: made %d", leaves, len(heap))
     tied = np.empty(hmm.tied.shape, np.int16)
-    for state, final_leaf in enumerate(
-        sorted(heap, key=lambda final_leaf: (final_leaf.phone, final_leaf.position, final_leaf.number))
-    ):
-        tied[:, final_leaf.phone, :, final_leaf.position][np.ix_(*final_leaf.allowed)] = state
+    for state, leaf in enumerate(sorted(heap, key=lambda leaf: (leaf.phone, leaf.position, leaf.number))):
+        tied[:, leaf.phone, :, leaf.position][np.ix_(*leaf.allowed)] = state
     return replace(hmm, tied=tied, stay=np.full(len(heap), 0.75))
 
 
@@ -88,13 +82,13 @@ def _statistics(
     occurs = np.zeros(hmm.tied.size, bool)
     for code in codes:
         occurs[code] = True
-    seen_states = np.flatnonzero(occurs)
+    rows = np.flatnonzero(occurs)
     sums = np.zeros(0)
     for code, frames in zip(codes, features, strict=True):
         if not len(sums):
-            sums = np.zeros((len(seen_states), 2 * frames.shape[1] + 1))
-        _accumulate(sums, np.searchsorted(seen_states, code), frames)
-    return np.unravel_index(seen_states, hmm.tied.shape), sums
+            sums = np.zeros((len(rows), 2 * frames.shape[1] + 1))
+        _accumulate(sums, np.searchsorted(rows, code), frames)
+    return np.unravel_index(rows, hmm.tied.shape), sums
 
 
 @compiled
