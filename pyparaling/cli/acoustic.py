@@ -192,7 +192,8 @@ def hybrid(
     """Train the DNN of a hybrid HMM/DNN acoustic model.
 
     The network learns the tied state of each frame of DATA. ALIGNMENTS is the output folder of `align`, an ark or scp
-    of Kaldi's pdf ids, a phone CTM file, or a folder of TextGrids. Use the result as `--model OUT`.
+    of Kaldi's pdf ids, a phone CTM file, or a folder of TextGrids. Without --held-out, it validates on the speakers
+    that `align` held out, or else on 5% of the speakers. Pass OUT to `embed` or `fit` as --model.
     """
     from pyparaling.corpora.data import load_data
     from pyparaling.nnet.hybrid import HybridShape
@@ -214,7 +215,7 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
     """Distil a large model into a small, fast network.
 
     DISTILLATION_DATA is one or more output folders of `teach`, from the same teacher. The network learns to predict
-    the teacher's frames. Use the result as `--model OUT`.
+    the teacher's frames. Pass OUT to `embed` or `fit` as --model.
     """
     from pyparaling.nnet.compact import CompactShape
     from pyparaling.stages.train_compact import CompactSettings, train_compact
@@ -260,7 +261,9 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
 def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
     """Train Kaldi's x-vector network, as a baseline.
 
-    The network learns to identify the speakers of DATA, so every clip needs a speaker. Use the result as `--model OUT`.
+    The network learns to identify the speakers of DATA, so every clip needs a speaker. Without --held-out or
+    --trials, 5% of the speakers (at least two) are held out to measure the equal error rate of speaker verification.
+    Pass OUT to `embed` or `fit` as --model.
     """
     from pyparaling.corpora.data import load_data
     from pyparaling.stages.train_xvector import XvectorSettings, train_xvector
