@@ -7,6 +7,7 @@ from support import write_wav
 from test_tables import save_workbook, touch, warnings_reach_caplog  # noqa: F401
 
 from pyparaling import InputError
+from pyparaling.base.audio import read_samples
 from pyparaling.corpora.columns import kept_columns, require_labels
 from pyparaling.corpora.data import load_data
 from pyparaling.corpora.labels import read_label_map
@@ -186,6 +187,22 @@ def test_the_options_reach_prepare(tmp_path, cli):
     options = ["--pattern", "{label}/{speaker}_*", "--map", "W=angry,T=sad", "--classes", "angry,sad"]
     cli("prepare", "folder", "--format", "kaldi", *options, tmp_path / "corpus", tmp_path / "out")
     assert [fields[1:] for fields in load(tmp_path / "out", "speaker", "label")] == [("anna", "angry"), ("ben", "sad")]
+
+
+def test_prepare_is_redone_when_only_a_further_column_changes(tmp_path, cli):
+    write_wav(tmp_path / "a.wav")
+    for age in ("30", "31"):
+        (tmp_path / "t.csv").write_text(f"file,age\na.wav,{age}\n")
+        cli("prepare", "table", "--format", "kaldi", tmp_path / "t.csv", tmp_path / "out")
+        assert (tmp_path / "out/utt2age").read_text() == f"a {age}\n"
+
+
+def test_prepare_saves_audio_that_a_manifest_cannot_point_to(tmp_path, cli):
+    (tmp_path / "wav.ark").write_bytes(b"a " + write_wav(tmp_path / "a.wav").read_bytes())
+    (tmp_path / "wav.scp").write_text(f"a {tmp_path / 'wav.ark'}:2\n")
+    cli("prepare", "kaldi", tmp_path, tmp_path / "out")
+    (saved,), (original,) = load_data(tmp_path / "out"), load_data(tmp_path / "a.wav")
+    assert read_samples(saved.audio).tolist() == read_samples(original.audio).tolist()
 
 
 def test_kept_columns_come_from_the_data_or_the_clip(moods):

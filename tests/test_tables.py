@@ -122,8 +122,9 @@ def test_faults_are_named(read, text, cause):
         read(text)
 
 
-def test_decimal_commas_are_read(tmp_path):
-    (tmp_path / "t.csv").write_text("file;start;end\na.wav;0,5;1,250\n")
+@pytest.mark.parametrize("separator", ";\t")
+def test_decimal_commas_are_read(tmp_path, separator):
+    (tmp_path / "t.csv").write_text("file;start;end\na.wav;0,5;1,250\n".replace(";", separator))
     (clip,) = load_data(tmp_path / "t.csv")
     assert (clip.audio.start, clip.audio.end) == (0.5, 1.25)
 

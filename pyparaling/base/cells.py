@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from pyparaling.base.text_files import normalised
@@ -34,6 +35,12 @@ def to_number(text: str, decimal_comma: bool = False) -> float | None:
 
 def has_ambiguous_comma(text: str) -> bool:
     return _THOUSANDS_OR_DECIMALS.fullmatch(text) is not None
+
+
+def shows_decimal_commas(cells: Iterable[str]) -> bool:
+    """Whether some number can only have a decimal comma, as 0,5 does, and none has a decimal point."""
+    numbers = [cell for cell in cells if ("," in cell or "." in cell) and to_number(cell) is not None]
+    return bool(numbers) and not any("." in number for number in numbers)
 
 
 def to_seconds(text: str, decimal_comma: bool = False) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pyparaling.base.cells import UnusableCell, file_suffix, to_seconds
+from pyparaling.base.cells import UnusableCell, file_suffix, shows_decimal_commas, to_seconds
 from pyparaling.base.cells import column_key as column_key
 from pyparaling.base.cells import to_number as to_number
 from pyparaling.base.csv_output import write_csv as write_csv
@@ -42,7 +42,7 @@ class Row:
     origin: str  # such as "a.csv, row"
     position: int  # counted from 1, as a spreadsheet shows it
     cells: dict[str, str]  # by `column_key`
-    decimal_comma: bool = False
+    decimal_comma: bool = False  # whether 2,107 is 2.107 in this table
 
     @property
     def place(self) -> str:
@@ -190,7 +190,8 @@ def _warn_of_rows_above(header: _Header) -> None:
 
 
 def _rows(grid: Grid, keys: list[str], records: Records) -> Iterator[Row]:
+    decimal_comma = grid.decimal_comma or shows_decimal_commas(cell for row in grid.top for cell in row)
     for number, cells in records:
         repeats_header = normalised(cells[0].casefold()) == keys[0] and list(map(column_key, cells)) == keys
         if not repeats_header:
-            yield Row(grid.place, number, dict(zip(keys, cells, strict=False)), grid.decimal_comma)
+            yield Row(grid.place, number, dict(zip(keys, cells, strict=False)), decimal_comma)

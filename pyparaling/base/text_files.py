@@ -32,7 +32,7 @@ class TextFile:
             while block := stream.read(BLOCK_CHARACTERS):
                 self._check_size(unpacked.tell())
                 if "\0" in block:
-                    raise self._not_text()
+                    raise self._not_text(" (it holds NUL characters)")
                 yield block
 
     def lines(self) -> Iterator[str]:
@@ -62,9 +62,9 @@ class TextFile:
         if size > MAX_TEXT_BYTES:
             raise InputError(f"{self.path}: holds more than the limit of {MAX_TEXT_BYTES >> 30} GiB of text; split it")
 
-    def _not_text(self) -> InputError:
+    def _not_text(self, cause: str = "") -> InputError:
         return InputError(
-            f"{self.path}: not {self.encoding} text; name its encoding with --encoding, such as cp1252 or utf-16"
+            f"{self.path}: not {self.encoding} text{cause}; name its encoding with --encoding, such as cp1252 or utf-16"
         )
 
 

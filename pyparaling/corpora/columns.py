@@ -1,6 +1,7 @@
 """The columns of DATA: holding them compactly, copying them into an output table, and asking for labels."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pyparaling.base.errors import InputError, some_of
@@ -34,6 +35,11 @@ class PackedColumns(Mapping[str, str]):
         position = self._positions[key]
         cells = self._joined.split("\0", position + 1)
         return cells[position] if position < len(cells) else ""
+
+    def items(self) -> ItemsView[str, str]:
+        """Splits the row once, and not once for each column."""
+        cells = self._joined.split("\0")
+        return {key: cells[index] if index < len(cells) else "" for key, index in self._positions.items()}.items()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._positions)
@@ -72,6 +78,14 @@ def kept_columns(
 def column_names(clips: Iterable[Clip]) -> list[str]:
     """The keys of the columns that any clip has, in the data's order."""
     return list(dict.fromkeys(name for clip in clips for name in clip.columns if name))
+
+
+def columns_fingerprint(clips: Iterable[Clip]) -> str:
+    """For a stage that writes the data's columns. `audio_fingerprint` ignores them."""
+    state = hashlib.sha256()
+    for clip in clips:
+        state.update(ascii(list(clip.columns.items())).encode())
+    return state.hexdigest()
 
 
 def require_labels(clips: Sequence[Clip], source: Path) -> None:

@@ -10,6 +10,7 @@ from pyparaling.corpora.clips import Clip, checked, split_role
 from pyparaling.corpora.folder import read_folder
 from pyparaling.corpora.kaldi import kaldi_directories, read_kaldi
 from pyparaling.corpora.labels import select_labels
+from pyparaling.corpora.manifest_files import find_manifests
 from pyparaling.corpora.manifests import holds_manifests, read_manifests
 from pyparaling.corpora.options import DataOptions
 from pyparaling.corpora.table import read_label_table
@@ -73,7 +74,8 @@ def _read_directories(source: Path, directories: list[Path], options: DataOption
 
 def holds_own_manifests(folder: Path) -> bool:
     """Whether the folder has manifests that `prepare` did not write."""
-    return any(map(holds_manifests, set(folder.glob("[!.]*")) - written_files(folder)))
+    manifests = {manifest.path for manifest in find_manifests(folder) if manifest.kind != "supervisions"}
+    return bool(manifests - written_files(folder))
 
 
 class _Folder:

@@ -26,6 +26,8 @@ def read_label_map(value: str, encoding: str = "utf-8") -> dict[str, str]:
         if unpaired := [part for part in parts if part.count("=") != 1]:
             raise InputError(f"--map: {unpaired[0]!r} is neither a file nor a pair; write pairs such as anger=angry")
         pairs = [(old, new) for old, _, new in (part.partition("=") for part in parts)]
+    if not pairs:
+        raise InputError(f"--map: {value} is empty; write pairs of an old and a new label")
     renamed: dict[str, str] = {}
     for old, new in ((normalised(old.strip()), normalised(new.strip())) for old, new in pairs):
         if renamed.setdefault(old, new) != new:

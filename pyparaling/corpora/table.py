@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyparaling.base.audio import Audio
-from pyparaling.base.cells import column_key, has_ambiguous_comma, to_number
+from pyparaling.base.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import LISTED_COLUMNS, NoHeaderError, Row, Table, open_table
 from pyparaling.base.text_files import normalised
@@ -214,8 +214,8 @@ def _ids_are_keys(entries: Sequence[_Entry], names: dict[str, str], origin: str,
     return True
 
 
-def _commas_are_decimal(labels: Collection[str], semicolon_table: bool) -> bool:
-    """Whether a label such as 2,107 is 2.107: in a table with semicolons, or beside labels such as 0,5."""
+def _commas_are_decimal(labels: Collection[str], decimal_comma: bool) -> bool:
+    """Whether a label such as 2,107 is 2.107: all labels are numbers, and the table uses decimal commas."""
     if any("." in label or to_number(label, decimal_comma=True) is None for label in labels):
         return False
-    return semicolon_table or any("," in label and not has_ambiguous_comma(label) for label in labels)
+    return decimal_comma or shows_decimal_commas(labels)

@@ -10,6 +10,7 @@ from pathlib import Path
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.corpora import aibo, bea, compare, emodb, librispeech, ravdess
 from pyparaling.corpora.clips import Clip, audio_fingerprint, checked
+from pyparaling.corpora.columns import columns_fingerprint
 from pyparaling.corpora.data import (
     SOURCE_NOTE,
     apply_options,
@@ -61,7 +62,8 @@ def prepare_corpus(
         found = validate_audio(clips, settings.skip_bad, threads)
         found.raise_or_skip(folder=output.files)
         _describe(found.clips, CORPORA[name].published if name in CORPORA and not options.classes else {})
-        (write_kaldi if settings.format == "kaldi" else write_manifests)(found.clips, found.infos, output.files)
+        write_data = write_kaldi if settings.format == "kaldi" else write_manifests
+        write_data(found.clips, found.infos, output.files, output.home)
         if note:
             (output.files / SOURCE_NOTE).write_text(note)
 
@@ -91,7 +93,7 @@ def prepare_corpus(
     cached_stage(
         out,
         "prepare",
-        [audio_fingerprint(clips), settings, note],
+        [audio_fingerprint(clips), columns_fingerprint(clips), settings, note],
         write,
         ["wav.scp", "utt2spk"] if settings.format == "kaldi" else [],
     )

@@ -19,7 +19,7 @@ class Grid(Protocol):
     """One way to see a file as rows of cells: a sheet of a workbook, or text split at one separator."""
 
     place: str  # what a row's number follows in a message
-    decimal_comma: bool
+    decimal_comma: bool  # whether the format itself implies decimal commas
     top: list[list[str]]  # the first rows, among which the header is
 
     def below(self, header_index: int) -> tuple[list[str], Records]:
