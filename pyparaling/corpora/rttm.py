@@ -41,11 +41,8 @@ def read_rttm(path: Path, encoding: str = "utf-8") -> dict[str, list[Turn]]:
 
 def _parse_turn(fields: list[str], place: str) -> tuple[str, Turn]:
     # Some tools write names with spaces. The two absent fields after the duration show where the first name ends.
-    middle = 5
-    if len(fields) > 10 and _ABSENT in fields[middle:]:
-        middle = fields.index(_ABSENT, middle)
-        if fields[middle + 1 : middle + 2] != [_ABSENT]:
-            middle = 5
+    pairs = (index for index in range(5, len(fields) - 2) if fields[index] == fields[index + 1] == _ABSENT)
+    middle = 5 if fields[5:6] == [_ABSENT] else next(pairs, 5)
     speaker = fields[middle + 2 :]
     for _ in ("lookahead", "confidence"):
         if len(speaker) > 1 and (speaker[-1].upper() == _ABSENT or to_number(speaker[-1]) is not None):
