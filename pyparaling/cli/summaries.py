@@ -102,11 +102,12 @@ def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
 @click.argument("annotations", type=EXISTING)
 @options.out
 @click.option("--audio", type=EXISTING, help="A folder with the meetings' Mix-Headset.wav files.")
-def import_ami(annotations: Path, out: Any, audio: Path | None) -> None:
+@click.option("--text", is_flag=True, help="Add a text column with the transcripts, from which score computes ROUGE.")
+def import_ami(annotations: Path, out: Any, audio: Path | None, text: bool) -> None:
     """Write AMI's extractive summaries as train.csv and test.csv."""
     from pyparaling.stages import import_ami as stage
 
-    stage.import_ami(annotations, out, audio)
+    stage.import_ami(annotations, out, audio, text)
 
 
 COMMANDS = (summarize,)

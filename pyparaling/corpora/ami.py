@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from pyparaling.base.errors import InputError
@@ -10,12 +11,23 @@ from pyparaling.base.errors import InputError
 TEST_SERIES = ("ES2004", "ES2014", "IS1009", "TS3003", "TS3007")
 _NITE = "{http://nite.sourceforge.net/}"
 _POINTER = re.compile(r"(?P<file>[^#]+)#id\((?P<first>[^)]+)\)(?:\.\.id\((?P<last>[^)]+)\))?")
-COLUMNS = ("document", "start", "end", "speaker", "file", "label", "fold")
-Act = tuple[str, float, float, str, str, int, str]  # a series of meetings shares its speakers, so it is the fold
+
+
+class Act(NamedTuple):
+    """A dialogue act, as a row of a sentence table."""
+
+    document: str
+    start: float
+    end: float
+    speaker: str
+    file: str
+    label: int
+    fold: str  # the series of meetings, since a series shares its speakers
+    text: str
 
 
 def read_ami(files: Mapping[str, Path], recordings: Mapping[str, str]) -> dict[str, list[Act]]:
-    """The dialogue acts of each split. `files` are the annotations by name, and `recordings` the audio by meeting."""
+    """Return each split's dialogue acts. `files` are the annotations by name; `recordings`, the audio by meeting."""
     speakers, splits = _speakers(files), {"train": list[Act](), "test": list[Act]()}
     for meeting in sorted(name.split(".")[0] for name in files if name.endswith(".extsumm.xml")):
         acts = sorted(_acts(meeting, files, speakers, recordings.get(meeting, "")))
@@ -32,7 +44,7 @@ def _speakers(files: Mapping[str, Path]) -> dict[tuple[str, str], str]:
 
 
 def _acts(
-    meeting: str, files: Mapping[str, Path], speakers: Mapping[tuple[str, str], str], sound: str
+    meeting: str, files: Mapping[str, Path], speakers: Mapping[tuple[str, str], str], recording: str
 ) -> Iterator[Act]:
     """An act whose words have no times cannot be placed, and is left out."""
     summary = _parsed(files, f"{meeting}.extsumm.xml")
@@ -40,14 +52,22 @@ def _acts(
         agent, acts = name.split(".")[1], _Elements(files, name)
         words, chosen = _Elements(files, f"{meeting}.{agent}.words.xml"), set(acts.pointed_at(summary))
         for act in acts.elements:
-            times = [float(t) for word in words.pointed_at(act) for t in map(word.get, ("starttime", "endtime")) if t]
+            tokens = list(words.pointed_at(act))
+            times = [float(time) for token in tokens for time in map(token.get, ("starttime", "endtime")) if time]
             if times:
                 speaker = speakers.get((meeting, agent)) or agent
-                yield meeting, min(times), max(times), speaker, sound, int(act in chosen), meeting[:6]
+                label, series = int(act in chosen), meeting[:6]
+                yield Act(meeting, min(times), max(times), speaker, recording, label, series, _text(tokens))
+
+
+def _text(tokens: Iterable[ElementTree.Element]) -> str:
+    """Join the words and punctuation. Laughter, coughs and marks of disfluency have other tags, and are left out."""
+    words = (token for token in tokens if token.tag == "w" and token.text)
+    return "".join(f"{'' if word.get('punc') else ' '}{word.text}" for word in words).strip()
 
 
 class _Elements:
-    """Of one file, in document order."""
+    """The elements of one annotation file, in document order."""
 
     def __init__(self, files: Mapping[str, Path], name: str) -> None:
         self.name, self.elements = name, list(_parsed(files, name))
