@@ -5,13 +5,13 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
 annotations=  # a local copy of AMI's manual annotations, as a folder or an archive, in place of the download
 audio=  # a folder with the meetings' Mix-Headset.wav files; without it, timing alone is used
-bins="1 2 4 8 16"  # the values of L for the paper's model
+bins="1 2 4 8 16"  # the numbers of position bins (L) for the paper's model
 budgets="0.1 0.2 0.3"  # shares of the speech time
 start "$@"
 
 if stage 1 "Import the extractive summaries"; then
   [[ -n $annotations ]] || pyparaling download ami "$downloads/ami"
-  pyparaling summarize import-ami "${annotations:-$downloads/ami}" "$data" ${audio:+--audio "$audio"}
+  pyparaling summarize import-ami --text "${annotations:-$downloads/ami}" "$data" ${audio:+--audio "$audio"}
 fi
 
 if stage 2 "Train the paper's model for each L"; then
@@ -21,9 +21,9 @@ if stage 2 "Train the paper's model for each L"; then
   done
 fi
 
-if stage 3 "Train the hybrid variant"; then
+if stage 3 "Train the hybrid variant, and compare the rules that fill a budget on held-out meetings"; then
   needs 1 "$data/train.csv"
-  configured "$conf/fit.conf" pyparaling summarize fit --kind hybrid "$data/train.csv" "$exp/hybrid"
+  configured "$conf/fit.conf" pyparaling summarize fit --kind hybrid --budget 0.2 "$data/train.csv" "$exp/hybrid"
 fi
 
 if stage 4 "Summarise the test meetings, and score"; then
@@ -33,4 +33,7 @@ if stage 4 "Summarise the test meetings, and score"; then
     summarize.sh --budgets "$budgets" "$exp/paper$count" "$data/test.csv" "$exp/test/paper$count"
   done
   summarize.sh --budgets "$budgets" "$exp/hybrid" "$data/test.csv" "$exp/test/hybrid"
+  echo "$exp/hybrid, 0.2 budget, filled by expected F"
+  pyparaling summarize run --budget 0.2 --fill expected-f "$exp/hybrid" "$data/test.csv" "$exp/test/hybrid/expected-f"
+  pyparaling summarize score "$data/test.csv" "$exp/test/hybrid/expected-f"
 fi

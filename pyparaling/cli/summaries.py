@@ -10,15 +10,19 @@ from pyparaling.cli import options
 from pyparaling.cli.options import EXISTING, PATH
 from pyparaling.cli.reading import reading_with
 
-_reading = reading_with("document", "start", "end", "speaker", "file", "label")
+_reading = reading_with("document", "start", "end", "speaker", "file", "label", "split", "fold", "text")
+_audio = click.option(
+    "--audio/--no-audio", default=True, help="Read the audio files that SENTENCES names, or use only the timing."
+)
 
 
 @click.group()
 def summarize() -> None:
-    """Summarise speech without text.
+    """Summarise speech without a transcript.
 
-    SENTENCES is a table with document, start and end, and any of speaker, file and label (1: in the summary);
-    or lhotse manifests; or, for run, plain audio.
+    SENTENCES is a table with a row for each sentence. It needs the columns document, start and end, and may have
+    speaker, file, label (1 for a sentence in the summary, else 0), split, fold and text. It may also be a folder of
+    lhotse manifests or, for run, an audio file or a folder of audio.
     """
 
 
@@ -26,14 +30,24 @@ def summarize() -> None:
 @click.argument("sentences", type=PATH)
 @options.out
 @options.choice(
-    "--kind", "auto paper hybrid", "Gaussian mixtures or a network; auto takes the better on held-out data."
+    "--kind",
+    "auto paper hybrid",
+    "The emission model: Gaussian mixtures (paper) or a neural network (hybrid). "
+    "auto takes the one that scores better on held-out documents.",
 )
 @click.option(
-    "--bins", type=options.CommaList(click.IntRange(1, 64)), default="1,2,4,8", help="The values of L to try."
+    "--bins",
+    type=options.CommaList(click.IntRange(1, 64)),
+    default="1,2,4,8",
+    help="The numbers of position bins to try. A document is divided into that many parts, each with its own states.",
 )
-@options.choice("--normalise", "speaker none", "Divide each feature by its speaker's average, or not.")
-@click.option("--embeddings", metavar="M", help="Also give the network this model's vectors, such as hybrid-v1.")
-@click.option("--audio/--no-audio", default=True, help="Use the files that SENTENCES names.")
+@options.choice("--normalise", "speaker none", "Divide each prosodic feature by its speaker's average, or leave it.")
+@click.option("--embeddings", metavar="M", help="Also give the network the vectors of this model, such as hybrid-v1.")
+@click.option(
+    "--budget",
+    help="Also compare the rules of `run --fill` on held-out documents at this budget. The model stays the same.",
+)
+@_audio
 @options.local_jobs
 @_reading
 def fit(
@@ -43,39 +57,62 @@ def fit(
     bins: Any,
     normalise: str,
     embeddings: Any,
+    budget: str | None,
     audio: bool,
     jobs: Any,
     reading: Any,
 ) -> None:
-    """Learn which sentences belong in a summary."""
-    from pyparaling.report.summaries import held_out_table
+    """Train a summariser on labelled sentences.
+
+    SENTENCES is a table with the columns document, start, end and label (1 for a sentence in the summary, else 0), or
+    a folder of lhotse manifests. Rows whose split is test are left out. The summariser is written to the folder OUT.
+    """
+    from pyparaling.report.summaries import held_out_tables
     from pyparaling.stages.summarize import fit_summariser
-    from pyparaling.summarize.choosing import FitSettings
-    from pyparaling.summarize.documents import read_sentences
+    from pyparaling.summarize.budget import Budget
+    from pyparaling.summarize.sources import SentenceSource
+    from pyparaling.summarize.tuning import FitSettings
 
     if not bins:
-        raise click.BadParameter("name at least one.", param_hint="--bins")
-    found, settings = read_sentences(sentences, reading), FitSettings(kind, bins, normalise == "speaker")
-    record = fit_summariser(found if audio else found.without_audio(), out, settings, embeddings, jobs.count)
-    click.echo(held_out_table(record).plain())
+        raise click.BadParameter("name at least one number.", param_hint="--bins")
+    settings = FitSettings(kind, bins, normalise == "speaker", None if budget is None else Budget.parse(budget))
+    record = fit_summariser(SentenceSource(sentences, reading, audio), out, settings, embeddings, jobs.count)
+    click.echo("\n\n".join(table.plain() for table in held_out_tables(record)))
 
 
 @summarize.command()
 @click.argument("model")
 @click.argument("sentences", type=PATH)
 @options.out
-@click.option("--budget", help="For each document: a share of its speech, such as 0.2, or a duration, such as 5m.")
-@click.option("--audio/--no-audio", default=True, help="Use the files that SENTENCES names.")
+@click.option(
+    "--budget",
+    help="The longest summary of each document: a share of its speech, such as 0.2 or 20%, or a duration, such as 5m. "
+    "Without it, the threshold from training decides.",
+)
+@options.choice(
+    "--fill",
+    "score expected-f",
+    "How to fill the budget. score takes the highest scores first, which recovers more of a reference summary's time. "
+    "expected-f maximises the expected F-measure over sentences, and takes more and shorter ones.",
+)
+@_audio
 @options.local_jobs
 @_reading
-def run(model: str, sentences: Path, out: Any, budget: str | None, audio: bool, jobs: Any, reading: Any) -> None:
-    """Choose the sentences worth hearing. MODEL is the output of fit, or default."""
-    from pyparaling.stages.summarize import summarise
-    from pyparaling.summarize.budget import Budget
-    from pyparaling.summarize.documents import read_sentences
+def run(
+    model: str, sentences: Path, out: Any, budget: str | None, fill: str, audio: bool, jobs: Any, reading: Any
+) -> None:
+    """Choose the most important sentences of each document.
 
-    length, found = None if budget is None else Budget.parse(budget), read_sentences(sentences, reading)
-    record = summarise(model, found if audio else found.without_audio(), out, length, jobs.count)
+    MODEL is the output of `summarize fit`, or default for the shipped summariser. SENTENCES is a table with the columns
+    document, start and end, a folder of lhotse manifests, an audio file or a folder of audio. The folder OUT gets
+    summary.html, sentences.csv and, where there is audio, each summary as a WAV.
+    """
+    from pyparaling.stages.summarize import RunSettings, summarise
+    from pyparaling.summarize.budget import Budget
+    from pyparaling.summarize.sources import SentenceSource
+
+    settings = RunSettings(None if budget is None else Budget.parse(budget), fill)
+    record = summarise(model, SentenceSource(sentences, reading, audio), out, settings, jobs.count)
     click.echo(
         f"Kept {record['selected']} of {record['sentences']} sentences, {record['seconds'] / 60:.1f} minutes, "
         f"by {record['chosen_by']}: {out.path / 'summary.html'}"
@@ -85,17 +122,24 @@ def run(model: str, sentences: Path, out: Any, budget: str | None, audio: bool, 
 @summarize.command()
 @click.argument("sentences", type=PATH)
 @click.argument("run", type=EXISTING)
-@options.choice("--format", "plain markdown json", "Of what is printed.")
+@options.choice("--format", "plain markdown json", "The format in which the scores are printed.")
 @_reading
 def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
-    """Score the output of run against the labels, beside the trivial baselines."""
-    from pyparaling.report.summaries import score_table
-    from pyparaling.stages.summarize import score_run
-    from pyparaling.summarize.documents import read_sentences
+    """Score summaries against the labels, beside simple baselines.
 
-    result = score_run(read_sentences(sentences, reading), run, reading)
-    table = score_table(result)
-    click.echo({"plain": table.plain(), "markdown": table.markdown(), "json": json.dumps(result, indent=1)}[format])
+    RUN is the output of `summarize run`, and SENTENCES holds the labels. If it has a test split, only that is scored.
+    If it has a text column, ROUGE is computed too.
+    """
+    from pyparaling.report.summaries import recovery_table, score_table
+    from pyparaling.stages.summarize import score_run
+    from pyparaling.summarize.sources import SentenceSource
+
+    result = score_run(SentenceSource(sentences, reading), run)
+    if format == "json":
+        click.echo(json.dumps(result, indent=1))
+    else:
+        tables = score_table(result), recovery_table(result)
+        click.echo("\n\n".join(table.plain() if format == "plain" else table.markdown() for table in tables))
 
 
 @summarize.command("import-ami")
@@ -104,7 +148,11 @@ def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
 @click.option("--audio", type=EXISTING, help="A folder with the meetings' Mix-Headset.wav files.")
 @click.option("--text", is_flag=True, help="Add a text column with the transcripts, from which score computes ROUGE.")
 def import_ami(annotations: Path, out: Any, audio: Path | None, text: bool) -> None:
-    """Write AMI's extractive summaries as train.csv and test.csv."""
+    """Convert the AMI Meeting Corpus to tables of sentences.
+
+    ANNOTATIONS is the folder or archive of AMI's manual annotations. The folder OUT gets train.csv and test.csv, whose
+    labels are the extractive summaries.
+    """
     from pyparaling.stages import import_ami as stage
 
     stage.import_ami(annotations, out, audio, text)

@@ -2,139 +2,164 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.progress import progress_bar
 from pyparaling.base.stored import Json, read_record, write_record
-from pyparaling.base.tables import column_key, read_table, write_csv
 from pyparaling.corpora.clips import audio_fingerprint, split_role
 from pyparaling.corpora.options import DataOptions
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import exact_name, load_extractor
-from pyparaling.report.summaries import write_summaries
+from pyparaling.report.summary_files import PAGE_FILE, SummaryWriter
 from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.summarize.budget import Budget, select
-from pyparaling.summarize.choosing import FitSettings, choose_ranker
-from pyparaling.summarize.documents import Document, Sentences, read_sentences
-from pyparaling.summarize.listening import check_audio, listen
-from pyparaling.summarize.model import RECORD_FILE, Heard, Summariser, summariser_folder
-from pyparaling.summarize.scores import Summary, score_summaries
+from pyparaling.summarize.audio_features import check_audio, measure_audio
+from pyparaling.summarize.budget import BY_SCORE, FILL_RULES, Budget
+from pyparaling.summarize.documents import Document, Sentence, Summary, group_documents
+from pyparaling.summarize.folder import ARRAYS_FILE, AUDIO, RECORD_FILE, TIMING, Summariser, summariser_folder
+from pyparaling.summarize.model import DocumentFeatures
+from pyparaling.summarize.scores import score_summaries
+from pyparaling.summarize.sources import SentenceSource
+from pyparaling.summarize.spool import SentenceSpool, spooled
+from pyparaling.summarize.table import read_run_table, write_run_table
+from pyparaling.summarize.tuning import FitSettings, tune_ranker
 
 log = logging.getLogger(__name__)
 
 SENTENCES_FILE, SUMMARY_FILE = "sentences.csv", "summary.json"
-_ADDED = ("score", "selected")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    budget: Budget | None = None
+    fill: str = BY_SCORE  # a key of FILL_RULES
 
 
 def fit_summariser(
-    sentences: Sentences, out: Destination, settings: FitSettings, embeddings: str | None, threads: int
+    source: SentenceSource, out: Destination, settings: FitSettings, embeddings: str | None, threads: int
 ) -> Json:
     def write(output: Output) -> None:
-        views = {"timing": [Heard(document) for document in documents]}
-        if audible:
-            views["audio"] = listen(audible, extractor, threads)
-        rankers, held_out = {}, {}
-        for view, heard in views.items():
-            rankers[view], held_out[view] = choose_ranker(heard, settings)
-        record = {"documents": len(documents), "extractor": extractor and extractor.description, "held_out": held_out}
-        Summariser(rankers, record).save(output.files)
+        training = {TIMING: [DocumentFeatures(document) for document in documents]}
+        if with_audio:
+            measured = [document for document in documents if document.name in with_audio]
+            with progress_bar("prosody", sum(len(document.sentences) for document in measured)) as bar:
+                training[AUDIO] = [measure_audio(document, extractor, threads, bar.update) for document in measured]
+        tuned = {inputs: tune_ranker(features, settings) for inputs, features in training.items()}
+        record: Json = {"documents": len(documents), "extractor": description}
+        record["held_out"] = {inputs: result.candidates for inputs, result in tuned.items()}
+        if settings.budget:
+            record["fill_rules"] = {inputs: result.fill_rules for inputs, result in tuned.items()}
+        Summariser({inputs: result.ranker for inputs, result in tuned.items()}, record).save(output.files)
 
-    trained = [sentence for sentence in sentences.rows if split_role(sentence.split) != "test"]
-    if len(trained) < len(sentences.rows):
-        log.info("left out the %d sentences of the test split", len(sentences.rows) - len(trained))
-    documents = [own for own in Sentences((), trained).documents() if not np.isnan(own.labels).all()]
-    audible = _audible(documents)
-    if embeddings and not audible:
+    sentences = source.read()
+    trained = [sentence for sentence in sentences if not _is_test(sentence)]
+    if len(trained) < len(sentences):
+        log.info("left out the %d sentences of the test split", len(sentences) - len(trained))
+    documents = [document for document in group_documents(trained) if document.has_labels]
+    with_audio = _check_all_audio(documents)
+    if embeddings and not with_audio:
         raise InputError("--embeddings needs audio; add a file column")
     extractor = load_extractor(embeddings, Runtime()) if embeddings else None
-    cached_stage(
-        out,
-        "summarize-fit",
-        [trained, _state(audible), settings, extractor and extractor.description],
-        write,
-        [RECORD_FILE],
-    )
+    description = extractor and extractor.description
+    cached_stage(out, "summarize-fit", [trained, with_audio, settings, description], write, [RECORD_FILE, ARRAYS_FILE])
     return read_record(out.path / RECORD_FILE, "summariser")
 
 
-def summarise(model: str, sentences: Sentences, out: Destination, budget: Budget | None, threads: int) -> Json:
+def summarise(model: str, source: SentenceSource, out: Destination, settings: RunSettings, threads: int) -> Json:
+    """Summarise one document at a time. Of the others, only a score and a few indices per sentence stay in memory."""
+
     def write(output: Output) -> None:
-        listening = "audio" in summariser.rankers and audible
-        heard = (
-            {own.document.name: own for own in listen(audible, _extractor(summariser), threads)} if listening else {}
-        )
-        summaries = []
-        for document in documents:
-            ranker = summariser.rankers["audio" if document.name in heard else "timing"]
-            scores, selected = ranker.rank(heard.get(document.name) or Heard(document))
-            durations = document.durations
-            summaries.append(Summary(scores, select(scores, durations, budget.of(durations)) if budget else selected))
-        if empty := [
-            document.name for document, own in zip(documents, summaries, strict=True) if not own.selected.any()
-        ]:
-            log.warning("nothing is chosen in %s; pass a%s --budget", some_of(empty), " larger" * bool(budget))
-        _write_table(sentences, documents, summaries, output.files / SENTENCES_FILE)
-        basis = "prosody and timing" if len(heard) == len(documents) else "timing alone"
-        basis = f"timing, and prosody in {len(heard)} document(s)" if 0 < len(heard) < len(documents) else basis
-        write_summaries(documents, summaries, output.files, f"Chosen by {basis}.")
-        record: Json = {"budget": budget and vars(budget), "chosen_by": basis, "sentences": len(sentences.rows)}
-        record["selected"] = sum(int(own.selected.sum()) for own in summaries)
-        record["seconds"] = sum(d.durations[own.selected].sum() for d, own in zip(documents, summaries, strict=True))
+        scores, selected = np.zeros(len(spool)), np.zeros(len(spool), np.bool_)
+        writer, seconds, empty = SummaryWriter(output.files, settings.budget, settings.fill), 0.0, []
+        inputs_used = []
+        for document, inputs, summary in _summaries(summariser, spool, with_audio, settings, threads):
+            scores[list(document.rows)], selected[list(document.rows)] = summary
+            writer.add(document, summary, summariser.rankers[inputs].settings.threshold, inputs == AUDIO)
+            seconds += document.durations[summary.selected].sum()
+            inputs_used.append(inputs)
+            if not summary.selected.any():
+                empty.append(document.name)
+        writer.finish()
+        if empty:
+            remedy = "a larger --budget" if settings.budget else "a --budget"
+            log.warning("nothing is chosen in %s; pass %s", some_of(empty), remedy)
+        is_earlier_run = all(sentence.from_run for sentence in spool)
+        rows = zip(spool, map(float, scores), map(bool, selected), strict=True)
+        write_run_table(output.files / SENTENCES_FILE, header, rows, is_earlier_run)
+        record = {
+            "budget": settings.budget and vars(settings.budget),
+            "fill": settings.budget and settings.fill,
+            "chosen_by": _describe_inputs(inputs_used),
+            "sentences": len(spool),
+            "selected": int(selected.sum()),
+            "seconds": seconds,
+        }
         write_record(output.files / SUMMARY_FILE, "summary", record)
 
-    summariser, documents = Summariser.load(model), sentences.documents()
-    audible = _audible(documents)
-    cached_stage(
-        out,
-        "summarize-run",
-        [summariser_folder(model), sentences, _state(audible), budget],
-        write,
-        [SENTENCES_FILE, SUMMARY_FILE, "summary.html"],
-    )
+    folder = summariser_folder(model)
+    summariser, (header, sentences) = Summariser.load(folder), source.open()
+    with spooled(sentences) as spool:
+        with_audio = _check_all_audio(spool.documents()) if spool.has_audio else {}
+        depends_on = [folder, header, spool.fingerprint, with_audio, settings]
+        cached_stage(out, "summarize-run", depends_on, write, [SENTENCES_FILE, SUMMARY_FILE, PAGE_FILE])
     return read_record(out.path / SUMMARY_FILE, "summary")
 
 
-def score_run(sentences: Sentences, run: Path, options: DataOptions) -> Json:
+def score_run(source: SentenceSource, run: Path) -> Json:
+    """Score a run, given as its folder or its sentences.csv, against the labels in `source`."""
     path, record = (run / SENTENCES_FILE, run / SUMMARY_FILE) if run.is_dir() else (run, run.with_name(SUMMARY_FILE))
-    table = read_table(path, _ADDED)
-    own_columns = DataOptions(columns={k: v for k, v in options.columns.items() if table.has(v)})
-    answers = defaultdict(list)
-    for sentence, row in zip(read_sentences(path, own_columns).rows, table.rows, strict=True):
-        score = row.number("score")
-        if score is None or row.get("selected") not in ("0", "1"):
-            raise InputError(f"{row.place}: needs a score, and 0 or 1 as selected; run the summariser again")
-        answers[sentence.document, sentence.start, sentence.end].append((score, row.get("selected") == "1"))
-    summarised, by_row = {name for name, _, _ in answers}, {}
-    for place, sentence in enumerate(sentences.rows):
-        if own := answers[sentence.document, sentence.start, sentence.end]:
-            by_row[place] = own.pop(0)
-        elif sentence.document in summarised:
-            raise InputError(f"{path}: lacks the sentence of {sentence.document} at {sentence.start:g} s; run it again")
-    labelled = [document for document in sentences.documents() if not np.isnan(document.labels).all()]
-    documents = [document for document in labelled if document.name in summarised]
-    if not documents:
+    sentences = source.read()
+    results = _results_by_row(sentences, path, source.options)
+    documents = [document for document in group_documents(_test_labels_only(sentences, results)) if document.has_labels]
+    missing = [document.name for document in documents if document.rows[0] not in results]
+    if len(missing) == len(documents):
         raise InputError(f"{path}: holds no document that has labels; add a label column, or summarise these sentences")
-    if len(documents) < len(labelled):
-        log.warning("not in the run, and not scored: %s", some_of(d.name for d in labelled if d.name not in summarised))
-    summaries = [Summary(*map(np.array, zip(*(by_row[row] for row in own.rows), strict=True))) for own in documents]
+    if missing:
+        log.warning("not in the run, and not scored: %s", some_of(missing))
+    documents = [document for document in documents if document.rows[0] in results]
+    summaries = [
+        Summary(*map(np.array, zip(*(results[row] for row in document.rows), strict=True))) for document in documents
+    ]
     budget = read_record(record, "summary")["budget"] if record.is_file() else None
-    return score_summaries(documents, summaries, Budget(**budget) if budget else None)
+    return score_summaries(documents, {"summary": summaries}, budget and Budget(budget["share"], budget["seconds"]))
 
 
-def _audible(documents: Sequence[Document]) -> list[Document]:
-    audible = [document for document in documents if document.has_audio]
-    if partly := [document.name for document in documents if document.clips() and not document.has_audio]:
-        log.warning("some sentences name no file, so only timing serves in %s", some_of(partly))
-    for document in audible:
-        check_audio(document)
-    return audible
+def _summaries(
+    summariser: Summariser, spool: SentenceSpool, with_audio: dict[str, str], settings: RunSettings, threads: int
+) -> Iterator[tuple[Document, str, Summary]]:
+    """Yield each document, the key of the ranker that scored it, and its summary."""
+    uses_audio = AUDIO in summariser.rankers and bool(with_audio)
+    extractor = _extractor(summariser) if uses_audio else None
+    with progress_bar("summarising", len(spool)) as bar:
+        for document in spool.documents():
+            if uses_audio and document.name in with_audio:
+                inputs, features = AUDIO, measure_audio(document, extractor, threads, bar.update)
+            else:
+                inputs, features = TIMING, DocumentFeatures(document)
+                bar.update(len(document.sentences))
+            scores, selected = summariser.rankers[inputs].rank(features)
+            if settings.budget:
+                seconds = settings.budget.seconds_for(document.durations)
+                selected = FILL_RULES[settings.fill](scores, document.durations, seconds)
+            yield document, inputs, Summary(scores, selected)
 
 
-def _state(documents: Sequence[Document]) -> str:
-    return audio_fingerprint([clip for document in documents for clip in document.clips()])
+def _check_all_audio(documents: Iterable[Document]) -> dict[str, str]:
+    """Check the documents that have audio for every sentence, and return a fingerprint for each by its name."""
+    fingerprints, incomplete = {}, []
+    for document in documents:
+        if document.has_audio:
+            check_audio(document)
+            fingerprints[document.name] = audio_fingerprint(document.clips())
+        elif document.clips():
+            incomplete.append(document.name)
+    if incomplete:
+        log.warning("some sentences name no file, so only timing is used in %s", some_of(incomplete))
+    return fingerprints
 
 
 def _extractor(summariser: Summariser) -> Extractor | None:
@@ -146,12 +171,38 @@ def _extractor(summariser: Summariser) -> Extractor | None:
     return extractor
 
 
-def _write_table(sentences: Sentences, documents: Sequence[Document], summaries: Sequence[Summary], path: Path) -> None:
-    added = {
-        row: [round(score, 6), int(selected)]
-        for document, own in zip(documents, summaries, strict=True)
-        for row, score, selected in zip(document.rows, own.scores.tolist(), own.selected, strict=True)
-    }
-    kept = [place for place, name in enumerate(sentences.header) if name and column_key(name) not in _ADDED]
-    rows = ([*(sentence.cells[place] for place in kept), *added[row]] for row, sentence in enumerate(sentences.rows))
-    write_csv(path, [*(sentences.header[place] for place in kept), *_ADDED], rows)
+def _describe_inputs(inputs_used: Sequence[str]) -> str:
+    with_prosody = inputs_used.count(AUDIO)
+    if with_prosody == len(inputs_used):
+        return "prosody and timing"
+    return f"timing, and prosody in {with_prosody} document(s)" if with_prosody else "timing alone"
+
+
+def _is_test(sentence: Sentence) -> bool:
+    return split_role(sentence.split) == "test"
+
+
+def _results_by_row(sentences: Sequence[Sentence], path: Path, options: DataOptions) -> dict[int, tuple[float, bool]]:
+    """Return the run's score and selection by the index of each sentence. A document is there whole or not at all."""
+    found = defaultdict(list)
+    for span, result in read_run_table(path, options):
+        found[span].append(result)
+    summarised, results = {name for name, _, _ in found}, {}
+    for row, sentence in enumerate(sentences):
+        if matches := found.get((sentence.document, sentence.start, sentence.end)):
+            results[row] = matches.pop(0)
+        elif sentence.document in summarised:
+            raise InputError(f"{path}: lacks the sentence of {sentence.document} at {sentence.start:g} s; run it again")
+    return results
+
+
+def _test_labels_only(sentences: Sequence[Sentence], results: dict[int, tuple[float, bool]]) -> Sequence[Sentence]:
+    """Where the run covers a test split, take away the labels of the sentences on which `fit` trains."""
+    scorable = [sentences[row] for row in results if sentences[row].label is not None]
+    if any(map(_is_test, scorable)):
+        if left_out := len(scorable) - sum(map(_is_test, scorable)):
+            log.info("scoring the test split only, which leaves out %d labelled sentences", left_out)
+        return [sentence if _is_test(sentence) else sentence._replace(label=None) for sentence in sentences]
+    if any(sentence.split for sentence in scorable):
+        log.warning("the run has no labelled sentence of a test split; training sentences may score too well")
+    return sentences

@@ -1,6 +1,7 @@
-"""A summary of the length asked for."""
+"""Budgets, which limit the length of a summary, and the rules that fill them with sentences."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,14 +10,18 @@ import numpy as np
 from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.base.errors import InputError
 
+BY_SCORE, BY_EXPECTED_F = "score", "expected-f"
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _DURATION = re.compile(rf"(?:{_NUMBER}h)?(?:{_NUMBER}m(?:in)?)?(?:{_NUMBER}s)?")
-_PRICES = np.linspace(0, 0.5, 11)
+_TOLERANCE = 1e-6  # seconds; sums of durations are rounded
+_NEARLY_FULL = 0.9  # as a share of the budget
+_MIN_SCORE_RATIO = 0.75  # to the score of the first sentence that did not fit
+_PENALTIES = np.linspace(0, 0.5, 11)
 
 
 @dataclass(frozen=True)
 class Budget:
-    """For each document."""
+    """The most speech that each document's summary may hold: a share of the document's speech, or seconds."""
 
     share: float | None = None
     seconds: float | None = None
@@ -38,24 +43,67 @@ class Budget:
             f"--budget: {text!r} is neither a share, such as 0.2 or 20%, nor a duration, such as 90s or 5m"
         )
 
-    def of(self, durations: Floats) -> float:
+    def seconds_for(self, durations: Floats) -> float:
+        """The budget of a document whose sentences last `durations`."""
         return self.seconds or float((self.share or 0) * durations.sum())
 
 
-def filled(order: Ints, durations: Floats, seconds: float) -> Bools:
+def best_first(scores: Floats) -> Ints:
+    """The indices from the highest score to the lowest. Of equal scores, the earlier comes first."""
+    return np.argsort(-scores, kind="stable")
+
+
+def fill_in_order(order: Ints, durations: Floats, seconds: float) -> Bools:
     """Take the sentences in `order`, passing over those that no longer fit."""
-    selected, room = np.zeros(len(durations), np.bool_), seconds + 1e-6
-    for place, duration in zip(order.tolist(), durations[order].tolist(), strict=True):
-        if duration <= room:
-            selected[place], room = True, room - duration
+    selected, left = np.zeros(len(durations), np.bool_), seconds + _TOLERANCE
+    for index, duration in zip(order.tolist(), durations[order].tolist(), strict=True):
+        if duration <= left:
+            selected[index], left = True, left - duration
     return selected
 
 
-def select(posteriors: Floats, durations: Floats, seconds: float) -> Bools:
-    """Rank by worth per second, where worth is the posterior less a price for each sentence.
+def fill_by_score(scores: Floats, durations: Floats, seconds: float) -> Bools:
+    """Take the sentences from the highest score down, passing over those that no longer fit.
 
-    With no price, scraps such as "yeah" crowd the summary. The price is the one with the highest expected F.
+    A score is the probability that a sentence is in the reference summary, so it is also the reference time to be
+    expected from each second spent on it. The last tenth of the budget is not padded with much poorer fragments.
+    Both arrays have one value per sentence.
     """
-    orders = [np.argsort((price - posteriors) / np.maximum(durations, 0.01), kind="stable") for price in _PRICES]
-    choices = (filled(order, durations, seconds) for order in [np.argsort(-posteriors, kind="stable"), *orders])
-    return max(choices, key=lambda chosen: posteriors[chosen].sum() / (chosen.sum() + posteriors.sum() + 1e-9))
+    selected, left, min_score = np.zeros(len(durations), np.bool_), seconds + _TOLERANCE, 0.0
+    for index in best_first(scores).tolist():
+        nearly_full = seconds - left >= _NEARLY_FULL * seconds
+        if nearly_full and scores[index] < min_score:
+            break
+        if durations[index] <= left:
+            selected[index], left = True, left - durations[index]
+        elif durations[index] <= seconds:
+            min_score = max(min_score, _MIN_SCORE_RATIO * scores[index])
+    return selected
+
+
+def fill_by_expected_f(scores: Floats, durations: Floats, seconds: float) -> Bools:
+    """Rank by gain per second, where the gain is the score less a penalty for each sentence.
+
+    The penalty is the one that gives the highest expected F. Since F counts sentences, this favours short ones.
+    """
+    orders = [best_first((scores - penalty) / np.maximum(durations, 0.01)) for penalty in _PENALTIES]
+    choices = (fill_in_order(order, durations, seconds) for order in [best_first(scores), *orders])
+    return max(choices, key=lambda chosen: scores[chosen].sum() / (chosen.sum() + scores.sum() + 1e-9))
+
+
+FILL_RULES: dict[str, Callable[[Floats, Floats, float], Bools]] = {
+    BY_SCORE: fill_by_score,
+    BY_EXPECTED_F: fill_by_expected_f,
+}
+
+
+def passed_over(scores: Floats, durations: Floats, selected: Bools, seconds: float) -> dict[int, float]:
+    """The sentences that `fill_by_score` skipped before its last choice, each with the seconds that were then left.
+
+    If it chose nothing, it skipped them all.
+    """
+    order = best_first(scores)
+    chosen = selected[order]
+    left = seconds - np.cumsum(durations[order] * chosen)
+    last = np.flatnonzero(chosen)[-1] if chosen.any() else len(order)
+    return {int(order[rank]): max(float(left[rank]), 0.0) for rank in np.flatnonzero(~chosen[:last])}

@@ -1,4 +1,4 @@
-"""What the states emit by: the paper's Gaussian mixtures, or a small network. Both are kept as plain arrays."""
+"""Emission models: the paper's Gaussian mixtures, or a small network. Both are kept as plain arrays."""
 
 import warnings
 from collections.abc import Mapping
@@ -11,35 +11,38 @@ from pyparaling.base.arrays import Floats, Ints
 Arrays = dict[str, Floats]
 
 GAUSSIANS = 12
-_SENTENCES_A_DIMENSION = 5  # for each Gaussian
+_SENTENCES_PER_DIMENSION = 5  # for each Gaussian
 _NETWORKS, _WIDTH, _BATCH = 5, 48, 256
-_UPDATES, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 4, 300
-_DECAY = 3.0  # shared among the batches, so that few sentences make a nearly linear model
+_UPDATES, _MIN_EPOCHS, _MAX_EPOCHS = 4000, 4, 300
+_DECAY = 3.0  # weight decay, shared among the batches, so that few sentences make a nearly linear model
 
 
 def fit_mixtures(features: Floats, states: Ints, count: int) -> Arrays:
-    """For standardised features. A state with too few sentences takes those of its class in every bin."""
+    """Fit a mixture for each of `count` states. `features` is sentences × dimensions, and standardised.
+
+    A state with too few sentences takes the sentences with its label from every bin.
+    """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
     width = features.shape[1]
-    enough = _SENTENCES_A_DIMENSION * (width + 1)
+    enough = _SENTENCES_PER_DIMENSION * (width + 1)
     weights, means = np.zeros((count, GAUSSIANS)), np.zeros((count, GAUSSIANS, width))
     factors = np.tile(np.eye(width), (count, GAUSSIANS, 1, 1))
     for state in range(count):
-        own = features[states == state if (states == state).sum() >= enough else states % 2 == state % 2]
-        size = int(np.clip(len(own) // enough, 1, GAUSSIANS))
-        mixture = GaussianMixture(size, reg_covar=max(1e-3, size / len(own)), random_state=0)
+        samples = features[states == state if (states == state).sum() >= enough else states % 2 == state % 2]
+        size = int(np.clip(len(samples) // enough, 1, GAUSSIANS))
+        mixture = GaussianMixture(size, reg_covar=max(1e-3, size / len(samples)), random_state=0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            mixture.fit(own.repeat(2, axis=0) if len(own) == 1 else own)
+            mixture.fit(samples.repeat(2, axis=0) if len(samples) == 1 else samples)
         weights[state, :size], means[state, :size] = mixture.weights_, mixture.means_
         factors[state, :size] = mixture.precisions_cholesky_
     return {"weights": weights, "means": means, "factors": factors}
 
 
 def mixture_scores(arrays: Mapping[str, Floats], features: Floats) -> Floats:
-    """Sentences × states of log likelihoods."""
+    """Return log likelihoods, as sentences × states. `features` is sentences × dimensions."""
     columns = []
     for weights, means, factors in zip(arrays["weights"], arrays["means"], arrays["factors"], strict=True):
         distances = np.square((features - means[:, None]) @ factors).sum(axis=2)
@@ -49,12 +52,12 @@ def mixture_scores(arrays: Mapping[str, Floats], features: Floats) -> Floats:
 
 
 def fit_network(features: Floats, labels: Floats) -> Arrays:
-    """Several networks of one hidden layer, joined into one that averages their logits."""
+    """Train an ensemble on sentences × dimensions, and join it into one network that averages the logits."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
     batch = min(_BATCH, len(labels))
-    epochs = int(np.clip(_UPDATES * batch // len(labels), _FEWEST_EPOCHS, _MOST_EPOCHS))
+    epochs = int(np.clip(_UPDATES * batch // len(labels), _MIN_EPOCHS, _MAX_EPOCHS))
     decay = max(0.05, _DECAY * batch / len(labels))
     networks = [
         MLPClassifier((_WIDTH,), alpha=decay, batch_size=batch, max_iter=epochs, tol=0, random_state=seed)
@@ -74,7 +77,7 @@ def fit_network(features: Floats, labels: Floats) -> Arrays:
 
 
 def network_scores(arrays: Mapping[str, Floats], features: Floats, count: int) -> Floats:
-    """Posteriors divided by priors. The network sees the position itself, so all bins share its answer."""
+    """Return log posteriors less log priors, as sentences × states. Position is an input, so all bins share them."""
     hidden = np.maximum(features @ arrays["hidden"] + arrays["hidden_bias"], 0)
     logits = hidden @ arrays["output"] + arrays["output_bias"]
     return np.tile(scipy.special.log_expit(logits[:, None] * [-1, 1]) - np.log(arrays["prior"]), count // 2)

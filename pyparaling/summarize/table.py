@@ -1,0 +1,160 @@
+"""Tables of sentences: the user's, and the copy to which a run adds the columns `score` and `selected`."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from pyparaling.base.audio import Audio
+from pyparaling.base.cells import column_key, to_number
+from pyparaling.base.csv_output import write_csv
+from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.grids.delimited import delimited_grids
+from pyparaling.base.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
+from pyparaling.base.text_files import TextFile, normalised
+from pyparaling.corpora.audio_paths import AudioFinder
+from pyparaling.corpora.clips import clean_label
+from pyparaling.corpora.options import DataOptions
+from pyparaling.summarize.documents import Sentence
+
+log = logging.getLogger(__name__)
+
+MAX_SECONDS = 1_000_000
+ADDED = ("score", "selected")
+_END_COLUMNS = ("end", "stop", "end_time", "duration")
+_OPTIONAL = ("speaker", "file", "label", "split", "fold", "text")
+_LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+Span = tuple[str, float, float]  # a document, a start and an end
+
+
+def open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Sentence]]:
+    """Return the header, and the sentences one at a time."""
+    required = [options.column("document"), options.column("start"), options.columns.get("end", _END_COLUMNS)]
+    try:
+        header, rows = _open_rows(path, required, options.encoding)
+    except NoHeaderError as error:
+        raise InputError(f"{error}, or pass --document-column, --start-column and --end-column") from error
+    keys, finder = _keys(header), AudioFinder(path.absolute().parent)
+    for ours, theirs in options.columns.items():
+        if column_key(theirs) not in keys:
+            found = some_of(filter(None, header), LISTED_COLUMNS)
+            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
+    may_be_run = set(ADDED) <= set(header) and not set(ADDED) & set(options.columns.values())
+
+    @lru_cache(maxsize=1024)
+    def located(file: str) -> str:
+        return finder.path(finder.relative_name(file))
+
+    def sentence(row: Row) -> Sentence:
+        document, start, end = _span(row, keys, options)
+        speaker, file, label, split, fold, text = (row.get(options.column(name)) for name in _OPTIONAL)
+        return Sentence(
+            document,
+            start,
+            end,
+            speaker=speaker and normalised(speaker),
+            label=parse_label(label, row.place),
+            audio=Audio(located(file), start, end, options.channel) if file else None,
+            split=split,
+            fold=fold,
+            text=text,
+            cells=[str(row.cells.get(key, "")) for key in keys],
+            from_run=may_be_run and (result := _result(row, keys, header)) is not None and 0 <= result[0] <= 1,
+        )
+
+    return header, map(sentence, rows)
+
+
+def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[Span, tuple[float, bool]]]:
+    """Yield each sentence of a run with its score and whether it is selected."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; name the output of `summarize run`")
+    header, rows = _open_rows(path, ADDED, "utf-8")
+    keys = _keys(header)
+    # The options describe the table of labels, whose columns the run need not share.
+    options = replace(
+        options, columns={ours: name for ours, name in options.columns.items() if column_key(name) in keys}
+    )
+    for row in rows:
+        result = _result(row, keys, header)
+        if result is None:
+            raise InputError(f"{row.place}: needs a score, and 0 or 1 as selected; run the summariser again")
+        yield _span(row, keys, options), result
+
+
+def write_run_table(
+    path: Path, header: Sequence[str], rows: Iterable[tuple[Sentence, float, bool]], replace_results: bool
+) -> None:
+    """Write each sentence's cells, then its score and whether it is selected.
+
+    With `replace_results`, the input's `score` and `selected` come from an earlier run and are dropped. Otherwise a
+    column with exactly such a name is the user's, and is kept under a new one.
+    """
+    kept = [index for index, name in enumerate(header) if name and not (replace_results and name in ADDED)]
+    names = [_unused_name(header[index], header) if header[index] in ADDED else header[index] for index in kept]
+    cells = (
+        [*(sentence.cells[index] for index in kept), round(score, 6), int(selected)]
+        for sentence, score, selected in rows
+    )
+    write_csv(path, [*names, *ADDED], cells)
+
+
+def check_times(start: float, end: float, place: str) -> None:
+    if end < start:
+        raise InputError(f"{place}: ends at {end:g} s, before its start at {start:g} s; correct the times")
+    if end > MAX_SECONDS:
+        raise InputError(f"{place}: ends past the limit of {MAX_SECONDS:,} s; count seconds from the document's start")
+
+
+def parse_label(cell: str | None, place: str) -> float | None:
+    text = clean_label(cell)
+    if text is None:
+        return None
+    value = _LABEL_WORDS.get(text.lower(), to_number(text))
+    if value not in (0, 1):
+        raise InputError(f"{place}: the label is {text!r}; write 1 for a sentence in the summary, and 0 for others")
+    return value
+
+
+def _unused_name(name: str, header: Sequence[str]) -> str:
+    renamed = name
+    while renamed in map(column_key, header):
+        renamed = f"input_{renamed}"
+    log.warning("the column %s is kept as %s, since the summariser writes one of that name", name, renamed)
+    return renamed
+
+
+def _span(row: Row, keys: Sequence[str], options: DataOptions) -> Span:
+    end_column = options.columns.get("end") or next((name for name in _END_COLUMNS if name in keys), "end")
+    document = row.get(options.column("document"))
+    start, end = row.seconds(options.column("start")), row.seconds(end_column)
+    if document is None or start is None or end is None:
+        raise InputError(f"{row.place}: needs a document, a start and an end; fill the cells or delete the row")
+    if end_column == "duration":
+        end = round(start + end, 9)
+    check_times(start, end, row.place)
+    return normalised(document), start, end
+
+
+def _result(row: Row, keys: Sequence[str], header: Sequence[str]) -> tuple[float, bool] | None:
+    score_key, selected_key = (keys[header.index(name)] if name in header else name for name in ADDED)
+    score, selected = row.number(score_key), row.get(selected_key)
+    return (score, selected == "1") if score is not None and selected in ("0", "1") else None
+
+
+def _keys(header: Sequence[str]) -> list[str]:
+    """Return each column's key in a row. An added column leaves its key to one of the user's, such as `Score`."""
+    taken = {column_key(name) for name in header if name not in ADDED}
+    return [f"added {name}" if name in ADDED and name in taken else column_key(name) for name in header]
+
+
+def _open_rows(path: Path, required: Sequence[str | tuple[str, ...]], encoding: str) -> tuple[list[str], Iterator[Row]]:
+    """Like `open_table`, but a run's CSV may have both `Score` and `score`, which that takes for the same name."""
+    for grid in delimited_grids(TextFile(path, encoding)) if path.suffix == ".csv" and path.is_file() else []:
+        header = grid.top[0] if grid.top else []
+        keys = _keys(header)
+        if keys != list(map(column_key, header)) and len(set(keys)) == len(keys):
+            rows = ((number, dict(zip(keys, cells, strict=False))) for number, cells in grid.below(0)[1])
+            return header, (Row(grid.place, number, cells, grid.decimal_comma) for number, cells in rows)
+    return open_table(path, required, encoding)
