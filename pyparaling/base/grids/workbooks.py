@@ -79,9 +79,12 @@ class Sheet:
         merged_until = {(top, left - 1): bottom for left, top, _, bottom in ranges}
         merged: dict[int, tuple[int, str]] = {}  # for a column: the last row of its merged cell, and the text
         formulas = self._formula_rows(first, columns[-1] + 1)
-        formula_number, formula_row = 0, ()
+        formula_number, formula_row, previous = 0, (), None
         for number, row in enumerate(self._sheet.iter_rows(min_row=first, max_col=columns[-1] + 1), first):
-            check_table_size(self.path, number - first + 1, (number - first) * len(columns))
+            check_table_size(self.path, number - first + 1)
+            if row is previous:  # openpyxl fills a gap, perhaps of a million rows, with one empty tuple
+                continue
+            previous = row
             cells = []
             for index in columns:
                 cell = row[index]
