@@ -73,7 +73,7 @@ def test_class_folders_are_refused_with_a_pattern_that_works(tmp_path, layout, p
         touch(tmp_path, *(layout.format(label=label, speaker=speaker, split=split) for label in ("sad", "glad")))
     with pytest.raises(InputError) as refusal:
         require_labels(load_data(tmp_path), tmp_path)
-    assert f"--pattern '{pattern}'" in str(refusal.value)
+    assert f"--pattern '{pattern}' if the classes are the folders glad, sad" in str(refusal.value)
     clips = load_data(tmp_path, DataOptions(pattern=pattern))
     require_labels(clips, tmp_path)
     assert sorted(clip.label for clip in clips) == ["glad"] * 3 + ["sad"] * 3

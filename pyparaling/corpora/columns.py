@@ -7,7 +7,7 @@ from pathlib import Path
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import LISTED_COLUMNS, TABLE_SUFFIXES, column_key
 from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.patterns import pattern_of_class_folders
+from pyparaling.corpora.patterns import PathPattern, pattern_of_class_folders
 
 _FIELDS: dict[str, Callable[[Clip], str | None]] = {
     "id": lambda clip: clip.key,
@@ -109,7 +109,9 @@ def _remedy(clips: Sequence[Clip], source: Path) -> str:
         paths = [path.relative_to(root) for path in paths]
         if pattern := pattern_of_class_folders(paths):
             speakers = "" if "{speaker}" in pattern else ", adding {speaker} where the path names the speaker"
-            remedies.append(f"pass --pattern '{pattern}' if the folders are the classes{speakers}")
+            captured = filter(None, map(PathPattern(pattern).columns, (path.as_posix() for path in paths)))
+            classes = some_of(sorted({cells["label"] for cells in captured}), 3)
+            remedies.append(f"pass --pattern '{pattern}' if the classes are the folders {classes}{speakers}")
         elif not columns:
             example = "'*/{speaker}_{label}_*'" if len(paths[0].parts) > 1 else "'{speaker}_{label}_*'"
             remedies.append(f"pass a --pattern such as {example} if paths like {paths[0].as_posix()} hold the labels")
