@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pyparaling.base.audio import Audio
 from pyparaling.base.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import LISTED_COLUMNS, NoHeaderError, Row, Table, open_table
+from pyparaling.base.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
 from pyparaling.base.text_files import normalised
 from pyparaling.corpora.audio_paths import AudioFinder, audio_finder
 from pyparaling.corpora.clips import Clip, clean_label, keys_of_paths, safe_id
@@ -55,28 +55,9 @@ class _Entry(NamedTuple):
     columns: PackedColumns
 
 
-def read_columns(path: Path, required: Sequence[str], options: DataOptions) -> Table:
-    header, rows = open_columns(path, required, options)
-    return Table(header, list(rows))
-
-
-def open_columns(path: Path, required: Sequence[str], options: DataOptions) -> tuple[list[str], Iterator[Row]]:
-    """`open_table`, with the column names that the options give."""
-    named = [options.columns.get(name) or (FILE_COLUMNS if name == "file" else name) for name in required]
-    try:
-        header, rows = open_table(path, named, options.encoding, [options.column(name) for name in _FIELDS])
-    except NoHeaderError as error:
-        raise NoHeaderError(f"{error}, or pass {some_of(f'--{name}-column' for name in required)}") from error
-    for ours, theirs in options.columns.items():
-        if column_key(theirs) not in map(column_key, header):
-            found = some_of(filter(None, header), LISTED_COLUMNS)
-            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
-    return header, rows
-
-
 def read_label_table(path: Path, options: DataOptions, use_ids: bool = True) -> list[Clip]:
     """The clips, in the table's order. Without `use_ids`, keys come from the paths even if there is a column `id`."""
-    header, rows = open_columns(path, ["file"], options)
+    header, rows = _open_label_table(path, options)
     first = next(rows, None)
     if first is None:
         return []
@@ -113,8 +94,17 @@ def segment_key(file_key: str, audio: Audio) -> str:
     return f"{file_key}-{round(audio.start * 1000):08d}-{end}"
 
 
-def spelled_as_on_disk(name: str, root: Path) -> str:
-    return AudioFinder(root).relative_name(name)
+def _open_label_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Row]]:
+    required = [options.columns.get("file") or FILE_COLUMNS]
+    try:
+        header, rows = open_table(path, required, options.encoding, [options.column(name) for name in _FIELDS])
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{error}, or pass --file-column") from error
+    for ours, theirs in options.columns.items():
+        if column_key(theirs) not in map(column_key, header):
+            found = some_of(filter(None, header), LISTED_COLUMNS)
+            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
+    return header, rows
 
 
 def _file_column(path: Path, keys: Collection[str], first: Row, options: DataOptions) -> str:
