@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Synthesise the demo's two corpora, and write their manifests: OUT/asr and OUT/styles.
+# Synthesise the demo's speech, and write the manifests of its training corpora: OUT/asr and OUT/styles.
 # Usage: prepare_demo.sh [options] DOWNLOADS OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-config=  # a file of options for `pyparaling synthesize`
+config=  # File of options for `pyparaling synthesize`.
 parse_options "$@"
 declare downloads out
 expect_arguments downloads out

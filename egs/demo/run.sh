@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Every stage, offline, on a small synthetic corpus. It shows that the plumbing works, not that the method does.
+# Run every stage offline, on a small synthetic corpus, and then fit and apply a classifier with the shipped model.
+# The scores show that the programs work. They say nothing about real speech.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
@@ -26,7 +27,7 @@ if stage 4 "Realign with the hybrid, and train it further"; then
   train_hybrid.sh --conf "$conf" --init "$exp/hybrid_first" "$data/asr" "$exp/feats" "$exp/hybrid_ali" "$exp/hybrid"
 fi
 
-if stage 5 "Phone error rates"; then
+if stage 5 "Measure phone error rates"; then
   needs 4 "$exp/hybrid"
   decode.sh "$data/asr" "$exp/tri" "$exp/hybrid" "$exp/decode"
 fi
@@ -45,4 +46,15 @@ fi
 if stage 8 "Compare the systems, and write the report"; then
   needs 7 "$exp/vectors/systems.txt"
   study.sh --config "$conf/study.conf" "$data/styles" "$exp/vectors" "$exp/study"
+fi
+
+if stage 9 "Fit a classifier with the shipped model"; then
+  needs 1 "$data/styles"
+  configured "$conf/fit.conf" pyparaling fit "$data/styles" "$exp/classifier"
+fi
+
+if stage 10 "Label synthetic clips of two new voices"; then
+  needs 1 "$downloads/synthetic/new.csv"
+  needs 9 "$exp/classifier"
+  pyparaling predict --keep-columns label "$exp/classifier" "$downloads/synthetic/new.csv"
 fi
