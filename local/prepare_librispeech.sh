@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Manifests of parts of LibriSpeech, which are downloaded unless there is a local copy.
+# Write manifests for parts of LibriSpeech. They are downloaded unless --copy names a local copy.
 # Usage: prepare_librispeech.sh [options] PART,PART DOWNLOADS OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-copy=  # a folder that holds the parts
+copy=  # Folder that holds the parts, such as dev-clean.
 parse_options "$@"
 declare parts downloads out
 expect_arguments parts downloads out

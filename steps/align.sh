@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Align transcripts: train monophones, a tree and triphones, unless --model is given.
+# Align transcripts with their audio. Without --model, train a monophone and then a triphone GMM on DATA first.
 # Usage: align.sh [options] DATA OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-conf=  # a folder with align.conf, and tags.txt if the transcripts mark non-speech
-model=  # align with this GMM or hybrid
-lexicon=  # a word and its phones on each line
-language=  # for G2P
+conf=  # Folder with align.conf, and with tags.txt if the transcripts mark non-speech events.
+model=  # Align with this trained GMM or hybrid.
+lexicon=  # Pronunciation lexicon: a word and its phones on each line.
+language=  # Language for grapheme-to-phoneme conversion, such as de.
 parse_options "$@"
 declare data out
 expect_arguments data out

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The phone error rate of the GMM and of the hybrid, on held-out speakers, against the GMM's alignment.
+# Measure the phone error rates of the GMM and the hybrid on held-out speakers. The reference is the GMM's alignment.
 # Usage: decode.sh DATA GMM HYBRID OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"

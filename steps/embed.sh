@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Every block of a network, and of the systems that stand beside it, each in a folder under OUT.
+# Extract vectors from every layer of MODEL with every pooling function. Do the same for the untrained network, and
+# extract pooled filter banks and any x-vectors. Each system gets a folder under OUT.
 # Usage: embed.sh [options] MODEL DATA OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-name=hybrid  # of the model's vectors, in OUT and in the report
-seeds=1  # also MODEL_seed1 and so on
-xvectors=  # the output of train_xvectors.sh
+name=hybrid  # Name of the model's vectors, in OUT and in the report.
+seeds=1  # Number of trained networks. Further ones are read from MODEL_seed1 and so on.
+xvectors=  # Output folder of train_xvectors.sh.
 parse_options "$@"
 declare model data out
 expect_arguments model data out

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Score a network's recommended set, with no choice but C, beside the untrained network and filter banks.
+# Score a network's recommended layers and pooling functions. Only the SVM's C is tuned. The untrained network and
+# pooled filter banks are scored too, as controls.
 # Usage: evaluate.sh [options] MODEL DATA OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-config=  # a file of options for `pyparaling evaluate`
-name=hybrid  # of the model's vectors, in OUT and in the report
+config=  # File of options for `pyparaling evaluate`.
+name=hybrid  # Name of the model's vectors, in OUT and in the report.
 parse_options "$@"
 declare model data out
 expect_arguments model data out

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Choose among the blocks that embed.sh wrote, without the test speakers; score, compare and report.
+# Select layers and pooling functions among the vectors that embed.sh wrote, without using the test speakers.
+# Then score and compare the systems, and write the report.
 # Usage: study.sh [options] DATA VECTORS OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-config=  # a file of options for `pyparaling study`
-baseline=  # further vectors to test against, such as Kaldi's xvector.scp
-regression=false  # true if the labels are numbers on a scale
+config=  # File of options for `pyparaling study`.
+baseline=  # Further vectors to compare with, such as Kaldi's xvector.scp.
+regression=false  # Treat the labels as numbers to predict, not as classes.
 parse_options "$@"
 declare data vectors out
 expect_arguments data vectors out

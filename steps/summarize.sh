@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Summarise with no budget and with each one, and score every summary beside the baselines.
+# Summarise once without a budget and once with each budget, and score every summary beside the baselines.
 # Usage: summarize.sh [options] MODEL SENTENCES OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-budgets=  # such as "0.1 5m"
+budgets=  # Summary lengths, as shares of the speech or as durations, such as "0.1 5m".
 parse_options "$@"
 declare model sentences out
 expect_arguments model sentences out

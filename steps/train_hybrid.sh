@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Train the hybrid into OUT, and each further seed into OUT_seed1 and so on.
+# Train the hybrid network into OUT. Networks with further random seeds go into OUT_seed1 and so on.
 # Usage: train_hybrid.sh [options] DATA FEATURES ALIGNMENTS OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-conf=  # a folder with hybrid.conf
-seeds=1  # how many networks, to show the spread
-init=  # go on from this hybrid
+conf=  # Folder with hybrid.conf.
+seeds=1  # Number of hybrids to train, each with another random seed.
+init=  # Start from the weights of this hybrid.
 parse_options "$@"
 declare data features alignments out
 expect_arguments data features alignments out

@@ -4,11 +4,11 @@
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
-conf=  # a folder with xvector.conf
-front_ends="mfcc fbank spectrogram"  # which to train
-trials=  # other speakers' data, for the equal error rate
-musan=  # MUSAN; without it, babble comes from DATA
-rirs=  # room responses; without them, rooms are simulated
+conf=  # Folder with xvector.conf.
+front_ends="mfcc fbank spectrogram"  # Input features to train networks on.
+trials=  # Data of other speakers, on which to measure the equal error rate.
+musan=  # Folder of the MUSAN noise corpus. Without it, babble is made from the training speech.
+rirs=  # Folder of room impulse responses. Without it, rooms are simulated.
 parse_options "$@"
 declare data out
 expect_arguments data out

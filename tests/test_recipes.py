@@ -5,12 +5,13 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import miniatures
 import numpy as np
 import pytest
-from support import ROOT, read_json, read_rows, shell, voice, write_table, write_wav
+from support import ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
 
 from pyparaling import read_ark
 from pyparaling.base.ark import ArkWriter
@@ -32,7 +33,7 @@ def recipe(name, work, **changes):
     for file, lines in SMALL.items():
         with (conf / file).open("a") as stream:
             stream.write(lines + changes.get(file.removesuffix(".conf"), ""))
-    return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf]
+    return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf, "--nj", "2"]
 
 
 @pytest.mark.parametrize("script", RECIPES, ids=lambda path: path.parent.name)
@@ -51,12 +52,68 @@ def test_help_lists_the_stages_from_any_directory(script, tmp_path):
         (["--stage", "x[$(touch ran)]"], "whole number"),
         (["--stage", "40"], "no stage 40"),
         (["stray"], "stray"),
+        (["--force", "yes"], "true or false"),
     ],
 )
 def test_a_wrong_stage_or_option_is_named(tmp_path, options, cause):
     (line,) = shell(ROOT / "egs/demo/run.sh", "--work", "a b", *options, status=1, cwd=tmp_path).err.splitlines()
     assert cause in line
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_recipe_passes_its_options_and_the_users_variables_to_commands(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/pyparaling").write_text('#!/bin/sh\necho "force=$PYPARALING_FORCE nj=$PYPARALING_NJ"\n')
+    (tmp_path / "bin/pyparaling").chmod(0o755)
+    command = [ROOT / "egs/demo/run.sh", "--work", tmp_path, "--stop-stage", 1]
+    environment = os.environ | {"PYPARALING_ENV": str(tmp_path), "PYPARALING_NJ": "7"}
+    for options, expected in (
+        ([], "force= nj=7"),
+        (["--force"], "force=true nj=7"),
+        (["--force", "--nj", 3], "force=true nj=3"),
+        (["--force", "false"], "force= nj=7"),
+    ):
+        assert shell(*command, *options, env=environment).out.splitlines()[1:] == [expected] * 3
+
+
+def test_every_environment_variable_is_documented():
+    used = shell("git", "grep", "-ohIE", "PYPARALING_[A-Z0-9_]+", "--", ":!*.md", cwd=ROOT).out.split()
+    assert set(used) == set(re.findall(r"^\| `(PYPARALING_\w+)`", (ROOT / "docs/recipes.md").read_text(), re.MULTILINE))
+
+
+def copy_of_the_template(folder):
+    return shutil.copytree(ROOT / "egs/template", folder, ignore=shutil.ignore_patterns("data", "exp", "downloads"))
+
+
+def test_a_copy_of_the_template_finds_the_checkout_or_says_how(tmp_path):
+    script, bare = copy_of_the_template(tmp_path / "my study") / "run.sh", {"PATH": "/usr/bin:/bin"}
+    (line,) = shell(script, "--help", status=1, env=bare).err.splitlines()
+    assert "PYPARALING_ROOT" in line
+    editable = {"PATH": f"{sys.prefix}/bin:{bare['PATH']}", "PYTHONPATH": str(ROOT)}
+    for environment in (bare | {"PYPARALING_ROOT": str(ROOT)}, editable):
+        assert f"[default: {script.parent}/conf]" in shell(script, "--help", env=environment).out
+
+
+@pytest.mark.slow
+def test_a_copy_of_the_template_is_a_project_of_its_own(tmp_path):
+    project = copy_of_the_template(tmp_path / "my study")
+    write_table(project / "lists/table.csv", write_tones(project / "audio"))
+    (project / "conf/fit.conf").write_text("--no-controls\n")
+
+    def run(*options, **expected):
+        script = 'source "$0/path.sh" && exec ./run.sh --model fbank "$@"'
+        return shell("bash", "-c", script, ROOT, *options, cwd=project, **expected)
+
+    table = ["--table", "lists/table.csv", "--audio-root", "audio"]
+    run(*table)
+    assert read_json(project / "exp/classifier/results.json")["uar"] > 90
+    predictions = project / "exp/classifier/predictions.csv"
+    predictions.write_text("edited")
+    assert "--force" in run(*table, "--stage", 4, status=1).err
+    run(*table, "--stage", 4, "--force")
+    assert len(read_rows(predictions)) == 24
+    said = run("--table", "audio", "--pattern", "{speaker}_{label}", "--work", "other", "--stop-stage", 1)
+    assert "4 speakers; high0 4" in said.out + said.err
 
 
 def kill_once(command, pattern, work):
@@ -83,6 +140,9 @@ def test_the_demo_killed_in_each_long_stage_ends_as_an_unbroken_run(tmp_path):
     assert "Synthetic data: hybrid scores a UAR" in said
     assert "xvector_mfcc_aug" in (whole / "exp/log/stage8.log").read_text()
     assert "Synthetic data" in (whole / "exp/study/report.html").read_text()
+    assert "Synthetic data" in (whole / "exp/classifier/report.html").read_text()
+    labelled = read_rows(said[said.rindex("id,file,") :])
+    assert sum(row["label"] == row["true_label"] for row in labelled) >= 4  # of 8; chance is 2
     shutil.copytree(whole / "data", broken / "data")
     command = recipe("demo", broken, **changes)
     for stage, pattern in (
@@ -94,7 +154,7 @@ def test_the_demo_killed_in_each_long_stage_ends_as_an_unbroken_run(tmp_path):
     ):
         kill_once([*command, "--stage", str(stage)], pattern, broken / "exp")
         assert not (broken / "exp" / re.sub(r"\.(\w+)\.partial.*", r"\1", pattern)).exists()
-    shell(*command, "--stage", 8)
+    shell(*command, "--stage", 8, "--stop-stage", 8)
     for name in (
         "tri/phones.ctm",
         "hybrid/model.safetensors",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measure our stages beside the peers that are installed, in one run. Leave the machine idle meanwhile.
+# Time pyparaling beside the other tools that are installed, in one run. Keep the machine idle while it runs.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../path.sh"
 setup.sh

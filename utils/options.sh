@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Option parsing for recipes and steps. A script declares an option as a line `name=default  # help`, and
-# `--name value` or `--name=value` sets it. What is left over lands in the array `arguments`.
+# `--name value` or `--name=value` sets it. If the default is true or false, `--name` alone sets it to true.
+# All other arguments are collected in the array `arguments`.
 
 fail() {
   echo "error: $*" >&2
@@ -20,14 +21,14 @@ usage() {
   printf '\nOptions:\n'
   while IFS= read -r line; do
     if [[ $line =~ $declaration ]]; then
-      printf '  --%-18s %s%s\n' "${BASH_REMATCH[1]//_/-}" "${BASH_REMATCH[3]}" "${!BASH_REMATCH[1]:+ [${!BASH_REMATCH[1]}]}"
+      printf '  --%-18s %s%s\n' "${BASH_REMATCH[1]//_/-}" "${BASH_REMATCH[3]}" "${!BASH_REMATCH[1]:+ [default: ${!BASH_REMATCH[1]}]}"
     fi
   done < <(cat -- "${declaring[@]}")
   sed -nE 's/^if stage ([0-9]+) "([^"]*)".*/  \1  \2/p' "$0" | sed $'1i\\\n\\\nStages:\n'
 }
 
 parse_options() {
-  local given_name given_value known
+  local given_name given_value known is_switch
   known=$'\n'$(sed -nE "s/$declaration/\1/p" "${declaring[@]}")$'\n'
   arguments=()
   while (($#)); do
@@ -37,15 +38,20 @@ parse_options() {
         given_name=${1%%=*}
         given_name=${given_name#--}
         [[ $known == *$'\n'"${given_name//-/_}"$'\n'* ]] || fail "unknown option --$given_name; see $0 --help"
+        is_switch=false
+        [[ ! $(declare -p "${given_name//-/_}") =~ =\"(true|false)\"$ ]] || is_switch=true
         if [[ $1 == *=* ]]; then
           given_value=${1#*=}
-        else
-          [[ $# -gt 1 && $2 != --* ]] || fail "--$given_name needs a value"
+        elif [[ $# -gt 1 && $2 != --* ]]; then
           shift
           given_value=$1
+        elif $is_switch; then
+          given_value=true
+        else
+          fail "--$given_name needs a value"
         fi
-        if [[ $(declare -p "${given_name//-/_}") =~ =\"(true|false)\"$ && ! $given_value =~ ^(true|false)$ ]]; then
-          fail "--$given_name is true or false, not '$given_value'"
+        if $is_switch && [[ ! $given_value =~ ^(true|false)$ ]]; then
+          fail "--$given_name must be true or false, not '$given_value'"
         fi
         printf -v "${given_name//-/_}" %s "$given_value"
         ;;
@@ -55,7 +61,7 @@ parse_options() {
   done
 }
 
-# expect_arguments NAME...: give the left-over arguments to these variables.
+# expect_arguments NAME...: assign the positional arguments to these variables.
 expect_arguments() {
   local place=0 variable
   ((${#arguments[@]} == $#)) || fail "usage: $0 [options] ${*^^}"
@@ -64,7 +70,7 @@ expect_arguments() {
   done
 }
 
-# configured FILE COMMAND...: run a command with the options in FILE, one to a line, if that file exists.
+# configured FILE COMMAND...: run a command with the options in FILE, one per line, if that file exists.
 configured() {
   local file=$1 line from_file=()
   shift

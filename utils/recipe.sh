@@ -7,16 +7,17 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/options.sh"
 declaring+=("${BASH_SOURCE[0]}")
 recipe=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 
-stage=0  # the first stage to run
-stop_stage=99  # the last stage to run
-nj=  # parallel jobs; by default, one for each core
-work=$recipe  # the folder for downloads/, data/ and exp/
-conf=$recipe/conf  # the folder of settings
-device=auto  # auto, cpu or cuda
-processes=1  # training processes under torchrun: one for each GPU
-backend=numba  # of the search: numba or k2
-cluster=local  # slurm sends the jobs of features, alignment and extraction there
-slurm_options=  # for sbatch, such as "partition=cpu time=60"
+stage=0  # The first stage to run.
+stop_stage=99  # The last stage to run.
+force=false  # Redo the stages that run even if they are up to date, and overwrite edited output.
+nj=${PYPARALING_NJ:-}  # Number of parallel jobs. Without it, there is one per core.
+work=$recipe  # Folder in which to make downloads/, data/ and exp/.
+conf=$recipe/conf  # Folder of configuration files.
+device=${PYPARALING_DEVICE:-auto}  # Where networks run: cpu, cuda, or auto for a GPU if there is one.
+processes=${PYPARALING_PROCESSES:-1}  # Number of training processes under torchrun; use one per GPU.
+backend=${PYPARALING_BACKEND:-numba}  # Viterbi search for alignment and decoding: numba or k2.
+cluster=${PYPARALING_CLUSTER:-local}  # Where feature, alignment and extraction jobs run: local or slurm.
+slurm_options=${PYPARALING_SLURM_OPTIONS:-}  # Options for Slurm jobs, such as "partition=cpu time=60".
 
 start() {
   local number
@@ -28,9 +29,10 @@ start() {
   done
   ((stage <= stop_stage)) || fail "--stage $stage comes after --stop-stage $stop_stage"
   ((stage <= $(sed -nE 's/^if stage ([0-9]+) .*/\1/p' "$0" | tail -n 1))) || fail "there is no stage $stage; see $0 --help"
-  [[ -d $conf ]] || fail "--conf: $conf is no folder"
+  [[ -d $conf ]] || fail "--conf: $conf is not a folder"
   export PYPARALING_NJ=$nj PYPARALING_DEVICE=$device PYPARALING_PROCESSES=$processes PYPARALING_BACKEND=$backend
   export PYPARALING_CLUSTER=$cluster PYPARALING_SLURM_OPTIONS=$slurm_options
+  [[ $force == false ]] || export PYPARALING_FORCE=true
   data=$work/data exp=$work/exp downloads=$work/downloads
   if [[ $cluster == slurm ]]; then setup.sh cluster; else setup.sh; fi
   exec {console}>&1 {errors}>&2
@@ -38,7 +40,7 @@ start() {
   trap finish EXIT
 }
 
-# stage NUMBER TITLE: whether to run it. From here on, output also goes to the stage's log.
+# stage NUMBER TITLE: succeed if this stage is to run, and then copy all output to its log.
 stage() {
   close_log
   (($1 >= stage && $1 <= stop_stage)) || return 1
@@ -51,7 +53,7 @@ stage() {
   echo "$(date '+%F %T') stage $1: $2"
 }
 
-# needs NUMBER PATH...: what an earlier stage must have made.
+# needs NUMBER PATH...: stop unless these outputs of the earlier stage NUMBER exist.
 needs() {
   local maker=$1 path
   shift

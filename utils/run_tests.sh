@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Set up, and run the quick tests. Arguments go to pytest: -m slow runs the others, and -m '' all.
+# Set up the environment and run the quick tests. Arguments go to pytest: -m slow runs the slow tests, and -m '' all.
 set -euo pipefail
 cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 utils/setup.sh dev

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Make .venv and install pyparaling into it, unless that is done. Recipes and the test runner call this.
+# Make .venv and install pyparaling into it, unless it is already installed. Recipes and the test runner call this.
 # Usage: setup.sh [EXTRA...]
 set -euo pipefail
 [[ -z ${PYPARALING_ENV:-} ]] || exit 0

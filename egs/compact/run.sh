@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# A compact network learns wav2vec2's fourth layer, without transcripts; EmoDB, and RAVDESS by option, are scored.
+# Distil the fourth layer of wav2vec2 into a compact network, without transcripts. Then score its vectors on
+# emotion recognition: on EmoDB, and optionally on RAVDESS.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
-librispeech=  # a local copy, in place of the download
-parts=train-clean-5,dev-clean,test-clean  # of LibriSpeech
-speechocean762=  # a local copy, in place of the download
-emodb=  # a local copy, in place of the download
-ravdess=  # also score RAVDESS: a local copy, or the word download
-trials=false  # true also runs the short trainings of conf/trials
+librispeech=  # Local copy of LibriSpeech. Without it, the corpus is downloaded.
+parts=train-clean-5,dev-clean,test-clean  # Parts of LibriSpeech to train on.
+speechocean762=  # Local copy of speechocean762. Without it, the corpus is downloaded.
+emodb=  # Local copy of EmoDB. Without it, the corpus is downloaded.
+ravdess=  # Also score RAVDESS. Give a local copy, or the word download.
+trials=false  # Also run the short training experiments in conf/trials.
 start "$@"
 corpora=(emodb ${ravdess:+ravdess})
 speech=("$data/librispeech" "$data/speechocean762")
@@ -20,7 +21,7 @@ if stage 1 "Download and prepare the corpora"; then
   [[ -z $ravdess ]] || prepare_emotions.sh --copy "$ravdess" ravdess "$downloads" "$data/ravdess"
 fi
 
-if stage 2 "Have the teacher listen to varied and to plain speech"; then
+if stage 2 "Make distillation data from augmented and from clean speech"; then
   needs 1 "${speech[@]}"
   setup.sh hf
   for kind in varied plain; do
@@ -33,7 +34,7 @@ if stage 3 "Train the compact network"; then
   configured "$conf/compact.conf" train compact "$exp"/lessons/{varied,plain} "$exp/compact"
 fi
 
-if stage 4 "Score its recommended set"; then
+if stage 4 "Score the recommended layers"; then
   needs 3 "$exp/compact"
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
@@ -41,7 +42,7 @@ if stage 4 "Score its recommended set"; then
   done
 fi
 
-if stage 5 "With --trials true: what hours, seeds and varied speech change" && [[ $trials == true ]]; then
+if stage 5 "With --trials: compare amounts of data, seeds and augmentation" && [[ $trials == true ]]; then
   needs 2 "$exp"/lessons/{varied,plain}
   models=()
   for file in "$conf"/trials/*.conf; do

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# LibriSpeech trains the hybrid; EmoDB, and RAVDESS by option, are scored by layer and aggregation.
+# Train a hybrid HMM/DNN acoustic model on LibriSpeech. Then score its layers and pooling functions on emotion
+# recognition: on EmoDB, and optionally on RAVDESS.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
-librispeech=  # a local copy, in place of the download
-parts=train-clean-5,dev-clean  # of LibriSpeech
-emodb=  # a local copy, in place of the download
-ravdess=  # also score RAVDESS: a local copy, or the word download
-seeds=1  # hybrids to train, to show the spread
+librispeech=  # Local copy of LibriSpeech. Without it, the corpus is downloaded.
+parts=train-clean-5,dev-clean  # Parts of LibriSpeech to train on.
+emodb=  # Local copy of EmoDB. Without it, the corpus is downloaded.
+ravdess=  # Also score RAVDESS. Give a local copy, or the word download.
+seeds=1  # Number of hybrids to train, each with another random seed.
 start "$@"
 corpora=(emodb ${ravdess:+ravdess})
 
@@ -28,12 +29,12 @@ if stage 3 "Train the hybrid"; then
   train_hybrid.sh --conf "$conf" --seeds "$seeds" "$data/asr" "$exp/feats" "$exp/tri" "$exp/hybrid"
 fi
 
-if stage 4 "Phone error rates"; then
+if stage 4 "Measure phone error rates"; then
   needs 3 "$exp/hybrid"
   decode.sh "$data/asr" "$exp/tri" "$exp/hybrid" "$exp/decode"
 fi
 
-if stage 5 "Score layer 4 with mean, std and zero ratio"; then
+if stage 5 "Score layer 4, pooled by mean, standard deviation and zero ratio"; then
   needs 3 "$exp/hybrid"
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
@@ -41,7 +42,7 @@ if stage 5 "Score layer 4 with mean, std and zero ratio"; then
   done
 fi
 
-if stage 6 "Extract every layer and aggregation"; then
+if stage 6 "Extract every layer with every pooling function"; then
   needs 3 "$exp/hybrid"
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
@@ -49,7 +50,7 @@ if stage 6 "Extract every layer and aggregation"; then
   done
 fi
 
-if stage 7 "Study them, and write the report"; then
+if stage 7 "Select among them, score, and write the report"; then
   for corpus in "${corpora[@]}"; do
     needs 6 "$exp/$corpus/vectors/systems.txt"
     study.sh --config "$conf/score.conf" "$data/$corpus" "$exp/$corpus/vectors" "$exp/$corpus/study"

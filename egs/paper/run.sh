@@ -1,22 +1,22 @@
 #!/usr/bin/env bash
-# The study of Vetráb and Gosztolya (2023): BEA trains the hybrid and the x-vectors, and three German corpora
-# are scored. A corpus that you do not name is left out.
+# Repeat the study of Vetráb and Gosztolya (2023): train the hybrid and the x-vectors on BEA, a Hungarian corpus,
+# and score them on three German corpora. A corpus that you do not name is left out.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
-bea=  # BEA; without it, the shipped hybrid-v1 serves, with no x-vectors
-aibo=  # FAU AIBO
-urtic=  # URTIC, the ComParE 2017 Cold package
-eat=  # iHEARu-EAT, the ComParE 2015 Eating package
-urtic_labels=  # a table of its test labels, with or without speakers
-eat_labels=  # a table of its labels, with or without speakers, if lab/ lacks them
-eat_speakers=  # a table of its test speakers; without it, they are clustered
-lexicon=  # Hungarian pronunciations, in place of G2P
-alignments=  # in place of ours: Kaldi's pdf ids, a phone CTM, or a folder of TextGrids
-kaldi_xvectors=  # a folder with aibo/xvector.scp and so on, in place of our x-vectors
-musan=  # MUSAN; without it, babble comes from BEA
-rirs=  # room responses; without them, rooms are simulated
-seeds=1  # hybrids to train, to show the spread
+bea=  # Folder of BEA. Without it, the shipped hybrid-v1 is used, and no x-vectors are trained.
+aibo=  # Folder of FAU AIBO.
+urtic=  # Folder of URTIC, the ComParE 2017 Cold package.
+eat=  # Folder of iHEARu-EAT, the ComParE 2015 Eating package.
+urtic_labels=  # Table of URTIC's test labels, with or without speakers.
+eat_labels=  # Table of iHEARu-EAT's labels, if its lab/ folder lacks them.
+eat_speakers=  # Table of iHEARu-EAT's test speakers. Without it, they are found by clustering.
+lexicon=  # Hungarian lexicon. Without it, pronunciations come from eSpeak NG.
+alignments=  # Existing alignments of BEA: Kaldi's pdf ids, a phone CTM, or a folder of TextGrids.
+kaldi_xvectors=  # Existing x-vectors: a folder with aibo/xvector.scp and so on.
+musan=  # Folder of the MUSAN noise corpus. Without it, babble is made from the training speech.
+rirs=  # Folder of room impulse responses. Without it, rooms are simulated.
+seeds=1  # Number of hybrids to train, each with another random seed.
 start "$@"
 
 corpora=()
@@ -25,7 +25,7 @@ for corpus in aibo urtic eat; do
 done
 [[ -n $bea$aibo$urtic$eat ]] || fail "name at least one corpus, with --bea, --aibo, --urtic or --eat"
 model=$exp/hybrid xvectors=$exp/xvector
-[[ -n $bea ]] || { echo "No --bea: stages 2 to 5 are left out, and hybrid-v1 serves." && model="hybrid-v1" seeds=1; }
+[[ -n $bea ]] || { echo "No --bea: stages 2 to 5 are left out, and hybrid-v1 is used." && model="hybrid-v1" seeds=1; }
 [[ -n $bea && -z $kaldi_xvectors ]] || xvectors=
 
 if stage 1 "Prepare the corpora"; then
@@ -48,7 +48,7 @@ if stage 3 "Train the hybrid" && [[ -n $bea ]]; then
   train_hybrid.sh --conf "$conf" --seeds "$seeds" "$data/bea" "$exp/feats" "${alignments:-$exp/tri}" "$model"
 fi
 
-if stage 4 "Phone error rates" && [[ -n $bea && -z $alignments ]]; then
+if stage 4 "Measure phone error rates" && [[ -n $bea && -z $alignments ]]; then
   needs 3 "$model"
   decode.sh "$data/bea" "$exp/tri" "$model" "$exp/decode"
 fi
@@ -67,7 +67,7 @@ if stage 6 "Extract vectors"; then
   done
 fi
 
-if stage 7 "The paper's tables and figures"; then
+if stage 7 "Score the systems, and write the paper's tables and figures"; then
   for corpus in "${corpora[@]}"; do
     needs 6 "$exp/$corpus/vectors/systems.txt"
     study.sh --config "$conf/$corpus.conf" --baseline "${kaldi_xvectors:+$kaldi_xvectors/$corpus}" \

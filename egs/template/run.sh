@@ -1,17 +1,22 @@
 #!/usr/bin/env bash
-# Your own corpus: a score, a report and a classifier from a label table. Copy this folder within egs/ to keep
-# settings of your own in conf/. Usage: run.sh --table TABLE [options]
+# Get a score, a report and a classifier from your own labelled clips. You can copy this folder anywhere, and keep
+# your settings in its conf/.
+# Usage: run.sh --table DATA [options]
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
-table=  # your labelled clips: a table, a Kaldi data directory or lhotse manifests
-label_column=  # which column, utt2* or spk2* file holds the label
-regression=false  # true if the labels are numbers on a scale
-model="compact-v1"  # the extractor, without --asr-data
-asr_data=  # your own transcribed speech, to train a hybrid on
-language=  # of --asr-data, such as de
-lexicon=  # for --asr-data, in place of G2P
-study=false  # true also tries every layer and aggregation
+table=  # Your labelled clips: a table, a folder of audio, a Kaldi data directory or lhotse manifests.
+pattern=  # For a folder of audio: how paths give labels and speakers, such as '{label}/{speaker}_*'.
+audio_root=  # Folder in which the table's relative paths start. Without it, they start beside the table.
+label_column=  # Column that holds the label. In a Kaldi data directory, age means utt2age or spk2age.
+regression=false  # Treat the labels as numbers to predict, not as classes.
+model="compact-v1"  # Pretrained model that turns clips into vectors. It is not used with --asr-data.
+asr_data=  # Your own transcribed speech. A hybrid is trained on it, and replaces --model.
+language=  # Language of --asr-data, such as de, for generating pronunciations.
+lexicon=  # Pronunciation lexicon for --asr-data.
+study=false  # Also try every layer and pooling function.
 start "$@"
 [[ -n $table ]] || fail "name your labelled clips with --table; see $0 --help"
 [[ -z $asr_data ]] || model=$exp/hybrid
@@ -19,7 +24,9 @@ kind=()
 [[ $regression == false ]] || kind=(--regression)
 
 if stage 1 "Check the data, and write its manifests"; then
-  configured "$conf/prepare.conf" pyparaling prepare table "$table" "$data/task" ${label_column:+--label-column "$label_column"}
+  configured "$conf/prepare.conf" pyparaling prepare table "$table" "$data/task" \
+    ${pattern:+--pattern "$pattern"} ${audio_root:+--audio-root "$audio_root"} \
+    ${label_column:+--label-column "$label_column"}
   [[ -z $asr_data ]] || configured "$conf/prepare_asr.conf" pyparaling prepare table "$asr_data" "$data/asr"
 fi
 
@@ -34,14 +41,15 @@ if stage 3 "With --asr-data: train the hybrid" && [[ -n $asr_data ]]; then
   train_hybrid.sh --conf "$conf" "$data/asr" "$exp/feats" "$exp/tri" "$model"
 fi
 
-if stage 4 "Score, and save a classifier"; then
+if stage 4 "Score on unseen speakers, and save a classifier"; then
   needs 1 "$data/task"
   needs 3 ${asr_data:+"$model"}
-  configured "$conf/score.conf" pyparaling fit --model "$model" "${kind[@]}" "$data/task" "$exp/classifier"
+  configured "$conf/fit.conf" configured "$conf/score.conf" \
+    pyparaling fit --model "$model" "${kind[@]}" "$data/task" "$exp/classifier"
   printf 'To label new audio: pyparaling predict %q FILE\n' "$exp/classifier"
 fi
 
-if stage 5 "With --study true: try every layer and aggregation" && [[ $study == true ]]; then
+if stage 5 "With --study: try every layer and pooling function" && [[ $study == true ]]; then
   needs 1 "$data/task"
   needs 3 ${asr_data:+"$model"}
   embed.sh --name network "$model" "$data/task" "$exp/vectors"

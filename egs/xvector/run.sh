@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
-# Six x-vector systems, trained on the hybrid's corpus, beside that hybrid on EmoDB and, by option, RAVDESS.
+# Train six x-vector systems on LibriSpeech, and compare them with a hybrid that was trained on the same speech:
+# on EmoDB, and optionally on RAVDESS.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
-librispeech=  # a local copy with the parts and test-clean, in place of the download
-parts=train-clean-5,dev-clean  # of LibriSpeech
-emodb=  # a local copy, in place of the download
-ravdess=  # also score RAVDESS: a local copy, or the word download
-musan=  # MUSAN; without it, babble comes from the corpus
-rirs=  # room responses; without them, rooms are simulated
-hybrid="hybrid-v1"  # the model to compare with, such as exp/hybrid of egs/emodb
-seeds=1  # of that model, if egs/emodb trained several
+librispeech=  # Local copy of LibriSpeech, with the parts and test-clean. Without it, they are downloaded.
+parts=train-clean-5,dev-clean  # Parts of LibriSpeech to train on.
+emodb=  # Local copy of EmoDB. Without it, the corpus is downloaded.
+ravdess=  # Also score RAVDESS. Give a local copy, or the word download.
+musan=  # Folder of the MUSAN noise corpus. Without it, babble is made from the training speech.
+rirs=  # Folder of room impulse responses. Without it, rooms are simulated.
+hybrid="hybrid-v1"  # Model to compare with, such as exp/hybrid of egs/emodb.
+seeds=1  # Number of seeds of that model, if egs/emodb trained several.
 start "$@"
 corpora=(emodb ${ravdess:+ravdess})
 
