@@ -13,7 +13,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from media import Pipe, amr, chirp, delay_and_error, encode, shortened_sphere
+from media import Pipe, amr, chirp, delay_and_error, encode, shortened_sphere, with_external_data
 from support import RATE, voice, write_wav
 
 from pyparaling.base.audio import Audio, AudioError, ffmpeg, probe, read_blocks, read_blocks_from, read_samples
@@ -202,6 +202,16 @@ def test_media_files_open_neither_the_network_nor_other_files(saved, tmp_path, m
                 probe(Audio(name))
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_movie_cannot_take_its_samples_from_another_file(saved):
+    movie = encode(chirp(1), "mov", "pcm_s16le")
+    saved("other.mov", movie)
+    audio = saved("a.mov", with_external_data(movie.replace(movie[100:30000], bytes(29900)), "other.mov"))
+    with av.open(audio.source, options={"enable_drefs": "1"}) as trusting:  # the reference does work
+        assert np.abs(next(trusting.decode()).to_ndarray()[0, 200:]).max() > 0
+    with pytest.raises(AudioError, match="holds no samples"):
+        read_samples(audio)
 
 
 def test_channels_that_cancel_are_warned_of(warnings, tmp_path):

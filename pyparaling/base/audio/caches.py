@@ -47,7 +47,8 @@ class SharedCache(Generic[Value]):
     def _add(self, key: Hashable, value: Value) -> None:
         self._values[key] = value
         self._bytes += self._size_of(value)
-        while len(self._values) > 1 and (len(self._values) > self._max_count or self._bytes > self._max_bytes):
+        # Two always stay, because threads work on two recordings at once where one ends and the next begins.
+        while len(self._values) > 2 and (len(self._values) > self._max_count or self._bytes > self._max_bytes):
             self._remove(next(iter(self._values)))
 
     def _remove(self, key: Hashable) -> None:

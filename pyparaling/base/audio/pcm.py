@@ -23,22 +23,22 @@ _MPEG_AUDIO = re.compile(rb"ID3|\xff[\xe0-\xff]|RIFF.{4}WAVE.*?fmt .{4}[\x50\x55
 _SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size|riff)\s*: (?P<stated>\d+) \(should be (?P<found>\d+)\)", re.M)
 _SHORT_RF64 = re.compile(r"frame count (?P<found>\d+) does not match value from 'ds64' chunk of (?P<stated>\d+)")
 _SPHERE_SAMPLES = re.compile(rb"NIST_1A\n.*?\nsample_count -i (\d+)", re.DOTALL)
-_NO_CHUNK_AFTER_DATA = re.compile(r"^data : \d+\n\*\*\* Unknown chunk marker \(\w+\) at position (\d+)", re.M)
+_NO_CHUNK_AFTER_DATA = re.compile(r"\ndata : \d+\n\*\*\* Unknown chunk marker \(\w+\) at position (\d+)")
 # A program that writes into a pipe cannot know the length, and states 0 or a number from here upward.
 _PLACEHOLDER_BYTES = 0x7F000000
 
 
 class PcmDecoder:
-    def __init__(self, file: Any, name: str) -> None:
+    def __init__(self, file: Any, subtype: str, name: str) -> None:
         self._file, self._name = file, name
-        subtype, channels = file.subtype, file.channels
+        channels = file.channels
         plain_wav = (file.format, subtype, channels) == ("WAV", "PCM_16", 1)
         self.layout = Layout(file.samplerate, channels, file.frames, plain_wav, is_integer=subtype in _INTEGER_SUBTYPES)
 
     def blocks(self, first: int, last: int) -> Iterator[Floats]:
         position, rate = first, self.layout.rate
         try:
-            if position != self._file.tell():
+            if position:
                 self._file.seek(position)
             while position < last:
                 block = self._file.read(min(BLOCK_SECONDS * rate, last - position), "float32", always_2d=True)
@@ -72,13 +72,15 @@ def open_pcm(source: Source) -> PcmDecoder | None:
             file = soundfile.SoundFile(SourceReader(source))
     except soundfile.LibsndfileError:
         return None
-    if _is_truncated(file, header):
+    log = file.extra_info
+    if _is_truncated(file, header, log):
         file.close()
         raise AudioError(truncated)
-    if file.subtype not in _SUBTYPES or not 0 < file.frames < _UNKNOWN_SAMPLES:
+    subtype = file.subtype
+    if subtype not in _SUBTYPES or not 0 < file.frames < _UNKNOWN_SAMPLES:
         file.close()
         return None
-    rest = _NO_CHUNK_AFTER_DATA.search(file.extra_info)
+    rest = _NO_CHUNK_AFTER_DATA.search(log)
     unread_bytes = source.size - int(rest[1]) if rest and header.startswith(b"RIFF") else 0
     if unread_bytes > file.samplerate:  # more than padding, as after a recorder has crashed
         warn(
@@ -87,19 +89,20 @@ def open_pcm(source: Source) -> PcmDecoder | None:
             f"goes on after the {file.frames / file.samplerate:.2f} s that its header states, which are all that "
             "is read; if the rest is audio, repair the file with `sox --ignore-length`",
         )
-    return PcmDecoder(file, source.name)
+    return PcmDecoder(file, subtype, source.name)
 
 
-def _is_truncated(file: Any, header: bytes) -> bool:
+def _is_truncated(file: Any, header: bytes, log: str) -> bool:
     if sphere := _SPHERE_SAMPLES.match(header):
         # Some corpora count the samples of all channels together.
         return bool(int(sphere[1]) > file.frames and int(sphere[1]) != file.frames * file.channels)
-    log = file.extra_info
     if short := _SHORT_RF64.search(log):
         return int(short["found"]) < int(short["stated"]) < _UNKNOWN_SAMPLES
-    short = _SHORT_DATA.search(log)
+    short = _SHORT_DATA.search(log) if "should be" in log else None
+    if short is None:
+        return False
     slack = 7 if file.format == "W64" else 1  # writers may leave out the padding of the last chunk
-    return short is not None and int(short["found"]) + slack < int(short["stated"]) < _PLACEHOLDER_BYTES
+    return int(short["found"]) + slack < int(short["stated"]) < _PLACEHOLDER_BYTES
 
 
 def _is_truncated_caf(source: Source) -> bool:

@@ -62,4 +62,4 @@ class Decoder(Protocol):
     layout: Layout
 
     def blocks(self, first: int, last: int) -> Iterator[Floats]:
-        """Yield the samples from `first` up to `last`, in blocks of shape (samples, channels)."""
+        """Yield the samples from `first` up to `last`, in blocks of shape (samples, channels). Call it once."""
