@@ -97,7 +97,9 @@ def with_external_data(movie, name):
     """Change a QuickTime file, whose index comes last, so that it says that its samples are in the file `name`."""
     path = f"volume:{name}".encode()
     path += bytes(len(path) % 2)
-    fixed = bytes(10) + b"\6" + b"volume".ljust(27, b"\0") + bytes(12) + b"\0" * 64 + bytes(16) + b"\0\1\0\1" + bytes(16)
+    fixed = (
+        bytes(10) + b"\6" + b"volume".ljust(27, b"\0") + bytes(12) + b"\0" * 64 + bytes(16) + b"\0\1\0\1" + bytes(16)
+    )
     body = b"alis" + bytes(4) + fixed + struct.pack(">hh", 2, len(path)) + path + struct.pack(">hh", -1, 0)
     entry, movie = struct.pack(">I", len(body) + 4) + body, bytearray(movie)
     position = movie.rindex(b"dref") + 12

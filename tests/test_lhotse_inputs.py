@@ -22,8 +22,7 @@ from pyparaling.base.errors import InputError
 from pyparaling.corpora import manifest_files
 from pyparaling.corpora.clips import audio_fingerprint
 from pyparaling.corpora.data import load_data
-from pyparaling.corpora.kaldi import write_kaldi
-from pyparaling.corpora.manifests import holds_manifests, write_manifests
+from pyparaling.corpora.manifests import holds_manifests
 from pyparaling.corpora.options import DataOptions
 
 PIPES = DataOptions(allow_pipes=True)
@@ -327,14 +326,12 @@ def test_manifests_are_told_from_other_json_lines_by_content(new_cut, tmp_path):
     assert [holds_manifests(tmp_path / name) for name in ("train.jsonl.gz", "my_recordings.jsonl")] == [True, False]
 
 
-@pytest.mark.parametrize("write", [write_manifests, write_kaldi])
-def test_prepared_clips_keep_their_audio_origin_and_columns(new_cut, clips_of, tmp_path, write):
+@pytest.mark.parametrize("format", ["lhotse", "kaldi"])
+def test_prepared_clips_keep_their_audio_origin_and_columns(cli, new_cut, clips_of, tmp_path, format):
     cut = new_cut("a", speaker="s", gender="f", custom={"label": "x", "age": 31, "origin": "Graz"})
     clips = list(clips_of(cut, cut.perturb_speed(0.9), cut.mix(new_cut("noise"), snr=10)).values())
-    infos, draft, home = [probe(clip.audio) for clip in clips], tmp_path / "draft", tmp_path / "home"
-    draft.mkdir()
-    write(clips, infos, draft, home)
-    draft.rename(home)
+    home = tmp_path / "out"
+    cli("prepare", "lhotse", "--format", format, tmp_path / "cuts.jsonl.gz", home)
     for before, after in zip(clips, load_data(home), strict=True):
         assert replace(after, audio=before.audio) == before
         assert after.columns.items() >= before.columns.items()

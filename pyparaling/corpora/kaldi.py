@@ -124,7 +124,7 @@ def _segment(key: str, value: str, recordings: dict[str, Audio], folder: Path) -
     return replace(recordings[name], start=start, end=None if end == -1 else end, channel=chosen)
 
 
-def write_kaldi(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path | None = None) -> None:
+def write_kaldi(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path) -> None:
     """Write a data directory into `folder`, which will be moved to `home`.
 
     Kaldi wants speakers and utterances in one order. Where they are not, utterances get their speaker as a prefix.

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 
 from pyparaling.base.audio.sources import tar_members
 from pyparaling.base.errors import InputError
-from pyparaling.corpora.clips import MAX_CLIPS
+from pyparaling.corpora.clips import MAX_CLIPS, split_role
 
 NO_SPLIT = "all"
 MAX_MANIFEST_BYTES = 1 << 30
@@ -37,14 +37,14 @@ class Manifest:
 
 
 def find_manifests(source: Path) -> list[Manifest]:
-    """The manifests that `source` is or holds. Shar folders inside it are taken for splits."""
+    """The manifests that `source` is or holds. It may also hold Shar folders that are named like splits."""
     if not source.is_dir():
         return [manifest] if (manifest := _identify(source)) else []
     named = (path for path in sorted(source.glob("[!.]*.json*")) if _NAME.fullmatch(path.name))
     if manifests := [manifest for path in named if (manifest := _identify(path))]:
         return manifests
     shards = (path for path in sorted(source.glob("[!.]*/cuts.*jsonl*")) if _shar_audio(path))
-    return [Manifest(path, "cuts", path.parent.name) for path in shards]
+    return [Manifest(path, "cuts", path.parent.name) for path in shards if split_role(path.parent.name)]
 
 
 def _identify(path: Path) -> Manifest | None:

@@ -204,7 +204,7 @@ def _shared_keys(keys: Sequence[str], clips: Sequence[Clip]) -> dict[str, list[i
     return {key: group for key, group in groups.items() if len({clips[index].audio for index in group}) > 1}
 
 
-def write_manifests(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path | None = None) -> None:
+def write_manifests(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path) -> None:
     """Write recordings and supervisions for each split into `folder`, which will be moved to `home`."""
     from lhotse import AudioSource, Recording, RecordingSet, SupervisionSegment, SupervisionSet
 

@@ -9,7 +9,6 @@ import numpy as np
 import soundfile
 
 from pyparaling.base.audio import SAMPLE_RATE, Audio, AudioInfo, probe, read_blocks
-from pyparaling.base.errors import InputError
 from pyparaling.corpora.clips import Clip
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def with_saved_audio(
     must_save: Callable[[Audio, AudioInfo], bool],
     subtype: str,
     folder: Path,
-    home: Path | None,
+    home: Path,
 ) -> tuple[list[Clip], list[AudioInfo]]:
     """Write the audio that the output's format cannot point to as 16 kHz mono WAV files, and point its clips there.
 
@@ -44,8 +43,6 @@ def with_saved_audio(
     numbers = [n for n, (clip, info) in enumerate(zip(clips, infos, strict=True)) if must_save(clip.audio, info)]
     for number in numbers:
         clip, name = clips[number], f"{AUDIO_FOLDER}/{number:07d}.wav"
-        if home is None:
-            raise InputError(f"{clip.key}: is not a segment of one plain file; use its data as it is, without prepare")
         (folder / AUDIO_FOLDER).mkdir(exist_ok=True)
         with soundfile.SoundFile(folder / name, "w", SAMPLE_RATE, 1, subtype) as file:
             for block in read_blocks(clip.audio):

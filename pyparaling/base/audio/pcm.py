@@ -17,8 +17,8 @@ _MAX_CAF_CHUNKS = 100
 _INTEGER_SUBTYPES = frozenset(["PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "ULAW", "ALAW"])
 _SUBTYPES = _INTEGER_SUBTYPES | {"FLOAT", "DOUBLE"}
 _UNKNOWN_SAMPLES = 1 << 62
-# libsndfile's MPEG decoder prints to standard error as soon as it opens a file, so it must never see one.
-_MPEG_AUDIO = re.compile(rb"ID3|\xff[\xe0-\xff]|RIFF.{4}WAVE.*?fmt .{4}[\x50\x55]\0", re.DOTALL)
+_MPEG_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
+_MPEG_FORMAT_TAGS = (b"\x50\0", b"\x55\0")  # in a WAV's fmt chunk
 # libsndfile reads what there is of a truncated file, and says so only in its log.
 _SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size|riff)\s*: (?P<stated>\d+) \(should be (?P<found>\d+)\)", re.M)
 _SHORT_RF64 = re.compile(r"frame count (?P<found>\d+) does not match value from 'ds64' chunk of (?P<stated>\d+)")
@@ -60,7 +60,7 @@ def open_pcm(source: Source) -> PcmDecoder | None:
     truncated = f"{source.name}: truncated (it is shorter than its header says)"
     if header.startswith(b"caff") and _is_truncated_caf(source):
         raise AudioError(truncated)
-    if _MPEG_AUDIO.match(header):
+    if _is_mpeg(header):
         if header.startswith(b"RIFF") and source.size < int.from_bytes(header[4:8], "little") < _PLACEHOLDER_BYTES:
             raise AudioError(truncated)
         return None
@@ -90,6 +90,13 @@ def open_pcm(source: Source) -> PcmDecoder | None:
             "is read; if the rest is audio, repair the file with `sox --ignore-length`",
         )
     return PcmDecoder(file, subtype, source.name)
+
+
+def _is_mpeg(header: bytes) -> bool:
+    """libsndfile's MPEG decoder prints to standard error as soon as it opens a file, so it must never see one."""
+    if header.startswith(b"RIFF"):
+        return header.partition(b"fmt ")[2][4:6] in _MPEG_FORMAT_TAGS
+    return bool(_MPEG_START.match(header))
 
 
 def _is_truncated(file: Any, header: bytes, log: str) -> bool:
