@@ -86,9 +86,8 @@ def has_speech(samples: Floats) -> bool:
 def is_mostly_speech(samples: Floats) -> bool:
     """Whether speech covers much of what is loud in a clip. Part of a vowel or a cough often passes for speech."""
     energy = np.pad(samples, (0, -len(samples) % _FRAME)).reshape(-1, _FRAME).var(axis=1)
-    return bool(
-        sum(energy[first:last].sum() for first, last in _runs_in_clip(samples)) > _MIN_SPEECH_ENERGY * energy.sum()
-    )
+    in_speech = sum(energy[first:last].sum() for first, last in _runs_in_clip(samples))
+    return bool(in_speech > _MIN_SPEECH_ENERGY * energy.sum())
 
 
 def _runs_in_clip(samples: Floats) -> Iterator[tuple[int, int]]:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE, AudioError, read_samples
 from pyparaling.base.jobs import thread_map
@@ -20,6 +22,7 @@ MEASURED_SECONDS = 20  # from the start of each clip
 _SAMPLED_CLIPS, _MIN_PER_CLASS, _DEGRADED_CLIPS = 240, 5, 40
 _MAX_NUMERIC_CLASSES = 10  # more distinct numbers are the values of a regression
 _SPEECH_SHARE_OVERALL, _SPEECH_SHARE_PER_CLASS = 0.95, 0.8
+_SNR_PERCENTILES = (2, 98)  # a few clean clips have no pause, and so look noisy
 
 # New audio differs if it is this far outside the stored range, which comes from a sample.
 _BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
@@ -39,8 +42,8 @@ def describe_training_audio(
 ) -> Json:
     """The keys `vad` and `audio_profile` of classifier.json, from a seeded sample of each class.
 
-    `vad` is true only if the clips of every class are speech to the detector. `audio_profile` has the lowest and
-    highest bandwidth, SNR and length. `degraded(clip)` gives the 16 kHz waveforms of a clip's augmented copies.
+    `vad` is true only if the clips of every class are speech to the detector. `audio_profile` has the ranges
+    of bandwidth, SNR and length. `degraded(clip)` gives the 16 kHz waveforms of a clip's augmented copies.
     """
     classes = _sample_by_class(audio.clips)
     sample = [clip for clips in classes for clip in clips]
@@ -67,9 +70,10 @@ def describe_training_audio(
     overall = sum(map(sum, speech)) >= _SPEECH_SHARE_OVERALL * max(len(measured), 1)
 
     conditions = [found for result in measured.values() for found in result.conditions]
+    snrs = [found.snr_db for found in conditions]
     values = {
         "bandwidth_hz": [found.bandwidth_hz for found in conditions],
-        "snr_db": [found.snr_db for found in conditions],
+        "snr_db": np.percentile(snrs, _SNR_PERCENTILES).tolist() if snrs else [],
         "seconds": [*lengths.values(), *(seconds for result in measured.values() for seconds in result.seconds)],
     }
     profile = {name: [round(min(seen), 3), round(max(seen), 3)] for name, seen in values.items() if seen}
@@ -107,9 +111,9 @@ class MismatchCounter:
                 self._counts[f"a wider bandwidth (training: {high:.0f} Hz or less)"] += 1
             low, high = self._profile["snr_db"]
             if conditions.snr_db < low - _SNR_MARGIN_DB:
-                self._counts[f"more noise (training: an SNR of {low:.0f} dB or more)"] += 1
+                self._counts[f"more noise (training: peaks {low:.0f} dB or more above the noise)"] += 1
             elif conditions.snr_db > high + 2 * _SNR_MARGIN_DB:
-                self._counts[f"less noise (training: an SNR of {high:.0f} dB or less)"] += 1
+                self._counts[f"less noise (training: peaks {high:.0f} dB or less above the noise)"] += 1
         if seconds is not None and "seconds" in self._profile:
             low, high = self._profile["seconds"]
             if seconds < low / _LENGTH_FACTOR:
