@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, Result, write_table, write_tones
+from support import ROOT, Result, read_json, read_rows, write_scored, write_table, write_tones
 
 os.environ["PYPARALING_ENV"] = sys.prefix
 
@@ -68,6 +68,16 @@ def refused(cli):
 def tones(tmp_path):
     """A synthetic label table: four speakers, each with three low and three high tones."""
     return write_table(tmp_path / "tones" / "table.csv", write_tones(tmp_path / "tones"))
+
+
+@pytest.fixture
+def evaluate(cli, tmp_path):
+    def run(*data, options=(), **columns):
+        result = cli("evaluate", *options, *write_scored(tmp_path, *data, **columns), tmp_path / "out")
+        run.said, run.rows = result.out + result.err, read_rows(tmp_path / "out" / "predictions.csv")
+        return read_json(tmp_path / "out" / "results.json")
+
+    return run
 
 
 @pytest.fixture

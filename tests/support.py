@@ -81,6 +81,28 @@ def write_scored(folder, vectors, labels, speakers=None, **columns):
     return table, scp
 
 
+def blobs(speakers=6, each=18, classes=3, width=8, seed=0):
+    """Synthetic vectors, labels and speakers."""
+    random = np.random.default_rng(seed)
+    who, labels = np.repeat(np.arange(speakers), each), np.arange(speakers * each) % classes
+    vectors = random.normal(0, 1, (len(who), width)) + random.normal(0, 0.7, (classes, width))[labels]
+    return (vectors * random.uniform(0.1, 50, width)).astype(np.float32), labels, who
+
+
+def write_blocks(folder, vectors, names, kind="hybrid", **model):
+    from pyparaling.embed.folder import write_vectors
+
+    folder.mkdir()
+    pairs = ((f"u{number:05d}", vector) for number, vector in enumerate(np.float32(vectors)))
+    widths = dict.fromkeys(names, vectors.shape[1] // len(names))
+    write_vectors(folder, folder, pairs, widths, {"model": {"name": folder.name, "kind": kind, **model}})
+    return folder
+
+
+def kinds(results):
+    return {warning["kind"] for warning in results["warnings"]}
+
+
 def distance(ours, reference):
     return np.linalg.norm(np.asarray(ours) - reference) / np.linalg.norm(reference)
 

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
+from pyparaling import InputError
 from pyparaling.classify.calibration import fit_sigmoids, posteriors
+from pyparaling.classify.classifier import StoredClassifier
+from pyparaling.classify.heads import class_pairs
+from pyparaling.corpora import validation
 
 
 def test_a_classifier_labels_an_unseen_emodb_speaker_alike_at_any_precision(cli, emodb, tmp_path):
@@ -67,5 +71,46 @@ def test_posteriors_are_calibrated_under_equal_priors():
     random = np.random.default_rng(0)
     targets = (random.random(20_000) < 0.1).astype(float)
     outputs = random.normal(1 - 2 * targets, 1)[:, None]
-    found = posteriors(np.array([[-1.0], [0], [0.5]]), fit_sigmoids(outputs, targets, 2), 2)[:, 0]
+    found = posteriors(np.array([[-1.0], [0], [0.5]]), fit_sigmoids(outputs, targets, np.arange(20_000) % 100, 2), 2)[
+        :, 0
+    ]
     np.testing.assert_allclose(found, 1 / (1 + np.exp(-2 * np.array([-1, 0, 0.5]))), atol=0.02)  # Bayes' rule
+
+
+def test_a_class_whose_held_out_speakers_were_missed_can_still_be_predicted():
+    """One class rests on four speakers, and in the inner folds its pairs happened to separate nothing."""
+    random, targets = np.random.default_rng(0), np.repeat(np.arange(4), 100)
+    ideal = np.array([(targets == first) * 1.0 - (targets == second) for first, second in class_pairs(4)]).T
+    held_out = random.normal(ideal * (class_pairs(4)[:, 0] > 0), 0.5)
+    speakers = np.where(targets == 0, np.arange(400) // 25, 4 + np.arange(400) // 10)
+    predicted = posteriors(random.normal(ideal, 0.5), fit_sigmoids(held_out, targets, speakers, 4), 4).argmax(axis=1)
+    assert (predicted[:100] == 0).mean() > 0.85
+
+
+@pytest.mark.slow
+def test_fits_rule_keeps_its_lead_on_emodb_in_two_folds(cli, emodb, tmp_path):
+    rows = [{"file": p, "speaker": p.name[:2], "label": p.name[5], "fold": p.name < "12"} for p in emodb]
+    cli("fit", "--no-augment", "--no-controls", write_table(tmp_path / "t.csv", rows), tmp_path / "c")
+    assert read_json(tmp_path / "c" / "results.json")["uar"] > 87.5  # the vote scores 81.7
+    assert "highest calibrated posterior" in (tmp_path / "c" / "report.html").read_text("utf-8")
+
+
+def test_fit_opens_each_file_once_to_validate_it(cli, tones, tmp_path, monkeypatch):
+    probed, probe = [], validation.probe
+    monkeypatch.setattr(validation, "probe", lambda audio: probed.append(audio) or probe(audio))
+    cli("fit", "--no-augment", "--model", ROOT / "tests/fixtures/v1/hybrid", tones, tmp_path / "c")
+    assert len(probed) == len(set(probed)) == 24
+
+
+def test_a_damaged_or_mixed_classifier_is_refused(refused, tones, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/v1/classifier", tmp_path / "c")
+    stored, arrays = StoredClassifier.load(folder), (folder / "classifier.npz").read_bytes()
+    (folder / "classifier.npz").write_bytes(arrays[:200] + bytes(200) + arrays[400:])
+    assert "classifier.npz" in refused("predict", folder, tones)
+    for classes, sign in ((["a", "b", "c", "d", "e"], 1), (stored.classes, -1)):
+        other = StoredClassifier(stored.record | {"classes": classes}, stored.model)
+        other.model.bias[:] *= sign
+        other.save(folder)
+        (folder / "classifier.npz").write_bytes(arrays)
+        with pytest.raises(InputError, match="of another classifier"):
+            StoredClassifier.load(folder)

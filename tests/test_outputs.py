@@ -2,12 +2,14 @@
 
 import os
 import resource
+import shutil
 import signal
 
 import pytest
-from support import COMMAND, load_scp, shell, voice, write_wav
+from support import COMMAND, ROOT, blobs, load_scp, shell, voice, write_scored, write_wav
 
 from pyparaling import InputError
+from pyparaling.stages import score
 from pyparaling.stages.cache import Destination, cached_stage
 
 
@@ -54,7 +56,7 @@ def test_a_full_disk_leaves_the_earlier_output_whole(cli, tones, tmp_path):
 
     cli("features", tones.parent / "s0_low0.wav", tmp_path / "out")
     failed = shell(*COMMAND, "features", tones, tmp_path / "out", status=1, preexec_fn=small_disk)
-    assert failed.err.startswith("error: ")
+    assert failed.err.startswith(f"error: {tmp_path / 'out'}: cannot be written (File too large)")
     assert failed.err.count("\n") == 1
     assert list(load_scp(tmp_path / "out" / "feats.scp")) == ["s0_low0"]
     for name in ("out", "unbroken"):
@@ -64,3 +66,74 @@ def test_a_full_disk_leaves_the_earlier_output_whole(cli, tones, tmp_path):
 
 def test_an_unknown_option_is_named(refused):
     assert "--layer-s" in refused("embed", "--layer-s", "4", "a", "b")
+
+
+@pytest.mark.parametrize("edit", [lambda text: text.replace("low", "LOW"), lambda text: text + "more low\n"])
+def test_edited_output_is_kept_unless_forced(cli, refused, tones, tmp_path, edit):
+    command, labels = ["embed", "--model", "fbank", tones, tmp_path / "out"], tmp_path / "out" / "utt2label"
+    cli(*command)
+    original = labels.read_text()
+    labels.write_text(original)  # saving a file again is no edit
+    assert "up to date" in cli(*command).err
+    labels.write_text(edit(original))
+    for options in ([], ["--pool", "std"]):
+        message = refused(*command, *options)
+        assert "utt2label" in message
+        assert "--force" in message
+        assert labels.read_text() == edit(original)
+    for _ in range(2):
+        assert "up to date" not in cli(*command, "--force").err
+    assert labels.read_text() == original
+
+
+def test_every_command_with_an_output_folder_takes_force():
+    from pyparaling.cli import pyparaling
+
+    commands = [sub for top in pyparaling.commands.values() for sub in getattr(top, "commands", {"": top}).values()]
+    names = {command.name: {parameter.name for parameter in command.params} for command in commands}
+    assert len([name for name, parameters in names.items() if "out" in parameters]) > 15
+    assert not [name for name, parameters in names.items() if "out" in parameters and "force" not in parameters]
+
+
+def test_a_stage_is_redone_after_the_source_is_edited(tmp_path):
+    shutil.copytree(ROOT / "pyparaling", tmp_path / "pyparaling", ignore=shutil.ignore_patterns("models"))
+    code = "from pathlib import Path; from pyparaling.stages.cache import *; "
+    code += "cached_stage(Destination(Path('out')), 'test', [], lambda _: print('ran'))"
+    said = [shell(COMMAND[0], "-c", code, cwd=tmp_path).out for _ in range(2)]
+    with (tmp_path / "pyparaling" / "embed" / "pooling.py").open("a") as source:
+        source.write("# edited\n")
+    assert [*said, shell(COMMAND[0], "-c", code, cwd=tmp_path).out] == ["ran\n", "", "ran\n"]
+
+
+def test_a_folder_that_appears_during_a_run_still_has_one_writer(tmp_path):
+    def first(output):
+        (output.files / "a").write_text("first")
+        (tmp_path / "out").mkdir()
+        with pytest.raises(InputError, match="another run"):
+            cached_stage(Destination(tmp_path / "out"), "test", [], lambda _: None)
+
+    cached_stage(Destination(tmp_path / "out"), "test", [], first)
+    assert sorted(os.listdir(tmp_path / "out")) == [".test.stamp", "a"]
+
+
+@pytest.mark.parametrize("content", ["", "{", "[]", '{"files": 3}', '{"files": {}}'])
+def test_a_damaged_stamp_is_one_line_and_force_repairs_it(cli, refused, tones, tmp_path, content):
+    command = ["features", tones.parent / "s0_low0.wav", tmp_path / "out"]
+    cli(*command)
+    (tmp_path / "out" / ".features.stamp").write_text(content)
+    assert ".features.stamp: damaged; pass --force" in refused(*command)
+    cli(*command, "--force")
+    assert "up to date" in cli(*command).err
+
+
+def test_a_looping_link_as_output_is_one_line(refused, tones, tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    assert "broken link" in refused("features", tones, tmp_path / "loop")
+
+
+def test_the_users_own_report_is_refused_before_any_work(refused, tmp_path, monkeypatch):
+    monkeypatch.setattr(score, "run_study", None)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "report.html").write_text("mine")
+    assert "report.html" in refused("evaluate", "--force", *write_scored(tmp_path, *blobs()), tmp_path / "out")
+    assert os.listdir(tmp_path / "out") == ["report.html"]

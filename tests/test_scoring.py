@@ -7,41 +7,17 @@ from sklearn.metrics import recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
-from support import read_json, read_rows, write_scored
+from support import blobs, kinds, read_json, read_rows, write_blocks, write_scored
 
-from pyparaling.classify.scores import Judge
-from pyparaling.classify.svm import COSTS, Trainer, decide
+from pyparaling.classify.matrix import BlockMatrix
+from pyparaling.classify.svm import LinearSvm
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
-from pyparaling.embed.folder import write_vectors
 
-
-def blobs(speakers=6, each=18, classes=3, width=8, seed=0):
-    random = np.random.default_rng(seed)
-    who, labels = np.repeat(np.arange(speakers), each), np.arange(speakers * each) % classes
-    vectors = random.normal(0, 1, (len(who), width)) + random.normal(0, 0.7, (classes, width))[labels]
-    return (vectors * random.uniform(0.1, 50, width)).astype(np.float32), labels, who
+COSTS = LinearSvm.C_VALUES
 
 
 def svm(cost):
     return make_pipeline(StandardScaler(), SVC(C=cost, kernel="linear", class_weight="balanced", break_ties=True))
-
-
-def write_blocks(folder, vectors, names, kind="hybrid", **model):
-    folder.mkdir()
-    pairs = ((f"u{number:05d}", vector) for number, vector in enumerate(np.float32(vectors)))
-    widths = dict.fromkeys(names, vectors.shape[1] // len(names))
-    write_vectors(folder, folder, pairs, widths, {"model": {"name": folder.name, "kind": kind, **model}})
-    return folder
-
-
-@pytest.fixture
-def evaluate(cli, tmp_path):
-    def run(*data, options=(), **columns):
-        result = cli("evaluate", *options, *write_scored(tmp_path, *data, **columns), tmp_path / "out")
-        run.said, run.rows = result.out + result.err, read_rows(tmp_path / "out" / "predictions.csv")
-        return read_json(tmp_path / "out" / "results.json")
-
-    return run
 
 
 def test_the_papers_protocol_equals_scikit_learns(evaluate):
@@ -77,15 +53,16 @@ def test_added_gram_matrices_equal_joined_blocks(classes):
     vectors, labels, _ = blobs(classes=classes or 5)
     vectors = StandardScaler().fit_transform(vectors)
     blocks, targets = {"a": vectors[:, :3], "b": vectors[:, 3:]}, labels if classes else scipy.stats.zscore(labels)
-    outputs = Trainer(blocks, targets, classes).fit(["a", "b"], [0.1]).outputs(blocks)[:, 0]
+    head = LinearSvm(0.1, classes).fit(BlockMatrix(blocks), targets)
     oracle = svm(0.1) if classes else SVR(C=0.1, kernel="linear")
-    np.testing.assert_allclose(decide(outputs, classes), oracle.fit(vectors, targets).predict(vectors), atol=5e-3)
+    np.testing.assert_allclose(head.predict(vectors), oracle.fit(vectors, targets).predict(vectors), atol=5e-3)
 
 
 def test_many_clips_take_the_primal_solver_and_score_alike():
     vectors, labels, _ = blobs(each=400)
-    blocks = {"a": StandardScaler().fit_transform(vectors)}
-    predicted = decide(Trainer(blocks, labels, 3).fit(["a"], [0.1]).outputs(blocks)[:, 0], 3)
+    head = LinearSvm(0.1, 3).for_size(*vectors.shape)
+    assert head.loss == "squared_hinge"
+    predicted = make_pipeline(StandardScaler(), head).fit(vectors, labels).predict(vectors)
     assert (predicted == svm(0.1).fit(vectors, labels).predict(vectors)).mean() > 0.97
 
 
@@ -139,18 +116,6 @@ def test_the_study_finds_the_block_and_ignores_test_labels(cli, tmp_path):
     assert {"aggregations.tex", "forward_selection.md", "combinations.csv", "submission.csv", "map.pdf"} <= written
 
 
-def test_intervals_cover_the_truth_and_the_paired_test_holds_its_level():
-    random, who = np.random.default_rng(0), np.repeat(np.arange(10), 20)
-    targets, covered, alarms = np.arange(200) % 2.0, 0, 0
-    judge = Judge(targets, who, 2)
-    for _ in range(40):
-        one, other = (np.where(random.random(200) < random.beta(7, 3, 10)[who], targets, 1 - targets) for _ in range(2))
-        low, high = judge.score(one)["interval"]
-        covered, alarms = covered + (low <= 70 <= high), alarms + (judge.compare(one, other)["p_value"] < 0.05)
-    assert covered >= 35
-    assert alarms <= 5
-
-
 @pytest.mark.parametrize("options", [["--balance", "downsample"], ["--decision", "posterior"], []])
 def test_a_rare_class_keeps_its_recall(evaluate, options):
     who = np.repeat(np.arange(5), 100)
@@ -182,7 +147,7 @@ def test_a_class_only_in_test_is_named_and_counts(evaluate):
     vectors, labels, who = blobs()
     results = evaluate(vectors, ["rare", *labels[1:]], who)
     assert "the class rare is only in test" in evaluate.said
-    assert "lack the class rare" in evaluate.said
+    assert "missing_class" in kinds(results)
     assert results["recall"]["rare"] == 0
     assert results["uar"] == pytest.approx(np.mean(list(results["recall"].values())))
 
@@ -225,7 +190,7 @@ def test_the_report_in_a_browser_keeps_users_text_as_text(evaluate, browser, tmp
     for event in ("dialog", "pageerror", "requestfailed"):
         page.on(event, lambda happened: events.append(happened))
     page.goto((tmp_path / "out" / "report.html").as_uri())
-    assert "scores a UAR of" in page.inner_text("h1")
+    assert "scores a UAR of" in page.inner_text("#verdict")
     assert all(name in page.text_content("body") for name in names)
     assert page.evaluate(
         "document.images.length > 2 && [...document.images].every(i => i.naturalWidth && i.src.startsWith('data:'))"

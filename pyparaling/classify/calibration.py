@@ -4,23 +4,53 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from pyparaling.base.arrays import Bools, Floats
-from pyparaling.classify.svm import class_pairs
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.classify.heads import class_pairs
 
 _SUREST = 1e-6
-_UNCALIBRATED = (3.0, 0.0)  # for a pair with no held-out clips: a clip on the margin gets 95%
+_UNCALIBRATED = (3.0, 0.0)  # without held-out clips, a clip on the margin gets 95%
+_OFFSET_PENALTY = 0.1  # against a weight of one for each speaker
 
 
-def fit_sigmoids(outputs: Floats, targets: Floats, classes: int) -> Floats:
-    """A slope and an offset for each pair, from outputs on clips that the SVMs did not train on."""
-    sigmoids = []
-    for column, (first, second) in zip(outputs.T, class_pairs(classes), strict=True):
-        rows = (targets == first) | (targets == second)
-        sigmoids.append(_sigmoid(column[rows].astype(np.float64), targets[rows] == first))
-    return np.array(sigmoids)
+def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int) -> Floats:
+    """Pairs × (slope, offset), from clips × pairs of outputs on clips that the head was not trained on.
+
+    All pairs share one slope. A pair's own would rest on a few speakers if one class has few, and when it falls to
+    zero by chance, that class is hardly ever predicted. The offsets undo the head's lean towards large classes.
+    """
+    pairs, parts = class_pairs(classes), []
+    speaker_counts = [len(np.unique(speakers[targets == target])) for target in range(classes)]
+    for pair, (first, second) in enumerate(pairs):
+        rows = np.flatnonzero((targets == first) | (targets == second))
+        is_first = targets[rows] == first
+        if is_first.any() and not is_first.all():
+            sizes = np.where(is_first, is_first.sum(), (~is_first).sum())
+            # Platt's soft targets, by the smaller class on both sides, so that neither gains from its size.
+            doubt = 1 / (sizes.min() + 2)
+            weights = min(speaker_counts[first], speaker_counts[second]) / sizes
+            parts.append((np.full(len(rows), pair), outputs[rows, pair], np.where(is_first, 1 - doubt, doubt), weights))
+    if not parts or not outputs.std():
+        return np.tile(_UNCALIBRATED, (len(pairs), 1))
+    pair_of, inputs, wanted, weights = map(np.concatenate, zip(*parts, strict=True))
+    spread = float(inputs.std()) or 1.0
+    inputs = inputs.astype(np.float64) / spread
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        slope, offsets = parameters[0], parameters[1:]
+        logits = slope * inputs + offsets[pair_of]
+        entropy = weights @ ((1 - wanted) * logits - log_expit(logits))
+        errors = weights * (expit(logits) - wanted)
+        gradient = np.r_[errors @ inputs, np.bincount(pair_of, errors, len(pairs)) + _OFFSET_PENALTY * offsets]
+        return float(entropy + _OFFSET_PENALTY / 2 * offsets @ offsets), gradient
+
+    # A negative slope would reverse the head's answer, on nothing but chance in the held-out clips.
+    bounds = [(0.01, None)] + [(None, None)] * len(pairs)
+    found = minimize(loss, np.r_[1.0, np.zeros(len(pairs))], jac=True, method="L-BFGS-B", bounds=bounds).x
+    return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)
 
 
 def posteriors(outputs: Floats, sigmoids: Floats, classes: int) -> Floats:
+    """From clips × pairs of outputs to clips × classes."""
     first, second = class_pairs(classes).T
     wins = np.zeros((len(outputs), classes, classes))
     wins[:, first, second] = expit(outputs * sigmoids[:, 0] + sigmoids[:, 1]).clip(_SUREST, 1 - _SUREST)
@@ -29,24 +59,3 @@ def posteriors(outputs: Floats, sigmoids: Floats, classes: int) -> Floats:
     system[:, :-1, :-1], system[:, -1, -1] = -wins * wins.transpose(0, 2, 1), 0
     system[:, range(classes), range(classes)] = np.square(wins).sum(axis=1)
     return np.asarray(np.linalg.solve(system, np.eye(classes + 1)[None, :, -1:])[:, :-1, 0].clip(0, 1))
-
-
-def _sigmoid(outputs: Floats, is_first: Bools) -> tuple[float, float]:
-    counts, spread = (
-        np.where(is_first, is_first.sum(), (~is_first).sum()),
-        outputs.std() if len(outputs) else 0,
-    )
-    if is_first.all() or not is_first.any() or not spread:
-        return _UNCALIBRATED
-    # Platt's soft targets, by the smaller class on both sides, so that neither gains from its size.
-    doubt = 1 / (counts.min() + 2)
-    wanted, inputs = np.where(is_first, 1 - doubt, doubt), np.stack([outputs / spread, np.ones(len(outputs))])
-
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        logits = parameters @ inputs
-        losses = -wanted * log_expit(logits) - (1 - wanted) * log_expit(-logits)
-        return float((losses / counts).sum()), inputs @ ((expit(logits) - wanted) / counts)
-
-    # A slope below zero would turn the SVM's answer round, on nothing but chance in the held-out clips.
-    slope, offset = minimize(loss, [1.0, 0.0], jac=True, method="L-BFGS-B", bounds=[(0.01, None), (None, None)]).x
-    return slope / spread, offset

@@ -1,6 +1,5 @@
 """A stored classifier or regressor: arrays in npz, beside a JSON record that names its extractor."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,62 +8,67 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError
+from pyparaling.base.files import content_digest
 from pyparaling.base.stored import Json, read_arrays, read_record, write_arrays, write_record
-from pyparaling.classify.folds import nested
+from pyparaling.classify.heads import class_pairs
+from pyparaling.classify.model import LinearModel
 from pyparaling.classify.scaling import Scaler
-from pyparaling.classify.search import Search, predict, quiet_solvers
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.task import Task
 
 RECORD_FILE, ARRAYS_FILE = "classifier.json", "classifier.npz"
+_DEFAULT_DIGITS = 6
 
 
 @dataclass(frozen=True)
 class StoredClassifier:
-    record: Json  # classes (none for regression), blocks, extractor, C
-    arrays: Mapping[str, Floats]  # mean, factor, weights, bias, and for classes, sigmoids
-
-    @classmethod
-    def fit(cls, task: Task, matrices: Mapping[str, Floats], settings: ScoreSettings, facts: Json) -> Self:
-        """On every labelled clip. C and the calibration come from speaker folds among them."""
-        rows, blocks = np.flatnonzero(task.labelled), tuple(matrices)
-        with quiet_solvers():
-            (fitted,) = Search(task, settings, matrices).fit(nested(task, "all", rows, rows[:0]), [blocks], 1)
-        arrays = {
-            "mean": np.concatenate([fitted.scalers[name].mean for name in blocks]),
-            "factor": np.concatenate([fitted.scalers[name].factor for name in blocks]),
-            "weights": np.concatenate([fitted.linear.weights[name][:, 0] for name in blocks]),
-            "bias": fitted.linear.bias[0],
-        }
-        if fitted.sigmoids is not None:
-            arrays["sigmoids"] = fitted.sigmoids
-        return cls({"classes": list(task.classes), "blocks": list(blocks), "C": fitted.cost, **facts}, arrays)
+    record: Json  # classes (none for regression), blocks, extractor, C, and facts about the training audio
+    model: LinearModel
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(read_record(folder / RECORD_FILE, "classifier"), read_arrays(folder / ARRAYS_FILE))
+        record, path = read_record(folder / RECORD_FILE, "classifier"), folder / ARRAYS_FILE
+        arrays, classes = read_arrays(path), len(record["classes"])
+        width, outputs = arrays["mean"].size, len(class_pairs(classes)) if classes else 1
+        shapes = {"mean": (width,), "factor": (width,), "weights": (width, outputs), "bias": (outputs,)}
+        if classes:
+            shapes["sigmoids"] = (outputs, 2)
+        fits_record = {name: array.shape for name, array in arrays.items()} == shapes
+        # The first release stored no checksum.
+        has_checksum = "checksum" not in record or record["checksum"] == content_digest([path])
+        if not (fits_record and has_checksum and all(np.isfinite(array).all() for array in arrays.values())):
+            raise InputError(f"{path}: damaged, or of another classifier than {RECORD_FILE}; copy the folder again")
+        scaler = Scaler(arrays["mean"], arrays["factor"])
+        return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], classes, arrays.get("sigmoids")))
 
     def save(self, folder: Path) -> None:
-        write_arrays(folder / ARRAYS_FILE, self.arrays)
-        write_record(folder / RECORD_FILE, "classifier", self.record)
+        arrays = {**self.model.scaler._asdict(), "weights": self.model.weights, "bias": self.model.bias}
+        if self.model.sigmoids is not None:
+            arrays["sigmoids"] = self.model.sigmoids
+        write_arrays(folder / ARRAYS_FILE, arrays)
+        checksum = content_digest([folder / ARRAYS_FILE])
+        write_record(folder / RECORD_FILE, "classifier", self.record | {"checksum": checksum})
 
     @property
     def classes(self) -> list[str]:
         return list(self.record["classes"])
 
     def predict(self, vectors: Floats) -> tuple[list[str] | list[float], Floats]:
-        """Labels or values, and clips × classes of posteriors."""
-        arrays, classes = self.arrays, self.classes
-        outputs = Scaler(arrays["mean"], arrays["factor"]).apply(vectors) @ arrays["weights"] + arrays["bias"]
-        predicted, shares = predict(outputs, arrays.get("sigmoids"), len(classes))
-        if shares is None:
-            return [float(f"{value:.6g}") for value in predicted], outputs[:, :0]
-        return [classes[int(number)] for number in predicted], shares
+        """From clips × columns: labels or values, and clips × classes of posteriors."""
+        if vectors.shape[1] != len(self.model.weights):
+            raise InputError(
+                f"{ARRAYS_FILE}: takes vectors of {len(self.model.weights)} values, and these have {vectors.shape[1]}; "
+                "the files of two classifiers may be mixed, so copy the folder again"
+            )
+        values, posteriors = self.model.predict(vectors)
+        if posteriors is None:
+            digits = self.record.get("digits", _DEFAULT_DIGITS)
+            return [float(f"{value:.{digits}g}") for value in values], vectors[:, :0]
+        classes = self.classes
+        return [classes[int(index)] for index in values], posteriors
 
     def require_extractor(self, model: Json, source: object) -> None:
-        own = self.record["extractor"]
-        if model.get("fingerprint") != own["fingerprint"]:
+        wanted = self.record["extractor"]
+        if model.get("fingerprint") != wanted["fingerprint"]:
             raise InputError(
                 f"{source}: of another model or front end ({model['name']}) than the classifier's "
-                f"({own['name']}, {own['fingerprint']}); use that model, or fit again"
+                f"({wanted['name']}, {wanted['fingerprint']}); use that model, or fit again"
             )

@@ -1,13 +1,14 @@
 """Standardisation, on the training clips or for each speaker."""
 
 import logging
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.classify.task import NO_SPEAKER, Task
+from pyparaling.classify.dataset import NO_SPEAKER, Dataset
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +22,17 @@ class Scaler(NamedTuple):
 
     @classmethod
     def of(cls, vectors: Floats) -> Self:
+        """Of clips × columns."""
         mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = vectors - mean
         deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(vectors))
         varies = deviation > np.maximum(_CONSTANT * np.abs(mean), 1e-30)
         return cls(mean, np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32))
+
+    @classmethod
+    def joined(cls, scalers: Iterable["Scaler"]) -> Self:
+        means, factors = zip(*scalers, strict=True)
+        return cls(np.concatenate(means), np.concatenate(factors))
 
     def apply(self, vectors: Floats) -> Floats:
         scaled: Floats = vectors - self.mean
@@ -33,18 +40,28 @@ class Scaler(NamedTuple):
         return scaled
 
 
+def location_and_scale(values: Floats) -> tuple[float, float]:
+    """The mean and standard deviation of regression targets, without overflow. Equal values get a scale of one.
+
+    >>> location_and_scale(np.array([-1e200, 1e200]))
+    (0.0, 1e+200)
+    """
+    peak = float(np.abs(values).max()) or 1.0
+    return peak * float((values / peak).mean()), peak * float((values / peak).std()) or 1.0
+
+
 def scale_by_speaker(vectors: Floats, speakers: Ints) -> None:
     for speaker in np.unique(speakers):
-        own = vectors[speakers == speaker]
-        vectors[speakers == speaker] = Scaler.of(own).apply(own)
+        of_speaker = vectors[speakers == speaker]
+        vectors[speakers == speaker] = Scaler.of(of_speaker).apply(of_speaker)
 
 
-def speakers_for_scaling(task: Task, vectors: Floats, clusters: int | None) -> Ints:
+def speakers_for_scaling(dataset: Dataset, vectors: Floats, clusters: int | None) -> Ints:
     """The speakers given, and clusters of `vectors` in place of those withheld."""
-    speakers, unknown = task.speakers.copy(), np.flatnonzero(task.speakers == NO_SPEAKER)
+    speakers, unknown = dataset.speakers.copy(), np.flatnonzero(dataset.speakers == NO_SPEAKER)
     if len(unknown):
         if not clusters:
-            lacking = some_of(task.clips[row].key for row in unknown.tolist())
+            lacking = some_of(dataset.clips[row].key for row in unknown.tolist())
             raise InputError(f"--scale speaker: {lacking} have no speaker; supply them, or pass --speaker-clusters N")
         speakers[unknown] = speakers.max() + 1 + _clustered(vectors[unknown], min(clusters, len(unknown)))
     if alone := int((np.bincount(speakers) == 1).sum()):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class ScoreSettings:
     regression: bool = False
     balance: str = "weights"  # or downsample
-    repeats: int = 3  # of downsampling; their SVMs are averaged
+    repeats: int = 3  # of downsampling; their heads are averaged
     scale: str = "train"  # or speaker
     speaker_clusters: int | None = None
-    decision: str = "svm"  # or posterior
+    decision: str = "svm"  # the vote of the pairs of classes, or posterior
     folds: int | None = None
     seed: int = 0

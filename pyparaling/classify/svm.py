@@ -1,141 +1,114 @@
-"""Linear SVMs, one for each pair of classes, or one SVR, over any choice of standardised blocks.
+"""The default head: a linear SVM for each pair of classes, with balanced class weights, or one linear SVR."""
 
-Joining blocks is adding their Gram matrices, so each block's is computed once for all choices and all C.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import sklearn
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from pyparaling.base.arrays import Floats, Ints
+from pyparaling.classify.heads import Head, class_pairs
+from pyparaling.classify.matrix import BlockMatrix
 
-COSTS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _MOST_GRAM_ROWS = 10_000
 _FEW_ROWS = 2000
-_EPSILON = 0.1  # of the targets' deviation
-_STEPS_A_ROW = 25  # only a large C on classes that overlap needs more, and there the fit is poor anyway
+_EPSILON = 0.1  # of the targets' standard deviation
+_STEPS_PER_ROW = 25  # only a large C on classes that overlap needs more, and there the fit is poor anyway
+
+_Solution = tuple[Floats, Floats]  # outputs × rows or columns of coefficients, and the intercepts
 
 
-class Linear(NamedTuple):
-    """Models for several C at once. An output above zero speaks for the first class of its pair."""
+class LinearSvm(Head):
+    """The hinge loss is solved by libsvm on the Gram matrix, and the squared hinge loss by liblinear without one."""
 
-    weights: dict[str, Floats]  # by block: width × costs × outputs
-    bias: Floats  # costs × outputs
+    def __init__(self, C: float = 1.0, classes: int = 2, loss: str = "hinge") -> None:
+        super().__init__(C, classes)
+        self.loss = loss
 
-    def outputs(self, blocks: Mapping[str, Floats]) -> Floats:
-        """Clips × costs × outputs."""
-        return np.asarray(sum(np.tensordot(blocks[name], part, 1) for name, part in self.weights.items()) + self.bias)
+    def for_size(self, clips: int, columns: int) -> Self:
+        gram_is_too_large = clips > _MOST_GRAM_ROWS or clips > max(_FEW_ROWS, 8 * columns)
+        return type(self)(self.C, self.classes, "squared_hinge" if gram_is_too_large else "hinge")
 
+    def fit(self, X: Any, y: Floats) -> Self:
+        (fitted,) = self.fit_path(X, y, [self.C])
+        self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
+        return self
 
-def averaged(models: Sequence[Linear]) -> Linear:
-    weights = {name: np.mean([model.weights[name] for model in models], axis=0) for name in models[0].weights}
-    return Linear(weights, np.mean([model.bias for model in models], axis=0))
-
-
-def class_pairs(classes: int) -> Ints:
-    return np.array(list(combinations(range(classes), 2)))
-
-
-def decide(outputs: Floats, classes: int) -> Floats:
-    """The class with most votes, and among those the one with the widest margins; or the SVR's value."""
-    if not classes:
-        return outputs[..., 0]
-    first, second = np.eye(classes, dtype=np.float32)[class_pairs(classes).T]
-    margins = outputs @ (first - second)
-    votes = (outputs > 0) @ first + (outputs <= 0) @ second
-    return np.asarray((votes + margins / (3 * (np.abs(margins) + 1))).argmax(axis=-1))
-
-
-class Trainer:
-    """One training set. Several threads may fit on it at once."""
-
-    def __init__(self, blocks: Mapping[str, Floats], targets: Floats, classes: int) -> None:
-        self._blocks, self._classes = blocks, classes
-        self._centre, self._spread = (0.0, 1.0) if classes else (float(targets.mean()), float(targets.std()) or 1.0)
-        self._targets = targets.astype(np.int64) if classes else (targets - self._centre) / self._spread
-        self._present = np.unique(self._targets) if classes else np.zeros(0, np.int64)
-        self._grams: dict[str, Floats] = {}
-        self._lock = Lock()
-
-    def fit(self, names: Sequence[str], costs: Sequence[float]) -> Linear:
-        rows, widths = len(self._targets), [self._blocks[name].shape[1] for name in names]
+    def fit_path(self, X: Any, y: Floats, c_values: Sequence[float]) -> list[Self]:
+        vectors, problem = BlockMatrix.of(X), _Problem(np.asarray(y), self.classes)
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            if rows > _MOST_GRAM_ROWS or rows > max(_FEW_ROWS, 8 * sum(widths)):
-                joined = np.concatenate([self._blocks[name] for name in names], axis=1, dtype=np.float64)
-                parts, biases = zip(*(self._primal(joined, cost) for cost in costs), strict=True)
-                weights = np.split(np.stack(parts, axis=1), np.cumsum(widths)[:-1])
+            if self.loss == "hinge":
+                duals, intercepts = zip(*problem.solve_duals(vectors.gram(), c_values), strict=True)
+                weights: Sequence[Floats] = np.split(vectors.combine_rows(np.concatenate(duals)), len(duals))
             else:
-                parts, biases = zip(*self._duals(names, costs), strict=True)
-                weights = [np.tensordot(self._blocks[name].T, np.stack(parts, axis=1), 1) for name in names]
-        scaled = {name: (part * self._spread).astype(np.float32) for name, part in zip(names, weights, strict=True)}
-        return Linear(scaled, (np.array(biases) * self._spread + self._centre).astype(np.float32))
+                joined = np.asarray(vectors, np.float64)
+                weights, intercepts = zip(*(problem.solve_primal(joined, c) for c in c_values), strict=True)
+        heads = [type(self)(c, self.classes, self.loss) for c in c_values]
+        for head, coefficients, intercept in zip(heads, weights, intercepts, strict=True):
+            head.coef_, head.intercept_ = coefficients.astype(np.float32), intercept.astype(np.float32)
+        return heads
 
-    def _gram(self, name: str) -> Floats:
-        with self._lock:
-            if name not in self._grams:
-                self._grams[name] = self._blocks[name] @ self._blocks[name].T
-            return self._grams[name]
 
-    def _blank(self, rows: int) -> tuple[Floats, Floats]:
+class _Problem:
+    """The targets of one training set, which may lack some of the classes."""
+
+    def __init__(self, targets: Floats, classes: int) -> None:
+        self.classes = classes
+        self.targets = targets.astype(np.int64) if classes else targets
+        self.present: Ints = np.unique(self.targets).astype(np.int64) if classes else np.zeros(0, np.int64)
+
+    def solve_duals(self, gram: Floats, c_values: Sequence[float]) -> Iterator[_Solution]:
+        solution, is_final = self._blank(len(gram)), len(self.present) == 1
+        steps = _STEPS_PER_ROW * max(len(gram), _FEW_ROWS)
+        for c in c_values:
+            if not is_final:
+                if self.classes:
+                    svm = SVC(C=c, kernel="precomputed", class_weight="balanced", max_iter=steps, random_state=0)
+                    solution = self._by_pair(svm.fit(gram, self.targets))
+                    bounds = c * np.repeat(svm.class_weight_, svm.n_support_)
+                else:
+                    svm = SVR(C=c, kernel="precomputed", epsilon=_EPSILON, max_iter=steps).fit(gram, self.targets)
+                    solution, bounds = (self._blank(len(gram))[0], svm.intercept_), np.array(c)
+                    solution[0][:, svm.support_] = svm.dual_coef_
+                # Once no coefficient is at its bound, a larger C changes nothing.
+                is_final = bool((np.abs(svm.dual_coef_) < 0.999 * bounds).all())
+            yield solution
+
+    def solve_primal(self, vectors: Floats, c: float) -> _Solution:
+        if not self.classes:
+            svr = LinearSVR(C=c, epsilon=_EPSILON, loss="squared_epsilon_insensitive", dual=False, tol=1e-3)
+            return svr.fit(vectors, self.targets).coef_[None], svr.intercept_
+        weights, intercepts = self._blank(vectors.shape[1])
+        class_weights = len(self.targets) / len(self.present) / np.bincount(self.targets)[self.present]
+        for output, (i, j) in self._trained_pairs():
+            rows = np.isin(self.targets, self.present[[i, j]])
+            balance = {True: class_weights[i], False: class_weights[j]}
+            svm = LinearSVC(C=c, dual=False, tol=1e-3, class_weight=balance, intercept_scaling=10)
+            svm.fit(vectors if rows.all() else vectors[rows], self.targets[rows] == self.present[i])
+            weights[output], intercepts[output] = svm.coef_[0], svm.intercept_[0]
+        return weights, intercepts
+
+    def _blank(self, size: int) -> _Solution:
         """A class that training lacks loses every pair."""
-        if not self._classes:
-            return np.zeros((rows, 1), np.float32), np.zeros(1)
-        present = np.isin(class_pairs(self._classes), self._present).astype(np.float64)
-        return np.zeros((rows, len(present)), np.float32), present[:, 0] - present[:, 1]
+        if not self.classes:
+            return np.zeros((1, size), np.float32), np.zeros(1)
+        present = np.isin(class_pairs(self.classes), self.present).astype(np.float64)
+        return np.zeros((len(present), size), np.float32), present[:, 0] - present[:, 1]
 
     def _trained_pairs(self) -> Iterator[tuple[int, tuple[int, int]]]:
-        """Each output whose classes are both present, with their places among the present ones."""
-        outputs = np.flatnonzero(np.isin(class_pairs(self._classes), self._present).all(axis=1))
-        return zip(outputs.tolist(), combinations(range(len(self._present)), 2), strict=True)
+        """Each output whose classes are both present, with their positions among the present ones."""
+        outputs = np.flatnonzero(np.isin(class_pairs(self.classes), self.present).all(axis=1))
+        return zip(outputs.tolist(), combinations(range(len(self.present)), 2), strict=True)
 
-    def _duals(self, names: Sequence[str], costs: Sequence[float]) -> Iterator[tuple[Floats, Floats]]:
-        gram = self._gram(names[0]).astype(np.float64)
-        for name in names[1:]:
-            gram += self._gram(name)
-        fitted, hard_margin = self._blank(len(gram)), len(self._present) == 1
-        steps = _STEPS_A_ROW * max(len(gram), _FEW_ROWS)
-        for cost in costs:
-            if hard_margin:  # no coefficient is at its bound, so a larger C changes nothing
-                pass
-            elif self._classes:
-                svm = SVC(C=cost, kernel="precomputed", class_weight="balanced", max_iter=steps, random_state=0)
-                fitted = self._by_pair(svm.fit(gram, self._targets))
-                bounds = cost * np.repeat(svm.class_weight_, svm.n_support_)
-                hard_margin = bool((np.abs(svm.dual_coef_) < 0.999 * bounds).all())
-            else:
-                svm = SVR(C=cost, kernel="precomputed", epsilon=_EPSILON, max_iter=steps).fit(gram, self._targets)
-                fitted = self._blank(len(gram))[0], svm.intercept_
-                fitted[0][svm.support_] = svm.dual_coef_.T
-                hard_margin = bool((np.abs(svm.dual_coef_) < 0.999 * cost).all())
-            yield fitted
-
-    def _by_pair(self, svm: Any) -> tuple[Floats, Floats]:
-        """Unpack libsvm's coefficients. With two classes, scikit-learn has turned their sign."""
-        coefficients, bias = self._blank(len(self._targets))
-        sign, ends = -1 if len(self._present) == 2 else 1, np.cumsum(svm.n_support_)
+    def _by_pair(self, svm: Any) -> _Solution:
+        """Unpack libsvm's coefficients. With two classes, scikit-learn has reversed their sign."""
+        coefficients, intercepts = self._blank(len(self.targets))
+        sign, ends = -1 if len(self.present) == 2 else 1, np.cumsum(svm.n_support_)
         spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         for intercept, (output, (i, j)) in zip(svm.intercept_, self._trained_pairs(), strict=True):
-            coefficients[svm.support_[spans[i]], output] = svm.dual_coef_[j - 1, spans[i]]
-            coefficients[svm.support_[spans[j]], output] = svm.dual_coef_[i, spans[j]]
-            bias[output] = sign * intercept
-        return sign * coefficients, bias
-
-    def _primal(self, vectors: Floats, cost: float) -> tuple[Floats, Floats]:
-        """liblinear's primal solver needs no Gram matrix. It squares the hinge loss."""
-        weights, bias = self._blank(vectors.shape[1])
-        if not self._classes:
-            svr = LinearSVR(C=cost, epsilon=_EPSILON, loss="squared_epsilon_insensitive", dual=False, tol=1e-3)
-            return svr.fit(vectors, self._targets).coef_[:, None], svr.intercept_
-        shares = len(self._targets) / len(self._present) / np.bincount(self._targets)[self._present]
-        for output, (i, j) in self._trained_pairs():
-            rows = np.isin(self._targets, self._present[[i, j]])
-            balance = {True: shares[i], False: shares[j]}
-            svm = LinearSVC(C=cost, dual=False, tol=1e-3, class_weight=balance, intercept_scaling=10)
-            svm.fit(vectors if rows.all() else vectors[rows], self._targets[rows] == self._present[i])
-            weights[:, output], bias[output] = svm.coef_[0], svm.intercept_[0]
-        return weights, bias
+            coefficients[output, svm.support_[spans[i]]] = svm.dual_coef_[j - 1, spans[i]]
+            coefficients[output, svm.support_[spans[j]]] = svm.dual_coef_[i, spans[j]]
+            intercepts[output] = sign * intercept
+        return sign * coefficients, intercepts

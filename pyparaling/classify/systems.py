@@ -1,135 +1,150 @@
-"""A system's vectors, the sets of blocks that may be chosen from them, and what each fold chooses."""
+"""A system is one source of vectors. It is scored with each allowed choice of blocks, and each fold keeps its best."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, takewhile
-from pathlib import Path
+from itertools import combinations
 
 import numpy as np
 
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.classify.folds import Plan
+from pyparaling.base.stored import Json
+from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.heads import Head
+from pyparaling.classify.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.classify.scaling import scale_by_speaker, speakers_for_scaling
-from pyparaling.classify.search import Blocks, Outcome, Search
+from pyparaling.classify.selection import Outcome, run_folds
 from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.task import Task
+from pyparaling.classify.splitters import Fold
+from pyparaling.classify.training import Blocks, Trainer, largest_sample
+from pyparaling.classify.whitening import Copies
 from pyparaling.embed.blocks import layer_and_pool
-from pyparaling.embed.folder import Vectors
 
-CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _MOST_BLOCKS_COMBINED = 6
 
-Picks = list[Outcome]  # one for each fold
+Outcomes = list[Outcome]  # one for each fold
 
 
-@dataclass
+@dataclass(frozen=True)
 class System:
     name: str
-    vectors: Vectors
     role: str
-    groups: dict[int | None, Blocks]  # the blocks that may be joined, by layer
-    grid: dict[Blocks, Picks]
-    scaling_speakers: Ints | None = None
-
-    def best(self, among: Iterable[Blocks] | None = None) -> Picks:
-        return best_of([self.grid[blocks] for blocks in among or self.grid])
-
-    def matrices(self, task: Task, blocks: Sequence[str], settings: ScoreSettings) -> dict[str, Floats]:
-        joined = self.vectors.matrix(task.keys, blocks)
-        if settings.scale == "speaker":
-            if self.scaling_speakers is None:
-                self.scaling_speakers = speakers_for_scaling(task, joined, settings.speaker_clusters)
-            scale_by_speaker(joined, self.scaling_speakers)
-        ends = np.cumsum([self.width([name]) for name in blocks])
-        return dict(zip(blocks, np.split(joined, ends[:-1], axis=1), strict=True))
+    model: Json  # the extractor's description
+    widths: Mapping[str, int]  # of each block, in order
+    read: Callable[[Sequence[str], Sequence[str]], Floats]  # from keys and blocks to a new matrix of clips × columns
+    precision: str | None = None
+    source: str | None = None
+    speed: float | None = None
+    copies: Copies | None = None
 
     def width(self, blocks: Iterable[str]) -> int:
-        return sum(self.vectors.blocks[name].stop - self.vectors.blocks[name].start for name in blocks)
+        return sum(self.widths[name] for name in blocks)
 
     @property
     def family(self) -> str:
         """The same for models that differ only in their training seed."""
-        model = self.vectors.model
-        if "seed" not in model:
+        if "seed" not in self.model:
             return self.name
-        return json.dumps({key: value for key, value in model.items() if key not in ("name", "fingerprint", "seed")})
+        shared = {key: value for key, value in self.model.items() if key not in ("name", "fingerprint", "seed")}
+        return json.dumps([shared, self.role, dict(self.widths)])
 
 
-def default_role(vectors: Vectors) -> str:
-    return _ROLES.get(vectors.model["kind"], CANDIDATE)
+@dataclass(frozen=True)
+class ScoredSystem:
+    system: System
+    head: Head
+    groups: Mapping[int | None, Blocks]  # the blocks that may be joined, by layer
+    scaling_speakers: Ints | None
+    grid: dict[Blocks, Outcomes]
+
+    @property
+    def name(self) -> str:
+        return self.system.name
+
+    def best(self, among: Iterable[Blocks] | None = None) -> Outcomes:
+        """In each fold, the best choice by that fold's inner splits alone."""
+        rivals = [self.grid[blocks] for blocks in among or self.grid]
+        return [max(outcomes, key=merit) for outcomes in zip(*rivals, strict=True)]
+
+    def matrices(self, dataset: Dataset, blocks: Sequence[str]) -> dict[str, Floats]:
+        joined = self.system.read(dataset.keys, blocks)
+        if self.scaling_speakers is not None:
+            scale_by_speaker(joined, self.scaling_speakers)
+        ends = np.cumsum([self.system.widths[name] for name in blocks])
+        return dict(zip(blocks, np.split(joined, ends[:-1], axis=1), strict=True))
 
 
-def short_names(sources: Sequence[Path]) -> list[str]:
-    """The part of each path that tells it from the others."""
-    paths = [source.resolve().parts for source in sources]
-    if len({path[-1] for path in paths}) == len(paths):
-        return [path[-1] for path in paths]
-    start, end = _shared_parts(paths), _shared_parts([path[::-1] for path in paths])
-    return ["/".join(path[start : len(path) - end]) or "/".join(path[-2:]) for path in paths]
-
-
-def _shared_parts(paths: Sequence[Sequence[str]]) -> int:
-    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+def default_role(model: Json) -> str:
+    return _ROLES.get(model["kind"], CANDIDATE)
 
 
 def score_system(
-    name: str,
-    vectors: Vectors,
-    role: str,
-    choosing: bool,
-    task: Task,
-    plan: Plan,
+    system: System,
+    dataset: Dataset,
+    folds: Sequence[Fold],
+    head: Head,
     settings: ScoreSettings,
+    choose_blocks: bool,
     threads: int,
-) -> System:
-    """With `choosing`, every combination within each layer; else the joined vector as it is."""
-    system = System(name, vectors, role, _groups(vectors) if choosing else {None: tuple(vectors.blocks)}, {})
-    for layer, group in system.groups.items():
-        choices = _combinations(group) if choosing else [group]
-        search = Search(task, settings, system.matrices(task, group, settings))
-        by_fold = search.outcomes(plan.folds, choices, threads, name if layer is None else f"{name}, layer {layer}")
-        system.grid |= dict(zip(choices, map(list, zip(*by_fold, strict=True)), strict=True))
-    return system
+) -> ScoredSystem:
+    """With `choose_blocks`, try every combination within each layer; else take the joined vector as it is."""
+    groups: dict[int | None, Blocks]
+    groups = _groups_by_layer(system.widths) if choose_blocks else {None: tuple(system.widths)}
+    speakers = None
+    if settings.scale == "speaker":
+        first_blocks = next(iter(groups.values()))
+        speakers = speakers_for_scaling(dataset, system.read(dataset.keys, first_blocks), settings.speaker_clusters)
+    head = sized_head(head, dataset, folds, settings, max(map(system.width, groups.values())))
+    scored = ScoredSystem(system, head, groups, speakers, {})
+    for layer, group in groups.items():
+        choices = _combinations(group) if choose_blocks else [group]
+        trainer = Trainer(dataset, settings, head, scored.matrices(dataset, group), copies=system.copies)
+        title = system.name if layer is None else f"{system.name}, layer {layer}"
+        by_fold = run_folds(trainer, folds, choices, threads, title)
+        scored.grid.update(zip(choices, map(list, zip(*by_fold, strict=True)), strict=True))
+    return scored
 
 
-def best_of(rivals: Sequence[Picks]) -> Picks:
-    """In each fold, the best by that fold's inner rounds alone. A tie goes to fewer blocks, then to the first."""
-    return [max(outcomes, key=merit) for outcomes in zip(*rivals, strict=True)]
+def sized_head(head: Head, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, columns: int) -> Head:
+    """One head for all splits, since a C or a calibration that was found for one loss does not suit another."""
+    return head.for_size(max(largest_sample(dataset, settings, fold.outer.train) for fold in folds), columns)
 
 
-def winners(team: Sequence[System]) -> list[System]:
-    """In each fold, the system that `best_of` takes."""
-    by_fold = zip(*(system.best() for system in team), strict=True)
-    return [team[max(range(len(team)), key=lambda place: merit(outcomes[place]))] for outcomes in by_fold]
+def winners(rivals: Sequence[ScoredSystem]) -> list[tuple[ScoredSystem, Outcome]]:
+    """In each fold, the best system by that fold's inner splits alone, with its outcome."""
+    by_fold = zip(*(rival.best() for rival in rivals), strict=True)
+    return [max(zip(rivals, outcomes, strict=True), key=lambda pair: merit(pair[1])) for outcomes in by_fold]
 
 
 def merit(outcome: Outcome) -> tuple[float, int]:
+    """A tie goes to fewer blocks, and then to the first."""
     return round(outcome.inner_score, 9), -len(outcome.blocks)
 
 
-def commonest(picks: Picks) -> Blocks:
-    return Counter(outcome.blocks for outcome in picks).most_common(1)[0][0]
+def commonest_blocks(outcomes: Outcomes) -> Blocks:
+    return Counter(outcome.blocks for outcome in outcomes).most_common(1)[0][0]
 
 
-def forward_selection(system: System, group: Blocks) -> list[Picks]:
+def forward_selection(scored: ScoredSystem, group: Blocks) -> list[Outcomes]:
     """Each step of adding, in every fold, the block that helps most there."""
-    steps: list[Picks] = []
-    held: list[Blocks] = [()] * len(system.grid[group])
-    for _ in group if len(group) <= _MOST_BLOCKS_COMBINED else ():
-        picks = []
-        for fold, own in enumerate(held):
-            longer = [tuple(b for b in group if b in own or b == added) for added in group if added not in own]
-            picks.append(max((system.grid[blocks][fold] for blocks in longer), key=merit))
-        steps.append(picks)
-        held = [outcome.blocks for outcome in picks]
+    if len(group) > _MOST_BLOCKS_COMBINED:
+        return []
+    steps: list[Outcomes] = []
+    chosen: list[Blocks] = [()] * len(scored.grid[group])
+    for _ in group:
+        outcomes = []
+        for fold, blocks in enumerate(chosen):
+            longer = [tuple(b for b in group if b in blocks or b == added) for added in group if added not in blocks]
+            outcomes.append(max((scored.grid[choice][fold] for choice in longer), key=merit))
+        steps.append(outcomes)
+        chosen = [outcome.blocks for outcome in outcomes]
     return steps
 
 
-def _groups(vectors: Vectors) -> dict[int | None, Blocks]:
-    parts = {name: layer_and_pool(name) for name in vectors.blocks}
+def _groups_by_layer(blocks: Iterable[str]) -> dict[int | None, Blocks]:
+    parts = {name: layer_and_pool(name) for name in blocks}
     layers = sorted({part[0] for part in parts.values() if part})
     if not layers:
         return {None: tuple(parts)}

@@ -7,29 +7,37 @@ import click
 from pyparaling.cli.options import COUNT, SEED, Decorator, choice, group
 
 
-def _scoring(**given: Any) -> Any:
+def _settings(**given: Any) -> Any:
     from pyparaling.classify.settings import ScoreSettings
 
     return ScoreSettings(**given)
 
 
-_SCORING: dict[str, Decorator] = {
-    "regression": click.option("--regression", is_flag=True, help="The labels are numbers on a scale."),
-    "balance": choice("--balance", "weights downsample", "How small classes get their due."),
-    "repeats": click.option("--repeats", type=COUNT, default=3, help="Of downsampling."),
-    "folds": click.option("--folds", type=click.IntRange(min=2), help="Speaker folds, in place of the data's own."),
-    "seed": click.option("--seed", type=SEED, default=0, help="Of downsampling."),
+_FITTING: dict[str, Decorator] = {
+    "regression": click.option("--regression", is_flag=True, help="Treat the labels as numbers on a scale."),
+    "balance": choice("--balance", "weights downsample", "Handle class imbalance by class weights or by downsampling."),
+    "repeats": click.option(
+        "--repeats", type=COUNT, default=3, help="With --balance downsample, the number of samples to average over."
+    ),
+    "folds": click.option(
+        "--folds", type=click.IntRange(min=2), help="Use this many speaker folds, in place of the data's own splits."
+    ),
+    "seed": click.option("--seed", type=SEED, default=0, help="The random seed for downsampling and augmentation."),
 }
-fitting = group("settings", _scoring, _SCORING)
-scoring = group(
-    "settings",
-    _scoring,
-    _SCORING
-    | {
-        "scale": choice("--scale", "train speaker", "Standardise on the training clips, or each speaker apart."),
-        "speaker_clusters": click.option(
-            "--speaker-clusters", type=COUNT, help="For --scale speaker: cluster clips of unknown speakers."
-        ),
-        "decision": choice("--decision", "svm posterior", "The SVMs' vote, or the highest posterior."),
-    },
-)
+_SCORING: dict[str, Decorator] = {
+    "scale": choice(
+        "--scale",
+        "train speaker",
+        "Standardise the vectors by the training clips, or for each speaker separately, test speakers included.",
+    ),
+    "speaker_clusters": click.option(
+        "--speaker-clusters",
+        type=COUNT,
+        help="With --scale speaker, group the clips that have no speaker into this many clusters.",
+    ),
+    "decision": choice(
+        "--decision", "svm posterior", "Choose the class by the vote of the pairwise SVMs, or by the highest posterior."
+    ),
+}
+fitting = group("scoring", _settings, _FITTING)
+scoring = group("scoring", _settings, _FITTING | _SCORING)

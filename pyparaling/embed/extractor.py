@@ -81,7 +81,7 @@ class Extractor(ABC):
             return list(self.recommended)
         name = self.description["name"]
         if not self.layers:
-            if {layers, pools} <= {"all", None}:
+            if layers in ("all", None) and pools in ("all", None):
                 return list(self.recommended)
             raise InputError(f"{name} has no layers to choose or pool; drop --layers and --pool")
         recommended = pools_by_layer(self.recommended)

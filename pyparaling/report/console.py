@@ -1,13 +1,13 @@
-"""The result, for a terminal."""
+"""The results, for a terminal."""
 
-from pyparaling.base.stored import Json
-from pyparaling.report.tables import result_tables
+from pyparaling.classify.results import Results
+from pyparaling.report.result_tables import result_tables
 from pyparaling.report.wording import caveats, method, verdict
 
-_PRINTED = ("systems", "aggregations", "seeds", "confusion", "scores")
+_PRINTED = ("systems", "aggregations", "seeds", "confusion", "scores", "conditions")
 
 
-def summary(results: Json) -> str:
+def summary(results: Results) -> str:
     tables = {table.name: table.plain() for table in result_tables(results)}
-    closing = "\n".join([verdict(results), method(results), *caveats(results)])
+    closing = "\n".join([" ".join(verdict(results)), method(results), *caveats(results)])
     return "\n\n".join([*(tables[name] for name in _PRINTED if name in tables), closing])

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.stored import Json
+from pyparaling.classify.metrics import METRICS
+from pyparaling.classify.results import CANDIDATE, Results, Score, SystemScore
 from pyparaling.classify.study import Findings
-from pyparaling.report.tables import studied
-from pyparaling.report.wording import METRIC_NAMES
+from pyparaling.report.result_tables import speaker_scores, studied_systems
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with a dollar sign is no formula
@@ -39,19 +39,21 @@ class Picture(NamedTuple):
 
 def result_figures(findings: Findings) -> Iterator[Picture]:
     results = findings.results
-    yield Picture("systems", "Each system on test, with its interval.", _systems(results))
-    if "speed" in results["systems"][0]:
-        yield Picture("speed", "Each system's score and interval, against its speed in this run.", _speed(results))
-    if "classes" in results:
-        yield Picture("confusion", "Of each true class, the share that went to each class.", _confusion(results))
+    yield Picture("systems", "The test score of each system, with its confidence interval.", _systems(results))
+    if results.systems[0].speed is not None:
+        yield Picture("speed", "The test score of each system against its speed in this run.", _speed(results))
+    if results.classes:
+        caption = "The percentage of each true class that was predicted as each class."
+        yield Picture("confusion", caption, _confusion(results))
     else:
         yield Picture("scatter", "Predicted against true values.", _scatter(findings))
-    for prefix, system in studied(results):
-        caption = f"{system['name']} by layer and aggregation. Only the cell chosen on dev is a result."
+    for prefix, system in studied_systems(results):
+        caption = f"{system.name} by layer and aggregation. Choices were made by the dev scores alone."
         yield Picture(f"{prefix}layers", caption, _layers(system, results))
-    if results["by_speaker"]:
+    if results.by_speaker:
         yield Picture("speakers", "The score of each test speaker.", _speakers(results))
-    yield Picture("map", "The vectors' first two principal components, found without labels.", _map(findings))
+    caption = "The first two principal components of the vectors, with a dot for each clip. Labels were not used."
+    yield Picture("map", caption, _map(findings))
 
 
 def _canvas(width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
@@ -63,39 +65,38 @@ def _short(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
 
 
-def _systems(results: Json) -> Figure:
-    systems = (
-        results["systems"] + [results["fusion"] | {"name": "fusion", "role": "candidate"}]
-        if results["fusion"]
-        else results["systems"]
-    )
+def _systems(results: Results) -> Figure:
+    systems: list[tuple[str, str, Score]] = [(system.name, system.role, system) for system in results.systems]
+    if results.fusion:
+        systems.append(("fusion", CANDIDATE, results.fusion))
     figure, (axes,) = _canvas(8, 0.9 + 0.28 * len(systems))
-    for row, system in enumerate(systems):
-        colour = _ROLE_COLOURS[system["role"]]
-        axes.plot(system["interval"], [row, row], color=colour, linewidth=2)
-        axes.plot(system["score"], row, "o", color=colour)
-    axes.axvline(results["chance"], color=_GREY, linestyle=":")
-    axes.set_yticks(range(len(systems)), _short([system["name"] for system in systems]))
-    axes.set(ylim=(len(systems) - 0.4, -0.6), xlabel=f"{METRIC_NAMES[results['metric']]} (dotted: chance)")
+    for row, (_, role, score) in enumerate(systems):
+        axes.plot(score.interval, [row, row], color=_ROLE_COLOURS[role], linewidth=2)
+        axes.plot(score.score, row, "o", color=_ROLE_COLOURS[role])
+    axes.axvline(results.chance, color=_GREY, linestyle=":")
+    axes.set_yticks(range(len(systems)), _short([name for name, _, _ in systems]))
+    axes.set(ylim=(len(systems) - 0.4, -0.6), xlabel=f"{METRICS[results.metric].title} (dotted: chance)")
     return figure
 
 
-def _speed(results: Json) -> Figure:
+def _speed(results: Results) -> Figure:
     figure, (axes,) = _canvas(8, 4)
-    systems = results["systems"]
-    for system, name, marker in zip(systems, _short([own["name"] for own in systems]), cycle("osD^vP*X"), strict=False):
-        colour = _ROLE_COLOURS[system["role"]]
-        axes.plot([system["speed"]] * 2, system["interval"], color=colour, linewidth=1, alpha=0.5)
-        axes.plot(system["speed"], system["score"], marker, color=colour, markersize=8, label=name)
-    axes.set(xscale="log", xlabel="seconds of audio per second", ylabel=METRIC_NAMES[results["metric"]])
+    systems = results.systems
+    for system, name, marker in zip(
+        systems, _short([system.name for system in systems]), cycle("osD^vP*X"), strict=False
+    ):
+        colour = _ROLE_COLOURS[system.role]
+        axes.plot([system.speed] * 2, system.interval, color=colour, linewidth=1, alpha=0.5)
+        axes.plot(system.speed, system.score, marker, color=colour, markersize=8, label=name)
+    axes.set(xscale="log", xlabel="seconds of audio per second", ylabel=METRICS[results.metric].title)
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.margins(x=0.1)
     figure.legend(loc="outside right center")
     return figure
 
 
-def _confusion(results: Json) -> Figure:
-    counts, names = np.array(results["confusion"]), _short(results["classes"])
+def _confusion(results: Results) -> Figure:
+    counts, names = np.array(results.confusion), _short(results.classes or [])
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(2.2 + 0.33 * len(names), 12)
     figure, (axes,) = _canvas(side + 0.4, side)
@@ -117,63 +118,65 @@ def _confusion(results: Json) -> Figure:
 
 
 def _scatter(findings: Findings) -> Figure:
-    rows = findings.plan.scored[:: 1 + len(findings.plan.scored) // 2000]
+    scored = findings.plan.scored_rows(findings.dataset)
+    rows = scored[:: 1 + len(scored) // 2000]
     figure, (axes,) = _canvas(4.5, 4)
-    targets = findings.task.targets[rows]
+    targets = findings.dataset.targets[rows]
     axes.scatter(targets, findings.predicted[rows], 8, _BLUE, alpha=0.4, linewidths=0)
-    axes.axline((targets.mean(), targets.mean()), slope=1, color=_GREY, linestyle=":")
+    axes.axline((targets[0], targets[0]), slope=1, color=_GREY, linestyle=":")
     axes.set(xlabel="true", ylabel="predicted")
     return figure
 
 
-def _layers(system: Json, results: Json) -> Figure:
-    pools = [entry["aggregation"] for entry in system["by_aggregation"]]
-    longest, columns = max(len(cell["pools"]) for cell in system["cells"]), min(3, len(pools))
+def _layers(system: SystemScore, results: Results) -> Figure:
+    pools = [entry.aggregation for entry in system.by_aggregation or []]
+    all_cells = system.cells or []
+    longest, columns = max(len(cell.pools) for cell in all_cells), min(3, len(pools))
     rows = -(-len(pools) // columns)
     figure, panels = _canvas(8, 0.5 + 2.1 * rows, rows, columns, sharey=True)
     for pool, axes in zip(pools, panels, strict=False):
-        cells = [c for c in system["cells"] if (len(c["pools"]) == longest if pool == "all" else c["pools"] == [pool])]
-        names = ["" if cell["layer"] is None else str(cell["layer"]) for cell in cells] + ["avg"]
+        cells = [c for c in all_cells if (len(c.pools) == longest if pool == "all" else c.pools == [pool])]
+        names = ["" if cell.layer is None else str(cell.layer) for cell in cells] + ["mean"]
         for shift, part, label, colour in ((-0.2, "dev", "dev", _PALE), (0.2, "score", "test", _BLUE)):
-            heights = [cell[part] for cell in cells]
+            heights = [getattr(cell, part) for cell in cells]
             axes.bar(np.arange(len(names)) + shift, [*heights, np.mean(heights)], 0.4, color=colour, label=label)
-        if results["baseline"]:
-            axes.axhline(results["baseline"]["score"], color=_ORANGE, label=f"{results['baseline']['role']}, test")
+        if results.baseline:
+            axes.axhline(results.baseline.score, color=_ORANGE, label=f"{results.baseline.role}, test")
         axes.set_xticks(range(len(names)), names)
         axes.set(title=pool, xlabel="layer")
     for axes in panels[len(pools) :]:
         axes.remove()
-    panels[0].set_ylabel(METRIC_NAMES[results["metric"]])
+    panels[0].set_ylabel(METRICS[results.metric].title)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
-def _speakers(results: Json) -> Figure:
-    metric = "uar" if "classes" in results else "mae"
-    speakers = sorted(results["by_speaker"], key=lambda own: own[metric])
+def _speakers(results: Results) -> Figure:
+    metric, values = speaker_scores(results)
+    ranked = sorted(zip(values, (entry.speaker for entry in results.by_speaker), strict=True))
     figure, (axes,) = _canvas(8, 2.4)
-    axes.bar(range(len(speakers)), [own[metric] for own in speakers], color=_BLUE)
-    named = _short([own["speaker"] for own in speakers]) if len(speakers) <= _MOST_NAMED else []
+    axes.bar(range(len(ranked)), [value for value, _ in ranked], color=_BLUE)
+    named = _short([name for _, name in ranked]) if len(ranked) <= _MOST_NAMED else []
     axes.set_xticks(range(len(named)), named, rotation=90 if sum(map(len, named)) > 70 else 0)
-    axes.set(xlabel="speaker", ylabel="mean recall" if metric == "uar" else METRIC_NAMES[metric])
+    axes.set(xlabel="speaker", ylabel=metric.title)
     return figure
 
 
 def _map(findings: Findings) -> Figure:
-    task, rows, points = findings.task, findings.mapped_rows, findings.mapped_points
+    dataset, (rows, points) = findings.dataset, findings.projection
     figure, (left, right) = _canvas(8, 3.5, 1, 2)
-    if task.classes:
-        marks = _dots(left, points, task.targets[rows].astype(np.int64), len(task.classes))
+    if dataset.classes:
+        marks = _dots(left, points, dataset.targets[rows].astype(np.int64), len(dataset.classes))
         if len(marks) <= _MOST_NAMED / 2:
-            figure.legend(marks, _short(task.classes), loc="outside left center", markerscale=2)
+            figure.legend(marks, _short(dataset.classes), loc="outside left center", markerscale=2)
     else:
-        figure.colorbar(left.scatter(*points.T, 8, task.targets[rows], linewidths=0), location="left")
-    _dots(right, points, task.speakers[rows] % 20, 20)
+        figure.colorbar(left.scatter(*points.T, 8, dataset.targets[rows], linewidths=0), location="left")
+    _dots(right, points, dataset.speakers[rows] % 20, 20)
     left.set(title="by label", xticks=[], yticks=[])
     right.set(title="by speaker", xticks=[], yticks=[])
     return figure
 
 
-def _dots(axes: Any, points: Floats, owners: Ints, count: int) -> list[Any]:
+def _dots(axes: Any, points: Floats, groups: Ints, count: int) -> list[Any]:
     palette = colormaps["tab10" if count <= 10 else "tab20"]
-    return [axes.scatter(*points[owners == i].T, 9, color=palette(i % 20), linewidths=0) for i in range(count)]
+    return [axes.scatter(*points[groups == i].T, 9, color=palette(i % 20), linewidths=0) for i in range(count)]

@@ -1,0 +1,146 @@
+"""Training a classifier from Python."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pyparaling.api.classifier import Classifier, load_classifier
+from pyparaling.api.model import Layers, Pools, load_model
+from pyparaling.base.errors import InputError
+from pyparaling.base.jobs import Jobs, core_count
+from pyparaling.classify.settings import ScoreSettings
+from pyparaling.corpora.columns import require_labels
+from pyparaling.corpora.data import load_data
+from pyparaling.corpora.options import DataOptions
+from pyparaling.embed.extractor import Runtime
+from pyparaling.stages.cache import Destination
+from pyparaling.stages.fit import FitSettings, fit_corpus
+
+log = logging.getLogger(__name__)
+
+
+def fit(
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] | None = None,
+    layers: Layers = None,
+    pool: Pools = None,
+    regression: bool = False,
+    augment: bool = True,
+    noise: str | os.PathLike[str] | None = None,
+    rirs: str | os.PathLike[str] | None = None,
+    controls: bool = True,
+    balance: str = "weights",
+    folds: int | None = None,
+    seed: int = 0,
+    label_column: str | None = None,
+    speaker_column: str | None = None,
+    file_column: str | None = None,
+    pattern: str | None = None,
+    audio_root: str | os.PathLike[str] | None = None,
+    label_map: Mapping[str, str] | None = None,
+    classes: Sequence[str] = (),
+    encoding: str = "utf-8",
+    skip_bad: bool = False,
+    force: bool = False,
+    precision: str = "auto",
+    device: str = "auto",
+    nj: int | None = None,
+) -> Classifier:
+    """Train a classifier on labelled audio and score it on unseen speakers, as ``pyparaling fit`` does.
+
+    Parameters
+    ----------
+    data : str or path
+        A label table, a folder of audio, a Kaldi data directory, or a folder of lhotse manifests.
+    out : str or path
+        The folder that receives the classifier, ``results.json`` and ``report.html``. If it already holds the result
+        of the same data and settings, nothing is computed.
+    model : str or path, optional
+        The extractor, named as in `load_model`. The default is compact-v1.
+    layers, pool : optional
+        The layers and pooling functions, as in `Model.blocks`. The default is the model's recommended set.
+    regression : bool, default False
+        Whether the labels are numbers on a scale.
+    augment : bool, default True
+        Whether to train on degraded copies of the clips too.
+    noise, rirs : str or path, optional
+        Folders of your own noise recordings and room impulse responses, for those copies.
+    controls : bool, default True
+        Whether to score the untrained network and pooled filter banks too.
+    balance : {"weights", "downsample"}, default "weights"
+        How to handle class imbalance.
+    folds : int, optional
+        Use this many speaker folds, in place of the data's own splits.
+    seed : int, default 0
+        The random seed for augmentation and downsampling.
+    label_column, speaker_column, file_column : str, optional
+        The names of these columns, if the data calls them otherwise.
+    pattern : str, optional
+        For a folder of audio, takes columns from the paths, as in ``"{label}/{speaker}_*"``.
+    audio_root : str or path, optional
+        The folder where a table's relative paths start.
+    label_map : mapping of str to str, optional
+        New names for labels.
+    classes : sequence of str, optional
+        Leave out the clips that have any other label, after renaming.
+    encoding : str, default "utf-8"
+        The encoding of tables and text files.
+    skip_bad : bool, default False
+        Whether to go on without clips that cannot be read.
+    force : bool, default False
+        Whether to redo the work in any case, and to overwrite output files that were edited.
+    precision, device : str, default "auto"
+        As in `load_model`.
+    nj : int, optional
+        The number of parallel jobs. The default is one for each core.
+
+    Returns
+    -------
+    Classifier
+        Trained on every labelled clip. The warnings of ``results.json`` are also logged.
+
+    Examples
+    --------
+    >>> import pyparaling
+    >>> classifier = pyparaling.fit("table.csv", "pitch", model="fbank", augment=False)
+    >>> classifier.classes_.tolist()
+    ['high', 'low']
+    """
+    if balance not in ("weights", "downsample"):
+        raise InputError(f"there is no balance {balance!r}; choose weights or downsample")
+    for name, value, lowest in (("folds", folds, 2), ("nj", nj, 1), ("seed", seed, 0)):
+        if value is not None and value < lowest:
+            raise InputError(f"{name} is {value}; give a whole number of at least {lowest}")
+    columns = {"label": label_column, "speaker": speaker_column, "file": file_column}
+    options = DataOptions(
+        encoding,
+        columns={ours: theirs for ours, theirs in columns.items() if theirs},
+        pattern=pattern,
+        audio_root=_path(audio_root),
+        label_map=dict(label_map or {}),
+        classes=tuple(classes.split(",") if isinstance(classes, str) else classes),
+    )
+    clips = load_data(Path(data), options)
+    require_labels(clips, Path(data))
+    loaded = load_model(model, precision=precision, device=device)
+    settings = FitSettings(
+        tuple(loaded.blocks(layers=layers, pool=pool)),
+        ScoreSettings(regression, balance, folds=folds, seed=seed),
+        Runtime(precision, device),
+        controls=controls,
+        augment=augment,
+        noise=_path(noise),
+        rirs=_path(rirs),
+        skip_bad=skip_bad,
+    )
+    results = fit_corpus(clips, loaded._extractor, Destination(Path(out), force), settings, Jobs(nj or core_count()))
+    for warning in results.warnings:
+        log.warning("%s", warning.message)
+    return load_classifier(out, precision=precision, device=device)
+
+
+def _path(path: str | os.PathLike[str] | None) -> Path | None:
+    return None if path is None else Path(path)

@@ -1,0 +1,96 @@
+"""Warnings about what limits a study's result. To add one, write a check and list it in `_CHECKS`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from pyparaling.base.errors import some_of
+from pyparaling.base.tables import to_number
+from pyparaling.classify.dataset import NO_SPEAKER, Dataset
+from pyparaling.classify.lookalikes import find_lookalikes
+from pyparaling.classify.metrics import METRICS
+from pyparaling.classify.results import Alert, Results
+from pyparaling.classify.splitters import Plan, shared_speakers
+
+_FEW_SPEAKERS = 5
+_MANY_NUMBERS = 10
+
+
+def find_warnings(dataset: Dataset, plan: Plan, results: Results) -> list[Alert]:
+    return [alert for check in _CHECKS for alert in check(dataset, plan, results)]
+
+
+def _speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+    rows = plan.scored_rows(dataset)
+    speakers = dataset.speakers[rows]
+    if not results.speaker_independent:
+        message = "the speakers are not all known, or there is only one, so the score may not be speaker-independent"
+        yield Alert("unknown_speakers", message)
+    count = results.bootstrap.units if results.bootstrap.over == "speakers" else len(np.unique(speakers))
+    if NO_SPEAKER not in speakers and count < _FEW_SPEAKERS:
+        message = f"only {count} speaker{'s were' if count > 1 else ' was'} tested, which says little about others"
+        yield Alert("few_speakers", f"{message}; test on at least {_FEW_SPEAKERS}")
+    elif results.bootstrap.over == "speakers":
+        by_class = {name: speakers[dataset.targets[rows] == index] for index, name in enumerate(dataset.classes)}
+        if lone := [name for name, of_class in by_class.items() if len(np.unique(of_class)) == 1]:
+            yield Alert("few_speakers", f"the class {some_of(lone)} has one test speaker, which widens the interval")
+    fixed_dev = [fold.inner[0] for fold in plan.folds if len(fold.inner) == 1]
+    if results.speaker_independent and fixed_dev and (shared := shared_speakers(dataset, fixed_dev[0])):
+        message = f"the speaker {some_of(shared)} is in both train and dev, which may mislead the choices"
+        yield Alert("shared_speakers", message)
+
+
+def _duplicates(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+    keys = defaultdict(list)
+    for clip, content in zip(dataset.clips, dataset.contents.tolist(), strict=True):
+        keys[content].append(clip.key)
+    if copies := [" = ".join(equal) for equal in keys.values() if len(equal) > 1]:
+        message = f"{len(copies)} recording(s) occur more than once: {some_of(copies, 10)}"
+        yield Alert("duplicates", f"{message}. No clip was trained on while its duplicate was scored")
+
+
+def _names(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+    for what, names, outcome in (
+        ("speakers", dataset.speaker_names, "if they are one person, spell them alike"),
+        ("labels", dataset.classes, "they were scored as different classes"),
+    ):
+        if pairs := [f"{first!r} and {other!r}" for first, other in find_lookalikes(names, what)]:
+            yield Alert("similar_names", f"the {what} {some_of(pairs)} look alike; {outcome}")
+    if len(dataset.classes) > _MANY_NUMBERS and all(to_number(label) is not None for label in dataset.classes):
+        message = f"{len(dataset.classes)} numbers were taken as classes; pass --regression if they are a scale"
+        yield Alert("numeric_classes", message)
+
+
+def _missing_classes(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+    untrained = defaultdict(list)
+    for fold in plan.folds if dataset.classes else ():
+        train, test = (dataset.targets[rows[dataset.labelled[rows]]] for rows in fold.outer)
+        for target in np.setdiff1d(test, train):
+            untrained[dataset.classes[int(target)]].append(fold.name)
+    for name, folds in untrained.items():
+        yield Alert(
+            "missing_class",
+            f"the class {name} is only in test in fold {some_of(folds)}, so it cannot be predicted there",
+        )
+    if untested := [name for name in dataset.classes if name not in (results.recall or {})]:
+        yield Alert("missing_class", f"no test clip has the class {some_of(untested)}, so the UAR leaves it out")
+
+
+def _controls(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+    metric = METRICS[results.metric]
+    if control := results.winning_control():
+        scores = f"{metric.format(control.score)} against {metric.format(results.score)}"
+        yield Alert("control_wins", f"the control {control.name} scores higher than the result ({scores})")
+
+
+def _augmentation(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+    if folds := [choice.fold for choice in results.choices if choice.augmented is False]:
+        yield Alert(
+            "augmentation_held_back",
+            f"{len(folds)} of {len(results.choices)} fold(s) trained on clean clips alone, "
+            "because the degraded copies lowered the clean score in their inner folds",
+        )
+
+
+_CHECKS = (_speakers, _duplicates, _names, _missing_classes, _controls, _augmentation)

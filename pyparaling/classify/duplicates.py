@@ -1,0 +1,66 @@
+"""Finds clips that hold the same audio under different names."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.audio import Audio
+from pyparaling.base.files import content_digest
+from pyparaling.classify.scaling import Scaler
+from pyparaling.corpora.clips import Clip
+
+_TOLERANCE = 0.02  # of the usual distance between two clips; it allows for rounding, and for another lossless format
+_FEWEST_COLUMNS, _FEWEST_COLUMNS_FOR_TOLERANCE = 6, 64  # shorter vectors coincide by chance
+_MOST_COPIES = 5  # a vector that more clips share is coarse, and no sign of copied audio
+_SEARCH_COLUMNS = 8
+
+
+def identify_contents(clips: Sequence[Clip], vectors: Floats) -> Ints:
+    """A number for each clip, equal for duplicates. They are found by their files' bytes, and by their `vectors`."""
+    pairs = np.array([*_equal_files(clips), *_equal_vectors(vectors)], np.int64).reshape(-1, 2)
+    graph = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(len(clips), len(clips)))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _equal_files(clips: Sequence[Clip]) -> Iterator[tuple[int, int]]:
+    sources = {clip.audio.source for clip in clips}
+    sizes = {path: os.path.getsize(path) for path in sources if os.path.isfile(path) and os.access(path, os.R_OK)}
+    files_of_size = Counter(sizes.values())
+
+    @cache
+    def identity(path: str) -> str:
+        return content_digest([Path(path)]) if files_of_size[sizes[path]] > 1 else path
+
+    first_rows: dict[Audio, int] = {}
+    for row, clip in enumerate(clips):
+        if sizes.get(clip.audio.source):
+            yield first_rows.setdefault(replace(clip.audio, source=identity(clip.audio.source)), row), row
+
+
+def _equal_vectors(vectors: Floats) -> Iterator[tuple[int, int]]:
+    scaler = Scaler.of(vectors)
+    width = np.count_nonzero(scaler.factor)
+    if width < _FEWEST_COLUMNS:
+        return
+    scaled = scaler.apply(vectors)
+    radius = np.sqrt(2 * width) * (_TOLERANCE if width >= _FEWEST_COLUMNS_FOR_TOLERANCE else 1e-5)
+    # A random projection keeps distances roughly, and makes the search for neighbours fast.
+    directions = np.random.default_rng(0).standard_normal((scaled.shape[1], _SEARCH_COLUMNS), np.float32)
+    points = scaled @ directions / np.sqrt(_SEARCH_COLUMNS)
+    points, first_rows, copies = np.unique(points.round(4), axis=0, return_index=True, return_inverse=True)
+    distances, neighbours = KDTree(points).query(points, _MOST_COPIES + 1, distance_upper_bound=2 * radius)
+    counts = np.bincount(copies)
+    for row, point in enumerate(copies.tolist()):
+        near = neighbours[point][np.isfinite(distances[point])]
+        if 1 < counts[near].sum() <= _MOST_COPIES:
+            close = np.linalg.norm(scaled[first_rows[near]] - scaled[row], axis=1) <= radius
+            yield from ((row, other) for other in first_rows[near][close].tolist())

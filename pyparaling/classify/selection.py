@@ -1,0 +1,120 @@
+"""Model selection in one fold: choose C in the inner splits, calibrate, train on all training rows, and predict."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.jobs import tracked_map
+from pyparaling.classify.calibration import fit_sigmoids
+from pyparaling.classify.heads import vote
+from pyparaling.classify.metrics import metrics_for
+from pyparaling.classify.model import LinearModel, Prediction, decide
+from pyparaling.classify.scaling import Scaler
+from pyparaling.classify.splitters import Fold
+from pyparaling.classify.statistics import SIGNIFICANCE, Statistics
+from pyparaling.classify.training import Blocks, Request, Trainer
+
+# Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
+_TOLERATED_LOSS = 0.015
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one choice of blocks in one fold."""
+
+    blocks: Blocks
+    inner_score: float
+    C: float
+    prediction: Prediction  # of the fold's test rows
+    augmented: bool | None  # None if there were no degraded copies
+    model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
+
+
+class _Tuned(NamedTuple):
+    score: float
+    C: float
+    sigmoids: Floats | None
+    predicted: Floats  # of the inner test rows
+
+
+def run_folds(
+    trainer: Trainer, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str
+) -> list[list[Outcome]]:
+    """By fold, then by choice. The threads share the folds, or else the choices."""
+    with _quiet_solvers():
+        if len(folds) > 2 or (len(folds) == 2 and len(choices) == 1):
+            return list(tracked_map(lambda fold: _run_fold(trainer, fold, choices, 1), folds, threads, title))
+        return [_run_fold(trainer, fold, choices, threads) for fold in folds]
+
+
+def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[Outcome]:
+    tuned, augmented = _tune(trainer, fold, choices, threads), None
+    if trainer.copies:
+        plain_trainer = replace(trainer, copies=None)
+        plain = _tune(plain_trainer, fold, choices, threads)
+        augmented = not _is_clearly_worse(trainer, fold, tuned[0], plain[0])
+        if not augmented:
+            trainer, tuned = plain_trainer, plain
+    requests = [Request(blocks, [best.C]) for blocks, best in zip(choices, tuned, strict=True)]
+    scalers, trained = trainer.train(fold.outer.train, requests, threads)
+    tested, classes, outcomes = trainer.scaled(fold.outer.test, scalers), len(trainer.dataset.classes), []
+    for best, fit in zip(tuned, trained, strict=True):
+        model = None
+        if len(choices) == 1:
+            scaler = Scaler.joined(scalers[name] for name in fit.blocks)
+            model = LinearModel(scaler, *fit.in_label_units(), classes, best.sigmoids)
+        prediction = decide(fit.outputs(tested)[:, 0], classes, best.sigmoids)
+        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model))
+    return outcomes
+
+
+def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
+    dataset, c_values = trainer.dataset, trainer.head.C_VALUES
+    classes, rows = len(dataset.classes), _inner_test_rows(fold)
+    calibrating = trainer.settings.decision == "posterior" and classes > 0
+    by_split = []
+    for train, test in fold.inner:
+        scalers, trained = trainer.train(train, [Request(blocks, c_values) for blocks in choices], threads)
+        tested = trainer.scaled(test, scalers)
+        outputs = (fit.outputs(tested) for fit in trained)
+        by_split.append([part if calibrating else vote(part, classes) for part in outputs])
+    metric, targets, tuned = metrics_for(classes)[0], dataset.targets[rows], []
+    for parts in zip(*by_split, strict=True):
+        held_out = np.concatenate(parts)
+        predicted = vote(held_out, classes) if calibrating else held_out
+        scores = [metric(targets, column, classes) for column in predicted.T]
+        best = int(np.argmax(scores))
+        sigmoids = fit_sigmoids(held_out[:, best], targets, dataset.groups[rows], classes) if calibrating else None
+        decided = decide(held_out[:, best], classes, sigmoids).values if calibrating else predicted[:, best]
+        tuned.append(_Tuned(scores[best], c_values[best], sigmoids, decided))
+    return tuned
+
+
+def _is_clearly_worse(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:
+    """On clean held-out clips. Robustness is worth tens of points, so it is not given up for a chance difference."""
+    dataset, rows = trainer.dataset, _inner_test_rows(fold)
+    statistics = Statistics(dataset.targets[rows], np.arange(len(rows)), len(dataset.classes))
+    metric = metrics_for(statistics.classes)[0]
+    scores = [metric(statistics.targets, tuned.predicted, statistics.classes) for tuned in (plain, augmented)]
+    if scores[0] - scores[1] <= _TOLERATED_LOSS * metric.highest:
+        return False
+    return statistics.p_value(metric, plain.predicted, augmented.predicted) < SIGNIFICANCE
+
+
+def _inner_test_rows(fold: Fold) -> Ints:
+    return np.concatenate([split.test for split in fold.inner])
+
+
+@contextmanager
+def _quiet_solvers() -> Iterator[None]:
+    """Their steps are capped on purpose, and tiny folds are no sign of a regression target."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield

@@ -1,0 +1,109 @@
+"""The degraded audio of `fit`: copies to train on, and a sample to test under each condition. Both are bounded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pyparaling.augment.corpus import LONGEST_SECONDS, CorpusDegrader
+from pyparaling.augment.multi_condition import CONDITIONS, Degrader, Recording
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.audio import Audio, probe
+from pyparaling.base.errors import InputError
+from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.scorer import DegradedSample
+from pyparaling.classify.systems import System
+from pyparaling.classify.whitening import Copies
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.folder import audio_files
+from pyparaling.corpora.validation import ValidatedAudio
+from pyparaling.stages.extract import Extraction
+
+_FEWEST_COPIES, _MOST_COPIES, _WANTED_COPIES = 4, 8, 2000  # a small corpus gets more copies of each clip
+_SLOW_KINDS = ("hf", "opensmile")
+_GROUP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class _Limit:
+    clips: int
+    seconds: float
+
+
+_TRAINING, _SLOW_TRAINING = _Limit(1500, 3600), _Limit(300, 1200)
+_TESTING, _SLOW_TESTING = _Limit(200, 450), _Limit(100, 300)
+
+
+def recordings_in(folder: Path | None, option: str) -> list[Recording]:
+    """The user's noises or room impulse responses."""
+    if folder is None:
+        return []
+    if not (files := audio_files(folder)):
+        raise InputError(f"{option}: {folder} holds no audio files")
+    return [Recording(audio, probe(audio).seconds) for audio in (Audio(str(file)) for file in files)]
+
+
+class DegradedCorpus:
+    def __init__(
+        self, audio: ValidatedAudio, dataset: Dataset, extraction: Extraction, degrader: Degrader, seed: int
+    ) -> None:
+        self._audio, self._dataset, self._extraction = audio, dataset, extraction
+        self._is_slow = extraction.extractor.description["kind"] in _SLOW_KINDS
+        recordings, speakers = {}, {}
+        for row in np.flatnonzero(dataset.labelled).tolist():
+            clip = dataset.clips[row]
+            recordings[clip.key] = Recording(clip.audio, audio.infos[row].seconds)
+            speakers[clip.key] = (dataset.groups[row], clip.speaker, clip.split, clip.fold)
+        self._degrader = CorpusDegrader(recordings, speakers, degrader, seed)
+
+    def training_copies(self, system: System) -> Copies:
+        limit = _SLOW_TRAINING if self._is_slow else _TRAINING
+        rows = self._sample(np.flatnonzero(self._dataset.labelled), limit, self._dataset.groups)
+        most = _FEWEST_COPIES if self._is_slow else _MOST_COPIES
+        count = int(np.clip(_WANTED_COPIES // len(rows), _FEWEST_COPIES, most))
+        copies = self._extraction.of_copies(
+            self._groups(rows),
+            lambda clip: self._degrader.training_copies(clip.key, count),
+            "embedding degraded copies",
+        )
+        clean = self._clean_vectors(system, rows, "embedding training excerpts")
+        return Copies.of(rows, np.concatenate([clean[:, None], copies.reshape(len(rows), count, -1)], axis=1))
+
+    def some_copies(self, clip: Clip) -> list[Floats]:
+        """Waveforms like those that were trained on."""
+        return self._degrader.training_copies(clip.key, _FEWEST_COPIES)
+
+    def test_sample(self, system: System, scored_rows: Ints) -> DegradedSample:
+        strata = self._dataset.targets if self._dataset.classes else self._dataset.groups
+        rows = self._sample(scored_rows, _SLOW_TESTING if self._is_slow else _TESTING, strata)
+        copies = self._extraction.of_copies(
+            self._groups(rows), lambda clip: self._degrader.test_copies(clip.key), "embedding test conditions"
+        )
+        by_condition = copies.reshape(len(rows), len(CONDITIONS), -1).swapaxes(0, 1)
+        clean = self._clean_vectors(system, rows, "embedding test excerpts")
+        vectors = {"clean": clean, **dict(zip(CONDITIONS, by_condition, strict=True))}
+        descriptions = {"clean": "nothing", **{name: condition.description for name, condition in CONDITIONS.items()}}
+        return DegradedSample(rows, vectors, descriptions)
+
+    def _clean_vectors(self, system: System, rows: Ints, title: str) -> Floats:
+        """Of exactly the audio that was degraded, which for a long clip is an excerpt."""
+        keys = [self._dataset.clips[row].key for row in rows.tolist()]
+        vectors, is_excerpted = system.read(keys, list(system.widths)), list(map(self._degrader.is_excerpted, keys))
+        if any(is_excerpted):
+            groups = self._groups(rows[is_excerpted])
+            vectors[is_excerpted] = self._extraction.of_copies(groups, lambda c: [self._degrader.clean(c.key)], title)
+        return vectors
+
+    def _sample(self, rows: Ints, limit: _Limit, strata: Floats | Ints) -> Ints:
+        """Take from the strata in turn until the limit is reached, but at least once from each."""
+        shuffled = np.random.default_rng(0).permutation(rows)
+        shuffled = shuffled[np.argsort(strata[shuffled], kind="stable")]
+        turns = np.arange(len(shuffled)) - np.searchsorted(strata[shuffled], strata[shuffled])
+        order = shuffled[np.lexsort((np.random.default_rng(1).random(len(turns)), turns))][: limit.clips]
+        seconds = np.cumsum([min(self._audio.infos[row].seconds, LONGEST_SECONDS) for row in order.tolist()])
+        return np.sort(order[: max(np.count_nonzero(seconds <= limit.seconds), len(self._dataset.classes))])
+
+    def _groups(self, rows: Ints) -> Sequence[Sequence[Clip]]:
+        clips, infos = ([items[row] for row in rows.tolist()] for items in (self._audio.clips, self._audio.infos))
+        return replace(self._audio, clips=clips, infos=infos).groups(_GROUP_SECONDS)

@@ -1,0 +1,76 @@
+"""Scores of unseen speakers in real rooms and noises, which training never meets. See docs/robustness.md."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+import scipy.signal
+
+from pyparaling.augment.degradations import add_noise, rms
+from pyparaling.augment.multi_condition import BABBLE_VOICES, CONDITIONS, Degrader
+from pyparaling.base.audio import read_samples
+from pyparaling.base.jobs import Jobs, core_count
+from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.scorer import DegradedSample
+from pyparaling.classify.settings import ScoreSettings
+from pyparaling.classify.study import Study, run_study
+from pyparaling.corpora.data import load_data
+from pyparaling.corpora.validation import validate_audio
+from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.models import load_extractor
+from pyparaling.stages.cache import Output
+from pyparaling.stages.extract import Extraction
+from pyparaling.stages.robustness import DegradedCorpus, recordings_in
+
+FOLDER = click.Path(exists=True, path_type=Path)
+
+
+@click.command()
+@click.argument("data", type=FOLDER)
+@click.option("--rirs", type=FOLDER, required=True, help="Recorded room impulse responses.")
+@click.option("--noise", type=FOLDER, required=True, help="Recorded noises.")
+@click.option("--voices", type=FOLDER, required=True, help="Speech of other people, for babble.")
+def main(data, rirs, noise, voices):
+    """Print a Markdown table of the UAR on DATA, with every clip degraded in each of five ways."""
+    jobs, extractor = Jobs(core_count()), load_extractor(None, Runtime())
+    audio = validate_audio(load_data(data), False, jobs.count)
+    dataset = Dataset.of(audio.clips, regression=False)
+    rows = {key: row for row, key in enumerate(dataset.keys)}
+    rooms, noises, talkers = (
+        [recording.excerpt(6, 0) for recording in recordings_in(folder, "")] for folder in (rirs, noise, voices)
+    )
+
+    def degrade(clip):
+        random, samples = np.random.default_rng(rows[clip.key]), read_samples(clip.audio)
+        babble = [talkers[pick] for pick in random.permutation(len(talkers))[:BABBLE_VOICES]]
+        copies = {name: condition.apply(samples, babble, random) for name, condition in CONDITIONS.items()}
+        copies["noise"] = add_noise(
+            samples, np.resize(noises[random.integers(len(noises))], len(samples)), rms(samples), 10
+        )
+        room = rooms[random.integers(len(rooms))]
+        copies["room"] = scipy.signal.fftconvolve(samples, room)[np.abs(room).argmax() :][: len(samples)]
+        return list(copies.values())
+
+    with tempfile.TemporaryDirectory() as work:
+        extraction = Extraction(extractor, extractor.recommended, Output(*[Path(work)] * 3), jobs)
+        plain = extraction.of_clips(audio, "compact-v1", "embedding")
+        copies = DegradedCorpus(audio, dataset, extraction, Degrader(), seed=0).training_copies(plain)
+        degraded = extraction.of_copies(audio.groups(10), degrade, "degrading").reshape(len(rows), len(CONDITIONS), -1)
+    vectors = {"clean": plain.read(dataset.keys, extractor.recommended)}
+    vectors |= dict(zip(CONDITIONS, degraded.swapaxes(0, 1), strict=True))
+    sample = DegradedSample(np.arange(len(rows)), vectors, {})
+    click.echo(f"| Training | {' | '.join(vectors)} | mean of the five |\n|---|{'--:|' * (len(vectors) + 1)}")
+    for name, system, folds in (
+        ("--no-augment", plain, None),
+        ("the default", replace(plain, copies=copies), None),
+        ("the default, on half of the speakers", replace(plain, copies=copies), 2),
+    ):
+        study = Study(dataset, [system], ScoreSettings(decision="posterior", folds=folds), degraded=sample)
+        scores = list(run_study(study, jobs.count).results.conditions.values())
+        click.echo(f"| {name} | {' | '.join(f'{score:.1f}' for score in [*scores, np.mean(scores[1:])])} |")
+
+
+if __name__ == "__main__":
+    main()
