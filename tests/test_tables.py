@@ -281,7 +281,7 @@ def test_times_are_read_in_their_usual_forms(load, header, cells, span):
 
 
 @pytest.mark.parametrize(
-    "cell", ["1:75", "0:61:00", "-0:01", "-1 days +23:59:59", "1:2:3:4", "9" * 99999 + "x"], ids=range(6)
+    "cell", ["1:75", "0:61:00", "-0:01", "-1 days +23:59:59", "1:2:3:4", "1e306", "9" * 99999 + "x"], ids=range(7)
 )
 def test_other_times_are_refused(load, cell):
     with pytest.raises(InputError, match="row 2: start"):

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
 LISTED_COLUMNS = 30  # in a message
 _UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pkl", ".sav", ".zip")
+_IMPOSSIBLE_SECONDS = 1e15  # larger times would overflow when they are turned into samples
 _MISSING_TIME = "NaT"  # as pandas and audformat write it
 
 
@@ -62,7 +63,7 @@ class Row:
         if text is None or text == _MISSING_TIME:
             return None
         value = to_seconds(text, self.decimal_comma)
-        if value is None or value < 0:
+        if value is None or not 0 <= value < _IMPOSSIBLE_SECONDS:
             raise InputError(f"{self.place}: {column} is {text!r}; write a time from 0 up, such as 62.5 or 0:01:02.5")
         return value
 
