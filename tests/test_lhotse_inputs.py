@@ -130,10 +130,10 @@ def test_each_supervision_of_a_cut_is_a_clip(new_cut, clips_of):
 
 
 def test_custom_fields_are_columns(new_cut, clips_of):
-    cut = new_cut("a", speaker="s", gender="f", custom={"Age": 31, "site": "near", "fold": float("nan")})
+    cut = new_cut("a", speaker="Zoe\u0308", gender="f", custom={"Age": 31, "site": "near", "fold": float("nan")})
     cut.custom = {"label": "angry", "site": "far", "other": new_cut("b").recording}
     clip = clips_of(cut)["a"]
-    assert (clip.label, clip.fold) == ("angry", None)
+    assert (clip.label, clip.fold, clip.speaker) == ("angry", None, "Zo\u00eb")
     assert clip.columns == {"label": "angry", "age": "31", "site": "near", "gender": "f"}
     assert clips_of(cut, options=DataOptions(columns={"label": "age"}))["a"].label == "31"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from pyparaling.base.audio import Audio, AudioInfo
 from pyparaling.base.audio.sources import archive_of
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import column_key, read_pairs, to_number, write_pairs
+from pyparaling.base.tables import column_key, normalised, read_pairs, to_number, write_pairs
 from pyparaling.corpora.clips import Clip, clean_label, safe_id
 from pyparaling.corpora.options import DataOptions
 from pyparaling.corpora.prepared import AUGMENTED_FIELD, ORIGIN_FIELD, further_columns, with_saved_audio
@@ -83,7 +83,7 @@ def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Cl
         yield Clip(
             key,
             audio,
-            speaker=None if anonymous else speakers[key],
+            speaker=None if anonymous else normalised(speakers[key]),
             label=clean_label(labels.get(key)),
             split=splits.get(key, split) or split,
             fold=folds.get(key) or None,

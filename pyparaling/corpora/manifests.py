@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pyparaling.base.audio import Audio, AudioInfo
 from pyparaling.base.audio.sources import archive_of
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import column_key
+from pyparaling.base.tables import column_key, normalised
 from pyparaling.corpora.clips import Clip, clean_label, safe_id
 from pyparaling.corpora.manifest_files import (
     NO_SPLIT,
@@ -135,7 +135,7 @@ def _clip(segment: "Segment", split: str | None, options: DataOptions) -> Clip:
     return Clip(
         safe_id(supervision.id),
         segment.audio,
-        speaker=value("speaker"),
+        speaker=normalised(value("speaker") or "") or None,
         label=clean_label(value("label")),
         split=value("split") or split,
         fold=value("fold"),
