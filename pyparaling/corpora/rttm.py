@@ -49,6 +49,8 @@ def _parse_turn(fields: list[str], place: str) -> tuple[str, Turn]:
             speaker = speaker[:-1]
     if not speaker:
         raise InputError(f"{place}: has {len(fields)} fields and no speaker; an RTTM line reads {_LAYOUT}")
+    if _ABSENT in speaker[1:]:
+        raise InputError(f"{place}: has more fields after the speaker than RTTM allows; it should read {_LAYOUT}")
     channel, start_text, duration_text = fields[middle - 3 : middle]
     start, duration = _seconds(start_text, "start", place), _seconds(duration_text, "duration", place)
     if not math.isfinite(start + duration):
