@@ -12,6 +12,7 @@ from pyparaling.base.version import VERSION
 if TYPE_CHECKING:
     from pyparaling.api.arks import read_ark
     from pyparaling.api.classifier import Classifier, Segment, load_classifier
+    from pyparaling.api.fit import fit
     from pyparaling.api.for_lhotse import LayerConfig, LayerExtractor
     from pyparaling.api.for_sklearn import Embedder
     from pyparaling.api.model import Model, load_model
@@ -25,6 +26,7 @@ __all__ = [
     "LayerExtractor",
     "Model",
     "Segment",
+    "fit",
     "load_classifier",
     "load_model",
     "read_ark",
@@ -38,6 +40,7 @@ _HOMES = {
     "LayerExtractor": "for_lhotse",
     "Model": "model",
     "Segment": "classifier",
+    "fit": "fit",
     "load_classifier": "classifier",
     "load_model": "model",
     "read_ark": "arks",

@@ -25,7 +25,7 @@ def copy(tmp_path):
 def use(refused, tmp_path):
     """Use a model folder as its kind is used, and return the error."""
     write_wav(tmp_path / "a.wav")
-    row = {"file": "a.wav", "speaker": "s", "text": "low", "document": "d", "start": 0, "end": 0.5}
+    row = {"file": "a.wav", "speaker": "s", "text": "low", "label": "1", "document": "d", "start": 0, "end": 0.5}
     table = write_table(tmp_path / "table.csv", [row])
 
     def run(model, command="embed --model"):

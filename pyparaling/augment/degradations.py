@@ -4,6 +4,7 @@ Every function takes and returns a mono waveform at 16 kHz.
 """
 
 import io
+from functools import lru_cache
 
 import numpy as np
 import scipy.fft
@@ -18,6 +19,7 @@ Random = np.random.Generator
 TELEPHONE_RATE = 8000
 TELEPHONE_CODECS = ("ULAW", "ALAW", "GSM610")
 _CURVE_POINTS = np.geomspace(60, SAMPLE_RATE / 2, 8)  # about one for each octave
+_NOISE_PERIOD = 1 << 15  # samples; synthetic noise repeats after about two seconds
 
 
 def rms(samples: Floats) -> float:
@@ -63,9 +65,13 @@ def simulate_room(decay_seconds: float, direct_ratio: float, random: Random) -> 
 def filter_by_curve(samples: Floats, decibels: Floats) -> Floats:
     """Apply a smooth frequency response, given by its gain at each of eight octaves from 60 Hz up."""
     size = scipy.fft.next_fast_len(len(samples), real=True)
+    return np.asarray(scipy.fft.irfft(scipy.fft.rfft(samples, size) * _gains(decibels, size), size)[: len(samples)])
+
+
+def _gains(decibels: Floats, size: int) -> Floats:
+    """The curve at each frequency of a real FFT of `size` samples."""
     frequencies = np.maximum(scipy.fft.rfftfreq(size, 1 / SAMPLE_RATE), 1)
-    gains = 10 ** (np.interp(np.log(frequencies), np.log(_CURVE_POINTS), decibels) / 20)
-    return np.asarray(scipy.fft.irfft(scipy.fft.rfft(samples, size) * gains.astype(np.float32), size)[: len(samples)])
+    return np.exp(np.interp(np.log(frequencies), np.log(_CURVE_POINTS), decibels * np.log(10) / 20), dtype=np.float32)
 
 
 def random_curve(slope: float, deviation: float, random: Random) -> Floats:
@@ -76,8 +82,9 @@ def random_curve(slope: float, deviation: float, random: Random) -> Floats:
 
 def synthetic_noise(length: int, random: Random) -> Floats:
     """Noise between white and brown with a rippled spectrum. Half of the time, its level rises and falls."""
-    white = random.standard_normal(length, np.float32)
-    noise = filter_by_curve(white, random_curve(random.uniform(-7, 1), 4, random))
+    gains = _gains(random_curve(random.uniform(-7, 1), 4, random), _NOISE_PERIOD)
+    spectrum = random.standard_normal(2 * len(gains), np.float32).view(np.complex64) * gains
+    noise: Floats = np.resize(scipy.fft.irfft(spectrum), length)
     if random.random() < 0.5:
         count = 2 + int(length / SAMPLE_RATE * np.exp(random.uniform(0, 3.5)))  # 1 to 30 changes a second
         levels = np.exp(random.normal(0, random.uniform(0.2, 0.9), count))
@@ -98,17 +105,23 @@ def change_speed(samples: Floats, factor: float) -> Floats:
 
 
 def band_limit(samples: Floats, low_hertz: float, high_hertz: float, order: int) -> Floats:
-    sections = scipy.signal.butter(order, [low_hertz, high_hertz], "bandpass", fs=SAMPLE_RATE, output="sos")
+    """The edges are rounded to 50 and 100 Hz, since designing a filter takes longer than applying it."""
+    edges = [(50 * round(low_hertz / 50), "highpass"), (100 * round(high_hertz / 100), "lowpass")]
+    sections = np.concatenate([_butterworth(order, *edge) for edge in edges])
     return np.asarray(scipy.signal.sosfilt(sections, samples), np.float32)
+
+
+@lru_cache(maxsize=1000)
+def _butterworth(order: int, hertz: int, kind: str) -> Floats:
+    return np.asarray(scipy.signal.butter(order, hertz, kind, fs=SAMPLE_RATE, output="sos"))
 
 
 def through_codec(samples: Floats, rate: int, subtype: str, peak: float = 0.7) -> Floats:
     """Store the waveform at `rate` as a WAV of libsndfile's `subtype`, such as ULAW, and read it back."""
     gain = peak / max(float(np.abs(samples).max()), 1e-9)
     padded = np.pad(samples * gain, (0, SAMPLE_RATE // 100))  # even one sample then survives resampling
-    soundfile.write(
-        stored := io.BytesIO(), soxr.resample(padded, SAMPLE_RATE, rate).clip(-1, 1), rate, subtype, format="WAV"
-    )
+    narrow, stored = soxr.resample(padded, SAMPLE_RATE, rate).clip(-1, 1), io.BytesIO()
+    soundfile.write(stored, narrow, rate, subtype, format="WAV")
     stored.seek(0)
     restored = soxr.resample(soundfile.read(stored, dtype="float32")[0], rate, SAMPLE_RATE)
     return np.asarray(restored[: len(samples)] / gain, np.float32)

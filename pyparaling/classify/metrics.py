@@ -76,7 +76,7 @@ def _concordance(sums: Floats) -> Floats:
 
 
 def _absolute_errors(targets: Floats, predicted: Floats, classes: int) -> Floats:
-    return np.stack([np.abs(targets - predicted), np.ones(len(targets))], axis=1) / len(targets)
+    return np.asarray(np.stack([np.abs(targets - predicted), np.ones(len(targets))], axis=1) / len(targets))
 
 
 def _ratio(sums: Floats) -> Floats:

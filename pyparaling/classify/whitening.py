@@ -15,7 +15,7 @@ import scipy.linalg
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.classify.scaling import Scaler
 
-_MOST_CONTRASTS = 2000  # the cost grows with their square
+_MOST_CONTRASTS = 1700  # the cost grows with their square
 _SHIFT_SHARE = 0.7  # the whole way costs about a point on clean speech
 _STRENGTH = 0.25
 
@@ -47,10 +47,12 @@ class Whitening:
         contrasts *= scaler.factor * np.float32(np.sqrt(_STRENGTH / max(len(contrasts), 1)))
         # With R the contrasts and L Lᵀ = I + R Rᵀ, the map I - Rᵀ L⁻ᵀ (L + I)⁻¹ R is a square root of (I + RᵀR)⁻¹
         # (Andrews' form). That needs no eigenvectors, and no matrix of columns × columns.
-        identity = np.eye(len(contrasts), dtype=np.float32)
-        self._contrasts = contrasts
-        self._lower = np.linalg.cholesky(contrasts @ contrasts.T + identity)
-        self._lower_plus_one = self._lower + identity
+        self._contrasts, gram, diagonal = contrasts, contrasts @ contrasts.T, np.diag_indices(len(contrasts))
+        gram[diagonal] += 1
+        # numpy's would work in float64. The transpose is in Fortran's order, which LAPACK takes without a copy.
+        self._lower = scipy.linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        self._lower_plus_one = self._lower.copy("F")
+        self._lower_plus_one[diagonal] += 1
 
     def training_rows(self, rows: Ints, scaled: Floats) -> Floats:
         """The averaged and whitened form of `scaled`, the standardised vectors of the sorted `rows`."""

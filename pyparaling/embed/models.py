@@ -12,6 +12,7 @@ from pyparaling.nnet.folder import StoredNetwork, open_network
 DEFAULT_MODEL = "compact-v1"
 KINDS_WITH_UNTRAINED = ("hybrid", "compact")
 _UNTRAINED = "untrained:"
+_RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay")  # models that differ in these are not seeds of one
 
 
 def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
@@ -77,6 +78,7 @@ def _describe(stored: StoredNetwork) -> Json:
         "kind": stored.kind,
         "fingerprint": stored.fingerprint(),
         "front_end": stored.record["front_end"],
+        "recipe": digest(sorted(stored.record["shape"].items()), [training.get(name) for name in _RECIPE])[:16],
         **facts,
     }
 

@@ -4,9 +4,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
-from pyparaling.nnet.folder import NETWORK_FILES, WEIGHTS_FILE, open_network
+from pyparaling.nnet.folder import NETWORK_FILES, open_network, save_weights
 from pyparaling.stages.cache import Destination, Output, cached_stage
 
 
@@ -20,6 +19,6 @@ def pack_network(model: Path, out: Destination) -> None:
         weights = {
             name: array.astype(np.float16) if array.ndim > 1 else array for name, array in stored.weights().items()
         }
-        (output.files / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(weights))
+        save_weights(output.files, weights)
 
     cached_stage(out, "pack", [stored.folder], write, NETWORK_FILES)

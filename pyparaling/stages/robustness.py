@@ -20,7 +20,7 @@ from pyparaling.corpora.folder import audio_files
 from pyparaling.corpora.validation import ValidatedAudio
 from pyparaling.stages.extract import Extraction
 
-_FEWEST_COPIES, _MOST_COPIES, _WANTED_COPIES = 4, 8, 2000  # a small corpus gets more copies of each clip
+_FEWEST_COPIES, _MOST_COPIES, _WANTED_COPIES = 3, 8, 1700  # a small corpus gets more copies of each clip
 _SLOW_KINDS = ("hf", "opensmile")
 _GROUP_SECONDS = 10
 
@@ -60,7 +60,7 @@ class DegradedCorpus:
     def training_copies(self, system: System) -> Copies:
         limit = _SLOW_TRAINING if self._is_slow else _TRAINING
         rows = self._sample(np.flatnonzero(self._dataset.labelled), limit, self._dataset.groups)
-        most = _FEWEST_COPIES if self._is_slow else _MOST_COPIES
+        most = _FEWEST_COPIES + 1 if self._is_slow else _MOST_COPIES
         count = int(np.clip(_WANTED_COPIES // len(rows), _FEWEST_COPIES, most))
         copies = self._extraction.of_copies(
             self._groups(rows),
