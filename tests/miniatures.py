@@ -1,5 +1,7 @@
 """Miniature trees in the layouts of the licensed corpora. Their sound and their labels are synthetic."""
 
+import zlib
+
 import numpy as np
 from support import voice, write_table, write_wav
 
@@ -7,7 +9,8 @@ HUNGARIAN = ["jó napot <hes> kívánok", "ez egy <breath> rövid mondat", "kös
 
 
 def _sound(folder, name, kind, seed):
-    write_wav(folder / f"{name}.wav", voice(0.3, 110 + 35 * kind + seed % 5, seed=seed))
+    noise_seed = zlib.crc32(name.encode())  # else the splits would hold copies of each other
+    write_wav(folder / f"{name}.wav", voice(0.3, 110 + 35 * kind + seed % 5 + noise_seed % 100 / 25, seed=noise_seed))
 
 
 def bea(root):

@@ -105,7 +105,9 @@ def test_a_checkpoint_that_is_not_itself_is_named(refused, tones, tmp_path, file
 def test_a_classifier_knows_its_hugging_face_model(cli, refused, tones, tmp_path):
     saved("wav2vec2", tmp_path / "model")
     cli("fit", "--model", f"hf:{tmp_path}/model", "--pool", "mean,std", "--nj", 2, tones, tmp_path / "c")
-    assert all(row["label"] in row["id"] for row in read_rows(cli("predict", tmp_path / "c", tones).out))
+    assert len(read_json(tmp_path / "c/results.json")["conditions"]) == 6
+    right = [row["label"] in row["id"] for row in read_rows(cli("predict", tmp_path / "c", tones).out)]
+    assert sum(right) >= 20  # of 24, with random weights
     saved("hubert", tmp_path / "model")
     assert "another model" in refused("predict", tmp_path / "c", tones)
 

@@ -207,7 +207,7 @@ def test_the_paper_on_miniature_corpora(tmp_path):
     corpora = {name: getattr(miniatures, name)(tmp_path / name) for name in ("bea", "aibo", "urtic", "eat")}
     command = recipe("paper", tmp_path)
     said = shell(*command, *(f"--{name}={path}" for name, path in corpora.items()), "--nj", 2).err
-    assert "tags that --tags lacks, taken as noise: [cough]" in said
+    assert "tags that --tags does not list are aligned as noise: [cough]" in said
     assert " BREATH\n" in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8")
     results = {name: read_json(tmp_path / "exp" / name / "study/results.json") for name in ("aibo", "urtic", "eat")}
     assert all(len(own["baseline"]["systems"]) == 6 for own in results.values())
@@ -244,5 +244,5 @@ def test_the_ami_recipe_with_audio_for_some_meetings(real_data, tmp_path):
     write_wav(tmp_path / "audio/ES2004a.Mix-Headset.wav", np.tile(voice(1), 1100))
     sources = ["--annotations", tmp_path / "ami", "--audio", tmp_path / "audio"]
     said = shell(*recipe("ami", tmp_path), *sources, "--bins", 4, "--budgets", 0.1).out
-    assert said.count("the longest") == 4
+    assert said.count("lead of summary over the longest") == 5
     assert (tmp_path / "exp/test/hybrid/0.1/ES2004a.summary.wav").is_file()

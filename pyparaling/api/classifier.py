@@ -227,7 +227,7 @@ class Classifier:
     def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Prediction]:
         signals = signals_of(sounds, rate)
         batches = iter(lambda: list(islice(signals, _SOUNDS_PER_BATCH)), [])
-        predictions = list(self._predictor.predict(batches))
+        predictions = list(self._predictor.predict_clips(batches))
         self._warn_once(predictions, "clips", stacklevel=4)
         return predictions
 

@@ -10,24 +10,32 @@ from pyparaling.api.model import Layers, Pools, load_model
 from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import Jobs, core_count
 from pyparaling.classify.settings import ScoreSettings
-from pyparaling.corpora.columns import require_labels
-from pyparaling.corpora.data import load_data
 from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.several import load_corpora
 from pyparaling.embed.extractor import Runtime
+from pyparaling.report.files import ReportSettings
 from pyparaling.stages.cache import Destination
-from pyparaling.stages.fit import FitSettings, fit_corpus
+from pyparaling.stages.fit import FitSettings, fit_targets
+from pyparaling.stages.fit_inputs import Inputs
+from pyparaling.stages.targets import Target
 
 log = logging.getLogger(__name__)
 
 
 def fit(
-    data: str | os.PathLike[str],
+    data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     out: str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | None = None,
     layers: Layers = None,
     pool: Pools = None,
     regression: bool = False,
+    positive: str | None = None,
+    sensitivity: float | None = None,
+    by: Sequence[str] = (),
+    cross_corpus: bool = False,
+    scale: str = "train",
+    refit: bool = True,
     augment: bool = True,
     noise: str | os.PathLike[str] | None = None,
     rirs: str | os.PathLike[str] | None = None,
@@ -53,8 +61,9 @@ def fit(
 
     Parameters
     ----------
-    data : str or path
-        A label table, a folder of audio, a Kaldi data directory, or a folder of lhotse manifests.
+    data : str or path, or a list of them
+        A label table, a folder of audio, a Kaldi data directory, or a folder of lhotse manifests. In a list,
+        each is one corpus.
     out : str or path
         The folder that receives the classifier, ``results.json`` and ``report.html``. If it already holds the result
         of the same data and settings, nothing is computed.
@@ -64,6 +73,19 @@ def fit(
         The layers and pooling functions, as in `Model.blocks`. The default is the model's recommended set.
     regression : bool, default False
         Whether the labels are numbers on a scale.
+    positive : str, optional
+        The class to detect, by a threshold on its posterior. The results gain ROC AUC, sensitivity and specificity.
+    sensitivity : float, optional
+        The share of positive clips that the threshold must detect, such as 0.9. By default it is balanced.
+    by : sequence of str, optional
+        Columns whose subgroups get results of their own, and which are audited as confounds.
+    cross_corpus : bool, default False
+        Whether to test each corpus on a model of the others.
+    scale : {"train", "speaker", "corpus"}, default "train"
+        Standardise by the training clips, or each speaker or corpus apart. The classifier then takes the sounds of
+        one call for one speaker or corpus.
+    refit : bool, default True
+        Whether to train the classifier on every labelled clip. If not, it is the one that was scored on the test split.
     augment : bool, default True
         Whether to train on degraded copies of the clips too.
     noise, rirs : str or path, optional
@@ -100,7 +122,7 @@ def fit(
     Returns
     -------
     Classifier
-        Trained on every labelled clip. The warnings of ``results.json`` are also logged.
+        The warnings of ``results.json`` are also logged.
 
     Examples
     --------
@@ -111,6 +133,10 @@ def fit(
     """
     if balance not in ("weights", "downsample"):
         raise InputError(f"there is no balance {balance!r}; choose weights or downsample")
+    if scale not in ("train", "speaker", "corpus"):
+        raise InputError(f"there is no scale {scale!r}; choose train, speaker or corpus")
+    if sensitivity is not None and not 0 < sensitivity <= 1:
+        raise InputError(f"sensitivity is {sensitivity}; give a share such as 0.9")
     for name, value, lowest in (("folds", folds, 2), ("nj", nj, 1), ("seed", seed, 0)):
         if value is not None and value < lowest:
             raise InputError(f"{name} is {value}; give a whole number of at least {lowest}")
@@ -121,22 +147,28 @@ def fit(
         pattern=pattern,
         audio_root=_path(audio_root),
         label_map=dict(label_map or {}),
-        classes=tuple(classes.split(",") if isinstance(classes, str) else classes),
+        classes=_names(classes),
     )
-    clips = load_data(Path(data), options)
-    require_labels(clips, Path(data))
+    clips = load_corpora([Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data)), options)
     loaded = load_model(model, precision=precision, device=device)
-    settings = FitSettings(
-        tuple(loaded.blocks(layers=layers, pool=pool)),
-        ScoreSettings(regression, balance, folds=folds, seed=seed),
-        Runtime(precision, device),
-        controls=controls,
-        augment=augment,
-        noise=_path(noise),
-        rirs=_path(rirs),
-        skip_bad=skip_bad,
+    blocks = tuple(loaded.blocks(layers=layers, pool=pool))
+    inputs = Inputs(clips, loaded._extractor, blocks, Runtime(precision, device), None, [])
+    scoring = ScoreSettings(
+        regression,
+        balance,
+        scale=scale,
+        decision="posterior",
+        folds=folds,
+        seed=seed,
+        cross_corpus=cross_corpus,
+        positive=positive,
+        sensitivity=sensitivity,
+        by=_names(by),
+        calibrate=True,
     )
-    results = fit_corpus(clips, loaded._extractor, Destination(Path(out), force), settings, Jobs(nj or core_count()))
+    settings = FitSettings(ReportSettings(), controls, augment, _path(noise), _path(rirs), refit, skip_bad)
+    destination, jobs = Destination(Path(out), force), Jobs(nj or core_count())
+    (results,) = fit_targets([Target("", clips, scoring)], inputs, destination, settings, jobs)
     for warning in results.warnings:
         log.warning("%s", warning.message)
     return load_classifier(out, precision=precision, device=device)
@@ -144,3 +176,7 @@ def fit(
 
 def _path(path: str | os.PathLike[str] | None) -> Path | None:
     return None if path is None else Path(path)
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(names.split(",") if isinstance(names, str) else names)

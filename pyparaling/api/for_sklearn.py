@@ -13,6 +13,7 @@ from pyparaling.api.model import Layers, Model, Pools, load_model
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.files import digest
+from pyparaling.embed.blocks import numbered_columns
 from pyparaling.embed.models import DEFAULT_MODEL
 
 
@@ -97,7 +98,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._loaded().embed_all(sounds, self.sample_rate, layers=self.layers, pool=self.pool)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Name the columns of `transform` by their layer, pooling function and unit.
+        """Name the columns of `transform` by their layer, pooling function and unit, or as openSMILE does.
 
         Parameters
         ----------
@@ -116,7 +117,8 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         extractor, blocks = self._loaded()._extractor, self._loaded().blocks(layers=self.layers, pool=self.pool)
         vectors = extractor.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], blocks)
-        return np.array([f"{name}_{unit}" for name in blocks for unit in range(vectors[name].shape[1])], object)
+        names = [extractor.column_names(name) or numbered_columns(name, vectors[name].shape[1]) for name in blocks]
+        return np.array([column for of_block in names for column in of_block], object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

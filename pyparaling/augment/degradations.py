@@ -71,7 +71,8 @@ def filter_by_curve(samples: Floats, decibels: Floats) -> Floats:
 def _gains(decibels: Floats, size: int) -> Floats:
     """The curve at each frequency of a real FFT of `size` samples."""
     frequencies = np.maximum(scipy.fft.rfftfreq(size, 1 / SAMPLE_RATE), 1)
-    return np.exp(np.interp(np.log(frequencies), np.log(_CURVE_POINTS), decibels * np.log(10) / 20), dtype=np.float32)
+    nepers = np.interp(np.log(frequencies), np.log(_CURVE_POINTS), decibels * np.log(10) / 20)
+    return np.asarray(np.exp(nepers, dtype=np.float32))
 
 
 def random_curve(slope: float, deviation: float, random: Random) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,22 +10,55 @@ from pyparaling.base.errors import some_of
 from pyparaling.base.tables import to_number
 from pyparaling.classify.dataset import NO_SPEAKER, Dataset
 from pyparaling.classify.lookalikes import find_lookalikes
+from pyparaling.classify.measurements import Measurements
 from pyparaling.classify.metrics import METRICS
-from pyparaling.classify.results import Alert, Results
+from pyparaling.classify.results import CONFOUND, Alert, Results
 from pyparaling.classify.splitters import Plan, shared_speakers
 
 _FEW_SPEAKERS = 5
 _MANY_NUMBERS = 10
 
 
-def find_warnings(dataset: Dataset, plan: Plan, results: Results) -> list[Alert]:
-    return [alert for check in _CHECKS for alert in check(dataset, plan, results)]
+class Evidence(NamedTuple):
+    dataset: Dataset
+    plan: Plan
+    results: Results
+    measurements: Measurements
 
 
-def _speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def find_warnings(evidence: Evidence) -> list[Alert]:
+    return [alert for check in _CHECKS for alert in check(evidence)]
+
+
+def _confounds(evidence: Evidence) -> Iterator[Alert]:
+    audit, metric = evidence.results.audit, METRICS[evidence.results.metric]
+    if not audit:
+        return
+    for fact in audit.named(CONFOUND):
+        typical = some_of(f"{name}: {value}" for name, value in fact.typical.items())
+        scores = f"{metric.format(fact.score or 0)}, against the result's {metric.format(audit.result)}"
+        remedy = "record and edit all classes alike" if fact.of_recording else "match the classes in it"
+        yield Alert(
+            "confound",
+            f"the {'' if fact.of_recording else 'column '}{fact.name} differs between the labels ({typical}), and "
+            f"alone it scores {scores}. The classifier may have learned that difference instead; {remedy}",
+        )
+
+
+def _audio_quality(evidence: Evidence) -> Iterator[Alert]:
+    measurements = evidence.measurements
+    envelopes = {key: measurements[key].envelope for key in evidence.dataset.keys if key in measurements}
+    if silent := [key for key, envelope in envelopes.items() if envelope.is_silent]:
+        yield Alert("silent_audio", f"{len(silent)} of {len(envelopes)} clips are silent: {some_of(silent, 10)}")
+    if clipped := [key for key, envelope in envelopes.items() if envelope.is_clipped]:
+        yield Alert("clipped_audio", f"{len(clipped)} of {len(envelopes)} clips are clipped: {some_of(clipped, 10)}")
+
+
+def _speakers(evidence: Evidence) -> Iterator[Alert]:
+    dataset, plan, results, _ = evidence
     rows = plan.scored_rows(dataset)
     speakers = dataset.speakers[rows]
-    if not results.speaker_independent:
+    if not results.speaker_independent and len(plan.folds[0].outer.train):
         message = "the speakers are not all known, or there is only one, so the score may not be speaker-independent"
         yield Alert("unknown_speakers", message)
     count = results.bootstrap.units if results.bootstrap.over == "speakers" else len(np.unique(speakers))
@@ -32,16 +66,18 @@ def _speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]
         message = f"only {count} speaker{'s were' if count > 1 else ' was'} tested, which says little about others"
         yield Alert("few_speakers", f"{message}; test on at least {_FEW_SPEAKERS}")
     elif results.bootstrap.over == "speakers":
-        by_class = {name: speakers[dataset.targets[rows] == index] for index, name in enumerate(dataset.classes)}
-        if lone := [name for name, of_class in by_class.items() if len(np.unique(of_class)) == 1]:
-            yield Alert("few_speakers", f"the class {some_of(lone)} has one test speaker, which widens the interval")
+        counts = {name: len(np.unique(speakers[dataset.targets[rows] == i])) for i, name in enumerate(dataset.classes)}
+        if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < _FEW_SPEAKERS]:
+            message = f"fewer than {_FEW_SPEAKERS} test speakers have the class {some_of(few, 10)}"
+            yield Alert("few_speakers", f"{message}, so its recall may reflect those people rather than the class")
     fixed_dev = [fold.inner[0] for fold in plan.folds if len(fold.inner) == 1]
     if results.speaker_independent and fixed_dev and (shared := shared_speakers(dataset, fixed_dev[0])):
         message = f"the speaker {some_of(shared)} is in both train and dev, which may mislead the choices"
         yield Alert("shared_speakers", message)
 
 
-def _duplicates(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def _duplicates(evidence: Evidence) -> Iterator[Alert]:
+    dataset = evidence.dataset
     keys = defaultdict(list)
     for clip, content in zip(dataset.clips, dataset.contents.tolist(), strict=True):
         keys[content].append(clip.key)
@@ -50,7 +86,8 @@ def _duplicates(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Aler
         yield Alert("duplicates", f"{message}. No clip was trained on while its duplicate was scored")
 
 
-def _names(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def _names(evidence: Evidence) -> Iterator[Alert]:
+    dataset = evidence.dataset
     for what, names, outcome in (
         ("speakers", dataset.speaker_names, "if they are one person, spell them alike"),
         ("labels", dataset.classes, "they were scored as different classes"),
@@ -62,9 +99,10 @@ def _names(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
         yield Alert("numeric_classes", message)
 
 
-def _missing_classes(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def _missing_classes(evidence: Evidence) -> Iterator[Alert]:
+    dataset, plan, results, _ = evidence
     untrained = defaultdict(list)
-    for fold in plan.folds if dataset.classes else ():
+    for fold in (fold for fold in plan.folds if dataset.classes and len(fold.outer.train)):
         train, test = (dataset.targets[rows[dataset.labelled[rows]]] for rows in fold.outer)
         for target in np.setdiff1d(test, train):
             untrained[dataset.classes[int(target)]].append(fold.name)
@@ -77,14 +115,16 @@ def _missing_classes(dataset: Dataset, plan: Plan, results: Results) -> Iterator
         yield Alert("missing_class", f"no test clip has the class {some_of(untested)}, so the UAR leaves it out")
 
 
-def _controls(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def _controls(evidence: Evidence) -> Iterator[Alert]:
+    results = evidence.results
     metric = METRICS[results.metric]
     if control := results.winning_control():
         scores = f"{metric.format(control.score)} against {metric.format(results.score)}"
         yield Alert("control_wins", f"the control {control.name} scores higher than the result ({scores})")
 
 
-def _augmentation(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def _augmentation(evidence: Evidence) -> Iterator[Alert]:
+    results = evidence.results
     if folds := [choice.fold for choice in results.choices if choice.augmented is False]:
         yield Alert(
             "augmentation_held_back",
@@ -93,4 +133,4 @@ def _augmentation(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Al
         )
 
 
-_CHECKS = (_speakers, _duplicates, _names, _missing_classes, _controls, _augmentation)
+_CHECKS = (_confounds, _speakers, _duplicates, _names, _missing_classes, _audio_quality, _controls, _augmentation)

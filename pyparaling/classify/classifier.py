@@ -1,5 +1,7 @@
 """A stored classifier or regressor: arrays in npz, beside a JSON record that names its extractor."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -7,15 +9,20 @@ from typing import Self
 import numpy as np
 
 from pyparaling.base.arrays import Floats
-from pyparaling.base.errors import InputError
+from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.files import content_digest
-from pyparaling.base.stored import Json, read_arrays, read_record, write_arrays, write_record
+from pyparaling.base.stored import Json, damaged, read_arrays, read_record, write_arrays, write_record
 from pyparaling.classify.heads import class_pairs
-from pyparaling.classify.model import LinearModel
-from pyparaling.classify.scaling import Scaler
+from pyparaling.classify.model import DecisionRule, LinearModel
+from pyparaling.classify.scaling import Scaler, scale_by_group
+from pyparaling.classify.thresholds import Threshold
+from pyparaling.corpora.clips import Clip
+
+log = logging.getLogger(__name__)
 
 RECORD_FILE, ARRAYS_FILE = "classifier.json", "classifier.npz"
 _DEFAULT_DIGITS = 6
+_FEWEST_TO_SCALE = {"speaker": 5, "corpus": 20}  # clips, for a usable mean and deviation
 
 
 @dataclass(frozen=True)
@@ -36,29 +43,70 @@ class StoredClassifier:
         has_checksum = "checksum" not in record or record["checksum"] == content_digest([path])
         if not (fits_record and has_checksum and all(np.isfinite(array).all() for array in arrays.values())):
             raise InputError(f"{path}: damaged, or of another classifier than {RECORD_FILE}; copy the folder again")
-        scaler = Scaler(arrays["mean"], arrays["factor"])
-        return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], classes, arrays.get("sigmoids")))
+        threshold = None
+        if record.get("scale", "train") not in ("train", *_FEWEST_TO_SCALE):
+            raise damaged(folder / RECORD_FILE, "its scale is not known")
+        if "positive" in record:
+            try:
+                values = float(record["threshold"]), float(record["speaker_threshold"])
+                threshold = Threshold(record["classes"].index(record["positive"]), *values)
+            except (TypeError, ValueError) as error:
+                raise damaged(folder / RECORD_FILE, "its positive class or threshold is not valid") from error
+        rule = DecisionRule(classes, arrays.get("sigmoids"), record.get("decision") == "svm", threshold)
+        return cls(
+            record, LinearModel(Scaler(arrays["mean"], arrays["factor"]), arrays["weights"], arrays["bias"], rule)
+        )
 
     def save(self, folder: Path) -> None:
         arrays = {**self.model.scaler._asdict(), "weights": self.model.weights, "bias": self.model.bias}
-        if self.model.sigmoids is not None:
-            arrays["sigmoids"] = self.model.sigmoids
+        rule, record = self.model.rule, dict(self.record)
+        if rule.sigmoids is not None:
+            arrays["sigmoids"] = rule.sigmoids
+        if rule.by_vote:
+            record["decision"] = "svm"
+        if rule.threshold:
+            record["positive"] = self.classes[rule.threshold.positive]
+            record["threshold"], record["speaker_threshold"] = rule.threshold[1:]
         write_arrays(folder / ARRAYS_FILE, arrays)
-        checksum = content_digest([folder / ARRAYS_FILE])
-        write_record(folder / RECORD_FILE, "classifier", self.record | {"checksum": checksum})
+        record["checksum"] = content_digest([folder / ARRAYS_FILE])
+        # A reader of version 1 would silently ignore these, and reads every other classifier rightly.
+        is_newer = rule.by_vote or rule.threshold or self.scale != "train"
+        write_record(folder / RECORD_FILE, "classifier", record, None if is_newer else 1)
 
     @property
     def classes(self) -> list[str]:
         return list(self.record["classes"])
 
+    @property
+    def scale(self) -> str:
+        """train; or speaker or corpus, if new vectors must be standardised in such groups."""
+        return str(self.record.get("scale", "train"))
+
+    def standardise(self, vectors: Floats, clips: Sequence[Clip] | None = None) -> Floats:
+        """Do what `--scale` did in training. Without `clips`, the vectors are of one speaker or corpus."""
+        if self.scale == "train" or not len(vectors):
+            return vectors
+        names = [getattr(clip, self.scale) or "" for clip in clips] if clips else [""] * len(vectors)
+        groups, members, counts = np.unique(names, return_inverse=True, return_counts=True)
+        fewest = _FEWEST_TO_SCALE[self.scale]
+        if few := [f"{name or 'the data'} has {n}" for name, n in zip(groups, counts, strict=True) if n < fewest]:
+            raise InputError(
+                f"this classifier standardises each {self.scale} by its own clips, and needs at least {fewest} "
+                f"({some_of(few)}); give more clips at once, or fit without --scale {self.scale}"
+            )
+        if clips and self.scale == "speaker" and "" in names:
+            log.warning("%d clip(s) have no speaker, and are standardised as if they were one", names.count(""))
+        scale_by_group(vectors := vectors.copy(), members)
+        return vectors
+
     def predict(self, vectors: Floats) -> tuple[list[str] | list[float], Floats]:
-        """From clips × columns: labels or values, and clips × classes of posteriors."""
+        """From clips × columns, after `standardise`: labels or values, and clips × classes of posteriors."""
         if vectors.shape[1] != len(self.model.weights):
             raise InputError(
                 f"{ARRAYS_FILE}: takes vectors of {len(self.model.weights)} values, and these have {vectors.shape[1]}; "
                 "the files of two classifiers may be mixed, so copy the folder again"
             )
-        values, posteriors = self.model.predict(vectors)
+        values, _, posteriors = self.model.predict(vectors)
         if posteriors is None:
             digits = self.record.get("digits", _DEFAULT_DIGITS)
             return [float(f"{value:.{digits}g}") for value in values], vectors[:, :0]
@@ -67,8 +115,8 @@ class StoredClassifier:
 
     def require_extractor(self, model: Json, source: object) -> None:
         wanted = self.record["extractor"]
-        if model.get("fingerprint") != wanted["fingerprint"]:
+        if model.get("fingerprint") != wanted.get("fingerprint"):
             raise InputError(
                 f"{source}: of another model or front end ({model['name']}) than the classifier's "
-                f"({wanted['name']}, {wanted['fingerprint']}); use that model, or fit again"
+                f"({wanted['name']}, {wanted.get('fingerprint', 'stored vectors')}); use that model, or fit again"
             )

@@ -30,10 +30,17 @@ class Dataset:
     contents: Ints  # equal for clips with the same audio
 
     @classmethod
-    def of(cls, clips: Sequence[Clip], regression: bool) -> Self:
+    def of(cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = ()) -> Self:
+        """`classes` are those of a stored classifier. Without them, they are the labels that occur."""
         labels = sorted({clip.label for clip in clips if clip.label is not None})
         if not labels:
             raise InputError(f"no clip has a label, from {clips[0].key} on; add a label column, or use --label-column")
+        if classes and (unknown := [label for label in labels if label not in classes]):
+            raise InputError(
+                f"the classifier knows no class {some_of(unknown)}; rename labels with --map OLD=NEW, "
+                f"and keep the known ones with --classes {','.join(classes)}"
+            )
+        labels = list(classes) or labels
         if len(labels) < 2:
             raise InputError(f"every labelled clip is {labels[0]!r}; there must be at least two different labels")
         values = _label_values(clips) if regression else _class_indices(labels)
@@ -68,6 +75,22 @@ class Dataset:
         """False for perturbed copies of a recording that is also there unchanged: they only train."""
         unchanged = {clip.origin for clip in self.clips if not clip.augmented}
         return np.array([not (clip.augmented and clip.origin in unchanged) for clip in self.clips])
+
+    @cached_property
+    def corpus_names(self) -> list[str]:
+        return list(dict.fromkeys(clip.corpus or "" for clip in self.clips))
+
+    @cached_property
+    def corpora(self) -> Ints:
+        """An index into `corpus_names`."""
+        return np.array([self.corpus_names.index(clip.corpus or "") for clip in self.clips])
+
+    @cached_property
+    def labels_belong_to_speakers(self) -> bool:
+        """Whether each speaker has one label, as with a diagnosis or an age."""
+        rows = np.flatnonzero(self.labelled)
+        pairs = set(zip(self.speakers[rows].tolist(), self.targets[rows].tolist(), strict=True))
+        return self.knows_speakers(rows) and len(pairs) == len(np.unique(self.speakers[rows]))
 
     def column(self, name: str) -> list[str | None]:
         """Any column of the table that the clips came from, with None for an empty cell."""

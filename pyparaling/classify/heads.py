@@ -55,9 +55,12 @@ def class_pairs(classes: int) -> Ints:
 
 def vote(outputs: Floats, classes: int) -> Floats:
     """(…, outputs) to the class with most votes, and among those the one with the widest margins; or to the value."""
-    if not classes:
-        return outputs[..., 0]
+    return vote_totals(outputs, classes).argmax(axis=-1) if classes else outputs[..., 0]
+
+
+def vote_totals(outputs: Floats, classes: int) -> Floats:
+    """(…, outputs) to (…, classes) of votes, plus less than a third of a vote for the margins."""
     first, second = np.eye(classes, dtype=np.float32)[class_pairs(classes).T]
     margins = outputs @ (first - second)
     votes = (outputs > 0) @ first + (outputs <= 0) @ second
-    return np.asarray((votes + margins / (3 * (np.abs(margins) + 1))).argmax(axis=-1))
+    return np.asarray(votes + margins / (3 * (np.abs(margins) + 1)))

@@ -7,15 +7,36 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats
 from pyparaling.classify.calibration import posteriors
-from pyparaling.classify.heads import vote
+from pyparaling.classify.heads import vote_totals
 from pyparaling.classify.scaling import Scaler, location_and_scale
+from pyparaling.classify.thresholds import Threshold, apply_threshold
 
 _SIGNIFICANT_DIGITS, _MOST_DIGITS = 6, 16
 
 
 class Prediction(NamedTuple):
     values: Floats  # for each clip, the index of its class, or its value
+    evidence: Floats  # what decided: clips × classes of posteriors or votes, or clips × 1 of values
     posteriors: Floats | None  # clips × classes
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """By the threshold if there is one, else by the highest posterior, and else by the vote of the pairs."""
+
+    classes: int  # zero for regression
+    sigmoids: Floats | None = None  # pairs of classes × 2
+    by_vote: bool = False  # even though there are posteriors
+    threshold: Threshold | None = None
+
+    def apply(self, outputs: Floats) -> Prediction:
+        """`outputs` is clips × outputs of the head."""
+        if not self.classes:
+            return Prediction(outputs[:, 0], outputs, None)
+        probabilities = None if self.sigmoids is None else posteriors(outputs, self.sigmoids, self.classes)
+        evidence = vote_totals(outputs, self.classes) if probabilities is None or self.by_vote else probabilities
+        values = apply_threshold(evidence, *self.threshold[:2]) if self.threshold else evidence.argmax(axis=1)
+        return Prediction(values.astype(np.float64), evidence, probabilities)
 
 
 @dataclass(frozen=True)
@@ -23,20 +44,11 @@ class LinearModel:
     scaler: Scaler
     weights: Floats  # columns × outputs; for regression, in the units of the labels
     bias: Floats  # outputs
-    classes: int  # zero for regression
-    sigmoids: Floats | None = None  # pairs of classes × 2; without them, the pairs vote
+    rule: DecisionRule
 
     def predict(self, vectors: Floats) -> Prediction:
         """`vectors` is clips × columns."""
-        return decide(self.scaler.apply(vectors) @ self.weights + self.bias, self.classes, self.sigmoids)
-
-
-def decide(outputs: Floats, classes: int, sigmoids: Floats | None) -> Prediction:
-    """From clips × outputs of the head: by the highest posterior if there are `sigmoids`, and else by vote."""
-    if sigmoids is None:
-        return Prediction(vote(outputs, classes), None)
-    probabilities = posteriors(outputs, sigmoids, classes)
-    return Prediction(probabilities.argmax(axis=1), probabilities)
+        return self.rule.apply(self.scaler.apply(vectors) @ self.weights + self.bias)
 
 
 def digits_for(targets: Floats) -> int:

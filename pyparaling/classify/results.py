@@ -8,6 +8,7 @@ from pyparaling.base.stored import Json
 from pyparaling.classify.statistics import Interval
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
+CONFOUND, CUE = "confound", "cue"
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class FoldChoice:
     C: float
     dev: float
     augmented: bool | None = None
+    threshold: float | None = None
+    speaker_threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,7 @@ class DataSummary:
     unlabelled: int
     speakers: int
     digest: str
+    corpora: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,84 @@ class ConditionSample:
     clips: int
     intervals: dict[str, Interval]
     descriptions: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    score: float  # by the main metric
+    interval: Interval
+    metrics: dict[str, float]  # in the file, each is a key of its own
+    intervals: dict[str, Interval]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeakerLevel(Figures):
+    speakers: int
+    confusion: list[list[int]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subgroup(Figures):
+    column: str
+    group: str
+    clips: int
+    speakers: int
+    classes: dict[str, int]  # the number of clips of each
+
+
+@dataclass(frozen=True)
+class FactScore:
+    """How well the labels are predicted from one fact alone. A fact that never varies has no score."""
+
+    name: str
+    of_recording: bool  # else it is a column of the data
+    typical: dict[str, str]  # by class
+    score: float | None = None
+    interval: Interval | None = None
+    beyond_voice: float | None = None  # the score once the voice's share of the fact is taken out
+    finding: str | None = None  # confound or cue
+
+
+@dataclass(frozen=True)
+class Audit:
+    clips: int
+    result: float  # the study's own score on these clips
+    score: float  # of all facts together
+    interval: Interval
+    facts: list[FactScore]
+
+    def named(self, finding: str) -> list[FactScore]:
+        """The strongest first."""
+        return sorted((fact for fact in self.facts if fact.finding == finding), key=lambda fact: -(fact.score or 0))
+
+
+@dataclass(frozen=True)
+class MeasureRelation:
+    name: str
+    title: str
+    clips: int  # in which it is defined
+    medians: dict[str, float]  # by class
+    with_labels: dict[str, float]  # by class: Spearman's correlation with having that label
+    with_scores: dict[str, float]  # by class: the same with the classifier's score for it
+
+
+@dataclass(frozen=True)
+class Explanation:
+    clips: int
+    explained: float  # percent of the variance of the classifier's scores
+    score: float  # of a linear classifier of the measures alone
+    interval: Interval
+    measures: list[MeasureRelation]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    id: str
+    speaker: str | None
+    label: str
+    prediction: str
+    doubtful_label: bool
+    posterior: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +219,16 @@ class Results(Score):
     recall: dict[str, float] | None = None
     confusion: list[list[int]] | None = None
     accuracy: float | None = None
+    positive: str | None = None
+    speaker_level: SpeakerLevel | None = None
+    subgroups: list[Subgroup] | None = None
+    by_corpus: dict[str, float] | None = None
+    corpora: list[Subgroup] | None = None
+    corpus_pairs: dict[str, dict[str, float]] | None = None  # by training corpus, then by test corpus
+    audit: Audit | None = None
+    explanation: Explanation | None = None
+    errors: list[Mistake] | None = None
+    stored_model: str | None = None  # refitted, scored, or given
     by_speaker: list[SpeakerScore]
     conditions: dict[str, float] | None = None
     condition_sample: ConditionSample | None = None
@@ -163,18 +255,19 @@ class Results(Score):
 
     def to_json(self) -> Json:
         content: Json = _dump(self)
-        return {**content.pop("metrics"), **content}
+        return content
 
     @classmethod
     def from_json(cls, content: Json) -> Self:
-        results: Self = _load(cls, content | {"metrics": {name: content[name] for name in content["intervals"]}})
+        results: Self = _load(cls, content)
         return results
 
 
 def _dump(value: Any) -> Any:
     if is_dataclass(value):
         optional = {field.name for field in fields(value) if field.default is None}
-        return {name: _dump(item) for name, item in vars(value).items() if item is not None or name not in optional}
+        content = {name: _dump(item) for name, item in vars(value).items() if item is not None or name not in optional}
+        return {**content.pop("metrics", {}), **content}
     return [_dump(item) for item in value] if isinstance(value, list) else value
 
 
@@ -184,5 +277,6 @@ def _load(kind: Any, value: Any) -> Any:
     if get_origin(kind) is UnionType:
         (kind,) = set(get_args(kind)) - {NoneType}
     if isinstance(kind, type) and is_dataclass(kind):
+        value = value | {"metrics": {name: value[name] for name in value.get("intervals", ()) if name in value}}
         return kind(**{name: _load(hint, value[name]) for name, hint in get_type_hints(kind).items() if name in value})
     return [_load(get_args(kind)[0], item) for item in value] if get_origin(kind) is list else value

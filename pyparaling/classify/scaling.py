@@ -1,4 +1,4 @@
-"""Standardisation, on the training clips or for each speaker."""
+"""Standardisation, on the training clips or for each speaker or corpus."""
 
 import logging
 from collections.abc import Iterable
@@ -50,10 +50,17 @@ def location_and_scale(values: Floats) -> tuple[float, float]:
     return peak * float((values / peak).mean()), peak * float((values / peak).std()) or 1.0
 
 
-def scale_by_speaker(vectors: Floats, speakers: Ints) -> None:
-    for speaker in np.unique(speakers):
-        of_speaker = vectors[speakers == speaker]
-        vectors[speakers == speaker] = Scaler.of(of_speaker).apply(of_speaker)
+def scale_by_group(vectors: Floats, groups: Ints) -> None:
+    for group in np.unique(groups):
+        members = vectors[groups == group]
+        vectors[groups == group] = Scaler.of(members).apply(members)
+
+
+def group_scalers(vectors: Floats, groups: Ints, rows: Ints) -> Scaler:
+    """What `scale_by_group` does to `rows`, with a row of means and of factors for each."""
+    scalers = {group: Scaler.of(vectors[groups == group]) for group in np.unique(groups[rows]).tolist()}
+    means, factors = zip(*(scalers[group] for group in groups[rows].tolist()), strict=True)
+    return Scaler(np.array(means), np.array(factors))
 
 
 def speakers_for_scaling(dataset: Dataset, vectors: Floats, clusters: int | None) -> Ints:

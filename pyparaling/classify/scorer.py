@@ -16,6 +16,7 @@ from pyparaling.classify.results import (
     AggregationScore,
     CombinationScore,
     ConditionSample,
+    Figures,
     PairedTest,
     Resampling,
     Score,
@@ -30,6 +31,7 @@ from pyparaling.classify.training import Blocks
 from pyparaling.embed.blocks import AGGREGATIONS, layer_and_pool
 
 Item = TypeVar("Item")
+POSTERIOR_DIGITS = 6
 
 
 class DegradedSample(NamedTuple):
@@ -40,10 +42,24 @@ class DegradedSample(NamedTuple):
     descriptions: Mapping[str, str]
 
 
+class Predictions(NamedTuple):
+    """As a `Prediction`, but pooled across folds. Clips that only train have NaN."""
+
+    values: Floats
+    evidence: Floats
+    posteriors: Floats | None
+    speaker_thresholds: Floats  # of the fold that tested the clip; NaN without a positive class
+
+    def of(self, rows: Ints) -> "Predictions":
+        posteriors = None if self.posteriors is None else self.posteriors[rows]
+        return Predictions(self.values[rows], self.evidence[rows], posteriors, self.speaker_thresholds[rows])
+
+
 @dataclass(frozen=True)
 class Scorer:
     dataset: Dataset
     plan: Plan
+    positive: int | None = None  # the index of the class to detect
 
     @cached_property
     def rows(self) -> Ints:
@@ -55,7 +71,7 @@ class Scorer:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return self._statistics_of(self.rows)
+        return self.statistics_of(self.rows)
 
     @property
     def resampling(self) -> Resampling:
@@ -68,6 +84,40 @@ class Scorer:
         for fold, values in zip(self.plan.folds, by_fold, strict=True):
             pooled[fold.outer.test] = values
         return pooled
+
+    def pooled(self, outcomes: Outcomes) -> Predictions:
+        values, evidence, posteriors = zip(*(outcome.prediction for outcome in outcomes), strict=True)
+        thresholds = [
+            np.full(len(own), outcome.threshold.for_speakers if outcome.threshold else np.nan)
+            for own, outcome in zip(values, outcomes, strict=True)
+        ]
+        pooled = None if posteriors[0] is None else self.by_clip(posteriors)
+        return Predictions(self.by_clip(values), self.by_clip(evidence), pooled, self.by_clip(thresholds))
+
+    def figures(self, rows: Ints, predictions: Predictions) -> Figures:
+        """Every metric that is defined for `rows`, from their own `predictions`."""
+        statistics, predicted = self.statistics_of(rows), predictions.values
+        found = {
+            metric.name: (
+                metric(statistics.targets, predicted, statistics.classes),
+                statistics.interval(metric, predicted),
+            )
+            for metric in metrics_for(statistics.classes)
+        }
+        if self.positive is not None:
+            is_positive, is_flagged = statistics.targets == self.positive, predicted == self.positive
+            if predictions.posteriors is not None and is_positive.any() and not is_positive.all():
+                written = predictions.posteriors[:, self.positive].round(POSTERIOR_DIGITS)
+                found["auc"] = statistics.auc(written, is_positive)
+            for name, among in (("sensitivity", is_positive), ("specificity", ~is_positive)):
+                if among.any():
+                    found[name] = statistics.share(is_flagged == is_positive, among)
+        return Figures(
+            score=found[self.metric.name][0],
+            interval=found[self.metric.name][1],
+            metrics={name: value for name, (value, _) in found.items()},
+            intervals={name: interval for name, (_, interval) in found.items()},
+        )
 
     def predicted(self, outcomes: Outcomes) -> Floats:
         """Of the scored rows."""
@@ -110,13 +160,13 @@ class Scorer:
             scores.append(SpeakerScore(self.dataset.speaker_names[speaker], len(rows), **{metric.name: value}))
         return scores
 
-    def conditions(self, outcomes: Outcomes, sample: DegradedSample) -> tuple[dict[str, float], ConditionSample]:
+    def conditions(self, system: ScoredSystem, sample: DegradedSample) -> tuple[dict[str, float], ConditionSample]:
         """Each degraded clip is predicted by the model of the fold that tests the clean one."""
-        scored = np.isin(sample.rows, self.rows)
-        statistics, scores, intervals = self._statistics_of(sample.rows[scored]), {}, {}
+        scored, scalers = np.isin(sample.rows, self.rows), system.group_scalers(self.dataset, sample.rows)
+        statistics, scores, intervals = self.statistics_of(sample.rows[scored]), {}, {}
         for name, vectors in sample.vectors.items():
-            predicted = np.zeros(len(sample.rows))
-            for fold, outcome in zip(self.plan.folds, outcomes, strict=True):
+            vectors, predicted = scalers.apply(vectors) if scalers else vectors, np.zeros(len(sample.rows))
+            for fold, outcome in zip(self.plan.folds, system.best(), strict=True):
                 tested = np.isin(sample.rows, fold.outer.test)
                 if outcome.model and tested.any():
                     predicted[tested] = outcome.model.predict(vectors[tested]).values
@@ -126,7 +176,7 @@ class Scorer:
 
     def system_score(self, scored: ScoredSystem) -> SystemScore:
         system, has_choices = scored.system, len(scored.grid) > 1
-        fixed = {name: value for name, value in scored.head.get_params().items() if name not in ("C", "classes")}
+        head = {"name": type(scored.head).__name__, **scored.head.get_params()} if scored.head else {"name": "stored"}
         return SystemScore(
             **vars(self.score(scored.best())),
             name=system.name,
@@ -134,14 +184,14 @@ class Scorer:
             source=system.source,
             model=system.model,
             precision=system.precision,
-            head={"name": type(scored.head).__name__, **fixed},
+            head={name: value for name, value in head.items() if name not in ("C", "classes")},
             speed=system.speed,
             by_aggregation=self._by_aggregation(scored) if has_choices else None,
             forward_selection=self._forward_selection(scored) if has_choices else None,
             cells=self._combinations(scored) if has_choices else None,
         )
 
-    def _statistics_of(self, rows: Ints) -> Statistics:
+    def statistics_of(self, rows: Ints) -> Statistics:
         groups = self.dataset.groups[rows]
         has_units = self.dataset.knows_speakers(rows) or len(np.unique(groups)) > 1
         return Statistics(self.dataset.targets[rows], groups if has_units else rows, len(self.dataset.classes))

@@ -14,10 +14,11 @@ from pyparaling.base.jobs import tracked_map
 from pyparaling.classify.calibration import fit_sigmoids
 from pyparaling.classify.heads import vote
 from pyparaling.classify.metrics import metrics_for
-from pyparaling.classify.model import LinearModel, Prediction, decide
+from pyparaling.classify.model import DecisionRule, LinearModel, Prediction
 from pyparaling.classify.scaling import Scaler
 from pyparaling.classify.splitters import Fold
 from pyparaling.classify.statistics import SIGNIFICANCE, Statistics
+from pyparaling.classify.thresholds import Threshold, choose_threshold, speaker_means
 from pyparaling.classify.training import Blocks, Request, Trainer
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
@@ -34,12 +35,13 @@ class Outcome:
     prediction: Prediction  # of the fold's test rows
     augmented: bool | None  # None if there were no degraded copies
     model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
+    threshold: Threshold | None = None
 
 
 class _Tuned(NamedTuple):
     score: float
     C: float
-    sigmoids: Floats | None
+    rule: DecisionRule
     predicted: Floats  # of the inner test rows
 
 
@@ -47,7 +49,7 @@ def run_folds(
     trainer: Trainer, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str
 ) -> list[list[Outcome]]:
     """By fold, then by choice. The threads share the folds, or else the choices."""
-    with _quiet_solvers():
+    with quiet_solvers():
         if len(folds) > 2 or (len(folds) == 2 and len(choices) == 1):
             return list(tracked_map(lambda fold: _run_fold(trainer, fold, choices, 1), folds, threads, title))
         return [_run_fold(trainer, fold, choices, threads) for fold in folds]
@@ -63,21 +65,21 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
             trainer, tuned = plain_trainer, plain
     requests = [Request(blocks, [best.C]) for blocks, best in zip(choices, tuned, strict=True)]
     scalers, trained = trainer.train(fold.outer.train, requests, threads)
-    tested, classes, outcomes = trainer.scaled(fold.outer.test, scalers), len(trainer.dataset.classes), []
+    tested, outcomes = trainer.scaled(fold.outer.test, scalers), []
     for best, fit in zip(tuned, trained, strict=True):
         model = None
         if len(choices) == 1:
             scaler = Scaler.joined(scalers[name] for name in fit.blocks)
-            model = LinearModel(scaler, *fit.in_label_units(), classes, best.sigmoids)
-        prediction = decide(fit.outputs(tested)[:, 0], classes, best.sigmoids)
-        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model))
+            model = LinearModel(scaler, *fit.in_label_units(), best.rule)
+        prediction = best.rule.apply(fit.outputs(tested)[:, 0])
+        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model, best.rule.threshold))
     return outcomes
 
 
 def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
     dataset, c_values = trainer.dataset, trainer.head.C_VALUES
     classes, rows = len(dataset.classes), _inner_test_rows(fold)
-    calibrating = trainer.settings.decision == "posterior" and classes > 0
+    calibrating = classes > 0 and (trainer.settings.calibrate or trainer.settings.rule != "svm")
     by_split = []
     for train, test in fold.inner:
         scalers, trained = trainer.train(train, [Request(blocks, c_values) for blocks in choices], threads)
@@ -90,10 +92,26 @@ def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int)
         predicted = vote(held_out, classes) if calibrating else held_out
         scores = [metric(targets, column, classes) for column in predicted.T]
         best = int(np.argmax(scores))
-        sigmoids = fit_sigmoids(held_out[:, best], targets, dataset.groups[rows], classes) if calibrating else None
-        decided = decide(held_out[:, best], classes, sigmoids).values if calibrating else predicted[:, best]
-        tuned.append(_Tuned(scores[best], c_values[best], sigmoids, decided))
+        rule = _calibrated_rule(trainer, held_out[:, best], rows) if calibrating else DecisionRule(classes)
+        decided = replace(rule, threshold=None).apply(held_out[:, best]).values if calibrating else predicted[:, best]
+        tuned.append(_Tuned(scores[best], c_values[best], rule, decided))
     return tuned
+
+
+def _calibrated_rule(trainer: Trainer, outputs: Floats, rows: Ints) -> DecisionRule:
+    """From the head's `outputs` for the `rows` that the inner splits held out."""
+    dataset, settings, classes = trainer.dataset, trainer.settings, len(trainer.dataset.classes)
+    sigmoids = fit_sigmoids(outputs, dataset.targets[rows], dataset.groups[rows], classes)
+    rule = DecisionRule(classes, sigmoids, by_vote=settings.rule == "svm")
+    if settings.positive is None:
+        return rule
+    positive, posteriors = dataset.classes.index(settings.positive), rule.apply(outputs).evidence
+    is_positive = dataset.targets[rows] == positive
+    for_clips = for_speakers = choose_threshold(posteriors[:, positive], is_positive, settings.sensitivity)
+    if dataset.labels_belong_to_speakers:
+        first, means = speaker_means(posteriors, dataset.speakers[rows])
+        for_speakers = choose_threshold(means[:, positive], is_positive[first], settings.sensitivity)
+    return replace(rule, threshold=Threshold(positive, for_clips, for_speakers))
 
 
 def _is_clearly_worse(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:
@@ -112,7 +130,7 @@ def _inner_test_rows(fold: Fold) -> Ints:
 
 
 @contextmanager
-def _quiet_solvers() -> Iterator[None]:
+def quiet_solvers() -> Iterator[None]:
     """Their steps are capped on purpose, and tiny folds are no sign of a regression target."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -71,6 +71,16 @@ def shared_speakers(dataset: Dataset, split: Split) -> list[str]:
     return sorted(speaker for speaker in train & test if speaker)
 
 
+def _leave_one_corpus_out(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
+    if not settings.cross_corpus:
+        return None
+    if len(dataset.corpus_names) < 2:
+        raise InputError("--cross-corpus needs at least two corpora; give each one as a DATA of its own")
+    if settings.folds:
+        raise InputError("--cross-corpus makes each corpus a fold; drop --folds")
+    return _cross_validation(dataset, "leave one corpus out", dataset.corpus_names, dataset.corpora[dataset.labelled])
+
+
 def _given_splits(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
     """Train, dev and test. If no clip is marked for training, those with a blank split train."""
     labelled = dataset.labelled
@@ -128,7 +138,13 @@ def _speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Plan:
     return _cross_validation(dataset, f"{len(names)} folds of {units}", names, parts)
 
 
-_SPLITTERS: tuple[Splitter, ...] = (_given_splits, _given_folds, _leave_one_speaker_out, _speaker_folds)
+_SPLITTERS: tuple[Splitter, ...] = (
+    _leave_one_corpus_out,
+    _given_splits,
+    _given_folds,
+    _leave_one_speaker_out,
+    _speaker_folds,
+)
 
 
 def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints) -> Plan:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 import scipy.special
+import scipy.stats
 
-from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.base.resampling import CONFIDENCE
 from pyparaling.classify.metrics import UAR, Metric
 
@@ -66,6 +67,28 @@ class Statistics:
         margin = self._error(transformed[1:]).margin
         low, high = middle + reach * np.tanh(transformed[0] + np.array([-margin, margin]))
         return min(float(low), score), max(float(high), score)
+
+    def share(self, hits: Bools, among: Bools) -> tuple[float, Interval]:
+        """The percentage of hits among some clips, such as the sensitivity, and its interval."""
+        sums = np.asarray(self._members @ np.stack([hits & among, among], axis=1, dtype=np.float64))
+        return float(100 * hits[among].mean()), self._uar_interval(sums[sums[:, 1] > 0])
+
+    def auc(self, scores: Floats, is_positive: Bools) -> tuple[float, Interval]:
+        """The area under the ROC curve. Its variance is DeLong's, summed over units (Obuchowski 1997)."""
+        ranks, influences = scipy.stats.rankdata(scores), np.zeros(len(scores))
+        auc = float((ranks[is_positive].mean() - (is_positive.sum() + 1) / 2) / (~is_positive).sum())
+        for side in (is_positive, ~is_positive):
+            outranked = (ranks[side] - scipy.stats.rankdata(scores[side])) / (~side).sum()
+            won = outranked if side is is_positive else 1 - outranked
+            influences[side] = (won - auc) / side.sum()
+        fewest = min(len(np.unique(self.units[side])) for side in (is_positive, ~is_positive))
+        if fewest < 2:
+            return auc, (0.0, 1.0)
+        variance = float(np.square(self._members @ influences).sum()) * fewest / (fewest - 1)
+        # No AUC varies more than a share of as many cases as the smaller side has units.
+        count = max(auc * (1 - auc) / variance, fewest) if variance > 1e-12 else fewest
+        low, high = _wilson(auc, count, _t_quantile(min(2 * fewest - 2, self.unit_count - 1)))
+        return auc, (float(np.clip(low, 0, auc)), float(np.clip(high, auc, 1)))
 
     def difference_interval(self, metric: Metric, ours: Floats, theirs: Floats) -> Interval:
         """From the two intervals and the correlation of the two scores (Zou and Donner's method)."""
@@ -131,13 +154,13 @@ class Statistics:
         # The units that have one class form its stratum, and all others form the last one.
         strata = np.where(np.count_nonzero(counts, axis=1) == 1, counts.argmax(axis=1), classes)
         strata[np.bincount(strata)[strata] == 1] = classes
-        variances, degrees = [], []
+        variances, degrees, shrunk = [], [], recalls.copy()
         for stratum in np.flatnonzero(np.bincount(strata) > 1):
             size = np.count_nonzero(strata == stratum)
             variance = (size - 1) * influences[strata == stratum].var()
             if stratum < classes and variance < 1e-12:  # a few speakers who agree do not show that all would
-                recall = (size * recalls[stratum] + 1) / (size + 2)
-                variance = recall * (1 - recall) / size / classes**2
+                shrunk[stratum] = (size * recalls[stratum] + 1) / (size + 2)
+                variance = shrunk[stratum] * (1 - shrunk[stratum]) / size / classes**2
             variances.append(variance)
             degrees.append(size - 1)
         if not variances:
@@ -148,8 +171,7 @@ class Statistics:
         variance = max(variance, (recalls * (1 - recalls) / totals).sum() / classes**2)  # that of independent clips
         score, clips = recalls.mean(), classes**2 / (1 / totals).sum()
         if variance > 1e-12:
-            shrunk = score if 0 < score < 1 else (score * len(sums) + 0.5) / (len(sums) + 1)
-            clips = shrunk * (1 - shrunk) / variance
+            clips = shrunk.mean() * (1 - shrunk.mean()) / variance
         low, high = _wilson(score, clips, _t_quantile(degree_count))
         # A class that only one unit has may have any recall in others.
         lone = np.count_nonzero(counts, axis=0) == 1

@@ -1,7 +1,7 @@
 """A system is one source of vectors. It is scored with each allowed choice of blocks, and each fold keeps its best."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -13,7 +13,7 @@ from pyparaling.base.stored import Json
 from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.heads import Head
 from pyparaling.classify.results import BASELINE, CANDIDATE, CONTROL
-from pyparaling.classify.scaling import scale_by_speaker, speakers_for_scaling
+from pyparaling.classify.scaling import Scaler, group_scalers, scale_by_group, speakers_for_scaling
 from pyparaling.classify.selection import Outcome, run_folds
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.splitters import Fold
@@ -54,9 +54,9 @@ class System:
 @dataclass(frozen=True)
 class ScoredSystem:
     system: System
-    head: Head
+    head: Head | None  # None for a stored classifier
     groups: Mapping[int | None, Blocks]  # the blocks that may be joined, by layer
-    scaling_speakers: Ints | None
+    scaling_groups: Ints | None  # of each clip, if speakers or corpora are standardised apart
     grid: dict[Blocks, Outcomes]
 
     @property
@@ -70,10 +70,16 @@ class ScoredSystem:
 
     def matrices(self, dataset: Dataset, blocks: Sequence[str]) -> dict[str, Floats]:
         joined = self.system.read(dataset.keys, blocks)
-        if self.scaling_speakers is not None:
-            scale_by_speaker(joined, self.scaling_speakers)
+        if self.scaling_groups is not None:
+            scale_by_group(joined, self.scaling_groups)
         ends = np.cumsum([self.system.widths[name] for name in blocks])
         return dict(zip(blocks, np.split(joined, ends[:-1], axis=1), strict=True))
+
+    def group_scalers(self, dataset: Dataset, rows: Ints) -> Scaler | None:
+        """For degraded copies of `rows`, which are standardised as the clean clips of their speaker or corpus are."""
+        if self.scaling_groups is None:
+            return None
+        return group_scalers(self.system.read(dataset.keys, list(self.system.widths)), self.scaling_groups, rows)
 
 
 def default_role(model: Json) -> str:
@@ -92,15 +98,18 @@ def score_system(
     """With `choose_blocks`, try every combination within each layer; else take the joined vector as it is."""
     groups: dict[int | None, Blocks]
     groups = _groups_by_layer(system.widths) if choose_blocks else {None: tuple(system.widths)}
-    speakers = None
+    scaling = dataset.corpora if settings.scale == "corpus" else None
     if settings.scale == "speaker":
         first_blocks = next(iter(groups.values()))
-        speakers = speakers_for_scaling(dataset, system.read(dataset.keys, first_blocks), settings.speaker_clusters)
+        scaling = speakers_for_scaling(dataset, system.read(dataset.keys, first_blocks), settings.speaker_clusters)
     head = sized_head(head, dataset, folds, settings, max(map(system.width, groups.values())))
-    scored = ScoredSystem(system, head, groups, speakers, {})
+    scored = ScoredSystem(system, head, groups, scaling, {})
+    copies = system.copies
+    if copies and (scalers := scored.group_scalers(dataset, copies.rows)):
+        copies = Copies(copies.rows, copies.shifts * scalers.factor, copies.contrasts * scalers.factor[:, None])
     for layer, group in groups.items():
         choices = _combinations(group) if choose_blocks else [group]
-        trainer = Trainer(dataset, settings, head, scored.matrices(dataset, group), copies=system.copies)
+        trainer = Trainer(dataset, settings, head, scored.matrices(dataset, group), copies=copies)
         title = system.name if layer is None else f"{system.name}, layer {layer}"
         by_fold = run_folds(trainer, folds, choices, threads, title)
         scored.grid.update(zip(choices, map(list, zip(*by_fold, strict=True)), strict=True))
@@ -116,6 +125,23 @@ def winners(rivals: Sequence[ScoredSystem]) -> list[tuple[ScoredSystem, Outcome]
     """In each fold, the best system by that fold's inner splits alone, with its outcome."""
     by_fold = zip(*(rival.best() for rival in rivals), strict=True)
     return [max(zip(rivals, outcomes, strict=True), key=lambda pair: merit(pair[1])) for outcomes in by_fold]
+
+
+def groups_by_role(scored: Sequence[ScoredSystem]) -> dict[str, list[ScoredSystem]]:
+    """The first group gives the result, and the second its baseline. A model's further seeds do not compete."""
+    later_seeds = {system.name for family in seed_families(scored) for system in family[1:]}
+    groups = {
+        role: [system for system in scored if system.system.role == role and system.name not in later_seeds]
+        for role in (CANDIDATE, BASELINE, CONTROL)
+    }
+    return {role: group for role, group in groups.items() if group}
+
+
+def seed_families(scored: Sequence[ScoredSystem]) -> list[list[ScoredSystem]]:
+    families: dict[str, dict[int, ScoredSystem]] = defaultdict(dict)
+    for system in scored:
+        families[system.system.family].setdefault(system.system.model.get("seed", 0), system)
+    return [list(family.values()) for family in families.values() if len(family) > 1]
 
 
 def merit(outcome: Outcome) -> tuple[float, int]:

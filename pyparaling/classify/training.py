@@ -56,7 +56,12 @@ class Trainer:
 
     def train(self, rows: Ints, requests: Sequence[Request], threads: int) -> tuple[dict[str, Scaler], list[Weights]]:
         scalers = {name: self._scaler(name, rows) for name in self.matrices}
-        whitening = Whitening(self.copies, rows, Scaler.joined(scalers.values())) if self.copies else None
+        whitening = None
+        if self.copies:
+            joined = self.copies.limit(Scaler.joined(scalers.values()), rows)
+            ends = np.cumsum([len(scaler.mean) for scaler in scalers.values()])[:-1]
+            scalers = dict(zip(scalers, map(Scaler, *(np.split(part, ends) for part in joined)), strict=True))
+            whitening = Whitening(self.copies, rows, joined)
         location, scale = (0.0, 1.0) if self.dataset.classes else location_and_scale(self.dataset.targets[rows])
         repeats = []
         for sample in self._balanced_samples(rows):
@@ -89,7 +94,7 @@ class Trainer:
 
     def _scaler(self, name: str, rows: Ints) -> Scaler:
         gain = np.float32(self.gains[name] if self.gains else 1)
-        if self.settings.scale == "speaker":  # the matrices come standardised
+        if self.settings.scale != "train":  # the matrices come standardised
             zeros = np.zeros(self.matrices[name].shape[1], np.float32)
             return Scaler(zeros, zeros + gain)
         scaler = Scaler.of(self.matrices[name][rows])

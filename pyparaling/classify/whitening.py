@@ -7,6 +7,7 @@ linear, so it folds into the head's weights.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from pyparaling.classify.scaling import Scaler
 _MOST_CONTRASTS = 1700  # the cost grows with their square
 _SHIFT_SHARE = 0.7  # the whole way costs about a point on clean speech
 _STRENGTH = 0.25
+_MOST_SPREAD = 10  # of the copies, in standard deviations of the clean vectors
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,18 @@ class Copies:
         """`vectors` is rows × (1 + copies) × columns, with the clean vector first."""
         contrasts = scipy.linalg.helmert(vectors.shape[1]).astype(np.float32) @ vectors
         return cls(rows, _SHIFT_SHARE * (vectors.mean(axis=1) - vectors[:, 0]), contrasts)
+
+    def limit(self, scaler: Scaler, training: Ints) -> Scaler:
+        """A unit that hardly fires on clean clips may fire on the copies. Standardised, it would swamp all others."""
+        squares = self._squares[np.isin(self.rows, training)]
+        spread = np.sqrt(squares.mean(axis=0)) if len(squares) else 0
+        return Scaler(
+            scaler.mean, np.minimum(scaler.factor, _MOST_SPREAD / np.maximum(spread, 1e-30), dtype=np.float32)
+        )
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return np.asarray(np.einsum("rcj,rcj->rj", self.contrasts, self.contrasts) / self.contrasts.shape[1])
 
 
 class Whitening:

@@ -45,8 +45,8 @@ def prepare(
     """Check a corpus, and write its manifests.
 
     KIND says what SOURCE is. It is a general format (table, folder, kaldi or lhotse), a known corpus (librispeech,
-    emodb, ravdess, bea, aibo, urtic or eat), or compare for any corpus in the layout of the ComParE challenges.
-    Other commands take OUT as their DATA.
+    emodb, ravdess, voiced, bea, aibo, urtic or eat), or compare for any corpus in the layout of the ComParE
+    challenges. Other commands take OUT as their DATA.
     """
     from pyparaling.stages.prepare import PrepareSettings, prepare_corpus
 
@@ -61,7 +61,7 @@ def prepare(
 def download(name: str, out: Any, url: str | None) -> None:
     """Download and unpack an open corpus.
 
-    NAME is emodb, ravdess, speechocean762, ami (its annotations only), or a part of LibriSpeech such as
+    NAME is emodb, ravdess, voiced, speechocean762, ami (its annotations only), or a part of LibriSpeech such as
     librispeech/dev-clean.
     """
     from pyparaling.stages.download import download_corpus

@@ -47,7 +47,11 @@ _CORPUS: dict[str, Decorator] = {
         help="Rename labels, as in anger=angry,W=angry, or as a file with two columns says.",
     ),
     "classes": click.option(
-        "--classes", type=CommaList(), default="", help="Leave out the clips that have any other label, after --map."
+        "--classes",
+        type=CommaList(),
+        default="",
+        show_default=False,
+        help="Leave out the clips that have any other label, after --map.",
     ),
 }
 
@@ -96,5 +100,6 @@ keep_columns = click.option(
     "--keep-columns",
     type=CommaList(),
     default="",
+    show_default=False,
     help="Columns of DATA to copy into the table of predictions, such as speaker,start,end.",
 )

@@ -1,98 +1,106 @@
-"""Commands that score vectors and fit classifiers."""
+"""Commands that score vectors, and that train and test classifiers."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from pyparaling.cli import options, scoring_options
-from pyparaling.cli.options import EXISTING, PATH
-from pyparaling.cli.reading import keep_columns, reading_options
+from pyparaling.cli.options import EXISTING, PATH, Command
+from pyparaling.cli.reading import reading_options
 
 log = logging.getLogger(__name__)
 
-_baseline = click.option(
-    "--baseline",
-    type=EXISTING,
-    multiple=True,
-    help="Vectors to test the result against. X-vectors and openSMILE features count as baselines automatically.",
-)
-_control = click.option(
-    "--control",
-    type=EXISTING,
-    multiple=True,
-    help="Vectors that the result should beat easily, such as those of an untrained network.",
-)
+
+def _shared(command: Command) -> Command:
+    for option in (reading_options, options.local_jobs, options.skip_bad, options.out, scoring_options.report):
+        command = option(command)
+    return command
 
 
-def _score(
-    data: Path,
-    sources: list[tuple[Path, str | None]],
+def _rivals(corpora: int, baseline: Sequence[Path], control: Sequence[Path]) -> list[Any]:
+    from pyparaling.stages.stored_vectors import sources_of
+
+    return [
+        *sources_of(baseline, corpora, "baseline", "--baseline"),
+        *sources_of(control, corpora, "control", "--control"),
+    ]
+
+
+def _given_vectors(vectors: tuple[Path, ...], data: Sequence[Path]) -> Any:
+    from pyparaling.stages.stored_vectors import Source
+
+    if vectors and len(vectors) != len(data):
+        raise click.UsageError(f"there are {len(data)} DATA and {len(vectors)} --vectors; give one for each, in order")
+    return Source(vectors) if vectors else None
+
+
+def _evaluate(
+    data: Sequence[Path],
+    sources: list[Any],
     out: Any,
-    baseline: tuple[Path, ...],
-    control: tuple[Path, ...],
+    baseline: Any,
+    control: Any,
     jobs: Any,
     reading: Any,
-    **settings: Any,
+    **rest: Any,
 ) -> None:
-    from pyparaling.corpora.data import load_data
-    from pyparaling.stages.score import StudySettings, score_corpus
+    from pyparaling.corpora.several import load_corpora
+    from pyparaling.stages.evaluate import StudySettings, evaluate_vectors
 
-    sources += [(path, "baseline") for path in baseline] + [(path, "control") for path in control]
-    _print(score_corpus(load_data(data, reading), sources, out, StudySettings(**settings), jobs.count), out)
+    sources += _rivals(len(data), baseline, control)
+    _print(evaluate_vectors(load_corpora(data, reading), sources, out, StudySettings(**rest), jobs.count), out.path)
 
 
-def _print(results: Any, out: Any) -> None:
+def _print(results: Any, folder: Path) -> None:
     from pyparaling.report.console import summary
 
-    click.echo(f"{summary(results)}\nThe report: {out.path / 'report.html'}")
+    click.echo(f"{summary(results)}\nThe report: {folder / 'report.html'}")
     for warning in results.warnings:
         log.warning("%s", warning.message)
 
 
 @click.command()
-@click.argument("data", type=PATH)
-@click.argument("vectors", type=PATH)
-@_baseline
-@_control
+@click.argument("pairs", metavar="DATA VECTORS [DATA VECTORS]...", type=PATH, nargs=-1, required=True)
+@scoring_options.baseline
+@scoring_options.control
 @scoring_options.scoring
-@keep_columns
-@options.out
-@options.skip_bad
-@options.local_jobs
-@reading_options
-def evaluate(data: Path, vectors: Path, **rest: Any) -> None:
+@_shared
+def evaluate(pairs: tuple[Path, ...], **rest: Any) -> None:
     """Score stored vectors by a linear SVM on unseen speakers.
 
-    DATA gives the labels and speakers. VECTORS is the output folder of embed, or any scp of vectors. OUT receives
-    results.json, predictions.csv and report.html.
+    DATA gives the labels and speakers. VECTORS is the output folder of embed, or any scp of vectors. Each further pair
+    is another corpus. OUT receives results.json, predictions.csv and report.html.
     """
-    _score(data, [(vectors, "candidate")], choose_blocks=False, **rest)
+    if len(pairs) % 2:
+        raise click.UsageError("each DATA needs its VECTORS, and OUT comes last")
+    from pyparaling.stages.stored_vectors import Source
+
+    _evaluate(pairs[::2], [Source(pairs[1::2], "candidate")], choose_blocks=False, **rest)
 
 
 @click.command()
 @click.argument("data", type=PATH)
 @click.argument("vectors", type=PATH, nargs=-1, required=True)
-@_baseline
-@_control
-@scoring_options.scoring
-@keep_columns
-@options.out
-@options.skip_bad
-@options.local_jobs
-@reading_options
+@scoring_options.baseline
+@scoring_options.control
+@scoring_options.one_corpus
+@_shared
 def study(data: Path, vectors: tuple[Path, ...], **rest: Any) -> None:
     """Choose the best layer, pooling and system, and score it.
 
     Each VECTORS is one system: the output folder of embed, or any scp of vectors. Every choice is made without the
     test speakers. OUT receives the same files as from evaluate.
     """
-    _score(data, [(path, None) for path in vectors], choose_blocks=True, **rest)
+    from pyparaling.stages.stored_vectors import Source
+
+    _evaluate([data], [Source((path,)) for path in vectors], choose_blocks=True, **rest)
 
 
 @click.command()
-@click.argument("data", type=PATH)
+@click.argument("data", type=PATH, nargs=-1, required=True)
 @click.option(
     "--model",
     "models",
@@ -101,32 +109,30 @@ def study(data: Path, vectors: tuple[Path, ...], **rest: Any) -> None:
     help="A model, named as in embed. Repeat the option for each one.  [default: the shipped models]",
 )
 @scoring_options.scoring
-@keep_columns
-@options.out
 @options.runtime
-@options.skip_bad
-@options.local_jobs
-@reading_options
-def compare(data: Path, out: Any, models: tuple[str, ...], runtime: Any, jobs: Any, reading: Any, **rest: Any) -> None:
+@_shared
+def compare(data: Any, out: Any, models: tuple[str, ...], runtime: Any, jobs: Any, reading: Any, **rest: Any) -> None:
     """Compare models on DATA by score and by speed.
 
-    Each model is used with its recommended layers and pooling. OUT receives the same files as from evaluate, and the
-    report has a chart of score against speed.
+    Each DATA is one corpus. Each model is used with its recommended layers and pooling. OUT receives the same files as
+    from evaluate, and the report has a chart of score against speed.
     """
-    from pyparaling.corpora.data import load_data
+    from pyparaling.corpora.several import load_corpora
     from pyparaling.embed.models import load_extractor
     from pyparaling.nnet.folder import shipped_names
     from pyparaling.stages.compare import compare_models
-    from pyparaling.stages.score import StudySettings
+    from pyparaling.stages.evaluate import StudySettings
 
-    clips, extractors = load_data(data, reading), [load_extractor(name, runtime) for name in models or shipped_names()]
-    _print(compare_models(clips, extractors, out, StudySettings(**rest), jobs), out)
+    clips = load_corpora(data, reading)
+    extractors = [load_extractor(name, runtime) for name in models or shipped_names()]
+    _print(compare_models(clips, extractors, out, StudySettings(**rest), jobs), out.path)
 
 
 @click.command()
-@click.argument("data", type=PATH)
+@click.argument("data", type=PATH, nargs=-1, required=True)
 @options.model
 @options.blocks
+@scoring_options.vectors
 @click.option(
     "--augment/--no-augment",
     default=True,
@@ -135,35 +141,87 @@ def compare(data: Path, out: Any, models: tuple[str, ...], runtime: Any, jobs: A
 @click.option("--noise", type=EXISTING, metavar="DIR", help="A folder of your own noise recordings, for the copies.")
 @click.option("--rirs", type=EXISTING, metavar="DIR", help="A folder of your own room impulse responses, likewise.")
 @click.option(
+    "--refit/--no-refit",
+    default=True,
+    help="Train the stored classifier on every labelled clip, or store the one that was scored on the test split.",
+)
+@click.option(
     "--controls/--no-controls", default=True, help="Also score the untrained network and pooled filter banks."
 )
+@scoring_options.baseline
+@scoring_options.control
 @scoring_options.fitting
-@keep_columns
-@options.out
 @options.runtime
-@options.skip_bad
-@options.local_jobs
-@reading_options
+@_shared
 def fit(
-    data: Path, out: Any, model: str | None, layers: Any, pool: Any, jobs: Any, reading: Any, **settings: Any
+    data: tuple[Path, ...],
+    out: Any,
+    model: str | None,
+    layers: Any,
+    pool: Any,
+    runtime: Any,
+    vectors: tuple[Path, ...],
+    baseline: tuple[Path, ...],
+    control: tuple[Path, ...],
+    scoring: Any,
+    jobs: Any,
+    reading: Any,
+    **settings: Any,
 ) -> None:
     """Train a classifier, and score it on unseen speakers.
 
-    OUT receives the classifier, which predict applies to new audio, and report.html, results.json and
-    predictions.csv. The stored classifier is trained on every labelled clip, those of a test split included.
+    Each DATA is one corpus. OUT receives the classifier, which predict applies to new audio, and report.html,
+    results.json and predictions.csv. With several columns, as in --label-column emotion,sex, each gets its own
+    classifier in OUT/COLUMN.
     """
-    from pyparaling.corpora.columns import require_labels
-    from pyparaling.corpora.data import load_data
+    from pyparaling.stages.targets import all_clips, load_targets
 
-    clips = load_data(data, reading)
-    require_labels(clips, data)
+    targets = load_targets(data, reading, scoring)
 
-    from pyparaling.embed.models import load_extractor
-    from pyparaling.stages.fit import FitSettings, fit_corpus
+    from pyparaling.stages.fit import FitSettings, fit_targets
+    from pyparaling.stages.fit_inputs import Inputs, ModelChoice
 
-    extractor = load_extractor(model, settings["runtime"])
-    blocks = tuple(extractor.choose_blocks(layers, pool))
-    _print(fit_corpus(clips, extractor, out, FitSettings(blocks, **settings), jobs), out)
+    choice, rivals = ModelChoice(model, layers, pool, runtime), _rivals(len(data), baseline, control)
+    inputs = Inputs.open(all_clips(targets), choice, _given_vectors(vectors, data), rivals)
+    for target, results in zip(targets, fit_targets(targets, inputs, out, FitSettings(**settings), jobs), strict=True):
+        if target.folder:
+            click.echo(f"\n=== {target.folder} ===\n")
+        _print(results, out.path / target.folder)
 
 
-COMMANDS = (evaluate, study, compare, fit)
+@click.command()
+@click.argument("folder", metavar="MODEL", type=EXISTING)
+@click.argument("data", type=PATH, nargs=-1, required=True)
+@scoring_options.testing
+@scoring_options.vectors
+@click.option("--model", metavar="M", help="The classifier's extractor, if it has moved since fit.")
+@options.runtime
+@_shared
+def score(
+    folder: Path,
+    data: Any,
+    out: Any,
+    vectors: Any,
+    model: str | None,
+    runtime: Any,
+    jobs: Any,
+    reading: Any,
+    **rest: Any,
+) -> None:
+    """Test a stored classifier on new labelled data.
+
+    MODEL is the output folder of fit, and each DATA is one corpus. OUT receives the same files as from evaluate. A
+    warning names the clips and speakers that the classifier was trained on.
+    """
+    from pyparaling.classify.classifier import StoredClassifier
+    from pyparaling.corpora.several import load_corpora
+    from pyparaling.stages.evaluate import StudySettings
+    from pyparaling.stages.predict import extractor_of
+    from pyparaling.stages.score import score_classifier
+
+    classifier, clips = StoredClassifier.load(folder), load_corpora(data, reading)
+    given = _given_vectors(vectors, data) or extractor_of(classifier, folder, runtime, model)
+    _print(score_classifier(folder, clips, given, out, StudySettings(**rest), jobs), out.path)
+
+
+COMMANDS = (evaluate, study, compare, fit, score)

@@ -33,6 +33,7 @@ class Clip:
     synthetic: bool = False
     origin: str | None = None  # the recording that a cut derives from; such cuts share a fold
     augmented: bool = False  # a perturbed copy, which trains but is not scored
+    corpus: str | None = None  # where a study has several
     # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 

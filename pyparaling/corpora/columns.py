@@ -59,11 +59,7 @@ def kept_columns(
     names = list(names)
     if not names:
         return {}
-    found = dict.fromkeys([*column_names(clips), *_FIELDS])
-    if unknown := [name for name in names if column_key(name) not in found]:
-        raise InputError(
-            f"--keep-columns: the data has no column {some_of(unknown)}; choose from {some_of(found, LISTED_COLUMNS)}"
-        )
+    _require_columns(clips, names, "--keep-columns")
     taken = set(map(column_key, present))
     kept = {}
     for name in names:
@@ -73,6 +69,21 @@ def kept_columns(
             taken.add(column_key(heading))
             kept[heading] = [_cell(clip, key) for clip in clips]
     return kept
+
+
+def column_cells(clips: Sequence[Clip], name: str, option: str) -> list[str]:
+    """One column, with the same rules as in `kept_columns`. If it is missing, the message names `option`."""
+    _require_columns(clips, [name], option)
+    key = column_key(name)
+    return [_cell(clip, key) for clip in clips]
+
+
+def _require_columns(clips: Sequence[Clip], names: Sequence[str], option: str) -> None:
+    found = dict.fromkeys([*column_names(clips), *_FIELDS, *["corpus"] * bool(clips[0].corpus)])
+    if unknown := [name for name in names if column_key(name) not in found]:
+        raise InputError(
+            f"{option}: the data has no column {some_of(unknown)}; choose from {some_of(found, LISTED_COLUMNS)}"
+        )
 
 
 def column_names(clips: Iterable[Clip]) -> list[str]:
@@ -119,6 +130,8 @@ def _remedy(clips: Sequence[Clip], source: Path) -> str:
 
 
 def _cell(clip: Clip, key: str) -> str:
+    if clip.corpus and key in ("corpus", "speaker"):  # the speakers of two corpora may have the same names
+        return getattr(clip, key) or ""
     if key in clip.columns and key != "label":
         return clip.columns[key]
     return (_FIELDS[key](clip) if key in _FIELDS else None) or ""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pyparaling.base.errors import InputError
 from pyparaling.base.progress import progress_bar
-from pyparaling.corpora import emodb, librispeech, ravdess
+from pyparaling.corpora import emodb, librispeech, ravdess, voiced
 
 _AMI_URL = "http://groups.inf.ed.ac.uk/ami/AMICorpusAnnotations/ami_public_manual_1.6.2.zip"
 _SPEECHOCEAN_URL = "https://www.openslr.org/resources/101/speechocean762.tar.gz"
@@ -23,7 +23,13 @@ _BLOCK_BYTES = 1 << 20
 def official_url(name: str) -> str:
     if name.startswith("librispeech/"):
         return librispeech.part_url(name.removeprefix("librispeech/"))
-    urls = {"emodb": emodb.URL, "ravdess": ravdess.URL, "ami": _AMI_URL, "speechocean762": _SPEECHOCEAN_URL}
+    urls = {
+        "emodb": emodb.URL,
+        "ravdess": ravdess.URL,
+        "voiced": voiced.URL,
+        "ami": _AMI_URL,
+        "speechocean762": _SPEECHOCEAN_URL,
+    }
     if name not in urls:
         raise InputError(f"there is no corpus {name!r} to download; choose {', '.join(urls)} or librispeech/PART")
     return urls[name]

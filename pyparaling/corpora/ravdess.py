@@ -10,7 +10,7 @@ from pyparaling.corpora.walk import audio_files
 
 URL = "https://zenodo.org/record/1188976/files/Audio_Speech_Actors_01-24.zip"
 PUBLISHED_CLIPS = {"all": 1440}
-_NAME = re.compile(r"03-01-0(?P<emotion>[1-8])-\d\d-0(?P<statement>[12])-\d\d-(?P<actor>\d\d)")
+_NAME = re.compile(r"03-01-0(?P<emotion>[1-8])-(?P<intensity>\d\d)-0(?P<statement>[12])-\d\d-(?P<actor>\d\d)")
 _EMOTIONS = ("neutral", "calm", "happy", "sad", "angry", "fearful", "disgust", "surprised")
 _STATEMENTS = ("Kids are talking by the door.", "Dogs are sitting by the door.")
 _GROUPS = ("01 11 20 21", "04 10 12 14", "08 09 19 23", "03 05 07 24", "02 15 16 18", "06 13 17 22")
@@ -28,6 +28,11 @@ def read_ravdess(root: Path, options: DataOptions) -> list[Clip]:
             label=_EMOTIONS[int(name["emotion"]) - 1],
             fold=_FOLDS.get(name["actor"]),
             text=_STATEMENTS[int(name["statement"]) - 1],
+            columns={
+                "emotion": _EMOTIONS[int(name["emotion"]) - 1],
+                "sex": "male" if int(name["actor"]) % 2 else "female",
+                "intensity": "strong" if name["intensity"] == "02" else "normal",
+            },
         )
         for key, path in files.items()
         if (name := _NAME.fullmatch(key))

@@ -50,6 +50,11 @@ class ValidatedAudio:
             filled += max(info.seconds, 0.1)
         return groups
 
+    def of(self, clips: Sequence[Clip]) -> "ValidatedAudio":
+        """For some of the clips, which may have other labels."""
+        infos = {clip.key: info for clip, info in zip(self.clips, self.infos, strict=True)}
+        return ValidatedAudio(list(clips), [infos[clip.key] for clip in clips], self.faults, self.skip_bad)
+
     def raise_or_skip(self, later_faults: Iterable[Mapping[str, str]] = (), folder: Path | None = None) -> None:
         """Raise an error if any clip was bad. With `skip_bad`, drop those clips and list them in `folder`."""
         for faults in later_faults:

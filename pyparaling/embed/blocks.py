@@ -28,3 +28,7 @@ def pools_by_layer(names: Iterable[str]) -> dict[int, list[str]]:
     for layer, pool in filter(None, map(layer_and_pool, names)):
         pools_of.setdefault(layer, []).append(pool)
     return pools_of
+
+
+def numbered_columns(block: str, width: int) -> list[str]:
+    return [f"{block}_{unit}" for unit in range(width)]

@@ -40,7 +40,7 @@ def export_vectors(source: Path, path: Path, force: bool = False) -> None:
         keys,
         ["" if speakers.get(key, key) == key else speakers[key] for key in keys],
         [labels.get(key, "") for key in keys],
-        [f"{name}_{i}" for name, span in vectors.blocks.items() for i in range(span.stop - span.start)],
+        vectors.columns,
         vectors.matrix(keys),
     )
     path.parent.mkdir(parents=True, exist_ok=True)

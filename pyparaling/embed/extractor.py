@@ -66,6 +66,10 @@ class Extractor(ABC):
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
         """For each block, an array of shape (signals, the block's width)."""
 
+    def column_names(self, block: str) -> list[str] | None:
+        """The names of a block's columns, if they have any but their numbers."""
+        return None
+
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
         """Stream the frames of these layers. Within each layer, clips and their frames come in order."""
         raise InputError(f"{self.description['name']} gives one vector for a clip, and has no frames")

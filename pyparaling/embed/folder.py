@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from pyparaling.base.ark import ArkWriter, Entry, read_entries, read_index
 from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.stored import Json, read_record, write_record
+from pyparaling.embed.blocks import numbered_columns
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,15 @@ class Vectors:
     blocks: dict[str, slice]
     model: Json
     precision: str | None = None
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by block, where its columns have names
+
+    @property
+    def columns(self) -> list[str]:
+        columns: list[str] = []
+        for block, span in self.blocks.items():
+            names, width = self.names.get(block, ()), span.stop - span.start
+            columns += map(str, names) if len(names) == width else numbered_columns(block, width)
+        return columns
 
     def matrix(self, keys: Sequence[str], blocks: Sequence[str] | None = None) -> Floats:
         """Keys × columns: the vectors of `keys`, made of the named blocks, or of all of them."""
@@ -87,13 +97,16 @@ def open_vectors(source: Path) -> Vectors:
     first = next(iter(index.values()))
     width = len(_vector(first.read(), first.key, source))
     _warn_of_mixed_models(source, index)
+    names = record.get("columns", {})
     if not source.is_dir():
         model = {"name": str(source), "kind": "xvector" if source.name.startswith("xvector") else "other"}
-        return Vectors(source, index, {source.stem: slice(0, width)}, record.get("model", model))
+        joined = [name for of_block in names.values() for name in of_block]
+        own_names = {source.stem: joined if source.stem == JOINED else names.get(source.stem, ())}
+        return Vectors(source, index, {source.stem: slice(0, width)}, record.get("model", model), names=own_names)
     if (described := max(block["end"] for block in record["blocks"])) != width:
         raise InputError(f"{record_path}: describes {described} values, but {first.key} has {width}; {_WRITE_AGAIN}")
     blocks = {block["name"]: slice(block["start"], block["end"]) for block in record["blocks"]}
-    return Vectors(source, index, blocks, record["model"], record.get("precision"))
+    return Vectors(source, index, blocks, record["model"], record.get("precision"), names)
 
 
 def _read_blocks_record(path: Path) -> Json:
@@ -101,7 +114,9 @@ def _read_blocks_record(path: Path) -> Json:
     model, blocks = record.get("model"), record.get("blocks")
     if not _has_fields(model, name=str, kind=str) or not isinstance(record.get("precision"), str | None):
         raise InputError(f"{path}: damaged, as it does not describe a model; {_WRITE_AGAIN}")
-    if not isinstance(blocks, list) or not _are_valid_blocks(blocks):
+    names = record.get("columns", {})
+    has_valid_names = isinstance(names, dict) and all(isinstance(own, list) for own in names.values())
+    if not isinstance(blocks, list) or not _are_valid_blocks(blocks) or not has_valid_names:
         raise InputError(f"{path}: damaged, as it does not list the blocks' names and columns; {_WRITE_AGAIN}")
     return record
 

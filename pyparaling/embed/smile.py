@@ -32,6 +32,9 @@ class SmileExtractor(Extractor):
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
         return {self.recommended[0]: np.array([self._vector(signal) for signal in signals], np.float32)}
 
+    def column_names(self, block: str) -> list[str]:
+        return list(self._smile.feature_names)
+
     def _vector(self, signal: Signal) -> Floats:
         samples = np.concatenate([np.zeros(0, np.float32), *signal]).clip(-1, _MAX_AMPLITUDE)
         return np.asarray(self._smile(np.pad(samples, (0, max(0, _MIN_SAMPLES - len(samples)))), SAMPLE_RATE).ravel())

@@ -20,7 +20,7 @@ _SAME_SECONDS = 0.02
 
 def write_sources(folder: Path, clips: Sequence[Clip], infos: Sequence[AudioInfo]) -> None:
     """Write each clip's path; and its file's checksum, with the start, the end and the channel in that file."""
-    checksum = cache(_file_checksum)
+    checksum = cache(file_checksum)
     write_pairs(folder / PATHS_FILE, ((clip.key, clip.audio.source) for clip in clips))
     lines = []
     for clip, info in zip(clips, infos, strict=True):
@@ -28,20 +28,20 @@ def write_sources(folder: Path, clips: Sequence[Clip], infos: Sequence[AudioInfo
         channel = "mono" if info.channels == 1 else _channel(audio)
         to_end = abs(audio.start + info.seconds - info.samples / info.rate) < _SAME_SECONDS
         stretch = f"{audio.start:.3f} {audio.start + info.seconds:.3f} {'end' if to_end else 'inside'}"
-        lines.append((clip.key, f"{checksum(audio.source)} {stretch} {channel}"))
+        lines.append((clip.key, f"{checksum(audio.source) or _UNKNOWN} {stretch} {channel}"))
     write_pairs(folder / CHECKSUMS_FILE, lines)
 
 
 def require_same_audio(folder: Path, clips: Sequence[Clip]) -> None:
     """Refuse clips whose keys had other audio when `folder` was written. Audio may have moved, or be absent."""
     paths, checksums = _read_pairs(folder / PATHS_FILE), _read_pairs(folder / CHECKSUMS_FILE)
-    checksum, same_file = cache(_file_checksum), cache(_same_file)
+    checksum, same_file = cache(file_checksum), cache(_same_file)
 
     def is_same(clip: Clip) -> bool:
         content, *stretch = checksums.get(clip.key, "").split() or [_UNKNOWN]
         if stretch and not _same_stretch(stretch, clip.audio):
             return False
-        if content != _UNKNOWN and checksum(clip.audio.source) != _UNKNOWN:
+        if content != _UNKNOWN and checksum(clip.audio.source):
             return content == checksum(clip.audio.source)
         return same_file(paths[clip.key], " ".join(clip.audio.source.splitlines()).strip())
 
@@ -61,10 +61,10 @@ def _same_file(then: str, now: str) -> bool:
     return os.path.basename(then) == os.path.basename(now)
 
 
-def _file_checksum(path: str) -> str:
+def file_checksum(path: str) -> str | None:
     """Of the size and of evenly spaced pieces, so that long recordings are not read whole."""
     if not os.path.isfile(path):
-        return _UNKNOWN
+        return None
     size = os.path.getsize(path)
     state = hashlib.sha256(str(size).encode())
     with open(path, "rb") as stream:

@@ -4,7 +4,18 @@ from pyparaling.classify.results import Results
 from pyparaling.report.result_tables import result_tables
 from pyparaling.report.wording import caveats, method, verdict
 
-_PRINTED = ("systems", "aggregations", "seeds", "confusion", "scores", "conditions")
+_PRINTED = (
+    "systems",
+    "aggregations",
+    "seeds",
+    "confusion",
+    "scores",
+    "conditions",
+    "levels",
+    "subgroups",
+    "corpora",
+    "corpus_pairs",
+)
 
 
 def summary(results: Results) -> str:

@@ -1,10 +1,11 @@
 """The tables of a study's results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pyparaling.classify.metrics import MAE, METRICS, Metric
 from pyparaling.classify.results import CONTROL, ConditionSample, Results, Score, SystemScore
+from pyparaling.report.study_tables import study_tables
 from pyparaling.report.tables import ReportTable
 from pyparaling.report.wording import baseline_name, blocks_in_words, span
 
@@ -26,7 +27,13 @@ def result_tables(results: Results) -> list[ReportTable]:
         pairs = zip(results.by_speaker, values, strict=True)
         rows = [[entry.speaker, str(entry.clips), metric.format(value)] for entry, value in pairs]
         tables.append(ReportTable("speakers", "By speaker", ["speaker", "clips", metric.title], rows))
-    note = "SYNTHETIC DATA. " * results.synthetic + "Standardised per speaker. " * bool(results.scaling_speakers)
+    return marked([*tables, *study_tables(results)], results)
+
+
+def marked(tables: Iterable[ReportTable], results: Results) -> list[ReportTable]:
+    """A table may be copied without its report, so it carries what limits its figures."""
+    scale = results.settings["scale"]
+    note = "SYNTHETIC DATA. " * results.synthetic + f"Standardised per {scale}. " * (scale != "train")
     return [replace(table, note=(note + table.note).strip()) for table in tables]
 
 
@@ -67,6 +74,8 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
         "choice is shown. All choices were made by dev, the score on validation data, and test is the score on "
         "clips that no choice has seen. A control shows what is reached without a trained network."
     )
+    if results.stored_model == "given":
+        note = "A block is the vector of one layer and one pooling function. Dev is the score that fit measured."
     if speeds := {system.name: f"{system.speed:.0f}×" for system in results.systems if system.speed is not None}:
         header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
         note += " Speed is in seconds of audio per second."

@@ -1,23 +1,18 @@
 """The page of `predict --html`: labelled segments on a timeline, with the audio inside the page."""
 
-import base64
 import math
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
-import soundfile
-
-from pyparaling.base.audio import SAMPLE_RATE, Audio, read_blocks
+from pyparaling.base.audio import Audio
 from pyparaling.base.files import replacing
 from pyparaling.report.pages import write_page
+from pyparaling.report.players import write_mp3
 
 _AUDIO_PLACE = "<audio-data>"  # users' text is escaped, so it never holds this
-_MP3_COMPRESSION = 0.84  # 32 kbit/s
-_BASE64_STEP = 3 << 18  # a multiple of three bytes, so that the encoded pieces join
 _ROW_SECONDS = (60, 120, 300, 600, 1200)
 _MAX_ROWS = 12
 _TICKS_PER_ROW = 6
@@ -66,7 +61,7 @@ def write_timeline(
         with draft.open("w", encoding="utf-8") as page:
             page.write(first)
             for audio, text in zip((audio for section in sections for audio in section["players"]), rest, strict=True):
-                _write_mp3(page, audio)
+                write_mp3(page, audio)
                 page.write(text)
 
 
@@ -143,19 +138,6 @@ def _drawn_spans(segments: Sequence[TimelineSegment], windows: bool) -> list[tup
         if starts[number] < ends[number - 1]:
             starts[number] = ends[number - 1] = (starts[number] + ends[number - 1]) / 2
     return list(zip(starts, ends, strict=True))
-
-
-def _write_mp3(page: TextIO, audio: Audio) -> None:
-    """Every browser plays MP3, and at a constant bit rate it seeks exactly."""
-    settings = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": _MP3_COMPRESSION}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "audio.mp3")
-        with soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, **settings) as mp3:
-            for block in read_blocks(audio):
-                mp3.write(block.clip(-1, 1))
-        with path.open("rb") as stream:
-            while data := stream.read(_BASE64_STEP):
-                page.write(base64.b64encode(data).decode())
 
 
 def _clock(seconds: float, decimals: int = 0) -> str:

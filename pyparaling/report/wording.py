@@ -1,24 +1,44 @@
 """Results in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pyparaling.classify.metrics import METRICS, Metric
-from pyparaling.classify.results import BaselineScore, Results
+from pyparaling.classify.results import CONFOUND, CUE, BaselineScore, Figures, Results
 from pyparaling.classify.statistics import SIGNIFICANCE
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
 
 _DEFINITIONS = {
-    "uar": "UAR, the unweighted average recall, is the mean of the classes' recalls, in percent.",
+    "uar": "UAR is the unweighted average recall: the percentage of a class's clips that get the right label, "
+    "averaged over the classes.",
     "ccc": "CCC, the concordance correlation coefficient, is 1 for perfect predictions and 0 for useless ones.",
 }
 _DECISION_RULES = {
     "svm": "A clip gets the class that wins the vote of the pairwise SVMs.",
     "posterior": "A clip gets the class with the highest calibrated posterior.",
 }
+_DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
+_STRONG_CORRELATION = 0.3
 
 
 def span(interval: Sequence[float], metric: Metric) -> str:
     return " to ".join(map(metric.format, interval))
+
+
+def title_of(name: str) -> str:
+    return _DETECTION_TITLES.get(name) or METRICS[name].title
+
+
+def figure_with_interval(figures: Figures | Results, name: str) -> str:
+    metric = METRICS.get(name) or METRICS["ccc" if name == "auc" else "uar"]  # for the number of digits
+    return f"{metric.format(figures.metrics[name])} ({span(figures.intervals[name], metric)})"
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed(["a", "b", "c"])
+    'a, b and c'
+    """
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def blocks_in_words(blocks: Sequence[str]) -> str:
@@ -51,18 +71,46 @@ def verdict(results: Results) -> list[str]:
     if results.mixture:
         shares = (f"{name} in {folds} fold{'s' * (folds > 1)}" for name, folds in results.mixture.items())
         subject = f"A mixture of systems ({', '.join(shares)})"
+    unseen = "corpora" if results.corpus_pairs else "speakers" if results.speaker_independent else "clips"
+    is_seen = any(warning.kind in ("seen_clips", "unknown_training") for warning in results.warnings)
     sentences = [
         f"{'Synthetic data: ' if results.synthetic else ''}{subject} scores a {metric.title} of "
         f"{metric.format(results.score)} ({span(results.interval, metric)}) "
-        f"on unseen {'speakers' if results.speaker_independent else 'clips'}, "
+        f"on {'these clips' if is_seen else 'unseen ' + unseen}, "
         f"{'above' if results.interval[0] > results.chance + 1e-9 else 'not clearly above'} "
         f"chance ({metric.format(results.chance)})."
     ]
+    if results.audit and (confounds := results.audit.named(CONFOUND)):
+        names = listed([fact.name if fact.of_recording else f"column {fact.name}" for fact in confounds])
+        sentences.append(
+            f"Do not rely on this score: the labels are confounded with the {names}, and the {confounds[0].name} "
+            f"alone scores {metric.format(confounds[0].score or 0)}."
+        )
+    sentences += [_DEFINITIONS[results.metric], *_decisions(results)]
+    if results.by_corpus and results.corpus_pairs:
+        mean = sum(results.by_corpus.values()) / len(results.by_corpus)
+        sentences.append(f"The mean of the {len(results.by_corpus)} corpora's own scores is {metric.format(mean)}.")
     if results.baseline:
         sentences.append(_comparison(results, results.baseline, metric))
     if control := results.winning_control():
         sentences.append(f"The control {control.name} scores higher ({metric.format(control.score)}).")
     return sentences
+
+
+def _decisions(results: Results) -> Iterator[str]:
+    speakers = results.speaker_level
+    if speakers and speakers.speakers < results.data.scored:
+        score = f"{title_of(results.metric)} is {figure_with_interval(speakers, results.metric)}"
+        yield f"With one decision for each of the {speakers.speakers} speakers, the {score}."
+    figures, unit = (speakers, "speakers") if speakers else (results, "clips")
+    if "auc" in figures.metrics:
+        sensitivity, specificity, auc = (
+            figure_with_interval(figures, n) for n in ("sensitivity", "specificity", "auc")
+        )
+        yield (
+            f"Of the {unit} labelled {results.positive}, it detects {sensitivity} percent (sensitivity), and of the "
+            f"others it clears {specificity} percent (specificity). The area under the ROC curve (AUC) is {auc}."
+        )
 
 
 def _comparison(results: Results, baseline: BaselineScore, metric: Metric) -> str:
@@ -73,7 +121,8 @@ def _comparison(results: Results, baseline: BaselineScore, metric: Metric) -> st
     relation = "above" if test.difference > 0 else "below"
     if test.p_value >= SIGNIFICANCE:
         relation = "not clearly different from"
-    return f"It is {relation} {name} ({score}, {'p < 0.001' if test.p_value < 0.001 else f'p = {test.p_value:.3f}'})."
+    p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+    return f"The score is {relation} {name} ({score}, {p_value})."
 
 
 def caveats(results: Results) -> list[str]:
@@ -85,6 +134,13 @@ def caveats(results: Results) -> list[str]:
         notes.append("Vectors were standardised per speaker, test speakers included.")
     if results.scaling_speakers == "clustered":
         notes.append("Clips without a speaker were assigned to speakers by clustering.")
+    if results.settings["scale"] == "corpus":
+        notes.append("Vectors were standardised per corpus, the test corpus included (--scale corpus).")
+    if results.stored_model == "refitted" and results.protocol.startswith("train"):
+        notes.append(
+            "The stored classifier also learned from the test split, so do not test it on those clips. "
+            "--no-refit stores the model that was scored."
+        )
     if results.bootstrap.over == "clips":
         notes.append("The intervals treat clips as independent, so they are too narrow for new speakers.")
     return notes
@@ -93,10 +149,47 @@ def caveats(results: Results) -> list[str]:
 def method(results: Results) -> str:
     sentences = [
         f"{results.data.scored} of {results.data.clips} clips were scored ({results.protocol}).",
-        _DECISION_RULES[results.settings["decision"]] if results.classes else "",
+        _decision_rule(results) if results.classes else "",
         "Training also used degraded copies of the clips." if any(fold.augmented for fold in results.choices) else "",
-        _DEFINITIONS.get(results.metric, ""),
         f"Ranges are {results.bootstrap.confidence:.0%} confidence intervals, "
         f"by the {results.bootstrap.method} over {results.bootstrap.over}.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _decision_rule(results: Results) -> str:
+    if results.settings["decision"] in _DECISION_RULES:
+        return _DECISION_RULES[results.settings["decision"]]
+    sensitivity, rule = results.settings["sensitivity"], f"A clip is called {results.positive} if its posterior reaches"
+    if results.stored_model == "given":
+        return f"{rule} the classifier's threshold, {results.choices[0].threshold:.3f}."
+    aim = f"for a sensitivity of {100 * sensitivity:g}%" if sensitivity else "so that sensitivity equals specificity"
+    return f"{rule} a threshold, which was set on training speakers {aim}."
+
+
+def audit_summary(results: Results) -> str:
+    audit = results.audit
+    if not audit:
+        return "No confound audit was made, because it was turned off, or there was no audio or column that varies."
+    confounds, cues = ([fact.name for fact in audit.named(finding)] for finding in (CONFOUND, CUE))
+    sentences = [f"The labels are confounded with: {listed(confounds)}." if confounds else "No confound was found."]
+    if cues:
+        sentences.append(f"The labels also differ in {listed(cues)}, but mostly as the voice does, so that is a cue.")
+    if not any(fact.of_recording for fact in audit.facts):
+        sentences.append("The audio was not at hand, so only columns were audited.")
+    return " ".join(sentences)
+
+
+def explanation_summary(results: Results) -> str:
+    explanation, metric = results.explanation, METRICS[results.metric]
+    if not explanation:
+        return ""
+    strengths = {m.title.partition(" (")[0]: max(map(abs, m.with_scores.values())) for m in explanation.measures}
+    strong = sorted((name for name in strengths if strengths[name] >= _STRONG_CORRELATION), key=lambda n: -strengths[n])
+    return (
+        f"On {explanation.clips} test clips, {len(strengths)} named measures of the voice explain "
+        f"{explanation.explained:.0f}% of the variance of the classifier's scores. "
+        + (f"The scores go most closely with {listed(strong[:3])}. " if strong else "No measure stands out. ")
+        + f"A linear model of the measures alone scores a {metric.title} of {metric.format(explanation.score)} "
+        f"({span(explanation.interval, metric)}). These are associations, and do not show what the classifier uses."
+    )

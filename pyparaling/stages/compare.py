@@ -1,4 +1,4 @@
-"""`compare`: several extractors on one corpus, by score and by speed."""
+"""`compare`: several extractors on the same clips, by score and by speed."""
 
 import re
 import time
@@ -13,18 +13,17 @@ from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.jobs import Jobs
 from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.results import Results
-from pyparaling.classify.splitters import make_plan
-from pyparaling.classify.study import Study, run_study
+from pyparaling.classify.study import Study, plan_study, run_study
 from pyparaling.classify.systems import System
 from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.columns import kept_columns
 from pyparaling.corpora.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import exact_name
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.stages.evaluate import StudySettings, used_columns
 from pyparaling.stages.extract import Extraction
-from pyparaling.stages.score import StudySettings
+from pyparaling.stages.measure import measure_corpus
 
 
 def compare_models(
@@ -35,14 +34,21 @@ def compare_models(
         audio = validate_audio(clips, settings.skip_bad, jobs.count, decode=True)
         audio.raise_or_skip(folder=output.files)
         dataset = Dataset.of(audio.clips, settings.scoring.regression)
-        make_plan(dataset, settings.scoring)  # which refuses unsound splits before any work
+        plan_study(dataset, settings.scoring)
         systems = [_timed(name, extractor, audio, output, jobs) for name, extractor in named.items()]
-        study = Study(dataset, systems, settings.scoring, skipped=sorted(audio.faults))
-        write_findings(run_study(study, jobs.count), output.files, settings.keep_columns)
+        measurements = measure_corpus(audio.clips, jobs.count) if settings.report.audit else None
+        study = Study(dataset, systems, settings.scoring, skipped=sorted(audio.faults), measurements=measurements)
+        write_findings(run_study(study, jobs.count), output.files, output.home, settings.report)
 
     named = _by_short_name(extractors)
     models = [(extractor.description, extractor.precision) for extractor in named.values()]
-    inputs = [audio_fingerprint(clips), kept_columns(clips, settings.keep_columns, ()), models, settings, jobs.count]
+    inputs = [
+        audio_fingerprint(clips),
+        used_columns(clips, settings.scoring, settings.report),
+        models,
+        settings,
+        jobs.count,
+    ]
     cached_stage(out, "compare", inputs, write, REPORT_FILES)
     return read_results(out.path)
 

@@ -51,6 +51,8 @@ def embed_corpus(
         found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
         vectors = (pair for pair in _stored_vectors(parts) if pair[0] not in found.faults)
         record: Json = {"model": extractor.description, "precision": extractor.precision}
+        if named := {block: names for block in settings.blocks if (names := extractor.column_names(block))}:
+            record["columns"] = named
         if settings.speech_only:
             record["speech_only"] = True
             silent = [key for part in parts for key in part.report()["no_speech"] if key not in found.faults]

@@ -1,11 +1,12 @@
 """Vectors that a stage needs only while it runs. They are extracted in parts, so an interrupted run resumes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pyparaling.base.arrays import Floats
+from pyparaling.base.files import digest
 from pyparaling.base.jobs import Jobs
 from pyparaling.base.stored import Json
 from pyparaling.classify.systems import System, default_role
@@ -26,6 +27,7 @@ class Extraction:
     blocks: Sequence[str]
     output: Output
     jobs: Jobs
+    _copies: dict[tuple[str, str], Floats] = field(default_factory=dict, init=False)  # by title and key
 
     def of_clips(self, audio: ValidatedAudio, name: str, title: str) -> System:
         """Clips that fail to decode are refused, or dropped from `audio` if it skips bad ones."""
@@ -46,8 +48,15 @@ class Extraction:
         return System(name, default_role(model), model, widths, read, self.extractor.precision)
 
     def of_copies(self, groups: Sequence[Sequence[Clip]], copies: Callable[[Clip], list[Floats]], title: str) -> Floats:
-        """A row for each waveform that `copies` gives, clip after clip."""
-        return self._run(groups, lambda clip: [[waveform] for waveform in copies(clip)], {}, title)[0]
+        """Clips × copies × columns. Under one title a clip is embedded only once, however many targets ask for it."""
+        missing = [new for group in groups if (new := [c for c in group if (title, c.key) not in self._copies])]
+        if keys := [clip.key for group in missing for clip in group]:
+            output = replace(self.output, scratch=self.output.scratch / digest(keys)[:16])
+            output.scratch.mkdir(exist_ok=True)
+            vectors, _ = replace(self, output=output)._run(missing, lambda c: [[w] for w in copies(c)], {}, title)
+            by_clip = vectors.reshape(len(keys), -1, vectors.shape[1])
+            self._copies.update(zip(((title, key) for key in keys), by_clip, strict=True))
+        return np.array([self._copies[title, clip.key] for group in groups for clip in group])
 
     def _run(
         self,

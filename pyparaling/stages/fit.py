@@ -1,4 +1,4 @@
-"""`fit`: from labelled audio to a score, a report and a classifier."""
+"""`fit`: from labelled audio to a score, a report and a classifier, for each of one or more targets."""
 
 import shutil
 from collections.abc import Sequence
@@ -9,112 +9,138 @@ from pathlib import Path
 import numpy as np
 
 from pyparaling.augment.multi_condition import Degrader
+from pyparaling.base.arrays import Ints
 from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import Jobs
 from pyparaling.base.stored import Json
 from pyparaling.classify.classifier import ARRAYS_FILE, RECORD_FILE, StoredClassifier
 from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.findings import Findings
+from pyparaling.classify.measurements import Measurements
 from pyparaling.classify.model import digits_for
-from pyparaling.classify.results import CANDIDATE, Results
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.splitters import make_plan
-from pyparaling.classify.study import Findings, Study, run_study
-from pyparaling.classify.systems import System
-from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.columns import kept_columns
-from pyparaling.corpora.validation import ValidatedAudio, validate_audio
-from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.embed.models import KINDS_WITH_UNTRAINED, load_extractor
+from pyparaling.classify.results import Results
+from pyparaling.classify.splitters import Plan
+from pyparaling.classify.study import Study, plan_study, run_study
+from pyparaling.corpora.clips import audio_fingerprint
+from pyparaling.corpora.validation import ValidatedAudio
 from pyparaling.nnet.folder import NETWORK_FILES
-from pyparaling.report.files import REPORT_FILES, read_results, write_findings
+from pyparaling.report.files import REPORT_FILES, ReportSettings, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.stages.extract import Extraction
+from pyparaling.stages.evaluate import used_columns
+from pyparaling.stages.fit_inputs import Extracted, Inputs
+from pyparaling.stages.measure import measure_corpus
 from pyparaling.stages.predict import EXTRACTOR_FOLDER
 from pyparaling.stages.robustness import DegradedCorpus, recordings_in
+from pyparaling.stages.targets import Target
 from pyparaling.stages.training_audio import describe_training_audio
+from pyparaling.stages.training_clips import TRAINING_FILE, write_training_clips
 
 
 @dataclass(frozen=True)
 class FitSettings:
-    blocks: tuple[str, ...]
-    scoring: ScoreSettings
-    runtime: Runtime  # of the controls
+    report: ReportSettings
     controls: bool = True
     augment: bool = True
     noise: Path | None = None
     rirs: Path | None = None
+    refit: bool = True
     skip_bad: bool = False
-    keep_columns: tuple[str, ...] = ()
 
 
-def fit_corpus(
-    clips: Sequence[Clip], extractor: Extractor, out: Destination, settings: FitSettings, jobs: Jobs
-) -> Results:
+def fit_targets(
+    targets: Sequence[Target], inputs: Inputs, out: Destination, settings: FitSettings, jobs: Jobs
+) -> list[Results]:
     if not settings.augment and (settings.noise or settings.rirs):
         raise InputError("--noise and --rirs are for augmentation; drop them, or drop --no-augment")
-    # The score must be that of the labels that `predict` gives.
-    settings = replace(settings, scoring=replace(settings.scoring, decision="posterior"))
     degrader = Degrader(recordings_in(settings.noise, "--noise"), recordings_in(settings.rirs, "--rirs"))
-    inputs = [audio_fingerprint(clips), kept_columns(clips, settings.keep_columns, ()), settings]
-    inputs += [extractor.description, extractor.precision]
-    inputs += [Path(recording.audio.source) for recording in (*degrader.noises, *degrader.rooms)]
-    write = partial(_fit, clips, extractor, degrader, settings, jobs)
-    cached_stage(out, "fit", inputs, write, [*REPORT_FILES, RECORD_FILE, ARRAYS_FILE])
-    return read_results(out.path)
+    depends_on = [settings, *inputs.fingerprints()]
+    depends_on += [Path(recording.audio.source) for recording in (*degrader.noises, *degrader.rooms)]
+    for target in targets:
+        _plan(target, Dataset.of(target.clips, target.scoring.regression), settings)
+        depends_on += [target.folder, target.scoring, audio_fingerprint(target.clips)]
+        depends_on += used_columns(target.clips, target.scoring, settings.report)
+    files = [*REPORT_FILES, RECORD_FILE, ARRAYS_FILE, TRAINING_FILE]
+    writes = [Path(target.folder, name).as_posix() for target in targets for name in files]
+    cached_stage(out, "fit", depends_on, partial(_fit, targets, inputs, degrader, settings, jobs), writes)
+    return [read_results(out.path / target.folder) for target in targets]
+
+
+def _plan(target: Target, dataset: Dataset, settings: FitSettings) -> Plan:
+    plan = plan_study(dataset, target.scoring)
+    if not settings.refit and len(_scored_folds(plan, dataset)) > 1:
+        raise InputError(
+            "--no-refit stores the one model that was scored, but cross-validation scores several; "
+            "mark the test clips in a column called split, or drop --no-refit"
+        )
+    return plan
+
+
+def _scored_folds(plan: Plan, dataset: Dataset) -> list[int]:
+    return [number for number, fold in enumerate(plan.folds) if dataset.labelled[fold.outer.test].any()]
 
 
 def _fit(
-    clips: Sequence[Clip],
-    extractor: Extractor,
+    targets: Sequence[Target], inputs: Inputs, degrader: Degrader, settings: FitSettings, jobs: Jobs, output: Output
+) -> None:
+    extracted = inputs.extract(output, jobs, settings.skip_bad, settings.controls, settings.augment)
+    measurements = measure_corpus(extracted.clips, jobs.count) if settings.report.audit else None
+    for target in targets:
+        folder = output.files / target.folder
+        folder.mkdir(exist_ok=True)
+        findings, degraded = _study(target, extracted, measurements, degrader, settings, jobs)
+        write_findings(findings, folder, output.home / target.folder, settings.report)
+        _store(findings, extracted, degraded, folder, jobs)
+
+
+def _study(
+    target: Target,
+    extracted: Extracted,
+    measurements: Measurements | None,
     degrader: Degrader,
     settings: FitSettings,
     jobs: Jobs,
-    output: Output,
-) -> None:
-    scoring = settings.scoring
-    audio = validate_audio(clips, settings.skip_bad, jobs.count, decode=settings.skip_bad)
-    audio.raise_or_skip(folder=output.files)
-    dataset = Dataset.of(audio.clips, scoring.regression)
-    scored_rows = make_plan(dataset, scoring).scored_rows(dataset)  # which refuses unsound splits before any work
-
-    extraction = Extraction(extractor, settings.blocks, output, jobs)
-    system = extraction.of_clips(audio, Path(extractor.description["name"]).name, "embedding")
-    degraded = DegradedCorpus(audio, dataset, extraction, degrader, scoring.seed)
-    system = replace(system, role=CANDIDATE, copies=degraded.training_copies(system) if settings.augment else None)
-    systems = [system, *(_controls(extraction, audio, settings.runtime) if settings.controls else ())]
-    sample = degraded.test_sample(system, scored_rows)
-
-    study = Study(dataset, systems, scoring, refit=True, degraded=sample, skipped=sorted(audio.faults))
-    findings = run_study(study, jobs.count)
-    write_findings(findings, output.files, settings.keep_columns)
-
-    assert findings.refitted and findings.refitted.model
-    augmented = bool(findings.refitted.augmented)
-    record = _record(findings, system, audio) | {"C": findings.refitted.C, "augmented": augmented}
-    record |= describe_training_audio(audio, jobs.count, degraded.some_copies if augmented else None)
-    StoredClassifier(record, findings.refitted.model).save(output.files)
-    _copy_own_network(extractor.description["name"], output.files / EXTRACTOR_FOLDER)
+) -> tuple[Findings, DegradedCorpus | None]:
+    skipped = set(extracted.skipped)
+    dataset = Dataset.of([clip for clip in target.clips if clip.key not in skipped], target.scoring.regression)
+    (system, *others), degraded, sample = extracted.systems, None, None
+    if extracted.audio and extracted.extraction:
+        audio = extracted.audio.of(dataset.clips)
+        degraded = DegradedCorpus(audio, dataset, extracted.extraction, degrader, target.scoring.seed)
+        if settings.augment:
+            system = replace(system, copies=degraded.training_copies(system))
+        sample = degraded.test_sample(system, _plan(target, dataset, settings).scored_rows(dataset))
+    study = Study(dataset, [system, *others], target.scoring, refit=settings.refit, degraded=sample)
+    findings = run_study(replace(study, skipped=extracted.skipped, measurements=measurements), jobs.count)
+    results = replace(findings.results, stored_model="refitted" if settings.refit else "scored")
+    return replace(findings, results=replace(results, warnings=[*results.warnings, *extracted.warnings])), degraded
 
 
-def _controls(extraction: Extraction, audio: ValidatedAudio, runtime: Runtime) -> list[System]:
-    model, controls = extraction.extractor.description, []
-    if model["kind"] in KINDS_WITH_UNTRAINED:
-        untrained = replace(extraction, extractor=load_extractor(f"untrained:{model['name']}", runtime))
-        controls.append(untrained.of_clips(audio, "untrained network", "embedding with the untrained network"))
-    if model["kind"] != "fbank":
-        fbank = load_extractor("fbank", runtime)
-        filter_banks = replace(extraction, extractor=fbank, blocks=fbank.recommended)
-        controls.append(filter_banks.of_clips(audio, "filter banks", "pooling filter banks"))
-    return controls
+def _store(findings: Findings, extracted: Extracted, degraded: DegradedCorpus | None, folder: Path, jobs: Jobs) -> None:
+    dataset, system = findings.dataset, extracted.systems[0]
+    outcome = findings.refitted
+    rows: Ints = np.flatnonzero(dataset.labelled)
+    if outcome is None:
+        (number,) = _scored_folds(findings.plan, dataset)
+        outcome, rows = findings.outcomes[number], findings.plan.folds[number].outer.train
+    assert outcome.model
+    clips, augmented = [dataset.clips[row] for row in rows.tolist()], bool(outcome.augmented)
+    audio = extracted.audio.of(clips) if extracted.audio else None
+    record = _record(findings, audio) | {"blocks": list(system.widths), "extractor": system.model}
+    record |= {"C": outcome.C, "augmented": augmented}
+    if audio:
+        record |= describe_training_audio(audio, jobs.count, degraded.some_copies if degraded and augmented else None)
+    StoredClassifier(record, outcome.model).save(folder)
+    write_training_clips(folder, clips)
+    if extracted.network:
+        _copy_network(extracted.network, folder / EXTRACTOR_FOLDER)
 
 
-def _record(findings: Findings, system: System, audio: ValidatedAudio) -> Json:
+def _record(findings: Findings, audio: ValidatedAudio | None) -> Json:
     dataset, results = findings.dataset, findings.results
     record = {
         "classes": list(dataset.classes),
-        "blocks": list(system.widths),
-        "extractor": system.model,
-        "clip_seconds": float(np.median([info.seconds for info in audio.infos])),
+        "clip_seconds": float(np.median([info.seconds for info in audio.infos])) if audio else None,
+        "scale": results.settings["scale"],
         "metric": results.metric,
         "score": results.score,
         "speaker_independent": results.speaker_independent,
@@ -123,9 +149,8 @@ def _record(findings: Findings, system: System, audio: ValidatedAudio) -> Json:
     return record if dataset.classes else record | {"digits": digits_for(dataset.targets[dataset.labelled])}
 
 
-def _copy_own_network(name: str, folder: Path) -> None:
+def _copy_network(source: Path, folder: Path) -> None:
     """The classifier then works without the user's model folder, and can be copied alone."""
-    if Path(name).is_absolute():
-        folder.mkdir()
-        for file in NETWORK_FILES:
-            shutil.copyfile(Path(name) / file, folder / file)
+    folder.mkdir()
+    for file in NETWORK_FILES:
+        shutil.copyfile(source / file, folder / file)

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.progress import progress_bar
-from pyparaling.base.stored import read_record
 from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.corpora.clips import MAX_CLIPS, Clip
 from pyparaling.corpora.columns import kept_columns
 from pyparaling.corpora.validation import ValidatedAudio, signal_of
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.embed.folder import BLOCKS_FILE, open_vectors
+from pyparaling.embed.folder import open_vectors
 from pyparaling.embed.models import exact_name, load_extractor
-from pyparaling.embed.sources import require_same_audio
 from pyparaling.features.cutting import Span, sliding_spans
 from pyparaling.stages.predictor import Prediction, Predictor
+from pyparaling.stages.stored_vectors import Source, require_usable
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +58,10 @@ class PredictionTable:
 
 def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | None = None) -> Extractor:
     """The classifier's extractor: `model` if given, else the copy in its folder, else the one that it names."""
+    if "fingerprint" not in classifier.record["extractor"]:
+        raise InputError(
+            f"{folder}: was trained on vectors from another tool, so it needs such vectors; pass --vectors"
+        )
     copy = folder / EXTRACTOR_FOLDER
     name = model or (copy if (copy / "model.json").exists() else exact_name(classifier.record["extractor"]))
     extractor = load_extractor(name, runtime)
@@ -69,23 +72,15 @@ def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, m
 def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Labelled]:
     """Label the vectors that `embed` stored for the clips."""
     vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
-    folder = source if source.is_dir() else source.parent
     classifier.require_extractor(vectors.model, source)
-    if (folder / BLOCKS_FILE).is_file() and read_record(folder / BLOCKS_FILE, "blocks").get("speech_only"):
-        raise InputError(
-            f"{source}: was made with --speech-only, but the classifier was trained on whole clips; "
-            "embed without that option, or drop --vectors"
-        )
-    if lacking := [name for name in blocks if name not in vectors.blocks]:
-        raise InputError(f"{source}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
     vectors.require(keys)
-    require_same_audio(folder, clips)
-    labels, posteriors = classifier.predict(vectors.matrix(keys, blocks))
+    require_usable(Source((source,)), clips, blocks)
+    labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
     return [Labelled(clip, Prediction(labels[row], posteriors[row].tolist())) for row, clip in enumerate(clips)]
 
 
 def predict_clips(predictor: Predictor, audio: ValidatedAudio) -> list[Labelled]:
-    results = _predict(predictor, audio)
+    results = _predict(predictor, audio, whole_clips=True)
     if silent := [clip.key for clip, prediction in results if prediction.label is None]:
         log.info("%d clip(s) hold no speech and have no label (--no-vad labels them): %s", len(silent), some_of(silent))
     warn_of_mismatch(predictor, results, "clips")
@@ -101,7 +96,7 @@ def predict_windows(predictor: Predictor, audio: ValidatedAudio, length: float, 
         for start, end in sliding_spans(info.seconds, length, hop):
             windows.clips.append(part_of(clip, (start, end)))
             windows.infos.append(replace(info, seconds=end - start))
-    results = _predict(predictor, windows)
+    results = _predict(predictor, windows, whole_clips=False)
     warn_of_mismatch(predictor, results, "windows")
     return results
 
@@ -117,11 +112,12 @@ def warn_of_mismatch(predictor: Predictor, results: Sequence[Labelled], unit: st
         log.warning("%s", message)
 
 
-def _predict(predictor: Predictor, audio: ValidatedAudio) -> list[Labelled]:
+def _predict(predictor: Predictor, audio: ValidatedAudio, whole_clips: bool) -> list[Labelled]:
     batches = ([signal_of(clip, audio.faults) for clip in group] for group in audio.groups())
+    predictions = predictor.predict_clips(batches, audio.clips) if whole_clips else predictor.predict(batches)
     results = []
     with progress_bar("predicting", len(audio.clips)) as bar:
-        for clip, prediction in zip(audio.clips, predictor.predict(batches), strict=True):
+        for clip, prediction in zip(audio.clips, predictions, strict=True):
             results.append(Labelled(clip, prediction))
             bar.update()
     audio.raise_or_skip()

@@ -9,13 +9,17 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE, resampled
+from pyparaling.base.errors import InputError
 from pyparaling.classify.classifier import StoredClassifier
+from pyparaling.corpora.clips import Clip
 from pyparaling.embed.extraction import extract_batch, map_batches
 from pyparaling.embed.extractor import Extractor, Signal
 from pyparaling.features.conditions import Conditions, measure_conditions
 from pyparaling.features.cutting import Span, sliding_windows
 from pyparaling.features.vad import has_speech
 from pyparaling.stages.training_audio import MEASURED_SECONDS, MismatchCounter
+
+_USUAL_SECONDS = 3.0  # of a clip, for a classifier that was trained without audio
 
 
 class Prediction(NamedTuple):
@@ -40,20 +44,41 @@ class Predictor:
 
     def predict(self, batches: Iterable[Sequence[Signal]], known_speech: bool = False) -> Iterator[Prediction]:
         """A prediction for each 16 kHz signal of each batch. `known_speech` skips the detector."""
-        predict_batch = partial(self._predict_batch, self.uses_vad and not known_speech)
-        for predictions in map_batches(predict_batch, batches, self.threads):
-            yield from predictions
+        self.require_unscaled()
+        embed = partial(self._embed, self.uses_vad and not known_speech)
+        for vectors, monitors in map_batches(embed, batches, self.threads):
+            yield from self._label(vectors, monitors)
+
+    def predict_clips(
+        self, batches: Iterable[Sequence[Signal]], clips: Sequence[Clip] | None = None
+    ) -> Iterator[Prediction]:
+        """As `predict`, but for whole clips, which a classifier may standardise by their speaker or corpus."""
+        if self.classifier.scale == "train":
+            yield from self.predict(batches)
+        elif embedded := list(map_batches(partial(self._embed, self.uses_vad), batches, self.threads)):
+            vectors, monitors = np.concatenate([v for v, _ in embedded]), [m for _, part in embedded for m in part]
+            rows = [row for row, monitor in enumerate(monitors) if monitor.has_speech and monitor.samples]
+            vectors[rows] = self.classifier.standardise(vectors[rows], clips and [clips[row] for row in rows])
+            yield from self._label(vectors, monitors)
+
+    def require_unscaled(self) -> None:
+        if (scale := self.classifier.scale) != "train":
+            raise InputError(
+                f"this classifier standardises each {scale} by all its clips, so it cannot label segments or windows; "
+                f"fit without --scale {scale}"
+            )
 
     def stream(
         self, chunks: Iterable[Floats], rate: float, length: float, hop: float
     ) -> Iterator[tuple[Span, Prediction]]:
         """Label sliding windows. Each is cut before it is resampled, as a window of a file is."""
+        self.require_unscaled()
         for span, samples in sliding_windows(chunks, rate, length, hop):
-            yield span, self._predict_batch(self.uses_vad, [resampled([samples], rate)])[0]
+            yield span, self._label(*self._embed(self.uses_vad, [resampled([samples], rate)]))[0]
 
     def window_and_hop(self, window: float | None, hop: float | None) -> tuple[float, float]:
         """By default, a window is as long as the median training clip, and windows overlap by half."""
-        length = window or max(round(self.classifier.record["clip_seconds"], 1), 0.1)
+        length = window or max(round(self.classifier.record["clip_seconds"] or _USUAL_SECONDS, 1), 0.1)
         return length, hop or length / 2
 
     def mismatch(self, predictions: Iterable[Prediction], unit: str) -> str | None:
@@ -65,11 +90,14 @@ class Predictor:
                 counter.add(prediction.conditions, prediction.seconds if unit == "clips" else None)
         return counter.message(unit)
 
-    def _predict_batch(self, detect_speech: bool, signals: Sequence[Signal]) -> list[Prediction]:
-        record, classes = self.classifier.record, self.classifier.classes
+    def _embed(self, detect_speech: bool, signals: Sequence[Signal]) -> "tuple[Floats, list[_Monitor]]":
+        record = self.classifier.record
         monitors = [_Monitor(signal, detect_speech, "audio_profile" in record) for signal in signals]
-        labels, posteriors = self.classifier.predict(extract_batch(self.extractor, record["blocks"], monitors))
-        predictions = []
+        return extract_batch(self.extractor, record["blocks"], monitors), monitors
+
+    def _label(self, vectors: Floats, monitors: "Sequence[_Monitor]") -> list[Prediction]:
+        labels, posteriors = self.classifier.predict(vectors)
+        classes, predictions = self.classifier.classes, []
         for number, (monitor, row) in enumerate(zip(monitors, posteriors.tolist(), strict=True)):
             if monitor.has_speech:
                 predictions.append(Prediction(labels[number], row, monitor.conditions, monitor.samples / SAMPLE_RATE))

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.corpora import aibo, bea, compare, emodb, librispeech, ravdess
+from pyparaling.corpora import aibo, bea, compare, emodb, librispeech, ravdess, voiced
 from pyparaling.corpora.clips import Clip, audio_fingerprint, checked
 from pyparaling.corpora.columns import columns_fingerprint
 from pyparaling.corpora.data import (
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 class Corpus:
     read: Callable[[Path, DataOptions], list[Clip]]
     published: Mapping[str, int] = field(default_factory=dict)  # the number of clips in each split
+    save: Callable[[Sequence[Clip], Path], list[Clip]] | None = None  # converts audio that no other tool could read
 
 
 DATA_KINDS = ("table", "folder", "lhotse", "kaldi")  # every command reads these
@@ -39,6 +41,7 @@ CORPORA = {
     "librispeech": Corpus(librispeech.read_librispeech),
     "emodb": Corpus(emodb.read_emodb, emodb.PUBLISHED_CLIPS),
     "ravdess": Corpus(ravdess.read_ravdess, ravdess.PUBLISHED_CLIPS),
+    "voiced": Corpus(voiced.read_voiced, voiced.PUBLISHED_CLIPS, voiced.save_voiced),
     "bea": Corpus(bea.read_bea),
     "aibo": Corpus(aibo.read_aibo, aibo.PUBLISHED_CLIPS),
     "urtic": Corpus(compare.read_compare, compare.URTIC_CLIPS),
@@ -59,8 +62,11 @@ def prepare_corpus(
     name: str, source: Path, out: Destination, options: DataOptions, settings: PrepareSettings, threads: int
 ) -> None:
     def write(output: Output) -> None:
-        found = validate_audio(clips, settings.skip_bad, threads)
+        save = CORPORA[name].save if name in CORPORA else None
+        found = validate_audio(save(clips, output.files) if save else clips, settings.skip_bad, threads)
         found.raise_or_skip(folder=output.files)
+        if save:
+            found.clips = [_moved(clip, output) for clip in found.clips]
         _describe(found.clips, CORPORA[name].published if name in CORPORA and not options.classes else {})
         write_data = write_kaldi if settings.format == "kaldi" else write_manifests
         write_data(found.clips, found.infos, output.files, output.home)
@@ -97,6 +103,10 @@ def prepare_corpus(
         write,
         ["wav.scp", "utt2spk"] if settings.format == "kaldi" else [],
     )
+
+
+def _moved(clip: Clip, output: Output) -> Clip:
+    return replace(clip, audio=Audio(str(output.home / Path(clip.audio.source).relative_to(output.files))))
 
 
 def _read(name: str, source: Path, options: DataOptions, in_place: bool) -> list[Clip]:

@@ -65,10 +65,10 @@ class DegradedCorpus:
         copies = self._extraction.of_copies(
             self._groups(rows),
             lambda clip: self._degrader.training_copies(clip.key, count),
-            "embedding degraded copies",
+            f"embedding {count} degraded copies",
         )
-        clean = self._clean_vectors(system, rows, "embedding training excerpts")
-        return Copies.of(rows, np.concatenate([clean[:, None], copies.reshape(len(rows), count, -1)], axis=1))
+        clean = self._clean_vectors(system, rows)
+        return Copies.of(rows, np.concatenate([clean[:, None], copies], axis=1))
 
     def some_copies(self, clip: Clip) -> list[Floats]:
         """Waveforms like those that were trained on."""
@@ -80,19 +80,22 @@ class DegradedCorpus:
         copies = self._extraction.of_copies(
             self._groups(rows), lambda clip: self._degrader.test_copies(clip.key), "embedding test conditions"
         )
-        by_condition = copies.reshape(len(rows), len(CONDITIONS), -1).swapaxes(0, 1)
-        clean = self._clean_vectors(system, rows, "embedding test excerpts")
+        by_condition = copies.swapaxes(0, 1)
+        clean = self._clean_vectors(system, rows)
         vectors = {"clean": clean, **dict(zip(CONDITIONS, by_condition, strict=True))}
         descriptions = {"clean": "nothing", **{name: condition.description for name, condition in CONDITIONS.items()}}
         return DegradedSample(rows, vectors, descriptions)
 
-    def _clean_vectors(self, system: System, rows: Ints, title: str) -> Floats:
+    def _clean_vectors(self, system: System, rows: Ints) -> Floats:
         """Of exactly the audio that was degraded, which for a long clip is an excerpt."""
         keys = [self._dataset.clips[row].key for row in rows.tolist()]
         vectors, is_excerpted = system.read(keys, list(system.widths)), list(map(self._degrader.is_excerpted, keys))
         if any(is_excerpted):
             groups = self._groups(rows[is_excerpted])
-            vectors[is_excerpted] = self._extraction.of_copies(groups, lambda c: [self._degrader.clean(c.key)], title)
+            excerpts = self._extraction.of_copies(
+                groups, lambda clip: [self._degrader.clean(clip.key)], "embedding excerpts"
+            )
+            vectors[is_excerpted] = excerpts[:, 0]
         return vectors
 
     def _sample(self, rows: Ints, limit: _Limit, strata: Floats | Ints) -> Ints:

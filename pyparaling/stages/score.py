@@ -1,85 +1,101 @@
-"""`evaluate` and `study`: score stored vectors."""
+"""`score`: test a stored classifier on new labelled data."""
 
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.errors import InputError
+from pyparaling.base.jobs import Jobs
+from pyparaling.classify.classifier import ARRAYS_FILE, RECORD_FILE, StoredClassifier
 from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.results import Results
+from pyparaling.classify.measurements import Measurements
+from pyparaling.classify.results import CANDIDATE, Alert, Results
 from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.study import Study, run_study
-from pyparaling.classify.systems import System, default_role
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.columns import kept_columns
-from pyparaling.embed.folder import Vectors, open_vectors
+from pyparaling.classify.study import Study, apply_classifier
+from pyparaling.corpora.clips import Clip, audio_fingerprint
+from pyparaling.corpora.validation import validate_audio
+from pyparaling.embed.extractor import Extractor
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class StudySettings:
-    scoring: ScoreSettings
-    choose_blocks: bool = False
-    skip_bad: bool = False
-    keep_columns: tuple[str, ...] = ()
+from pyparaling.stages.evaluate import StudySettings, used_columns, with_vectors
+from pyparaling.stages.extract import Extraction
+from pyparaling.stages.measure import measure_corpus
+from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources, require_usable
+from pyparaling.stages.training_audio import MismatchCounter
+from pyparaling.stages.training_clips import overlap_warnings
 
 
-def score_corpus(
+def score_classifier(
+    folder: Path,
     clips: Sequence[Clip],
-    sources: Sequence[tuple[Path, str | None]],
+    given: Extractor | Source,
     out: Destination,
     settings: StudySettings,
-    threads: int,
+    jobs: Jobs,
 ) -> Results:
-    """`sources` are vectors, each with its role. Without one, the kind of model decides."""
+    """`given` is the classifier's extractor, or vectors that it made. The classifier fixes most of the scoring."""
 
     def write(output: Output) -> None:
-        skipped = [clip.key for clip in clips if settings.skip_bad and any(clip.key not in v.index for v in stored)]
-        dataset = Dataset.of(_without(clips, skipped, stored), settings.scoring.regression)
-        systems = list(map(_system, _short_names(list(roles)), roles.values(), stored))
-        study = Study(dataset, systems, settings.scoring, settings.choose_blocks, skipped=skipped)
-        write_findings(run_study(study, threads), output.files, settings.keep_columns)
+        if isinstance(given, Source):
+            kept, skipped = with_vectors(clips, [opened[0][1]], settings.skip_bad)
+            system = replace(opened[0][0], widths={block: opened[0][0].widths[block] for block in blocks})
+        else:
+            audio = validate_audio(clips, settings.skip_bad, jobs.count)
+            system = Extraction(given, blocks, output, jobs).of_clips(audio, "", "embedding")
+            audio.raise_or_skip(folder=output.files)
+            kept, skipped = audio.clips, sorted(audio.faults)
+        dataset = Dataset.of(kept, scoring.regression, classifier.classes)
+        measurements = measure_corpus(kept, jobs.count) if settings.report.audit else None
+        system = replace(system, name=folder.resolve().name, role=CANDIDATE)
+        findings = apply_classifier(
+            classifier, Study(dataset, [system], scoring, skipped=skipped, measurements=measurements)
+        )
+        overlaps = list(overlap_warnings(folder, kept))
+        results = replace(
+            findings.results,
+            warnings=[*overlaps, *findings.results.warnings, *_mismatch(classifier, measurements or {})],
+            speaker_independent=all(clip.speaker for clip in kept) and not overlaps,
+            synthetic=findings.results.synthetic or classifier.record["synthetic"],
+            stored_model="given",
+        )
+        write_findings(replace(findings, results=results), output.files, output.home, settings.report)
 
-    roles = {path.resolve(): role for path, role in sources}
-    stored = [open_vectors(path) for path in roles]
-    arks = sorted({entry.path for vectors in stored for entry in vectors.index.values()})
-    inputs = [clips, kept_columns(clips, settings.keep_columns, ()), roles, *arks, settings]
-    inputs += [[vectors.index, vectors.blocks, vectors.model] for vectors in stored]
-    cached_stage(out, "score", inputs, write, REPORT_FILES)
+    classifier = StoredClassifier.load(folder)
+    blocks, scoring = classifier.record["blocks"], _scoring(classifier, settings.scoring)
+    Dataset.of(clips, scoring.regression, classifier.classes)  # which refuses unknown labels before any work
+    inputs = [folder / RECORD_FILE, folder / ARRAYS_FILE, audio_fingerprint(clips), settings]
+    if isinstance(given, Source):
+        opened = open_sources([given], clips)
+        classifier.require_extractor(opened[0][1].model, given.paths[0])
+        require_usable(given, clips, blocks)
+        inputs += fingerprints(opened)
+    else:
+        inputs += [given.precision]
+    cached_stage(out, "test", [*inputs, used_columns(clips, scoring, settings.report)], write, REPORT_FILES)
     return read_results(out.path)
 
 
-def _system(name: str, role: str | None, vectors: Vectors) -> System:
-    widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
-    role = role or default_role(vectors.model)
-    return System(name, role, vectors.model, widths, vectors.matrix, vectors.precision, str(vectors.source))
+def _scoring(classifier: StoredClassifier, asked: ScoreSettings) -> ScoreSettings:
+    """The classifier decides as it does in `predict`."""
+    stored, rule = classifier.record.get("positive"), classifier.model.rule
+    if stored is not None and asked.positive not in (None, stored):
+        raise InputError(f"--positive: the classifier was trained to detect {stored!r}; drop the option")
+    return replace(
+        asked,
+        regression=not classifier.classes,
+        scale=classifier.scale,
+        decision="svm" if rule.by_vote else "posterior",
+        positive=asked.positive if stored is None else stored,
+    )
 
 
-def _without(clips: Sequence[Clip], skipped: Sequence[str], stored: Sequence[Vectors]) -> list[Clip]:
-    if len(skipped) == len(clips):
-        raise InputError(f"{stored[0].source}: no clip has vectors, not even {skipped[0]}; embed this data")
-    if skipped:
-        log.warning("left out %d clip(s) that have no vector: %s", len(skipped), some_of(skipped))
-    dropped = set(skipped)
-    kept = [clip for clip in clips if clip.key not in dropped]
-    for vectors in stored:
-        vectors.require([clip.key for clip in kept])
-    return kept
-
-
-def _short_names(sources: Sequence[Path]) -> list[str]:
-    """The part of each path that tells it from the others."""
-    paths = [source.parts for source in sources]
-    if len({path[-1] for path in paths}) == len(paths):
-        return [path[-1] for path in paths]
-    start, end = _shared_parts(paths), _shared_parts([path[::-1] for path in paths])
-    return ["/".join(path[start : len(path) - end]) or "/".join(path[-2:]) for path in paths]
-
-
-def _shared_parts(paths: Sequence[Sequence[str]]) -> int:
-    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+def _mismatch(classifier: StoredClassifier, measurements: Measurements) -> Iterator[Alert]:
+    counter = MismatchCounter(classifier.record)
+    for measured in measurements.values():
+        if measured.voice is not None:
+            counter.add(measured.conditions, measured.seconds)
+    if differences := counter.differences():
+        yield Alert(
+            "audio_mismatch",
+            f"this audio differs from all that the classifier was trained on: {'; '.join(differences)}",
+        )

@@ -97,7 +97,7 @@ class MismatchCounter:
     def __init__(self, record: Json) -> None:
         self._profile, self.clips = record.get("audio_profile", {}), 0
         longest = self._profile["seconds"][1] if "seconds" in self._profile else 0.0
-        self._far_longer, self._has_far_longer = max(_FAR_LONGER * record["clip_seconds"], longest), False
+        self._far_longer, self._has_far_longer = max(_FAR_LONGER * (record["clip_seconds"] or np.inf), longest), False
         self._counts: Counter[str] = Counter()
 
     def add(self, conditions: Conditions | None, seconds: float | None) -> None:
@@ -123,13 +123,16 @@ class MismatchCounter:
         if seconds is not None and seconds > self._far_longer:
             self._has_far_longer = True
 
-    def message(self, unit: str = "clips") -> str | None:
-        """The warning, if at least a tenth of the clips differ in the same way."""
-        differences = [
+    def differences(self, unit: str = "clips") -> list[str]:
+        """Each way in which at least a tenth of the clips differ."""
+        return [
             f"{count} of {self.clips} {unit} {'has' if count == 1 else 'have'} {difference}"
             for difference, count in self._counts.most_common()
             if count >= _DIFFERING_SHARE * self.clips
         ]
+
+    def message(self, unit: str = "clips") -> str | None:
+        differences = self.differences(unit)
         if not differences:
             return f"some audio is far longer than the training clips; {_IN_PARTS}" if self._has_far_longer else None
         if self._has_far_longer and not any(_IN_PARTS in difference for difference in differences):

@@ -57,7 +57,7 @@ def main(data, rirs, noise, voices):
         extraction = Extraction(extractor, extractor.recommended, Output(*[Path(work)] * 3), jobs)
         plain = extraction.of_clips(audio, "compact-v1", "embedding")
         copies = DegradedCorpus(audio, dataset, extraction, Degrader(), seed=0).training_copies(plain)
-        degraded = extraction.of_copies(audio.groups(10), degrade, "degrading").reshape(len(rows), len(CONDITIONS), -1)
+        degraded = extraction.of_copies(audio.groups(10), degrade, "degrading")
     vectors = {"clean": plain.read(dataset.keys, extractor.recommended)}
     vectors |= dict(zip(CONDITIONS, degraded.swapaxes(0, 1), strict=True))
     sample = DegradedSample(np.arange(len(rows)), vectors, {})
@@ -67,7 +67,9 @@ def main(data, rirs, noise, voices):
         ("the default", replace(plain, copies=copies), None),
         ("the default, on half of the speakers", replace(plain, copies=copies), 2),
     ):
-        study = Study(dataset, [system], ScoreSettings(decision="posterior", folds=folds), degraded=sample)
+        study = Study(
+            dataset, [system], ScoreSettings(decision="posterior", folds=folds), degraded=sample, measurements=None
+        )
         scores = list(run_study(study, jobs.count).results.conditions.values())
         click.echo(f"| {name} | {' | '.join(f'{score:.1f}' for score in [*scores, np.mean(scores[1:])])} |")
 

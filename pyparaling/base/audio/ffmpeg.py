@@ -178,7 +178,7 @@ def _scan(source: Source) -> _Scan:
         head = next(frames, None)
         if head is None:
             raise AudioError(f"{source.name}: {'damaged' if damaged else 'holds no samples'}")
-        rate, channels = head.sample_rate, head.layout.nb_channels
+        rate, channels, codec = head.sample_rate, head.layout.nb_channels, stream.codec_context.codec.canonical_name
         check_rate(rate, source.name)
         samples = sum(len(block) for block in _blocks(chain([head], frames)))
         seconds, stated = samples / rate, _stated_seconds(stream)
@@ -192,7 +192,7 @@ def _scan(source: Source) -> _Scan:
         warning = f"{len(gaps)} packet(s) from {gaps[0]:.2f} s on cannot be decoded, and are replaced by silence"
     elif is_short:
         warning = f"holds {seconds:.2f} s of audio, but states {stated:.2f} s; check whether it is truncated"
-    return _Scan(Layout(rate, channels, samples, needs_ffmpeg=True), warning)
+    return _Scan(Layout(rate, channels, samples, needs_ffmpeg=True, codec=codec), warning)
 
 
 def _index_leads_past_end(stream: Any, size: int) -> bool:

@@ -32,7 +32,9 @@ def probe(audio: Audio) -> AudioInfo:
         layout = decoder.layout
     first, last = _span(audio, layout)
     seconds = (last - first) / layout.rate
-    return AudioInfo(layout.rate, layout.channels, layout.samples, seconds, layout.plain_wav, layout.needs_ffmpeg)
+    return AudioInfo(
+        layout.rate, layout.channels, layout.samples, seconds, layout.plain_wav, layout.needs_ffmpeg, layout.codec
+    )
 
 
 def read_blocks(audio: Audio) -> Iterator[Floats]:

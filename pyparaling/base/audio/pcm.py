@@ -33,7 +33,8 @@ class PcmDecoder:
         self._file, self._name = file, name
         channels = file.channels
         plain_wav = (file.format, subtype, channels) == ("WAV", "PCM_16", 1)
-        self.layout = Layout(file.samplerate, channels, file.frames, plain_wav, is_integer=subtype in _INTEGER_SUBTYPES)
+        is_integer, codec = subtype in _INTEGER_SUBTYPES, "FLAC" if file.format == "FLAC" else subtype
+        self.layout = Layout(file.samplerate, channels, file.frames, plain_wav, is_integer=is_integer, codec=codec)
 
     def blocks(self, first: int, last: int) -> Iterator[Floats]:
         position, rate = first, self.layout.rate

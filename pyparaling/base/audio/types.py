@@ -44,6 +44,7 @@ class AudioInfo:
     seconds: float  # of the segment
     plain_wav: bool  # mono, 16 bits
     needs_ffmpeg: bool = False
+    codec: str = ""  # such as PCM_16, FLAC or mp3; empty for a lhotse cut
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,7 @@ class Layout:
     plain_wav: bool = False
     needs_ffmpeg: bool = False
     is_integer: bool = False  # so every sample is finite and within [-1, 1]
+    codec: str = ""
 
 
 class Decoder(Protocol):

@@ -1,0 +1,97 @@
+"""Scores of parts of the test clips: one decision for each speaker, subgroups, and corpora."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import confusion_matrix
+
+from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.tables import to_number
+from pyparaling.classify.results import SpeakerLevel, Subgroup
+from pyparaling.classify.scorer import Predictions, Scorer
+from pyparaling.classify.thresholds import apply_threshold, speaker_means
+from pyparaling.corpora.columns import column_cells
+
+UNKNOWN = "unknown"
+_MOST_NUMBERS, _BINS, _MOST_GROUPS = 6, 3, 20
+
+
+class SpeakerDecisions(NamedTuple):
+    rows: Ints  # each speaker's first scored clip
+    predictions: Predictions  # by speaker
+
+
+def decide_speakers(scorer: Scorer, by_clip: Predictions) -> SpeakerDecisions | None:
+    """By the mean of the clips' posteriors, votes or values. None unless labels belong to speakers."""
+    if not scorer.dataset.labels_belong_to_speakers:
+        return None
+    speakers, scored = scorer.dataset.speakers[scorer.rows], by_clip.of(scorer.rows)
+    first, evidence = speaker_means(scored.evidence, speakers)
+    posteriors = None if scored.posteriors is None else speaker_means(scored.posteriors, speakers)[1]
+    thresholds = scored.speaker_thresholds[first]
+    values: Floats
+    if scorer.positive is not None and not np.isnan(thresholds).any():
+        values = apply_threshold(evidence, scorer.positive, thresholds).astype(np.float64)
+    else:
+        values = evidence.argmax(axis=1).astype(np.float64) if scorer.dataset.classes else evidence[:, 0]
+    return SpeakerDecisions(scorer.rows[first], Predictions(values, evidence, posteriors, thresholds))
+
+
+def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
+    (rows, predictions), classes = decisions, range(len(scorer.dataset.classes))
+    confusion = None
+    if classes:
+        confusion = confusion_matrix(scorer.dataset.targets[rows], predictions.values, labels=classes).tolist()
+    return SpeakerLevel(**vars(scorer.figures(rows, predictions)), speakers=len(rows), confusion=confusion)
+
+
+def subgroups(scorer: Scorer, by_clip: Predictions, column: str) -> Iterator[Subgroup]:
+    dataset = scorer.dataset
+    cells = column_cells(dataset.clips, column, "--by")
+    names, members = grouped([cells[row] for row in scorer.rows.tolist()], as_text=column == "corpus")
+    for number, name in enumerate(names):
+        rows = scorer.rows[members == number]
+        counts = Counter(dataset.clips[row].label or "" for row in rows.tolist())
+        yield Subgroup(
+            **vars(scorer.figures(rows, by_clip.of(rows))),
+            column=column,
+            group=name,
+            clips=len(rows),
+            speakers=len({dataset.clips[row].speaker for row in rows.tolist()} - {None}),
+            classes={label: counts[label] for label in dataset.classes},
+        )
+
+
+def numbers_in(cells: Sequence[str]) -> Floats | None:
+    """The values of a column of many different numbers, with NaN for cells such as "" and "NA". Else None."""
+    values = {cell: to_number(cell) for cell in set(cells)}
+    distinct = set(values.values()) - {None}
+    if len(distinct) <= _MOST_NUMBERS or sum(value is None for value in values.values()) > len(distinct) / 2:
+        return None
+    return np.array([values[cell] for cell in cells], np.float64)
+
+
+def grouped(cells: Sequence[str], as_text: bool = False) -> tuple[list[str], Ints]:
+    """The names of the groups, and each cell's group. Numbers fall into thirds, and rare values into one group.
+
+    >>> grouped([*map(str, range(20, 29)), ""])[0]
+    ['20 to 22', '23 to 25', '26 to 28', 'unknown']
+    """
+    numbers = None if as_text else numbers_in(cells)
+    if numbers is None:
+        counts = Counter(cell for cell in cells if cell)
+        common = {cell for cell, _ in counts.most_common(None if as_text else _MOST_GROUPS)}
+        rest = f"{len(counts) - len(common)} rarer values"
+        labels = [cell if cell in common else rest if cell else UNKNOWN for cell in cells]
+        names = [*sorted(common, key=lambda cell: (to_number(cell) or 0, cell)), rest, UNKNOWN]
+    else:
+        edges = np.nanquantile(numbers, np.arange(1, _BINS) / _BINS)
+        bins = np.where(np.isnan(numbers), _BINS, np.searchsorted(edges, numbers))
+        spans = {n: (numbers[bins == n].min(), numbers[bins == n].max()) for n in range(_BINS) if (bins == n).any()}
+        titles = {n: f"{low:.10g}" + f" to {high:.10g}" * bool(high > low) for n, (low, high) in spans.items()}
+        labels, names = [titles.get(n, UNKNOWN) for n in bins.tolist()], [*titles.values(), UNKNOWN]
+    used = set(labels)
+    names = [name for name in dict.fromkeys(names) if name in used]
+    return names, np.array(list(map(names.index, labels)))

@@ -1,0 +1,146 @@
+"""The tables that a reviewer asks for: the data, speakers and subgroups, corpora, confounds and voice measures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pyparaling.classify.findings import Findings
+from pyparaling.classify.metrics import METRICS
+from pyparaling.classify.results import CONFOUND, CUE, Audit, Explanation, Figures, Results, Subgroup
+from pyparaling.report.tables import ReportTable
+from pyparaling.report.wording import figure_with_interval, span, title_of
+
+_FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
+
+
+def study_tables(results: Results) -> Iterator[ReportTable]:
+    if results.positive is not None or results.speaker_level:
+        yield _levels(results)
+    if results.subgroups:
+        note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
+        yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
+    if results.corpora:
+        yield _groups("corpora", "By corpus", results.corpora, results, "")
+    if results.corpus_pairs:
+        yield _pairs(results.corpus_pairs, results)
+    if results.audit:
+        yield _audit(results.audit, results)
+    if results.explanation:
+        yield from _measures(results.explanation)
+    if results.errors:
+        yield _errors(results)
+
+
+def data_tables(findings: Findings) -> Iterator[ReportTable]:
+    """These need the clips, which results.json does not list."""
+    dataset, measurements = findings.dataset, findings.measurements
+    by_label = defaultdict(list)
+    for clip in dataset.clips:
+        by_label["unlabelled" if clip.label is None else clip.label if dataset.classes else "labelled"].append(clip)
+    rows, timed = [], any(key in measurements for key in dataset.keys)
+    for label, clips in sorted(by_label.items()):
+        seconds = [measurements[clip.key].seconds for clip in clips if clip.key in measurements]
+        durations = [f"{value:.1f}" for value in np.percentile(seconds, [0, 50, 100])] if seconds else [""] * 3
+        rows.append([label, str(len(clips)), str(len({clip.speaker for clip in clips} - {None})), *durations * timed])
+    header = ["class", "clips", "speakers", *["shortest, s", "median, s", "longest, s"] * timed]
+    yield ReportTable("data", "Classes", header, rows)
+    if dataset.classes and dataset.speaker_names:
+        counts = Counter((clip.speaker, clip.label) for clip in dataset.clips)
+        rows = [[name, *(str(counts[name, label]) for label in dataset.classes)] for name in dataset.speaker_names]
+        yield ReportTable("classes_by_speaker", "Clips of each class by speaker", ["speaker", *dataset.classes], rows)
+
+
+def _names(results: Results) -> list[str]:
+    return [results.metric, *(["auc", "sensitivity", "specificity"] if results.positive is not None else [])]
+
+
+def _cells(figures: Figures | Results, names: Sequence[str]) -> list[str]:
+    return [figure_with_interval(figures, name) if name in figures.metrics else "" for name in names]
+
+
+def _levels(results: Results) -> ReportTable:
+    names = _names(results)
+    rows = [["clips", str(results.data.scored), *_cells(results, names)]]
+    notes = [] if results.positive is None else [f"The positive class is {results.positive}."]
+    if speakers := results.speaker_level:
+        rows.append(["speakers", str(speakers.speakers), *_cells(speakers, names)])
+        notes.append("Each speaker has one label, and is decided once, by the mean over that speaker's clips.")
+    header = ["decisions for", "count", *map(title_of, names)]
+    return ReportTable("levels", "Decisions", header, rows, " ".join(notes))
+
+
+def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results, note: str) -> ReportTable:
+    names = _names(results)
+    counted = results.classes if results.classes and len(results.classes) == 2 else []
+    rows = [
+        [
+            group.group if name == "corpora" else f"{group.column}: {group.group}",
+            *map(str, [group.speakers, group.clips, *(group.classes[label] for label in counted)]),
+            *_cells(group, names),
+        ]
+        for group in groups
+    ]
+    header = ["corpus" if name == "corpora" else "group", "speakers", "clips", *counted, *map(title_of, names)]
+    return ReportTable(name, title, header, rows, note)
+
+
+def _pairs(pairs: dict[str, dict[str, float]], results: Results) -> ReportTable:
+    metric, tests = METRICS[results.metric], sorted(pairs)
+    scores = {train: pairs[train] for train in tests} | {"all the others": results.by_corpus or {}}
+    rows = [[train, *(metric.format(own[t]) if t in own else "" for t in tests)] for train, own in scores.items()]
+    title = f"{metric.title} from one corpus to another, with a column for each test corpus"
+    note = "A pair is scored on the classes that both corpora have." if results.classes else ""
+    return ReportTable("corpus_pairs", title, ["trained on", *tests], rows, note)
+
+
+def _audit(audit: Audit, results: Results) -> ReportTable:
+    metric = METRICS[results.metric]
+    labels = list(audit.facts[0].typical)
+    labels = labels if len(labels) <= 4 else []
+    rows = [
+        ["all of these together", "", metric.format(audit.score), span(audit.interval, metric), *[""] * len(labels)]
+    ]
+    for fact in sorted(audit.facts, key=lambda fact: np.inf if fact.score is None else -fact.score):
+        scores = ["", ""] if fact.score is None else [metric.format(fact.score), span(fact.interval or (), metric)]
+        finding = "the same in all clips" if fact.score is None else _FINDINGS[fact.finding]
+        name = fact.name if fact.of_recording else f"column {fact.name}"
+        rows.append([name, finding, *scores, *(fact.typical[label] for label in labels)])
+    note = (
+        f"Each row is a small classifier that saw only that fact, in the same folds. On the same {audit.clips} clips "
+        f"the result is {metric.format(audit.result)}, and chance is {metric.format(results.chance)}. "
+        "A fact that follows the voice, as level follows vocal effort, is a cue and not an artefact."
+    ) + " The last columns give the typical value for each label." * bool(labels)
+    header = ["fact", "finding", metric.title, "interval", *labels]
+    return ReportTable("audit", "Labels predicted without hearing the voice", header, rows, note, 2)
+
+
+def _measures(explanation: Explanation) -> Iterator[ReportTable]:
+    defined = [measure for measure in explanation.measures if measure.clips]
+    labels = list(dict.fromkeys(label for measure in defined for label in measure.medians))
+    if labels:
+        rows = [[m.title, *(f"{m.medians[c]:.1f}" if c in m.medians else "" for c in labels)] for m in defined]
+        yield ReportTable("measures", "The median of each voice measure, by class", ["measure", *labels], rows)
+    outputs = list(explanation.measures[0].with_scores)
+    rows = [
+        [measure.title, *(f"{measure.with_scores[c]:+.2f} ({measure.with_labels.get(c, 0):+.2f})" for c in outputs)]
+        for measure in defined
+    ]
+    note = "Spearman's correlation with the classifier's score, and in brackets with the true label."
+    yield ReportTable("correlations", "Voice measures against the classifier", ["measure", *outputs], rows, note)
+
+
+def _errors(results: Results) -> ReportTable:
+    rows = [
+        [
+            error.id,
+            error.speaker or "",
+            error.label,
+            error.prediction,
+            "yes" if error.doubtful_label else "no",
+            "" if error.posterior is None else f"{error.posterior:.2f}",
+        ]
+        for error in results.errors or []
+    ]
+    header = ["id", "speaker", "label", "prediction", "doubtful label", "posterior"]
+    return ReportTable("errors", "Likely wrong labels and the most confident errors", header, rows, "", 5)

@@ -1,0 +1,51 @@
+"""Measures a corpus's audio, for the confound audit and the explanation of a classifier."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyparaling.base.audio import AudioError, probe, read_blocks
+from pyparaling.base.jobs import tracked_map
+from pyparaling.classify.measurements import Measured, Measurements
+from pyparaling.corpora.clips import Clip
+from pyparaling.features.conditions import measure_conditions
+from pyparaling.features.recording import measure_envelope
+from pyparaling.features.voice_measures import measure_voice
+
+log = logging.getLogger(__name__)
+
+_VOICE_CLIPS = 2000  # get every measure, and are audited
+_CHECKED_CLIPS = 20_000  # are searched for silence and clipping
+
+
+def measure_corpus(clips: Sequence[Clip], threads: int) -> Measurements:
+    """Clips whose audio cannot be read are left out, since stored vectors may be scored without it."""
+    order = _balanced_order(clips)[:_CHECKED_CLIPS]
+
+    def measure(place: int) -> Measured | None:
+        audio = order[place].audio
+        try:
+            info, (envelope, head) = probe(audio), measure_envelope(read_blocks(audio))
+        except AudioError:
+            return None
+        detail = (measure_conditions(head), measure_voice(head)) if place < _VOICE_CLIPS else (None, None)
+        return Measured(info.rate, info.channels, info.codec, info.seconds, envelope, *detail)
+
+    # Segments of one compressed file are read fastest one after another.
+    places = sorted(range(len(order)), key=lambda place: (order[place].audio.source, order[place].audio.start))
+    results = zip(places, tracked_map(measure, places, threads, "measuring the recordings"), strict=True)
+    found = {order[place].key: measured for place, measured in results if measured}
+    if len(found) < len(order):
+        log.info("the audio of %d clip(s) cannot be read, so the confound audit leaves it out", len(order) - len(found))
+    return found
+
+
+def _balanced_order(clips: Sequence[Clip]) -> list[Clip]:
+    """A random order in which the labels take turns, so that its beginning has the rare ones too."""
+    shuffled = [clips[row] for row in np.random.default_rng(0).permutation(len(clips)).tolist()]
+    counts: dict[str | None, int] = {}
+    turns = {}
+    for clip in shuffled:
+        turns[clip.key] = counts[clip.label] = counts.get(clip.label, 0) + 1
+    return sorted(shuffled, key=lambda clip: (clip.label is None, turns[clip.key]))

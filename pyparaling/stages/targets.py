@@ -1,0 +1,75 @@
+"""The targets of `fit`: the columns of labels that each get a classifier."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote
+
+from pyparaling.base.errors import InputError
+from pyparaling.base.tables import column_key, to_number
+from pyparaling.classify.settings import ScoreSettings
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.labels import select_labels
+from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.several import load_corpora
+
+
+@dataclass(frozen=True)
+class Target:
+    folder: str  # inside OUT; empty if there is only one target
+    clips: Sequence[Clip]
+    scoring: ScoreSettings
+
+
+def load_targets(sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> list[Target]:
+    """With several, --regression, --positive, --map and --classes apply to the targets whose labels they fit."""
+    scoring = replace(scoring, calibrate=True)
+    if "," not in options.column("label"):
+        return [Target("", load_corpora(sources, options), scoring)]
+    with suppress(InputError):  # the name of one column may hold a comma
+        return [Target("", load_corpora(sources, options), scoring)]
+    names = {column_key(name): name.strip() for name in options.column("label").split(",") if name.strip()}
+    targets = [_target(name, sources, options, scoring) for name in names.values()]
+    if not targets:
+        raise InputError("--label-column names no column")
+    if scoring.regression and not any(target.scoring.regression for target in targets):
+        raise InputError("--regression: the labels of no target are all numbers")
+    if scoring.positive is not None and all(target.scoring.positive is None for target in targets):
+        raise InputError(f"--positive: no target has the class {scoring.positive!r}")
+    labels = {clip.label for target in targets for clip in target.clips}
+    if options.classes and not labels.intersection(options.classes):
+        raise InputError("--classes: no target has any of these labels")
+    return targets
+
+
+def all_clips(targets: Sequence[Target]) -> list[Clip]:
+    """Each clip once, with the label of the first target that has one for it."""
+    clips: dict[str, Clip] = {}
+    for clip in (clip for target in targets for clip in target.clips):
+        if clip.key not in clips or clips[clip.key].label is None:
+            clips[clip.key] = clip
+    return list(clips.values())
+
+
+def _target(name: str, sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> Target:
+    clips = load_corpora(
+        sources, replace(options, columns={**options.columns, "label": name}, label_map={}, classes=())
+    )
+    found = {clip.label for clip in clips if clip.label}
+    label_map = {old: new for old, new in options.label_map.items() if old in found}
+    classes = options.classes if {label_map.get(label, label) for label in found} & set(options.classes) else ()
+    classes = tuple(label for label in classes if label in found or label in label_map.values())
+    clips = select_labels(clips, replace(options, label_map=label_map, classes=classes), name)
+    labels = {clip.label for clip in clips if clip.label}
+    regression = scoring.regression and all(to_number(label) is not None for label in labels)
+    detects = scoring.positive in labels and not regression
+    scoring = replace(
+        scoring,
+        regression=regression,
+        positive=scoring.positive if detects else None,
+        sensitivity=scoring.sensitivity if detects or scoring.positive is None else None,
+        by=tuple(column for column in scoring.by if column_key(column) != column_key(name)),
+    )
+    folder = "".join(letter if letter.isalnum() or letter in " -_" else quote(letter, safe="") for letter in name)
+    return Target(folder if folder.strip(".") else folder.replace(".", "%2E"), clips, scoring)
