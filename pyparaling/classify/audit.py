@@ -41,14 +41,14 @@ class _Fact:
 
 _FACTS = (
     _Fact("sample rate", "Hz", lambda clip: clip.rate),
-    _Fact("bandwidth", "Hz", lambda clip: clip.conditions.bandwidth_hz if clip.conditions else np.nan, True),
+    _Fact("bandwidth", "Hz", lambda clip: clip.channel.bandwidth),
     _Fact("codec", "", lambda clip: clip.codec),
     _Fact("channels", "", lambda clip: clip.channels),
     _Fact("duration", "s", lambda clip: clip.seconds, True),
     _Fact("leading silence", "s", lambda clip: clip.envelope.leading_silence, True),
     _Fact("trailing silence", "s", lambda clip: clip.envelope.trailing_silence, True),
     _Fact("level", "dBFS", lambda clip: clip.envelope.level, True),
-    _Fact("noise floor", "dBFS", lambda clip: clip.envelope.noise_floor, True),
+    _Fact("noise floor", "dBFS", lambda clip: clip.channel.noise_floor, True),
 )
 
 
@@ -140,18 +140,23 @@ class _Auditor:
         if not column.varies:
             return FactScore(column.name, column.of_recording, typical)
         score, interval = self.score(self._tree, lambda train: column.matrix)
-        finding, beyond_voice = CONFOUND if self._matters(score, interval[0], _LEAST_GAIN) else None, None
-        if finding and column.follows_voice:
+        differs, beyond_voice = self._is_clear(score, interval[0], _LEAST_GAIN), None
+        finding = CONFOUND if differs and self._explains_much(score) else None
+        if differs and column.follows_voice:
             beyond_voice, (low, _) = self.score(self._tree, lambda train: self._without_voice(column, train))
             least = _LEAST_GAIN if dataset.labels_belong_to_speakers else _LEAST_GAIN_BEYOND_VOICE
-            finding = CONFOUND if self._matters(beyond_voice, low, least) else CUE
+            is_artefact = self._is_clear(beyond_voice, low, least) and self._explains_much(beyond_voice)
+            finding = CONFOUND if is_artefact else finding and CUE
         return FactScore(column.name, column.of_recording, typical, score, interval, beyond_voice, finding)
 
-    def _matters(self, score: float, lowest: float, least_gain: float) -> bool:
-        reach = max(self._metric.highest - self._chance, 1e-9)
-        gain, results_gain = (score - self._chance) / reach, (self.result - self._chance) / reach
-        is_clear = gain >= _PLAIN_GAIN or (gain >= least_gain and lowest > self._chance)
-        return is_clear and gain >= _SHARE_OF_RESULT * results_gain
+    def _gain(self, score: float) -> float:
+        return (score - self._chance) / max(self._metric.highest - self._chance, 1e-9)
+
+    def _is_clear(self, score: float, lowest: float, least_gain: float) -> bool:
+        return self._gain(score) >= _PLAIN_GAIN or (self._gain(score) >= least_gain and lowest > self._chance)
+
+    def _explains_much(self, score: float) -> bool:
+        return self._gain(score) >= _SHARE_OF_RESULT * self._gain(self.result)
 
     def _without_voice(self, column: _Column, train: Ints) -> Floats:
         """What is left after a linear regression on the measures of vocal effort and tempo."""

@@ -129,7 +129,7 @@ def _augmentation(evidence: Evidence) -> Iterator[Alert]:
         yield Alert(
             "augmentation_held_back",
             f"{len(folds)} of {len(results.choices)} fold(s) trained on clean clips alone, "
-            "because the degraded copies lowered the clean score in their inner folds",
+            "because in their inner folds the degraded copies lowered the clean score, or left it near chance",
         )
 
 

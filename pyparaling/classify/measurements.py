@@ -11,7 +11,7 @@ from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.scaling import location_and_scale
 from pyparaling.classify.splitters import Plan, Split
 from pyparaling.features.conditions import Conditions
-from pyparaling.features.recording import Envelope
+from pyparaling.features.recording import Channel, Envelope
 from pyparaling.features.voice_measures import VoiceMeasures
 
 
@@ -24,8 +24,9 @@ class Measured:
     codec: str
     seconds: float
     envelope: Envelope
+    voice: VoiceMeasures | None = None  # this and the rest only for the clips of a sample
+    channel: Channel = field(default_factory=Channel)
     conditions: Conditions | None = None
-    voice: VoiceMeasures | None = None  # only for the clips of a sample
 
 
 Measurements = Mapping[str, Measured]  # by the clip's key

@@ -23,6 +23,7 @@ from pyparaling.classify.training import Blocks, Request, Trainer
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
 _TOLERATED_LOSS = 0.015
+_TOLERATED_SHARE_OF_LEAD = 0.25  # over chance; a larger loss need not be clear
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
     if trainer.copies:
         plain_trainer = replace(trainer, copies=None)
         plain = _tune(plain_trainer, fold, choices, threads)
-        augmented = not _is_clearly_worse(trainer, fold, tuned[0], plain[0])
+        augmented = not _should_hold_back(trainer, fold, tuned[0], plain[0])
         if not augmented:
             trainer, tuned = plain_trainer, plain
     requests = [Request(blocks, [best.C]) for blocks, best in zip(choices, tuned, strict=True)]
@@ -114,15 +115,19 @@ def _calibrated_rule(trainer: Trainer, outputs: Floats, rows: Ints) -> DecisionR
     return replace(rule, threshold=Threshold(positive, for_clips, for_speakers))
 
 
-def _is_clearly_worse(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:
-    """On clean held-out clips. Robustness is worth tens of points, so it is not given up for a chance difference."""
+def _should_hold_back(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:
+    """By clean held-out clips. Robustness is worth much of the lead over chance, so it is kept if that lead is."""
     dataset, rows = trainer.dataset, _inner_test_rows(fold)
     statistics = Statistics(dataset.targets[rows], np.arange(len(rows)), len(dataset.classes))
     metric = metrics_for(statistics.classes)[0]
-    scores = [metric(statistics.targets, tuned.predicted, statistics.classes) for tuned in (plain, augmented)]
-    if scores[0] - scores[1] <= _TOLERATED_LOSS * metric.highest:
+    chance = metric.highest / len(np.unique(statistics.targets)) if statistics.classes else 0.0
+    before, after = (metric(statistics.targets, tuned.predicted, statistics.classes) for tuned in (plain, augmented))
+    if statistics.interval(metric, augmented.predicted)[0] <= chance and after < metric.highest:
+        return True
+    if before - after <= _TOLERATED_LOSS * metric.highest:
         return False
-    return statistics.p_value(metric, plain.predicted, augmented.predicted) < SIGNIFICANCE
+    is_large = before - after > _TOLERATED_SHARE_OF_LEAD * (before - chance)
+    return is_large or statistics.p_value(metric, plain.predicted, augmented.predicted) < SIGNIFICANCE
 
 
 def _inner_test_rows(fold: Fold) -> Ints:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.fft
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
@@ -14,6 +15,10 @@ _SILENCE_DB, _ABOVE_NOISE_DB = 30, 6
 _NOISE_PERCENTILE = 5
 _LOWEST_DB = -110.0  # stands for digital silence
 _SILENT_PEAK = 16 / 32768
+_BANDS, _LOWEST_EDGE, _EDGE_DROP_DB = 32, 8, 20  # bands of 250 Hz
+_TELEPHONE_BANDS = slice(1, 13)
+_FFT_SIZE = 512
+_HANN = np.hanning(_FFT_SIZE).astype(np.float32)
 _FULL_SCALE, _CLIPPED_SHARE = 0.98, 0.002
 
 
@@ -21,9 +26,13 @@ class Envelope(NamedTuple):
     leading_silence: float  # seconds
     trailing_silence: float
     level: float  # dBFS, of the frames that are not silence
-    noise_floor: float  # dBFS, of the quietest frames that are not digital silence
     is_silent: bool
     is_clipped: bool
+
+
+class Channel(NamedTuple):
+    bandwidth: float = np.nan  # Hz
+    noise_floor: float = np.nan  # dBFS of white noise at that level; digital silence is ignored
 
 
 def measure_envelope(blocks: Iterable[Floats]) -> tuple[Envelope, Floats]:
@@ -47,9 +56,28 @@ def measure_envelope(blocks: Iterable[Floats]) -> tuple[Envelope, Floats]:
     levels = 10 * np.log10(power + 1e-30)
     audible = levels[levels > _LOWEST_DB]
     if not len(audible):
-        return Envelope(0.0, 0.0, _LOWEST_DB, _LOWEST_DB, *quality), head
+        return Envelope(0.0, 0.0, _LOWEST_DB, *quality), head
     floor, loud = np.percentile(audible, [_NOISE_PERCENTILE, 99]).tolist()
     # In noise the threshold rises with it, but not so far that a steady vowel would count as silence.
     active = np.flatnonzero(levels >= max(loud - _SILENCE_DB, min(floor + _ABOVE_NOISE_DB, loud - 2 * _ABOVE_NOISE_DB)))
     leading, trailing = (float(frames * _FRAME / SAMPLE_RATE) for frames in (active[0], len(levels) - 1 - active[-1]))
-    return Envelope(leading, trailing, float(10 * np.log10(power[active].mean())), floor, *quality), head
+    return Envelope(leading, trailing, float(10 * np.log10(power[active].mean())), *quality), head
+
+
+def measure_channel(samples: Floats) -> Channel:
+    """The bandwidth ends where the spectrum falls by 20 dB within about 1 kHz, and does not rise again.
+
+    A filter, a codec or a low sample rate does that; a soft or dull voice falls far more slowly. The noise floor is the
+    mean over the telephone band of each frequency's quietest frames, since a clip may have no pause.
+    """
+    frames = samples[: len(samples) // _FFT_SIZE * _FFT_SIZE].reshape(-1, _FFT_SIZE)
+    frames = frames[np.ptp(frames, axis=1) > 0]
+    if not len(frames):
+        return Channel()
+    power = np.square(np.abs(scipy.fft.rfft(frames * _HANN)[:, 1:])) / (_HANN @ _HANN)
+    bands = power.reshape(len(frames), _BANDS, -1).mean(axis=2)[:, :-1] + 1e-30  # resampling weakens the last one
+    levels = 10 * np.log10(bands.mean(axis=0))
+    edges = range(_LOWEST_EDGE, len(levels) - 2)
+    cut = (edge for edge in edges if np.median(levels[edge - 3 : edge]) - levels[edge + 2 :].max() > _EDGE_DROP_DB)
+    floor = 10 * np.log10(np.percentile(bands[:, _TELEPHONE_BANDS], _NOISE_PERCENTILE, axis=0)).mean()
+    return Channel(next(cut, _BANDS) * SAMPLE_RATE / 2 / _BANDS, max(float(floor), _LOWEST_DB))

@@ -64,6 +64,7 @@ def _levels(results: Results) -> ReportTable:
     rows = [["clips", str(results.data.scored), *_cells(results, names)]]
     notes = [] if results.positive is None else [f"The positive class is {results.positive}."]
     if speakers := results.speaker_level:
+        rows = rows if speakers.speakers < results.data.scored else []
         rows.append(["speakers", str(speakers.speakers), *_cells(speakers, names)])
         notes.append("Each speaker has one label, and is decided once, by the mean over that speaker's clips.")
     header = ["decisions for", "count", *map(title_of, names)]

@@ -81,10 +81,10 @@ def verdict(results: Results) -> list[str]:
         f"chance ({metric.format(results.chance)})."
     ]
     if results.audit and (confounds := results.audit.named(CONFOUND)):
-        names = listed([fact.name if fact.of_recording else f"column {fact.name}" for fact in confounds])
+        names, score = listed([fact.name for fact in confounds]), metric.format(confounds[0].score or 0)
         sentences.append(
-            f"Do not rely on this score: the labels are confounded with the {names}, and the {confounds[0].name} "
-            f"alone scores {metric.format(confounds[0].score or 0)}."
+            f"This score may be misleading: the labels are confounded with {names}, "
+            f"and {confounds[0].name} alone scores {score}."
         )
     sentences += [_DEFINITIONS[results.metric], *_decisions(results)]
     if results.by_corpus and results.corpus_pairs:

@@ -10,7 +10,7 @@ from pyparaling.base.jobs import tracked_map
 from pyparaling.classify.measurements import Measured, Measurements
 from pyparaling.corpora.clips import Clip
 from pyparaling.features.conditions import measure_conditions
-from pyparaling.features.recording import measure_envelope
+from pyparaling.features.recording import measure_channel, measure_envelope
 from pyparaling.features.voice_measures import measure_voice
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,10 @@ def measure_corpus(clips: Sequence[Clip], threads: int) -> Measurements:
             info, (envelope, head) = probe(audio), measure_envelope(read_blocks(audio))
         except AudioError:
             return None
-        detail = (measure_conditions(head), measure_voice(head)) if place < _VOICE_CLIPS else (None, None)
-        return Measured(info.rate, info.channels, info.codec, info.seconds, envelope, *detail)
+        facts = info.rate, info.channels, info.codec, info.seconds, envelope
+        if place >= _VOICE_CLIPS:
+            return Measured(*facts)
+        return Measured(*facts, measure_voice(head), measure_channel(head), measure_conditions(head))
 
     # Segments of one compressed file are read fastest one after another.
     places = sorted(range(len(order)), key=lambda place: (order[place].audio.source, order[place].audio.start))
