@@ -63,3 +63,18 @@ def eat(root):
             rows.append({"file_name": f"{split}_{number:04d}.wav", "subject": speaker, "food": food})
     write_table(root / "lab" / "ComParE2015_Eating.tsv", rows, delimiter="\t")
     return root
+
+
+def voiced(root):
+    """WFDB records, with the irregular spaces and the misspelling of the real headers."""
+    root.mkdir()
+    for number in range(1, 13):
+        name, diagnosis = f"voice{number:03d}", ["healthy", "hyperkineti dysphonia", "reflux laryngitis "][number % 3]
+        samples = voice(0.5, 120 + 9 * number + 90 * bool(number % 3), 8000, number)
+        np.rint(samples * 2e9 - 260023747).astype("<i4").tofile(root / f"{name}.dat")
+        (root / f"{name}.hea").write_text(
+            f"{name} 1 8000 4000\r\n{name}.dat 32 2000000000.0(-260023747)/NU 0 0 0 0 0 voice\r\n"
+            f"#<age>: {20 + 4 * number}{' ' * (number % 3)}<sex>: {'FM'[number % 2]} <diagnoses>: {diagnosis} "
+            "<medications>: none\r\n"
+        )
+    return root

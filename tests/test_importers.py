@@ -9,6 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import miniatures
 import pytest
+import soundfile
 from support import voice, write_table, write_wav
 
 from pyparaling.base.textgrids import Interval, write_tiers
@@ -22,6 +23,19 @@ def prepared(cli, tmp_path):
         return {clip.key: clip for clip in load_data(tmp_path / "out")}
 
     return run
+
+
+def test_voiced(prepared, refused, tmp_path):
+    root = miniatures.voiced(tmp_path / "voiced")
+    clips = prepared("voiced", root)
+    assert Counter(clip.label for clip in clips.values()) == {"healthy": 4, "disorder": 8}
+    assert {"age": "24", "sex": "male", "diagnosis": "hyperkinetic dysphonia"}.items() <= clips[
+        "voice001"
+    ].columns.items()
+    samples, rate = soundfile.read(clips["voice003"].audio.source)
+    assert (rate, samples) == (8000, pytest.approx(voice(0.5, 147, 8000, 3), abs=1e-4))
+    (root / "voice002.dat").write_bytes(bytes(100))
+    assert "voice002.dat: is shorter" in refused("prepare", "voiced", root, tmp_path / "out")
 
 
 def test_emodb_and_librispeech(prepared, real_data):

@@ -9,7 +9,6 @@ import pytest
 from support import COMMAND, ROOT, blobs, load_scp, shell, voice, write_scored, write_wav
 
 from pyparaling import InputError
-from pyparaling.stages import score
 from pyparaling.stages.cache import Destination, cached_stage
 
 
@@ -132,7 +131,7 @@ def test_a_looping_link_as_output_is_one_line(refused, tones, tmp_path):
 
 
 def test_the_users_own_report_is_refused_before_any_work(refused, tmp_path, monkeypatch):
-    monkeypatch.setattr(score, "run_study", None)
+    monkeypatch.setattr("pyparaling.stages.evaluate.run_study", None)
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "report.html").write_text("mine")
     assert "report.html" in refused("evaluate", "--force", *write_scored(tmp_path, *blobs()), tmp_path / "out")

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from support import COMMAND, RATE, distance, read_json, read_rows, shell, voice
 
-from pyparaling import InputError, load_model
+from pyparaling import Embedder, InputError, load_model
 
 pytestmark = pytest.mark.slow
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
@@ -132,3 +132,11 @@ def test_opensmile_is_a_baseline_in_the_study(cli, tones, tmp_path):
     cli("embed", "--pool", "mean", tones, tmp_path / "ours")
     cli("study", tones, tmp_path / "ours", tmp_path / "smile", tmp_path / "out")
     assert read_json(tmp_path / "out" / "results.json")["baseline"]["systems"] == ["smile"]
+    names = list(expected.columns)
+    assert Embedder("opensmile:eGeMAPSv02").get_feature_names_out().tolist() == names
+    for source, suffix in (("smile", "csv"), ("smile/embeddings.scp", "npz"), ("smile/eGeMAPSv02.scp", "arff")):
+        cli("export", tmp_path / source, tmp_path / f"smile.{suffix}")
+    assert (
+        list(read_rows(tmp_path / "smile.csv")[0])[3:] == np.load(tmp_path / "smile.npz")["columns"].tolist() == names
+    )
+    assert f"@attribute '{names[-1]}' numeric" in (tmp_path / "smile.arff").read_text()

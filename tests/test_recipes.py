@@ -227,6 +227,15 @@ def test_the_paper_on_miniature_corpora(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_clinical_recipe_on_a_miniature_corpus(tmp_path):
+    shell(*recipe("voiced", tmp_path), "--voiced", miniatures.voiced(tmp_path / "voiced"), "--opensmile")
+    results = read_json(tmp_path / "exp/classifier/results.json")
+    assert results["speaker_level"]["auc"] > 0.7
+    assert [group["column"] for group in results["subgroups"]] == ["sex"] * 2 + ["age"] * 3
+    assert read_json(tmp_path / "exp/compare/results.json")["baseline"]["systems"] == ["opensmile:eGeMAPSv02"]
+
+
+@pytest.mark.slow
 def test_the_template_trains_on_the_users_own_german(emodb, real_data, tmp_path):
     texts = dict(line.split("\t") for line in (real_data / "emodb/sentences.tsv").read_text("utf-8").splitlines())
     rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]

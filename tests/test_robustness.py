@@ -45,7 +45,7 @@ def test_a_test_speakers_copies_do_not_reach_their_model():
     study, changed = study_of(vectors[:, 0], labels=labels, who=who), vectors.copy()
     study = replace(study, settings=replace(study.settings, decision="posterior"))
     changed[who == 0, 1:] += random.normal(0, 9, (12, 3, 9))
-    first, second = (run_study(with_copies(study, own), 1).posteriors for own in (vectors, changed))
+    first, second = (run_study(with_copies(study, own), 1).predictions.posteriors for own in (vectors, changed))
     assert np.array_equal(first[who == 0], second[who == 0])
     assert not np.allclose(first[who == 1], second[who == 1])
 
@@ -60,6 +60,23 @@ def test_training_holds_back_where_degradation_moves_the_cue_itself(degraded_col
     assert {choice.augmented for choice in results.choices} == {augmented}
     assert [warning.kind for warning in results.warnings] == ["augmentation_held_back"] * (not augmented)
     assert results.score > 93
+
+
+def test_training_holds_back_where_there_is_no_lead_to_protect():
+    random, who, labels = np.random.default_rng(0), np.arange(100), np.arange(100) % 2
+    vectors = random.normal(0, 1, (100, 1, 20)) + random.normal(0, 0.1, (100, 4, 20))
+    results = run_study(with_copies(study_of(vectors[:, 0], labels=labels, who=who), vectors), 1).results
+    assert sum(choice.augmented for choice in results.choices) <= 2
+
+
+def test_units_that_fire_only_on_degraded_copies_do_no_harm():
+    random, who, labels = np.random.default_rng(0), np.repeat(np.arange(6), 30), np.arange(180) % 2
+    vectors = np.repeat(random.normal(0, 1, (180, 1, 40)), 5, axis=1)
+    vectors[:, :, 0] += 5 * labels[:, None]
+    vectors[:, :, 20:] *= 1e-7
+    vectors[:, 1:, 20:] += random.normal(0, 1, (180, 4, 1))
+    results = run_study(with_copies(study_of(vectors[:, 0], labels=labels, who=who), vectors), 1).results
+    assert results.score > 93 and all(choice.augmented for choice in results.choices)
 
 
 def test_training_babble_reads_only_the_clips_own_speaker(monkeypatch):

@@ -87,7 +87,7 @@ class Statistics:
         variance = float(np.square(self._members @ influences).sum()) * fewest / (fewest - 1)
         # No AUC varies more than a share of as many cases as the smaller side has units.
         count = max(auc * (1 - auc) / variance, fewest) if variance > 1e-12 else fewest
-        low, high = _wilson(auc, count, _t_quantile(min(2 * fewest - 2, self.unit_count - 1)))
+        low, high = _wilson(auc, count, _t_quantile(fewest - 1))
         return auc, (float(np.clip(low, 0, auc)), float(np.clip(high, auc, 1)))
 
     def difference_interval(self, metric: Metric, ours: Floats, theirs: Floats) -> Interval:

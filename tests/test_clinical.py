@@ -1,0 +1,204 @@
+"""Thresholds, decisions for speakers, and subgroups. All vectors here are synthetic."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
+from studies import study_of
+from support import blobs, kinds, read_json, read_rows, write_scored, write_table
+
+from pyparaling.classify.breakdown import grouped
+from pyparaling.classify.metrics import UAR
+from pyparaling.classify.settings import ScoreSettings
+from pyparaling.classify.statistics import Statistics
+from pyparaling.classify.study import run_study
+from pyparaling.classify.thresholds import choose_threshold
+
+
+def patients(speakers=40, each=4, shift=1.2, seed=0):
+    """A third of the speakers are ill."""
+    random, who = np.random.default_rng(seed), np.repeat(np.arange(speakers), each)
+    ill = who % 3 == 0
+    vectors = random.normal(0, 1, (len(who), 8)) + random.normal(0, 0.5, (speakers, 8))[who]
+    vectors[:, :2] += shift * ill[:, None]
+    return vectors, np.where(ill, "ill", "well"), who
+
+
+def assert_equal_to_scikit_learn(figures, rows, positive="ill"):
+    truth, flagged = ([row[name] == positive for row in rows] for name in ("label", "prediction"))
+    assert figures["auc"] == pytest.approx(roc_auc_score(truth, [float(row[f"p_{positive}"]) for row in rows]))
+    assert figures["sensitivity"] == pytest.approx(100 * recall_score(truth, flagged))
+    assert figures["specificity"] == pytest.approx(100 * recall_score(truth, flagged, pos_label=False))
+    labels, predictions = ([row[name] for row in rows] for name in ("label", "prediction"))
+    assert figures["uar"] == pytest.approx(100 * balanced_accuracy_score(labels, predictions))
+    assert all(low <= figures[name] <= high for name, (low, high) in figures["intervals"].items())
+
+
+def test_detection_figures_equal_scikit_learns_for_clips_speakers_and_subgroups(evaluate, tmp_path):
+    vectors, labels, who = patients()
+    columns = {"sex": np.where(who % 2, "f", "m"), "age": 20 + who}
+    options = ["--positive", "ill", "--by", "sex,age", "--keep-columns", "sex"]
+    results = evaluate(vectors, labels, who, options=options, **columns)
+    assert_equal_to_scikit_learn(results, evaluate.rows)
+    speakers = read_rows(tmp_path / "out/speaker_predictions.csv")
+    assert_equal_to_scikit_learn(results["speaker_level"], speakers)
+    assert results["speaker_level"]["auc"] > results["auc"] > 0.7
+    own = [float(row["p_ill"]) for row in evaluate.rows if row["speaker"] == speakers[5]["speaker"]]
+    assert (len(speakers), float(speakers[5]["p_ill"])) == (40, pytest.approx(np.mean(own), abs=2e-6))
+    groups = {group["group"]: group for group in results["subgroups"]}
+    assert list(groups) == ["f", "m", "20 to 33", "34 to 46", "47 to 59"]
+    assert_equal_to_scikit_learn(groups["f"], [row for row in evaluate.rows if row["sex"] == "f"])
+    thresholds = {choice["fold"]: choice["threshold"] for choice in results["choices"]}
+    assert all((float(r["p_ill"]) >= thresholds[r["fold"]]) == (r["prediction"] == "ill") for r in evaluate.rows)
+    assert {"roc.pdf", "calibration.pdf"} <= {path.name for path in (tmp_path / "out/figures").iterdir()}
+
+
+def test_one_of_several_classes_can_be_positive(evaluate):
+    results = evaluate(*blobs(), options=["--positive", "1"])
+    assert_equal_to_scikit_learn(results, evaluate.rows, "1")
+    assert "speaker_level" not in results
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_speakers_are_decided_without_a_positive_class(regression):
+    vectors, labels, who = patients(shift=3)
+    labels = (labels == "ill") * 30 + who / 10 if regression else labels
+    results = run_study(study_of(vectors, labels=labels, who=who, regression=regression), 1).results
+    assert results.speaker_level.speakers == 40
+    assert results.speaker_level.score >= results.score > 0.8 * (1 if regression else 100)
+
+
+def test_a_required_sensitivity_holds_for_new_cases():
+    random, reached = np.random.default_rng(0), []
+    for _ in range(300):
+        scores, is_positive = random.random(90), np.arange(90) < 30
+        reached.append(1 - choose_threshold(scores, is_positive, 0.9))  # new positives are uniform too
+    assert 0.9 <= np.mean(reached) < 0.94
+
+
+def test_a_required_sensitivity_moves_the_decisions():
+    vectors, labels, who = patients(90)
+    study = study_of(vectors, labels=labels, who=who)
+    balanced, sensitive = (
+        run_study(replace(study, settings=ScoreSettings(positive="ill", sensitivity=share)), 1).results.metrics
+        for share in (None, 0.95)
+    )
+    assert abs(balanced["sensitivity"] - balanced["specificity"]) < 12
+    assert sensitive["sensitivity"] >= 90 > balanced["sensitivity"]
+
+
+@pytest.mark.parametrize("cross_corpus", [False, True])
+@pytest.mark.parametrize("sensitivity", [None, 0.8])
+def test_no_test_speaker_or_corpus_reaches_any_choice(cross_corpus, sensitivity):
+    """Whatever happens to one fold's test clips, that fold's model and thresholds stay the same."""
+    vectors, labels, who = patients(36)
+    parts, settings = who // 12, ScoreSettings(positive="ill", sensitivity=sensitivity, cross_corpus=cross_corpus)
+    changed_vectors = np.where(parts[:, None] == 0, 5 - 3 * vectors, vectors)
+    changed_labels = np.where(parts == 0, np.where(labels == "ill", "well", "ill"), labels)
+    outcomes = []
+    for matrix, names in ((vectors, labels), (changed_vectors, changed_labels)):
+        study = study_of(matrix, matrix[:, 1:], labels=names, who=who, roles=["candidate"] * 2)
+        place = "corpus" if cross_corpus else "fold"
+        clips = [replace(clip, **{place: str(part)}) for clip, part in zip(study.dataset.clips, parts, strict=True)]
+        outcomes.append(
+            run_study(replace(study, dataset=replace(study.dataset, clips=clips), settings=settings), 1).outcomes
+        )
+    (first, other, _), (second, changed_other, _) = outcomes
+    assert (first.C, first.inner_score, first.threshold) == (second.C, second.inner_score, second.threshold)
+    for part in (lambda m: m.weights, lambda m: m.bias, lambda m: m.scaler, lambda m: m.rule.sigmoids):
+        np.testing.assert_array_equal(part(first.model), part(second.model))
+    assert other.threshold != changed_other.threshold  # there, those clips train
+
+
+@pytest.mark.parametrize("speakers", [6, 20, 60])
+def test_intervals_of_auc_and_sensitivity_cover_the_truth(speakers):
+    random, who = np.random.default_rng(0), np.repeat(np.arange(speakers), 5)
+    is_positive, covered = who % 2 == 0, []
+    statistics = Statistics(is_positive.astype(float), who, 2)
+    for _ in range(300):
+        scores = 1.5 * is_positive + 0.8 * random.normal(size=speakers)[who] + 0.6 * random.normal(size=len(who))
+        _, auc = statistics.auc(scores, is_positive)
+        _, sensitivity = statistics.share(scores > 0.5, is_positive)
+        covered.append([auc[0] <= 0.8556 <= auc[1], sensitivity[0] <= 84.13 <= sensitivity[1]])
+    assert (np.mean(covered, axis=0) >= 0.92).all()
+
+
+@pytest.mark.parametrize("errors", [0, 1])
+def test_ten_speakers_who_are_all_right_are_clearly_above_chance(errors):
+    who = np.repeat(np.arange(10), 20)
+    targets = (who % 2).astype(float)
+    predicted = np.where(np.arange(200) < errors, 1 - targets, targets)
+    assert Statistics(targets, who, 2).interval(UAR, predicted)[0] > 55
+
+
+def test_subgroups_take_missing_values_codes_and_many_names():
+    assert grouped(["2", "10", "", "2"])[0] == ["2", "10", "unknown"]
+    assert grouped([*map(str, range(9)), "NA"])[0] == ["0 to 2", "3 to 5", "6 to 8", "unknown"]
+    assert grouped([f"town{n}" for n in range(25)])[0][-1] == "5 rarer values"
+
+
+def test_a_column_that_gives_the_label_away_is_named_without_audio(evaluate):
+    vectors, labels, who = patients()
+    columns = {"sex": np.where((labels == "ill") ^ (who == 1), "m", "f"), "hand": who % 2}
+    results = evaluate(vectors, labels, who, options=["--by", "sex,hand"], **columns)
+    assert [fact["name"] for fact in results["audit"]["facts"] if fact.get("finding")] == ["sex"]
+    assert "confound" in kinds(results) and "confounded with sex" in evaluate.said
+
+
+def test_classes_of_few_speakers_are_named(evaluate):
+    vectors, _, who = patients(20)
+    evaluate(vectors, np.where(who < 3, "rare", "common"), who)
+    assert "fewer than 5 test speakers have the class rare (3)" in evaluate.said
+
+
+def test_a_planted_wrong_label_is_listed_as_doubtful(evaluate):
+    vectors, labels, who = patients(shift=5)
+    clearest = int(vectors[:, :2].sum(axis=1).argmax())
+    labels[clearest] = "well"
+    results = evaluate(vectors, labels, who, options=["--decision", "posterior"])
+    assert [error["id"] for error in results["errors"] if error["doubtful_label"]] == [f"u{clearest:05d}"]
+
+
+def test_unusable_settings_are_refused(refused, tmp_path):
+    command = ["evaluate", *write_scored(tmp_path, *patients()), tmp_path / "out"]
+    assert "choose from ill, well" in refused(*command, "--positive", "sick")
+    assert "--positive" in refused(*command, "--sensitivity", 0.9)
+    assert "--by: the data has no column sex" in refused(*command, "--by", "sex")
+    assert "at least two corpora" in refused(*command, "--cross-corpus")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("options", [["--positive", "ill", "--sensitivity", "90"], ["--decision", "svm"], []])
+def test_no_refit_stores_the_model_that_was_scored(options, cli, tmp_path):
+    vectors, labels, who = patients(60)
+    table, scp = write_scored(tmp_path, vectors, labels, who, split=np.where(who < 20, "test", "train"))
+    said = cli("fit", "--no-refit", "--vectors", scp, *options, table, tmp_path / "c").out
+    assert "also learned from the test split" not in said
+    scored = read_rows(tmp_path / "c/predictions.csv")
+    predicted = read_rows(cli("predict", "--vectors", scp, tmp_path / "c", table).out)[: len(scored)]
+    assert [row["label"] for row in predicted] == [row["prediction"] for row in scored]
+    np.testing.assert_allclose(*([float(row["p_ill"]) for row in rows] for rows in (predicted, scored)), atol=1e-5)
+    assert read_json(tmp_path / "c/classifier.json")["format_version"] == (2 if options else 1)
+
+    test = write_table(tmp_path / "test.csv", [row for row in read_rows(table) if row["split"] == "test"])
+    cli("score", "--vectors", scp, tmp_path / "c", test, tmp_path / "s")
+    fitted, tested = (read_json(tmp_path / name / "results.json") for name in "cs")
+    assert (tested["uar"], tested["speaker_level"]["uar"]) == (fitted["uar"], fitted["speaker_level"]["uar"])
+    assert tested["speaker_independent"] and not kinds(tested) & {"seen_clips", "seen_speakers"}
+    assert "no_augmentation" in kinds(fitted)
+
+
+def test_fit_says_that_it_learned_from_the_test_split_and_score_notices(cli, refused, tmp_path):
+    vectors, labels, who = patients()
+    table, scp = write_scored(tmp_path, vectors, labels, who, split=np.where(who < 12, "test", "train"))
+    assert "also learned from the test split" in cli("fit", "--vectors", scp, table, tmp_path / "c").out
+    said = cli("score", "--vectors", scp, "--positive", "ill", tmp_path / "c", table, tmp_path / "s")
+    results = read_json(tmp_path / "s/results.json")
+    assert kinds(results) >= {"seen_clips", "seen_speakers"} and "unseen" not in said.out
+    assert_equal_to_scikit_learn(results, read_rows(tmp_path / "s/predictions.csv"))
+    assert "pass --vectors" in refused("predict", tmp_path / "c", table)
+    assert "cross-validation" in refused("fit", "--no-refit", "--folds", 3, "--vectors", scp, table, tmp_path / "d")
+    assert "--classes ill,well" in refused(
+        "score", "--map", "ill=sick", "--vectors", scp, tmp_path / "c", table, tmp_path / "t"
+    )
