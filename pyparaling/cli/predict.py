@@ -74,7 +74,7 @@ def predict(
     jobs: Any,
     reading: Any,
 ) -> None:
-    """Print each clip's label and the posterior probability of each class, as CSV.
+    """Print each clip's label and class probabilities, as CSV.
 
     MODEL is the output folder of fit. Each DATA is an audio file, a folder of audio, a table, a Kaldi data directory
     or a folder of lhotse manifests. If the classifier was trained on speech, audio without speech gets an empty label.

@@ -37,8 +37,9 @@ def embed(
     reading: Any,
     **rest: Any,
 ) -> None:
-    """Turn each clip into a vector: a network's hidden layers, pooled over time.
+    """Turn each clip into a vector, and write Kaldi arks.
 
+    The vector holds a network's hidden layers, pooled over time.
     OUT gets a Kaldi ark and scp for each block (the vector of one layer and one pooling function), and
     embeddings.ark with all blocks joined. For baselines, --model also takes fbank (pooled filter banks) and
     untrained:M (the network of M with random weights).
@@ -75,7 +76,10 @@ def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
 @click.argument("file", type=PATH)
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def export(vectors: Path, file: Path, force: bool) -> None:
-    """Copy VECTORS, with their speakers and labels, into a .csv, .npz or .arff FILE."""
+    """Copy VECTORS into a .csv, .npz or .arff FILE.
+
+    Their speakers and labels are copied too.
+    """
     from pyparaling.embed.export import export_vectors
 
     export_vectors(vectors, file, force)
