@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.stats
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 from studies import study_of
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table
@@ -116,12 +117,19 @@ def test_intervals_of_auc_and_sensitivity_cover_the_truth(speakers):
     random, who = np.random.default_rng(0), np.repeat(np.arange(speakers), 5)
     is_positive, covered = who % 2 == 0, []
     statistics = Statistics(is_positive.astype(float), who, 2)
-    for _ in range(300):
+    for _ in range(1000):
         scores = 1.5 * is_positive + 0.8 * random.normal(size=speakers)[who] + 0.6 * random.normal(size=len(who))
         _, auc = statistics.auc(scores, is_positive)
         _, sensitivity = statistics.share(scores > 0.5, is_positive)
         covered.append([auc[0] <= 0.8556 <= auc[1], sensitivity[0] <= 84.13 <= sensitivity[1]])
     assert (np.mean(covered, axis=0) >= 0.92).all()
+
+
+@pytest.mark.parametrize("hits", [0, 7, 50, 93, 100])
+def test_the_sensitivity_of_one_clip_a_speaker_has_the_exact_interval(hits):
+    is_hit = np.arange(100) < hits
+    _, found = Statistics(np.ones(100), np.arange(100), 2).share(is_hit, np.ones(100, bool))
+    assert found == pytest.approx(100 * np.array(scipy.stats.binomtest(hits, 100).proportion_ci()), abs=0.1)
 
 
 @pytest.mark.parametrize("errors", [0, 1])

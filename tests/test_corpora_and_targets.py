@@ -98,6 +98,7 @@ def test_a_scaled_classifier_standardises_the_data_that_it_is_given(scale, cli, 
     assert [row["p_high"] for row in read_rows(tmp_path / "s/predictions.csv")] == [row["p_high"] for row in rows]
 
 
+@pytest.mark.slow
 def test_several_targets_come_from_one_extraction(cli, tmp_path, monkeypatch):
     rows = write_tones(tmp_path, speakers=6)
     for number, row in enumerate(rows):

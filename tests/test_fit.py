@@ -14,6 +14,7 @@ from pyparaling.classify.heads import class_pairs
 from pyparaling.corpora import validation
 
 
+@pytest.mark.slow
 def test_a_classifier_labels_an_unseen_emodb_speaker_alike_at_any_precision(cli, emodb, tmp_path):
     rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb if path.name[5] in "WTN"]
     train = write_table(tmp_path / "train.csv", [row for row in rows if row["speaker"] < "12"])
@@ -41,6 +42,7 @@ def test_a_timeline_follows_a_long_recording(cli, tones, tmp_path):
     assert (rows[-1]["start"], rows[-1]["end"]) == ("5.1", "6.1")
 
 
+@pytest.mark.slow
 def test_labels_are_printed_as_utf8_in_any_locale(cli, tones, tmp_path):
     write_table(tones, [row | {"label": row["label"] + "é"} for row in read_rows(tones)])
     cli("fit", "--model", "fbank", tones, tmp_path / "c")

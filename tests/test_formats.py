@@ -35,6 +35,17 @@ def test_stored_things_still_compute_the_same(cli, stored, tmp_path):
     assert "12 sentences" in cli("summarize", "score", tmp_path / "s.csv", stored / "summary").out
 
 
+def test_a_version_2_classifier_still_predicts_the_same(cli, tmp_path):
+    """It is `fit --no-controls --positive high` with the first fixture's hybrid, and what `predict` then printed."""
+    stored = ROOT / "tests" / "fixtures" / "classifier_v2"
+    assert read_json(stored / "classifier.json")["format_version"] == 2
+    write_inputs(tmp_path)
+    found = read_rows(cli("predict", "--precision", "float32", stored, tmp_path / "t.csv").out)
+    for row, expected in zip(found, read_rows(stored / "expected.csv"), strict=True):
+        assert row["label"] == expected["label"]
+        assert float(row["p_high"]) == pytest.approx(float(expected["p_high"]), abs=0.005)
+
+
 def test_a_newer_or_damaged_model_is_refused(refused, tones, tmp_path):
     model = shutil.copytree(RELEASES[0] / "hybrid", tmp_path / "m")
     (model / "model.safetensors").write_bytes(b"\0" * 9)

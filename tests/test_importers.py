@@ -136,7 +136,7 @@ def test_download_from_a_local_server(cli, refused, tmp_path, monkeypatch):
         command = ["download", "emodb", tmp_path / "out", "--url"]
         site = f"http://127.0.0.1:{server.server_port}"
         assert "cannot be downloaded" in refused(*command, f"{site}/none.zip")
-        assert "not a whole" in refused(*command, f"{site}/cut.zip")
+        assert "not a complete" in refused(*command, f"{site}/cut.zip")
         assert not (tmp_path / "out").exists()
         cli(*command, f"{site}/d.zip")
         server.shutdown()

@@ -12,6 +12,7 @@ from pyparaling import InputError
 from pyparaling.stages.cache import Destination, cached_stage
 
 
+@pytest.mark.slow
 def test_a_stage_is_redone_only_when_its_settings_inputs_or_outputs_change(cli, tones, tmp_path):
     def redone(*options):
         return "up to date" not in cli("embed", "--model", "fbank", *options, tones, tmp_path / "out").err

@@ -79,6 +79,7 @@ def test_regression_scores_equal_scipys(evaluate):
 
 
 @pytest.mark.parametrize("knows", ["nothing", "the speaker"])
+@pytest.mark.slow
 def test_the_whole_selection_leaves_useless_vectors_at_chance(cli, tmp_path, knows):
     random, who = np.random.default_rng(0), np.repeat(np.arange(120), 4)
     # Speakers lean to one label, so that any leak of a speaker into training would pay.

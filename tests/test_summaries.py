@@ -410,6 +410,7 @@ def test_faults_get_one_line(refused, tmp_path, change, options, cause):
     assert cause in refused("summarize", "run", *options, "default", table, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_the_shipped_model_on_amis_test_series(cli, real_data, tmp_path):
     table = tmp_path / "ami" / "test.csv"
     cli("summarize", "import-ami", "--text", real_data / "ami_annotations.tar.xz", table.parent)

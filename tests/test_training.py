@@ -32,6 +32,7 @@ def aligned(emodb, tmp_path_factory):
     return table, folder / "ali"
 
 
+@pytest.mark.slow
 def test_word_onsets_of_emodb_are_as_good_as_kaldis(cli, real_data, tmp_path):
     cli("prepare", "emodb", real_data / "emodb", tmp_path / "data")
     messages = cli("align", "--language", "de", tmp_path / "data", tmp_path / "ali").err

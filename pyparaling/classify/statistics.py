@@ -69,9 +69,21 @@ class Statistics:
         return min(float(low), score), max(float(high), score)
 
     def share(self, hits: Bools, among: Bools) -> tuple[float, Interval]:
-        """The percentage of hits among some clips, such as the sensitivity, and its interval."""
+        """The percentage of hits among some clips, such as the sensitivity, and Korn and Graubard's interval.
+
+        That is Clopper and Pearson's exact interval, for as many independent clips as would give the same variance.
+        """
         sums = np.asarray(self._members @ np.stack([hits & among, among], axis=1, dtype=np.float64))
-        return float(100 * hits[among].mean()), self._uar_interval(sums[sums[:, 1] > 0])
+        sums, share = sums[sums[:, 1] > 0], float(hits[among].mean())
+        if len(sums) < 2:
+            return 100 * share, (0.0, 100.0)
+        clips, error = int(among.sum()), self._error(self._replicates(UAR, sums) / 100)
+        count = float(len(sums))
+        if error.margin > 1e-9:
+            count = float(np.clip(share * (1 - share) * (_t_quantile(clips - 1) / error.margin) ** 2, 1, clips))
+        low = scipy.stats.beta.ppf(SIGNIFICANCE / 2, count * share, count * (1 - share) + 1) if share > 0 else 0
+        high = scipy.stats.beta.isf(SIGNIFICANCE / 2, count * share + 1, count * (1 - share)) if share < 1 else 1
+        return 100 * share, (100 * float(low), 100 * float(high))
 
     def auc(self, scores: Floats, is_positive: Bools) -> tuple[float, Interval]:
         """The area under the ROC curve. Its variance is DeLong's, summed over units (Obuchowski 1997)."""

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -62,8 +63,24 @@ def installed(module):
 
 def start_up(work, emodb, librispeech):
     row("`--help`", f"{min(ours('--help').seconds for _ in range(5)):.2f} s")
-    fitted = ours("fit", emodb, work / "fit")
-    row("`fit` on EmoDB", f"{fitted.seconds:.0f} s", "", fitted)
+
+
+def fitting(work, emodb, librispeech):
+    """The default `fit` beside its parts, and then its classifier on long recordings."""
+    variants = {"plain": ["--no-augment", "--no-audit"], "augmented": ["--no-audit"], "default": []}
+    rounds = [{name: ours("fit", "--force", *own, emodb, work / name) for name, own in variants.items()} for _ in "ab"]
+    plain, augmented, default = (min((turn[name] for turn in rounds), key=attrgetter("seconds")) for name in variants)
+    for name, own, peer in (
+        ("fit --no-augment --no-audit", plain, None),
+        ("fit --no-audit", augmented, plain),
+        ("fit", default, augmented),
+    ):
+        ratio = f"{own.seconds / peer.seconds:.2f} × the row above" if peer else ""
+        row(f"`{name}` on EmoDB", f"{own.seconds:.0f} s", ratio, own)
+    worker("inputs", "long", emodb, work)
+    for name, seconds in (("18m.wav", 18 * 60), ("3h.wav", 3 * 3600)):
+        measured = ours("predict", "--segments", work / "default", work / name)
+        row(f"`predict --segments` on {name}", f"{seconds / measured.seconds:.0f}×", "", measured)
 
 
 def whole_process(emodb, precision):
@@ -183,7 +200,7 @@ def training(work, emodb, librispeech):
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for case in (extraction, compact, wav2vec2, start_up, growth, summary, study, training)
+    for case in (extraction, compact, wav2vec2, start_up, fitting, growth, summary, study, training)
 }
 
 
