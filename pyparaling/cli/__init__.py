@@ -34,8 +34,8 @@ def pyparaling() -> None:
     Start with `pyparaling fit TABLE OUT`. It trains a classifier on the clips of a table with the columns file,
     speaker and label, and scores it on unseen speakers. `pyparaling predict OUT FILE` then labels new audio.
 
-    In all commands, DATA is a table of clips, a folder of audio, one audio file, a Kaldi data directory or a folder
-    of lhotse manifests. OUT is the output folder. A command whose output is up to date does nothing.
+    In all commands, DATA is a CSV or xlsx table of clips, a folder of audio, one audio file, a Kaldi data directory
+    or a folder of lhotse manifests. OUT is the output folder. A command whose output is up to date does nothing.
     """
 
 

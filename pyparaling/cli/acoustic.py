@@ -245,7 +245,7 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
 @click.option(
     "--trials",
     type=EXISTING,
-    help="Measure the equal error rate on this data from other speakers.  [default: the held-out speakers]",
+    help="Measure the equal error rate on this second DATA, with other speakers.  [default: the held-out speakers]",
 )
 @click.option(
     "--width",
@@ -276,7 +276,7 @@ def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, 
 @click.argument("model", type=EXISTING)
 @options.out
 def pack(model: Path, out: Any) -> None:
-    """Copy a trained network at half its size.
+    """Copy a trained network as float16, to halve its file size.
 
     MODEL is an output folder of `train`. The copy in OUT stores its weight matrices as float16.
     """

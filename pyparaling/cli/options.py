@@ -181,7 +181,7 @@ def blocks(command: Command) -> Command:
         "--pool",
         type=CommaList(keyword="all"),
         help="The functions that pool a layer's frames into one vector for each clip: "
-        "any of mean, std, skewness, kurtosis and zero_ratio, or all." + default,
+        "any of mean, std, skewness, kurtosis and zero_ratio (the share of frames above zero), or all." + default,
     )
     layers = click.option(
         "--layers", type=CommaList(click.INT, "all"), help="The hidden layers to pool, such as 2,4, or all." + default
@@ -193,5 +193,5 @@ model = click.option(
     "--model",
     metavar="M",
     help="The model that turns audio into vectors: a shipped one (compact-v1 or hybrid-v1), a model folder, "
-    "hf:NAME from Hugging Face, or opensmile:SET.  [default: compact-v1]",
+    "hf:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02.  [default: compact-v1]",
 )

@@ -27,13 +27,14 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--max-segment",
     type=click.FloatRange(0.5, 3600),
-    help="The longest segment, in seconds. Implies --segments.  [default: 10, or twice the median training clip]",
+    help="The longest segment, in seconds. Implies --segments.  "
+    "[default: 10, or twice the median length of the training clips if that is more]",
 )
 @click.option("--timeline", is_flag=True, help="Label a sliding window along each clip.")
 @click.option(
     "--window",
     type=POSITIVE,
-    help="The length of a window, in seconds. Implies --timeline.  [default: the median training clip]",
+    help="The length of a window, in seconds. Implies --timeline.  [default: the median length of the training clips]",
 )
 @click.option(
     "--hop",
@@ -48,7 +49,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--no-vad", is_flag=True, help="Label audio without speech too: turn off voice activity detection.")
 @keep_columns
 @click.option("--vectors", type=EXISTING, help="Use these vectors, which embed wrote for DATA, instead of the audio.")
-@click.option("--model", metavar="M", help="The classifier's extractor, if it has moved since fit.")
+@click.option("--model", metavar="M", help="The new location of the model that `fit` took as --model, if it has moved.")
 @options.runtime
 @options.skip_bad
 @options.local_jobs

@@ -15,8 +15,8 @@ _COLUMNS = {
     "split": "the split: train, dev or test",
     "fold": "the cross-validation fold",
     "text": "the transcript",
-    "start": "the start time",
-    "end": "the end time",
+    "start": "the start time, in seconds",
+    "end": "the end time, in seconds",
 }
 _MEANINGS = _COLUMNS | {"document": "the document that a sentence belongs to"}
 _GENERAL: dict[str, Decorator] = {
@@ -24,15 +24,20 @@ _GENERAL: dict[str, Decorator] = {
         "--encoding", default="utf-8", help="The encoding of tables and text files, such as cp1252 or utf-16."
     ),
     "allow_pipes": click.option(
-        "--allow-pipes", is_flag=True, help="Run the commands that a wav.scp or a manifest names as its audio."
+        "--allow-pipes",
+        is_flag=True,
+        help="Allow piped commands in a wav.scp or a manifest, and run them to get the audio.",
     ),
     "channel": click.option(
-        "--channel", type=click.IntRange(min=0), help="The channel to read, counted from 0.  [default: their average]"
+        "--channel",
+        type=click.IntRange(min=0),
+        help="The channel to read, counted from 0.  [default: the average of all channels]",
     ),
 }
 _CORPUS: dict[str, Decorator] = {
     "pattern": click.option(
-        "--pattern", help="Take columns from the paths in a folder of audio, as in '{label}/{speaker}_*'."
+        "--pattern",
+        help="If DATA is a folder of audio, read labels and speakers from its paths, as in '{label}/{speaker}_*'.",
     ),
     "audio_root": click.option(
         "--audio-root",
@@ -44,14 +49,14 @@ _CORPUS: dict[str, Decorator] = {
         "--map",
         "label_map",
         metavar="OLD=NEW,...",
-        help="Rename labels, as in anger=angry,W=angry, or as a file with two columns says.",
+        help="Rename labels. Give pairs, as in anger=angry,W=angry, or a file with two columns: old and new label.",
     ),
     "classes": click.option(
         "--classes",
         type=CommaList(),
         default="",
         show_default=False,
-        help="Leave out the clips that have any other label, after --map.",
+        help="Keep only the clips with these labels. --map is applied first.",
     ),
 }
 

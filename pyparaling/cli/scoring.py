@@ -89,7 +89,7 @@ def evaluate(pairs: tuple[Path, ...], **rest: Any) -> None:
 @scoring_options.one_corpus
 @_shared
 def study(data: Path, vectors: tuple[Path, ...], **rest: Any) -> None:
-    """Choose the best layer, pooling and system, and score it.
+    """Select the best layer, pooling and vectors, and score them.
 
     Each VECTORS is one system: the output folder of embed, or any scp of vectors. Every choice is made without the
     test speakers. OUT receives the same files as from evaluate.
@@ -106,7 +106,7 @@ def study(data: Path, vectors: tuple[Path, ...], **rest: Any) -> None:
     "models",
     metavar="MODEL",
     multiple=True,
-    help="A model, named as in embed. Repeat the option for each one.  [default: the shipped models]",
+    help="A model to compare, as in `embed --model`. Repeat the option for each one.  [default: the shipped models]",
 )
 @scoring_options.scoring
 @options.runtime
@@ -138,15 +138,20 @@ def compare(data: Any, out: Any, models: tuple[str, ...], runtime: Any, jobs: An
     default=True,
     help="Also train on degraded copies of the clips: telephone, rooms, noise, babble and pauses.",
 )
-@click.option("--noise", type=EXISTING, metavar="DIR", help="A folder of your own noise recordings, for the copies.")
-@click.option("--rirs", type=EXISTING, metavar="DIR", help="A folder of your own room impulse responses, likewise.")
+@click.option("--noise", type=EXISTING, metavar="DIR", help="A folder of your own noise recordings, for --augment.")
+@click.option(
+    "--rirs", type=EXISTING, metavar="DIR", help="A folder of your own room impulse responses, for --augment."
+)
 @click.option(
     "--refit/--no-refit",
     default=True,
-    help="Train the stored classifier on every labelled clip, or store the one that was scored on the test split.",
+    help="After scoring, retrain the classifier on every labelled clip. "
+    "--no-refit stores the one that was scored on the test split instead.",
 )
 @click.option(
-    "--controls/--no-controls", default=True, help="Also score the untrained network and pooled filter banks."
+    "--controls/--no-controls",
+    default=True,
+    help="Also score two controls for comparison: the network with random weights, and pooled filter banks.",
 )
 @scoring_options.baseline
 @scoring_options.control
@@ -171,8 +176,8 @@ def fit(
     """Train a classifier, and score it on unseen speakers.
 
     Each DATA is one corpus. OUT receives the classifier, which predict applies to new audio, and report.html,
-    results.json and predictions.csv. With several columns, as in --label-column emotion,sex, each gets its own
-    classifier in OUT/COLUMN.
+    results.json and predictions.csv. The score for classes is the unweighted average recall (UAR). With several label
+    columns, as in --label-column emotion,sex, each gets its own classifier in OUT/COLUMN.
     """
     from pyparaling.stages.targets import all_clips, load_targets
 
@@ -194,7 +199,7 @@ def fit(
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @scoring_options.testing
 @scoring_options.vectors
-@click.option("--model", metavar="M", help="The classifier's extractor, if it has moved since fit.")
+@click.option("--model", metavar="M", help="The new location of the model that `fit` took as --model, if it has moved.")
 @options.runtime
 @_shared
 def score(
@@ -210,8 +215,8 @@ def score(
 ) -> None:
     """Test a stored classifier on new labelled data.
 
-    MODEL is the output folder of fit, and each DATA is one corpus. OUT receives the same files as from evaluate. A
-    warning names the clips and speakers that the classifier was trained on.
+    MODEL is the output folder of fit, and each DATA is one corpus. OUT receives results.json, predictions.csv and
+    report.html. You get a warning if DATA has clips or speakers that the classifier was trained on.
     """
     from pyparaling.classify.classifier import StoredClassifier
     from pyparaling.corpora.several import load_corpora

@@ -24,7 +24,7 @@ def _report(**given: Any) -> Any:
 
 
 def _decision(choices: str) -> dict[str, Decorator]:
-    help_text = "Choose the class by the vote of the pairwise SVMs, or by the highest posterior."
+    help_text = "Choose the class by the vote of the one-vs-one SVMs (svm), or by the highest posterior probability."
     return {"decision": choice("--decision", choices, help_text)}
 
 
@@ -37,7 +37,7 @@ _TESTING: dict[str, Decorator] = {
         type=CommaList(),
         default="",
         show_default=False,
-        help="Give results for the subgroups of these columns, such as sex,age, and audit them as confounds.",
+        help="Also give results by subgroup of these columns, such as sex,age, and check whether they are confounds.",
     ),
 }
 _TRAINING: dict[str, Decorator] = {
@@ -45,21 +45,31 @@ _TRAINING: dict[str, Decorator] = {
         "--sensitivity",
         type=click.FloatRange(0, 100, min_open=True),
         metavar="SHARE",
-        help="With --positive, set the threshold for this sensitivity, such as 0.9 or 90.  [default: balanced]",
+        help="With --positive, set the decision threshold on the training speakers to reach this sensitivity, "
+        "such as 0.9 or 90.  [default: where sensitivity equals specificity]",
     ),
-    "regression": click.option("--regression", is_flag=True, help="Treat the labels as numbers on a scale."),
+    "regression": click.option(
+        "--regression", is_flag=True, help="Predict a number, such as an age or a rating, instead of a class."
+    ),
     "balance": choice("--balance", "weights downsample", "Handle class imbalance by class weights or by downsampling."),
     "repeats": click.option(
-        "--repeats", type=COUNT, default=3, help="With --balance downsample, the number of samples to average over."
+        "--repeats",
+        type=COUNT,
+        default=3,
+        help="With --balance downsample, the number of random subsets whose SVMs are averaged.",
     ),
     "folds": click.option(
-        "--folds", type=click.IntRange(min=2), help="Use this many speaker folds, in place of the data's own splits."
+        "--folds",
+        type=click.IntRange(min=2),
+        help="Cross-validate in this many speaker-independent folds.  "
+        "[default: the splits or folds of DATA; otherwise leave one speaker out, or 10 folds for over 20 speakers]",
     ),
     "seed": click.option("--seed", type=SEED, default=0, help="The random seed for downsampling and augmentation."),
     "scale": choice(
         "--scale",
         "train speaker corpus",
-        "Standardise the vectors by the training clips, or for each speaker or corpus separately, test clips included.",
+        "How to standardise (z-score) the vectors. train uses the mean and deviation of the training clips. "
+        "speaker and corpus use those of each speaker or corpus, test clips included.",
     ),
     "speaker_clusters": click.option(
         "--speaker-clusters",
@@ -69,7 +79,10 @@ _TRAINING: dict[str, Decorator] = {
 }
 _CORPORA: dict[str, Decorator] = {
     "cross_corpus": click.option(
-        "--cross-corpus", is_flag=True, help="Test each corpus on a model of the others, and on each other one alone."
+        "--cross-corpus",
+        is_flag=True,
+        help="With several corpora, test on each after training on all the others. "
+        "Also score each pair of a training corpus and a test corpus.",
     )
 }
 testing = group("scoring", _settings, _TESTING)
@@ -85,7 +98,8 @@ report = group(
         "audit": click.option(
             "--audit/--no-audit",
             default=True,
-            help="Measure the audio, to find confounds and to explain the classifier.",
+            help="Check for confounds such as noise floor and duration, "
+            "and relate the classifier's scores to voice measures such as F0 and jitter.",
         ),
         "embed_audio": click.option(
             "--embed-audio", is_flag=True, help="Put the audio of the listed errors into the report, instead of links."
@@ -96,7 +110,8 @@ baseline = click.option(
     "--baseline",
     type=EXISTING,
     multiple=True,
-    help="Vectors to test the result against. X-vectors and openSMILE features count as baselines automatically.",
+    help="Vectors of a baseline system, from embed or any scp. The result is compared with them in a paired test. "
+    "X-vectors and openSMILE features count as baselines automatically.",
 )
 control = click.option(
     "--control",

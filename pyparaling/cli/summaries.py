@@ -41,11 +41,20 @@ def summarize() -> None:
     default="1,2,4,8",
     help="The numbers of position bins to try. A document is divided into that many parts, each with its own states.",
 )
-@options.choice("--normalise", "speaker none", "Divide each prosodic feature by its speaker's average, or leave it.")
-@click.option("--embeddings", metavar="M", help="Also give the network the vectors of this model, such as hybrid-v1.")
+@options.choice(
+    "--normalise",
+    "speaker none",
+    "Divide each prosodic feature by its speaker's average (speaker), or do not normalise (none).",
+)
+@click.option(
+    "--embeddings",
+    metavar="M",
+    help="Add the vectors of this model, such as hybrid-v1, to the input of the neural network (--kind hybrid).",
+)
 @click.option(
     "--budget",
-    help="Also compare the rules of `run --fill` on held-out documents at this budget. The model stays the same.",
+    help="A summary length, such as 20% or 5m, at which to compare the two choices of `summarize run --fill` "
+    "on held-out documents. It does not change the model.",
 )
 @_audio
 @options.local_jobs
@@ -87,7 +96,7 @@ def fit(
 @click.option(
     "--budget",
     help="The longest summary of each document: a share of its speech, such as 0.2 or 20%, or a duration, such as 5m. "
-    "Without it, the threshold from training decides.",
+    "Without it, the trained model decides how much to keep, which may be most of the speech.",
 )
 @options.choice(
     "--fill",
@@ -103,9 +112,9 @@ def run(
 ) -> None:
     """Choose the most important sentences of each document.
 
-    MODEL is the output of `summarize fit`, or default for the shipped summariser. SENTENCES is a table with the columns
-    document, start and end, a folder of lhotse manifests, an audio file or a folder of audio. The folder OUT gets
-    summary.html, sentences.csv and, where there is audio, each summary as a WAV.
+    MODEL is the output of `summarize fit`, or the word `default` for the shipped summariser. SENTENCES is a table with
+    the columns document, start and end, a folder of lhotse manifests, an audio file or a folder of audio. The folder
+    OUT gets summary.html, sentences.csv and, where there is audio, each summary as a WAV.
     """
     from pyparaling.stages.summarize import RunSettings, summarise
     from pyparaling.summarize.budget import Budget

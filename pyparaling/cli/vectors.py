@@ -16,7 +16,7 @@ from pyparaling.embed.blocks import AGGREGATIONS
 @options.out
 @options.model
 @options.blocks
-@click.option("--frames", is_flag=True, help="Also write each layer's frames.")
+@click.option("--frames", is_flag=True, help="Also write each layer's frame-level activations, before pooling.")
 @click.option(
     "--speech-only",
     is_flag=True,
@@ -59,7 +59,8 @@ def embed(
     "--pool",
     type=options.CommaList(click.Choice(AGGREGATIONS), "all"),
     default="mean,std",
-    help=f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all.",
+    help=f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all. "
+    "zero_ratio is the share of frames above zero.",
 )
 @options.local_jobs
 def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
@@ -78,7 +79,7 @@ def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
 def export(vectors: Path, file: Path, force: bool) -> None:
     """Copy VECTORS into a .csv, .npz or .arff FILE.
 
-    Their speakers and labels are copied too.
+    VECTORS is the output folder of embed, or any scp of vectors. The clips' speakers and labels are copied too.
     """
     from pyparaling.embed.export import export_vectors
 
