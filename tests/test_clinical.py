@@ -160,6 +160,13 @@ def test_classes_of_few_speakers_are_named(evaluate):
     assert "fewer than 5 test speakers have the class rare (3)" in evaluate.said
 
 
+def test_a_useless_classifier_casts_no_doubt_on_a_rare_class(evaluate):
+    who = np.repeat(np.arange(100), 4)
+    labels = np.where(who % 14 == 0, "healthy", "ill")
+    results = evaluate(np.random.default_rng(0).normal(size=(400, 8)), labels, who, options=["--positive", "ill"])
+    assert results["errors"] and not any(error["doubtful_label"] for error in results["errors"])
+
+
 def test_a_planted_wrong_label_is_listed_as_doubtful(evaluate):
     vectors, labels, who = patients(shift=5)
     clearest = int(vectors[:, :2].sum(axis=1).argmax())

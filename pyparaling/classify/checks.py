@@ -35,13 +35,18 @@ def _confounds(evidence: Evidence) -> Iterator[Alert]:
     if not audit:
         return
     for fact in audit.named(CONFOUND):
-        typical = some_of(f"{name}: {value}" for name, value in fact.typical.items())
+        typical = some_of(f"{value} for {name}" for name, value in fact.typical.items())
         scores = f"{metric.format(fact.score or 0)}, against the result's {metric.format(audit.result)}"
-        remedy = "record and edit all classes alike" if fact.of_recording else "match the classes in it"
+        remedy = (
+            "record and edit all classes alike"
+            if fact.of_recording
+            else f"use classes that are matched for {fact.name}"
+        )
         yield Alert(
             "confound",
-            f"the {'' if fact.of_recording else 'column '}{fact.name} differs between the labels ({typical}), and "
-            f"alone it scores {scores}. The classifier may have learned that difference instead; {remedy}",
+            f"the {'' if fact.of_recording else 'column '}{fact.name} differs between the labels "
+            f"(typically {typical}), and alone it scores {scores}. "
+            f"The classifier may have learned that difference instead; {remedy}",
         )
 
 
@@ -128,8 +133,8 @@ def _augmentation(evidence: Evidence) -> Iterator[Alert]:
     if folds := [choice.fold for choice in results.choices if choice.augmented is False]:
         yield Alert(
             "augmentation_held_back",
-            f"{len(folds)} of {len(results.choices)} fold(s) trained on clean clips alone, "
-            "because in their inner folds the degraded copies lowered the clean score, or left it near chance",
+            f"the degraded copies were not used in {len(folds)} of {len(results.choices)} fold(s), because they "
+            "lowered the validation score or left it near chance. Expect lower scores in noise and reverberation",
         )
 
 

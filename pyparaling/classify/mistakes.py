@@ -37,11 +37,17 @@ def find_mistakes(scorer: Scorer, by_clip: Predictions) -> list[Mistake]:
 
 
 def _in_trusted_range(confidence: Floats, predicted: Floats, targets: Floats) -> Bools:
-    """As confident as half of a class's right predictions, where nine in ten such predictions are right."""
+    """As confident as half of a class's right predictions, where nine in ten such predictions are right.
+
+    Classes weigh the same, or guessing a class that has nine clips in ten would earn that trust.
+    """
     trusted = np.zeros(len(predicted), bool)
+    classes = targets.astype(np.int64)
+    weights = 1 / np.bincount(classes)[classes]
     for value in np.unique(predicted[predicted == targets]):
         right = (predicted == value) & (targets == value)
         confident = (predicted == value) & (confidence >= np.median(confidence[right]))
-        if confident.sum() >= _FEWEST_TRUSTED and right[confident].mean() >= _TRUSTED_PRECISION:
+        precision = np.average(right[confident], weights=weights[confident])
+        if confident.sum() >= _FEWEST_TRUSTED and precision >= _TRUSTED_PRECISION:
             trusted |= confident
     return trusted

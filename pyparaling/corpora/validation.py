@@ -97,7 +97,8 @@ def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: 
         deque(reading, maxlen=0)
         found.raise_or_skip()
     if low := [info.rate for info in found.infos if info.rate < SAMPLE_RATE]:
-        log.warning("upsampling %d clip(s) from as low as %d Hz: their top band is empty", len(low), min(low))
+        message = "upsampling %d clip(s) from as low as %d Hz; such audio has nothing above %d Hz"
+        log.warning(message, len(low), min(low), min(low) // 2)
     return found
 
 

@@ -50,7 +50,7 @@ def _training(results: Results) -> str:
     sentences = [
         f"The vectors were standardised {scale}, and given to {learner}.",
         balance,
-        f"The regularisation C was chosen without the test clips, as {c_values}.",
+        f"The regularisation C was chosen without the test clips; the folds chose {c_values}.",
         f"The random seed was {settings['seed']}.",
         _STORED.get(results.stored_model or "", ""),
     ]

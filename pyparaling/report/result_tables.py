@@ -74,6 +74,8 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
         "choice is shown. All choices were made by dev, the score on validation data, and test is the score on "
         "clips that no choice has seen. A control shows what is reached without a trained network."
     )
+    if baseline and len(baseline.systems) > 1:
+        note += f" Each fold selects its own best {baseline.role}, so that row can be below a single {baseline.role}."
     if results.stored_model == "given":
         note = "A block is the vector of one layer and one pooling function. Dev is the score that fit measured."
     if speeds := {system.name: f"{system.speed:.0f}×" for system in results.systems if system.speed is not None}:
@@ -105,8 +107,9 @@ def _conditions(scores: dict[str, float], sample: ConditionSample, metric: Metri
         for name, score in scores.items()
     ]
     note = (
-        f"A sample of {sample.clips} test clips was degraded in each way, and predicted by models that had not been "
-        "trained on them. The degradations are simulated, so real rooms and noises may cost somewhat more."
+        f"These scores are of a sample of {sample.clips} test clips, so the row clean may differ from the main score. "
+        "No model was trained on the clips that it predicted. The degradations are simulated, so real rooms and "
+        "noises may cost somewhat more."
     )
     title = f"{metric.title} under degradation"
     return ReportTable("conditions", title, ["condition", "what was done", "test", "interval"], rows, note, 2)

@@ -108,11 +108,12 @@ def _audit(audit: Audit, results: Results) -> ReportTable:
         name = fact.name if fact.of_recording else f"column {fact.name}"
         rows.append([name, finding, *scores, *(fact.typical[label] for label in labels)])
     note = (
-        f"Each row is a small classifier that saw only that fact, in the same folds. On the same {audit.clips} clips "
-        f"the result is {metric.format(audit.result)}, and chance is {metric.format(results.chance)}. "
-        "A fact that follows the voice, as level follows vocal effort, is a cue and not an artefact."
+        "Each row is a small classifier that saw only that variable, in the same folds. "
+        f"On the same {audit.clips} clips the result is {metric.format(audit.result)}, "
+        f"and chance is {metric.format(results.chance)}. "
+        "A variable that the voice explains, as vocal effort explains the level, is a cue and not a confound."
     ) + " The last columns give the typical value for each label." * bool(labels)
-    header = ["fact", "finding", metric.title, "interval", *labels]
+    header = ["variable", "finding", metric.title, "interval", *labels]
     return ReportTable("audit", "Labels predicted without hearing the voice", header, rows, note, 2)
 
 

@@ -108,8 +108,8 @@ def _decisions(results: Results) -> Iterator[str]:
             figure_with_interval(figures, n) for n in ("sensitivity", "specificity", "auc")
         )
         yield (
-            f"Of the {unit} labelled {results.positive}, it detects {sensitivity} percent (sensitivity), and of the "
-            f"others it clears {specificity} percent (specificity). The area under the ROC curve (AUC) is {auc}."
+            f"In percent of the {unit}, the sensitivity for {results.positive} is {sensitivity}, and the specificity "
+            f"is {specificity}. The area under the ROC curve (AUC) is {auc}."
         )
 
 
@@ -122,7 +122,7 @@ def _comparison(results: Results, baseline: BaselineScore, metric: Metric) -> st
     if test.p_value >= SIGNIFICANCE:
         relation = "not clearly different from"
     p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
-    return f"The score is {relation} {name} ({score}, {p_value})."
+    return f"The score is {relation} {name} ({score}, {p_value}), by a paired permutation test."
 
 
 def caveats(results: Results) -> list[str]:
@@ -173,6 +173,8 @@ def audit_summary(results: Results) -> str:
         return "No confound audit was made, because it was turned off, or there was no audio or column that varies."
     confounds, cues = ([fact.name for fact in audit.named(finding)] for finding in (CONFOUND, CUE))
     sentences = [f"The labels are confounded with: {listed(confounds)}." if confounds else "No confound was found."]
+    if not confounds and audit.interval[0] > results.chance:
+        sentences.append("Together the variables beat chance, but none explains enough of the result to count as one.")
     if cues:
         sentences.append(f"The labels also differ in {listed(cues)}, but mostly as the voice does, so that is a cue.")
     if not any(fact.of_recording for fact in audit.facts):
@@ -187,9 +189,9 @@ def explanation_summary(results: Results) -> str:
     strengths = {m.title.partition(" (")[0]: max(map(abs, m.with_scores.values())) for m in explanation.measures}
     strong = sorted((name for name in strengths if strengths[name] >= _STRONG_CORRELATION), key=lambda n: -strengths[n])
     return (
-        f"On {explanation.clips} test clips, {len(strengths)} named measures of the voice explain "
+        f"On {explanation.clips} test clips, {len(strengths)} acoustic measures of the voice explain "
         f"{explanation.explained:.0f}% of the variance of the classifier's scores. "
-        + (f"The scores go most closely with {listed(strong[:3])}. " if strong else "No measure stands out. ")
+        + (f"The scores correlate most with {listed(strong[:3])}. " if strong else "No measure stands out. ")
         + f"A linear model of the measures alone scores a {metric.title} of {metric.format(explanation.score)} "
         f"({span(explanation.interval, metric)}). These are associations, and do not show what the classifier uses."
     )
