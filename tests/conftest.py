@@ -1,7 +1,7 @@
 import os
 
-# The runner already has a process on each core.
-os.environ.update(OMP_NUM_THREADS="1", PYPARALING_NJ="1", PYPARALING_DEVICE="cpu")
+# The runner already has a process on each core, so a thread that waits must not spin.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE", PYPARALING_NJ="1", PYPARALING_DEVICE="cpu")
 
 import shutil
 import sys

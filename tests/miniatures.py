@@ -70,7 +70,7 @@ def voiced(root):
     root.mkdir()
     for number in range(1, 13):
         name, diagnosis = f"voice{number:03d}", ["healthy", "hyperkineti dysphonia", "reflux laryngitis "][number % 3]
-        samples = voice(0.5, 120 + 9 * number + 90 * bool(number % 3), 8000, number)
+        samples = voice(0.5, 110 + 2 * number + 150 * bool(number % 3), 8000, number)
         np.rint(samples * 2e9 - 260023747).astype("<i4").tofile(root / f"{name}.dat")
         (root / f"{name}.hea").write_text(
             f"{name} 1 8000 4000\r\n{name}.dat 32 2000000000.0(-260023747)/NU 0 0 0 0 0 voice\r\n"

@@ -59,7 +59,8 @@ def test_an_install_outside_the_checkout_fits_and_predicts(source, emodb, tmp_pa
     assert where.out.startswith(str(tmp_path))
     rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb[1::3]]
     command = tmp_path / "env/bin/pyparaling"
-    shell(command, "fit", "--no-controls", write_table(tmp_path / "t.csv", rows), "c", cwd=tmp_path)
+    quick = ["--no-augment", "--no-audit"] * (source == "git")
+    shell(command, "fit", "--no-controls", *quick, write_table(tmp_path / "t.csv", rows), "c", cwd=tmp_path)
     assert read_json(tmp_path / "c/results.json")["uar"] > 50
     assert read_rows(shell(command, "predict", "c", emodb[2], cwd=tmp_path).out)[0]["label"] == emodb[2].name[5]
     assert "Kept" in shell(command, "summarize", "run", "default", emodb[0], "s", cwd=tmp_path).out

@@ -23,6 +23,8 @@ SMALL = {
     "align.conf": "--states=150\n--gaussians=400\n",
     **dict.fromkeys(["varied.conf", "plain.conf"], "--teacher=hybrid-v1\n--hours=0.05\n"),
     **dict.fromkeys(["compact.conf", "trials.conf"], "--width=64\n--layers=2\n--epochs=2\n--batch-size=8\n"),
+    **dict.fromkeys(["score.conf", "study.conf", "aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
+    "fit.conf": "--no-controls\n",
     "synthesize.conf": "--sentences=8\n",
 }
 

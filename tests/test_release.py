@@ -24,7 +24,7 @@ from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, wr
 from pyparaling import read_ark
 from pyparaling.corpora.data import load_data
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release")]  # one process makes the released files
 RELEASE = "991f077"
 EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
