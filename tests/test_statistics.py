@@ -46,6 +46,14 @@ def test_intervals_cover_the_true_regression_scores(speakers, is_trait):
     assert 0.9 <= min(covered.values()) / 300 <= (0.99 if speakers >= 10 else 1)
 
 
+def test_two_speakers_with_one_clip_each_barely_change_the_interval():
+    random, (targets, who) = np.random.default_rng(0), design(30, 4, clips=4)
+    predicted = predictions(targets, who, np.full(30, 0.6), random)
+    plain = Statistics(targets, who, 4).interval(UAR, predicted)
+    more = Statistics(np.r_[targets, 0, 0], np.r_[who, 30, 31], 4).interval(UAR, np.r_[predicted, 0, 0])
+    assert more == pytest.approx(plain, abs=2)
+
+
 def test_a_constant_predictor_is_exactly_at_chance():
     who = np.repeat(np.arange(10), 8)
     assert Statistics((who < 2) * 1.0, who, 2).interval(UAR, np.zeros(80)) == (50, 50)

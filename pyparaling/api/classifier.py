@@ -167,7 +167,7 @@ class Classifier:
         if self._predictor.classifier.record.get("vad") is False:
             warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
         with rereadable(sound, sample_rate) as signal:
-            spans = find_segments(self._predictor, signal(), SegmentSettings(min_pause, max_segment))
+            spans = list(find_segments(self._predictor, signal(), SegmentSettings(min_pause, max_segment)))
             predictions = list(label_segments(self._predictor, cut_spans(signal(), spans)))
         self._warn_once(predictions, "segments", stacklevel=3)
         return [self._segment(span, prediction) for span, prediction in zip(spans, predictions, strict=True)]

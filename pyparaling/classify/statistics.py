@@ -171,8 +171,10 @@ class Statistics:
             size = np.count_nonzero(strata == stratum)
             variance = (size - 1) * influences[strata == stratum].var()
             if stratum < classes and variance < 1e-12:  # a few speakers who agree do not show that all would
-                shrunk[stratum] = (size * recalls[stratum] + 1) / (size + 2)
-                variance = shrunk[stratum] * (1 - shrunk[stratum]) / size / classes**2
+                weight = counts[strata == stratum, stratum].sum() / totals[stratum]  # their share of the class
+                recall = (size * recalls[stratum] + 1) / (size + 2)
+                shrunk[stratum] += weight * (recall - recalls[stratum])
+                variance = weight**2 * recall * (1 - recall) / size / classes**2
             variances.append(variance)
             degrees.append(size - 1)
         if not variances:

@@ -4,14 +4,14 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, AudioInfo
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import tracked_map
 from pyparaling.base.progress import progress_bar
 from pyparaling.base.tables import normalised
 from pyparaling.corpora.clips import Clip
@@ -48,12 +48,12 @@ class _Track(NamedTuple):
     """One channel of a clip, or their average, with its segments in the order of their starts."""
 
     clip: Clip
-    spans: list[Span]  # from the start of the clip
-    speakers: list[str | None]
+    seconds: float
+    turns: Iterable[tuple[Span, str | None]]  # the times from the start of the clip, and the speaker
 
 
-def find_segments(predictor: Predictor, signal: Signal, settings: SegmentSettings) -> list[Span]:
-    return list(speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, settings.longest(predictor)))
+def find_segments(predictor: Predictor, signal: Signal, settings: SegmentSettings) -> Iterator[Span]:
+    return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, settings.longest(predictor))
 
 
 def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speech: bool = True) -> Iterator[Prediction]:
@@ -75,22 +75,25 @@ def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speec
 
 
 def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: SegmentSettings) -> list[Labelled]:
-    """Find the segments in one pass over the audio, and label them in a second."""
+    """Segments are labelled while later ones are still being found, because the detector can use only one core."""
     if settings.rttm:
         tracks = _tracks_of_turns(audio, settings.rttm, settings, settings.longest(predictor))
     else:
         tracks = _tracks_of_speech(predictor, audio, settings)
-    segments = [
-        replace(part_of(track.clip, span), speaker=speaker)
-        for track in tracks
-        for span, speaker in zip(track.spans, track.speakers, strict=True)
-    ]
-    waveforms = (samples for clip, spans, _ in tracks for samples in cut_spans(signal_of(clip, audio.faults), spans))
-    results = []
-    with progress_bar("predicting", len(segments)) as bar:
-        for segment, prediction in zip(segments, label_segments(predictor, waveforms, not settings.rttm), strict=True):
-            results.append(Labelled(segment, prediction))
-            bar.update()
+    segments: list[Clip] = []
+
+    def spans(track: _Track, bar: Any) -> Iterator[Span]:
+        before = bar.n
+        for span, speaker in track.turns:
+            segments.append(replace(part_of(track.clip, span), speaker=speaker))
+            bar.update(before + span[0] - bar.n)
+            yield span
+        bar.update(before + track.seconds - bar.n)
+
+    with progress_bar("predicting", sum(track.seconds for track in tracks)) as bar:
+        by_track = (cut_spans(signal_of(track.clip, audio.faults), spans(track, bar)) for track in tracks)
+        predictions = list(label_segments(predictor, chain.from_iterable(by_track), not settings.rttm))
+    results = [Labelled(*pair) for pair in zip(segments, predictions, strict=True)]
     audio.raise_or_skip()
     order = {clip.key: number for number, clip in enumerate(audio.clips)}
     results = [result for result in results if result.clip.key in order]
@@ -103,20 +106,20 @@ def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: Segm
 
 
 def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: SegmentSettings) -> list[_Track]:
-    def track(clip: Clip) -> _Track:
+    def track(clip: Clip, info: AudioInfo) -> _Track:
         spans = find_segments(predictor, signal_of(clip, audio.faults), settings)
-        return _Track(clip, spans, [clip.speaker] * len(spans))
+        return _Track(clip, info.seconds, ((span, clip.speaker) for span in spans))
 
     if predictor.classifier.record.get("vad") is False:
         log.warning(NOT_SPEECH.format(remedy="use --timeline, or give the times with --rttm"))
-    clips = []
+    tracks = []
     for clip, info in zip(audio.clips, audio.infos, strict=True):
         if not settings.each_channel:
-            clips.append(clip)
+            tracks.append(track(clip, info))
             continue
         channels = range(info.channels) if clip.audio.channel is None else [clip.audio.channel]
-        clips += [replace(_on_channel(clip, channel), speaker=f"channel{channel}") for channel in channels]
-    return list(tracked_map(track, clips, predictor.threads or 1, "finding speech"))
+        tracks += [track(replace(_on_channel(clip, number), speaker=f"channel{number}"), info) for number in channels]
+    return tracks
 
 
 def _tracks_of_turns(audio: ValidatedAudio, rttm: Path, settings: SegmentSettings, longest: float) -> list[_Track]:
@@ -138,8 +141,7 @@ def _tracks_of_turns(audio: ValidatedAudio, rttm: Path, settings: SegmentSetting
                 span = max(turn.start - clip.audio.start, 0.0), min(turn.end - clip.audio.start, info.seconds)
                 if span[0] < span[1]:
                     parts += [(part, turn.speaker) for part in equal_parts(span, longest)]
-            parts.sort()
-            tracks.append(_Track(_on_channel(clip, channel), [part[0] for part in parts], [part[1] for part in parts]))
+            tracks.append(_Track(_on_channel(clip, channel), info.seconds, sorted(parts)))
     return tracks
 
 

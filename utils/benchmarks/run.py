@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -68,8 +67,7 @@ def start_up(work, emodb, librispeech):
 def fitting(work, emodb, librispeech):
     """The default `fit` beside its parts, and then its classifier on long recordings."""
     variants = {"plain": ["--no-augment", "--no-audit"], "augmented": ["--no-audit"], "default": []}
-    rounds = [{name: ours("fit", "--force", *own, emodb, work / name) for name, own in variants.items()} for _ in "ab"]
-    plain, augmented, default = (min((turn[name] for turn in rounds), key=attrgetter("seconds")) for name in variants)
+    plain, augmented, default = (ours("fit", *options, emodb, work / name) for name, options in variants.items())
     for name, own, peer in (
         ("fit --no-augment --no-audit", plain, None),
         ("fit --no-audit", augmented, plain),
