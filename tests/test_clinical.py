@@ -185,6 +185,7 @@ def test_unusable_settings_are_refused(refused, tmp_path):
 
 
 @pytest.mark.parametrize("options", [["--positive", "ill", "--sensitivity", "90"], ["--decision", "svm"], []])
+@pytest.mark.slow
 def test_no_refit_stores_the_model_that_was_scored(options, cli, tmp_path):
     vectors, labels, who = patients(60)
     table, scp = write_scored(tmp_path, vectors, labels, who, split=np.where(who < 20, "test", "train"))

@@ -144,6 +144,7 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, distillation_data
         assert distance(two[name], one[name]) < 0.02, name
 
 
+@pytest.mark.slow
 def test_compare_scores_as_evaluate_does_and_adds_speeds(cli, emodb, tmp_path):
     rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb if path.name[5] in "WF"]
     table, small_hybrid = write_table(tmp_path / "t.csv", rows[::4]), ROOT / "tests/fixtures/v1/hybrid"

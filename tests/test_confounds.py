@@ -75,6 +75,7 @@ def test_real_emotions_differ_in_cues_and_not_in_confounds(emodb, measured):
     assert cues and not confounds
 
 
+@pytest.mark.slow
 def test_silent_and_clipped_audio_is_named(cli, tones, tmp_path):
     write_wav(tones.parent / "s0_low0.wav", np.zeros(8000))
     write_wav(tones.parent / "s1_low0.wav", (10 * voice()).clip(-1, 1))
@@ -92,6 +93,7 @@ def test_the_envelope_does_not_depend_on_the_blocks():
 
 
 @pytest.mark.parametrize("embed", [False, True])
+@pytest.mark.slow
 def test_the_report_leads_with_the_confound_and_plays_the_errors(embed, cli, emodb, browser, tmp_path):
     rows = []
     for number, path in enumerate(emodb[::6]):

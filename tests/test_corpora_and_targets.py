@@ -28,6 +28,7 @@ def corpora(folder, offset=0.0, renamed=None):
     return arguments
 
 
+@pytest.mark.slow
 def test_each_corpus_is_scored_by_the_others_and_by_each_one(cli, tmp_path):
     arguments = corpora(tmp_path)
     assert "on unseen corpora" in cli("evaluate", "--cross-corpus", *arguments, tmp_path / "out").out
@@ -47,6 +48,7 @@ def test_each_corpus_is_scored_by_the_others_and_by_each_one(cli, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_scaling_by_corpus_removes_offsets_and_is_declared(cli, tmp_path):
     arguments = corpora(tmp_path, offset=5)
     cli("evaluate", "--cross-corpus", *arguments, tmp_path / "plain")
@@ -83,6 +85,7 @@ def test_corpora_are_named_apart():
 
 
 @pytest.mark.parametrize("scale", ["speaker", "corpus"])
+@pytest.mark.slow
 def test_a_scaled_classifier_standardises_the_data_that_it_is_given(scale, cli, refused, tones, tmp_path):
     cli("fit", "--model", "fbank", "--scale", scale, tones, tmp_path / "c")
     rows = read_rows(cli("predict", tmp_path / "c", tones).out)
@@ -124,6 +127,7 @@ def test_one_column_may_have_a_comma_in_its_name(cli, tmp_path):
     assert (tmp_path / "c/classifier.json").is_file()
 
 
+@pytest.mark.slow
 def test_fit_from_stored_vectors_gives_the_same_classifier(cli, refused, tones, tmp_path):
     cli("embed", "--model", "fbank", tones, tmp_path / "v")
     cli("fit", "--model", "fbank", tones, tmp_path / "heard")
@@ -140,6 +144,7 @@ def test_fit_from_stored_vectors_gives_the_same_classifier(cli, refused, tones, 
     assert read_rows(cli("predict", "--timeline", tmp_path / "bare", audio / "s1_high0.wav").out)[0]["label"] == "high"
 
 
+@pytest.mark.slow
 def test_score_knows_moved_clips_and_speakers_of_any_training_corpus(cli, tmp_path):
     rows = write_tones(tmp_path / "all", speakers=6)
     first, second = (

@@ -29,6 +29,7 @@ def test_a_classifier_labels_an_unseen_emodb_speaker_alike_at_any_precision(cli,
     assert ["NTW"[best] for best in shares.argmax(axis=1)] == [row["label"] for row in found[0]]
 
 
+@pytest.mark.slow
 def test_a_timeline_follows_a_long_recording(cli, tones, tmp_path):
     cli("fit", tones, tmp_path / "c")
     assert [system["role"] for system in read_json(tmp_path / "c" / "results.json")["systems"]] == [
@@ -57,6 +58,7 @@ def test_a_regressor_predicts_numbers(cli, tones, tmp_path):
     assert float(row["label"]) == pytest.approx(60, abs=10)
 
 
+@pytest.mark.slow
 def test_a_classifier_travels_alone_and_refuses_other_vectors(cli, refused, tones, tmp_path):
     model = shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "hybrid", tmp_path / "own")
     cli("fit", "--no-controls", "--model", model, tones, tmp_path / "c")

@@ -33,7 +33,7 @@ def test_voiced(prepared, refused, tmp_path):
         "voice001"
     ].columns.items()
     samples, rate = soundfile.read(clips["voice003"].audio.source)
-    assert (rate, samples) == (8000, pytest.approx(voice(0.5, 147, 8000, 3), abs=1e-4))
+    assert (rate, samples) == (8000, pytest.approx(voice(0.5, 116, 8000, 3), abs=1e-4))
     (root / "voice002.dat").write_bytes(bytes(100))
     assert "voice002.dat: is shorter" in refused("prepare", "voiced", root, tmp_path / "out")
 

@@ -113,6 +113,7 @@ def test_the_conditions_are_what_the_report_says():
     assert np.linalg.norm(response[1:]) == pytest.approx(response[0])
 
 
+@pytest.mark.slow
 def test_fit_in_python_takes_the_users_noises_and_rooms_and_long_clips(tones, tmp_path, monkeypatch):
     write_wav(tones.parent / "s0_low0.wav", np.tile(voice(1, 110), 31))
     noise = write_wav(tmp_path / "noise" / "hum.wav", voice(2, 50))

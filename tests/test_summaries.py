@@ -248,6 +248,7 @@ def test_a_damaged_or_mixed_summariser_gets_one_line(cli, refused, tmp_path):
             assert_refused(folder, "summariser.json", json.dumps(record | {"designs": designs}).encode())
 
 
+@pytest.mark.slow
 def test_scores_equal_scikit_learns_and_rows_keep_their_order(cli, tmp_path):
     training = write_table(tmp_path / "train.csv", timed_rows())
     assert (
@@ -286,6 +287,7 @@ def planted(emodb, tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [["--kind", "paper"], ["--kind", "hybrid", "--embeddings", "fbank"]])
+@pytest.mark.slow
 def test_a_planted_prosodic_rule_is_recovered_on_unseen_speakers(cli, planted, tmp_path, options):
     cli("summarize", "fit", "--bins", 1, *options, planted[0], tmp_path / "m")
     figures = {}

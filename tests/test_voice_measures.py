@@ -94,6 +94,7 @@ def test_any_waveform_gives_numbers_or_nan():
             assert not np.isinf(measure_voice(samples.astype(np.float32))).any()
 
 
+@pytest.mark.slow
 def test_a_classifier_of_pitch_is_explained_by_f0(cli, emodb, tmp_path):
     men = ("03", "10", "11", "12", "15")
     rows = [
