@@ -76,7 +76,8 @@ def fitting(work, emodb, librispeech):
         ratio = f"{own.seconds / peer.seconds:.2f} × the row above" if peer else ""
         row(f"`{name}` on EmoDB", f"{own.seconds:.0f} s", ratio, own)
     worker("inputs", "long", emodb, work)
-    for name, seconds in (("18m.wav", 18 * 60), ("3h.wav", 3 * 3600)):
+    worker("inputs", "hour", emodb, work)
+    for name, seconds in (("1h.wav", 3600), ("3h.wav", 3 * 3600)):
         measured = ours("predict", "--segments", work / "default", work / name)
         row(f"`predict --segments` on {name}", f"{seconds / measured.seconds:.0f}×", "", measured)
 
