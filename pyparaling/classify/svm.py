@@ -13,7 +13,9 @@ from pyparaling.classify.heads import Head, class_pairs
 from pyparaling.classify.matrix import BlockMatrix
 
 _MOST_GRAM_ROWS = 10_000
-_FEW_ROWS = 2000
+_FEW_ROWS, _FEW_COLUMNS = 2000, 512
+_INTERCEPT_SCALING = 10
+_NEWTON_STEPS = 100
 _EPSILON = 0.1  # of the targets' standard deviation
 _STEPS_PER_ROW = 25  # only a large C on classes that overlap needs more, and there the fit is poor anyway
 
@@ -21,7 +23,7 @@ _Solution = tuple[Floats, Floats]  # outputs × rows or columns of coefficients,
 
 
 class LinearSvm(Head):
-    """The hinge loss is solved by libsvm on the Gram matrix, and the squared hinge loss by liblinear without one."""
+    """The hinge loss is solved by libsvm on the Gram matrix, and the squared hinge loss in the primal, without one."""
 
     def __init__(self, C: float = 1.0, classes: int = 2, loss: str = "hinge") -> None:
         super().__init__(C, classes)
@@ -49,6 +51,26 @@ class LinearSvm(Head):
         for head, coefficients, intercept in zip(heads, weights, intercepts, strict=True):
             head.coef_, head.intercept_ = coefficients.astype(np.float32), intercept.astype(np.float32)
         return heads
+
+
+def _newton(vectors: Floats, signs: Floats, costs: Floats) -> tuple[Floats, float]:
+    """Solve LinearSVC's problem by exact Newton steps. Its own solver crawls on a few highly correlated columns."""
+    signed = signs[:, None] * np.column_stack([vectors, np.full(len(signs), _INTERCEPT_SCALING)])
+    weights, identity = np.zeros(signed.shape[1]), np.eye(signed.shape[1])
+
+    def objective(point: Floats) -> float:
+        return float(point @ point / 2 + costs @ np.square(np.maximum(1 - signed @ point, 0)))
+
+    for _ in range(_NEWTON_STEPS):
+        active, before = signed @ weights < 1, objective(weights)
+        weighted = 2 * costs[active, None] * signed[active]
+        step = np.linalg.solve(identity + weighted.T @ signed[active], weighted.sum(axis=0)) - weights
+        while (after := objective(weights + step)) > before:
+            step /= 2
+        weights = weights + step
+        if before - after <= 1e-8 * before:
+            break
+    return weights[:-1], float(_INTERCEPT_SCALING * weights[-1])
 
 
 class _Problem:
@@ -85,8 +107,13 @@ class _Problem:
         for output, (i, j) in self._trained_pairs():
             rows = np.isin(self.targets, self.present[[i, j]])
             balance = {True: class_weights[i], False: class_weights[j]}
-            svm = LinearSVC(C=c, dual=False, tol=1e-3, class_weight=balance, intercept_scaling=10)
-            svm.fit(vectors if rows.all() else vectors[rows], self.targets[rows] == self.present[i])
+            own, is_first = vectors if rows.all() else vectors[rows], self.targets[rows] == self.present[i]
+            if vectors.shape[1] <= _FEW_COLUMNS:
+                costs = c * np.where(is_first, balance[True], balance[False])
+                weights[output], intercepts[output] = _newton(own, np.where(is_first, 1.0, -1.0), costs)
+                continue
+            svm = LinearSVC(C=c, dual=False, tol=1e-3, class_weight=balance, intercept_scaling=_INTERCEPT_SCALING)
+            svm.fit(own, is_first)
             weights[output], intercepts[output] = svm.coef_[0], svm.intercept_[0]
         return weights, intercepts
 
