@@ -9,8 +9,11 @@ from sklearn.metrics import balanced_accuracy_score
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table, write_tones
 
 import pyparaling
+from pyparaling.classify.settings import ScoreSettings
+from pyparaling.corpora.options import DataOptions
 from pyparaling.corpora.several import _corpus_names
 from pyparaling.embed.fbank import FbankExtractor
+from pyparaling.stages.targets import load_targets
 
 QUICK = ["--model", "fbank", "--no-augment"]
 
@@ -163,3 +166,11 @@ def test_score_knows_moved_clips_and_speakers_of_any_training_corpus(cli, tmp_pa
         assert results["speaker_independent"] == (not expected)
     cli("score", "--classes", "low", tmp_path / "c", tmp_path / "all/new.csv", tmp_path / "low")
     assert read_json(tmp_path / "low/results.json")["recall"] == {"low": 100}
+
+
+def test_several_targets_of_manifests_give_no_warning(cli, tmp_path, caplog, capsys):
+    rows = [row | {"side": row["speaker"] < "s2"} for row in write_tones(tmp_path, takes=1)]
+    cli("prepare", "table", write_table(tmp_path / "t.csv", rows), tmp_path / "data")
+    targets = load_targets([tmp_path / "data"], DataOptions(columns={"label": "label,side"}), ScoreSettings())
+    assert [target.folder for target in targets] == ["label", "side"]
+    assert "no clip has" not in caplog.text + capsys.readouterr().err

@@ -159,6 +159,8 @@ def _is_cell(value: object) -> bool:
 
 def _warn_of_unknown_columns(source: Path, clips: Sequence[Clip], options: DataOptions) -> None:
     for field in ("label", "speaker", "split", "fold", "text"):
+        if field == "label" and "," in options.column(field):  # several targets, each of which is checked by itself
+            continue
         if clips and field in options.columns and not any(getattr(clip, field) for clip in clips):
             known = some_of(sorted({name for clip in clips for name in clip.columns}), 20) or "none"
             log.warning(
