@@ -53,13 +53,10 @@ def test_fast_path_equals_the_plain_network(frames):
     [
         *((name, *limit) for name in ("hybrid-v1", "compact-v1") for limit in (("float32", 1e-3), ("bfloat16", 0.01))),
         ("hybrid-v1", "int8", 0.02),
+        ("compact-v1", "int8", 0.05),
     ],
 )
 def test_any_precision_and_batch_is_within_the_tolerance(emodb, name, precision, tolerance):
-    if precision == "int8" and not torch.cpu._is_vnni_supported():
-        with pytest.raises(ValueError, match="VNNI"):
-            load_model(name, precision=precision, device="cpu")
-        return
     waveforms = [read_samples(Audio(str(path))) for path in emodb[::90]]
     reference, model = load_model(name, precision="float32"), load_model(name, precision=precision, device="cpu")
     together = model.embed_all([np.concatenate(waveforms), *waveforms], RATE)[1:]
@@ -99,7 +96,7 @@ def test_memory_does_not_grow_with_a_recordings_length(cli, tmp_path):
     ("option", "cause"),
     [
         (["--layers", "9"], "no layer 9"),
-        (["--precision", "int8"], "--model hybrid-v1"),
+        (["--precision", "int8", "--device", "cuda"], "only on a CPU"),
         (["--pool", "median"], "median"),
         (["--model", "nowhere"], "no such model"),
     ],

@@ -8,9 +8,9 @@ import pytest
 from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
 from pyparaling import InputError
-from pyparaling.classify.calibration import fit_sigmoids, posteriors
+from pyparaling.classify.calibration import fit_sigmoids
 from pyparaling.classify.classifier import StoredClassifier
-from pyparaling.classify.heads import class_pairs
+from pyparaling.classify.pairs import class_pairs, posteriors
 from pyparaling.corpora import validation
 
 

@@ -32,7 +32,7 @@ SMALL = {
 def recipe(name, work, **changes):
     """The recipe's command, with its own settings overridden by small ones."""
     conf = shutil.copytree(ROOT / "egs" / name / "conf", work / "conf")
-    for file, lines in SMALL.items():
+    for file, lines in ({} if name == "ami" else SMALL).items():  # its fit.conf is for the summariser
         with (conf / file).open("a") as stream:
             stream.write(lines + changes.get(file.removesuffix(".conf"), ""))
     return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf, "--nj", "2"]

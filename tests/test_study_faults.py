@@ -13,7 +13,8 @@ from pyparaling.base.audio import Audio
 from pyparaling.base.stored import write_json
 from pyparaling.classify import svm
 from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.heads import Head, class_pairs
+from pyparaling.classify.heads import Head
+from pyparaling.classify.pairs import class_pairs
 from pyparaling.classify.results import Results
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.splitters import make_plan

@@ -11,7 +11,7 @@ import numpy as np
 from pyparaling.api.sounds import Sound, signal_of, signals_of
 from pyparaling.base.arrays import Floats
 from pyparaling.base.jobs import core_count
-from pyparaling.embed.blocks import layer_and_pool
+from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extraction import extract
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import load_extractor
@@ -140,7 +140,7 @@ class Model:
         >>> pyparaling.load_model("hybrid-v1").frames("low.wav", layer=4).shape  # one second
         (98, 1024)
         """
-        chosen = [part[0] for name in self.blocks(layers=layer) if (part := layer_and_pool(name))][:1]
+        chosen = list(pools_by_layer(self.blocks(layers=layer)) or self._extractor.default_layers())[:1]
         stream = self._extractor.activations([signal_of(sound, sample_rate)], chosen)
         return np.concatenate([rows for activations in stream for _, rows in activations.by_clip()])
 
@@ -151,9 +151,11 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
     Parameters
     ----------
     name : str or path, default "compact-v1"
-        A shipped model ("compact-v1" or "hybrid-v1"), a model folder, "hf:NAME", "opensmile:SET" or "fbank".
+        A shipped model ("compact-v2", "compact-v1" or "hybrid-v1"), a model folder, "hf:NAME", "whisper:NAME",
+        "opensmile:SET" or "fbank".
     precision : {"auto", "float32", "bfloat16", "int8"}, default "auto"
-        The arithmetic of the network. "auto" is bfloat16 where the hardware supports it, and float32 elsewhere.
+        The arithmetic of the network. "auto" is int8 for compact-v2 on a CPU. Otherwise, it is bfloat16 where the
+        hardware supports it, and float32 elsewhere.
     device : {"auto", "cpu", "cuda"}, default "auto"
         Where the network runs. "auto" takes a GPU if there is one.
 

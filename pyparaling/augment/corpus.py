@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyparaling.augment.multi_condition import BABBLE_VOICES, CONDITIONS, Degrader, Recording
+from pyparaling.augment.multi_condition import BABBLE_VOICES, CONDITIONS, Condition, Degrader, Recording
 from pyparaling.base.arrays import Floats
 
 LONGEST_SECONDS = 30.0  # of a longer clip, only an excerpt is degraded
@@ -17,10 +17,16 @@ _TRAINING_VOICES, _TEST_VOICES = 2, 30
 
 class CorpusDegrader:
     def __init__(
-        self, recordings: Mapping[str, Recording], speakers: Mapping[str, Hashable], degrader: Degrader, seed: int
+        self,
+        recordings: Mapping[str, Recording],
+        speakers: Mapping[str, Hashable],
+        degrader: Degrader,
+        seed: int,
+        conditions: Mapping[str, Condition] = CONDITIONS,
     ) -> None:
         """Both mappings are by the clip's key. Clips of one `speaker` are always on the same side of a split."""
         self._recordings, self._speakers, self._degrader, self._seed = recordings, speakers, degrader, seed
+        self.conditions = conditions
         self._keys_by_speaker: dict[Hashable, list[str]] = defaultdict(list)
         for key, speaker in speakers.items():
             self._keys_by_speaker[speaker].append(key)
@@ -39,11 +45,12 @@ class CorpusDegrader:
         return list(self._degrader.copies(samples, [samples, *others], count, random))
 
     def test_copies(self, key: str) -> list[Floats]:
-        """One for each of `CONDITIONS`."""
+        """One for each of the conditions."""
         random, samples = self._random(key, 1), self.clean(key)
         voices = [voice for speaker, voice in self._test_voices if speaker != self._speakers[key]] or [samples]
         picks = random.choice(len(voices), BABBLE_VOICES, replace=len(voices) < BABBLE_VOICES)
-        return [condition.apply(samples, [voices[pick] for pick in picks], random) for condition in CONDITIONS.values()]
+        babble = [voices[pick] for pick in picks]
+        return [condition.apply(samples, babble, random) for condition in self.conditions.values()]
 
     @cached_property
     def _test_voices(self) -> list[tuple[Hashable, Floats]]:

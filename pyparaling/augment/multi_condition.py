@@ -76,22 +76,31 @@ class Degrader:
         if "microphone" in chosen:
             samples = filter_by_curve(samples, random_curve(random.normal(0, 1), 3, random))
         if "band" in chosen:
-            samples = _random_channel(samples, random)
+            samples = random_channel(samples, random)
         return samples
 
     def _room(self, random: Random) -> Floats:
         if self.rooms and random.random() < 0.5:
-            return self.rooms[int(random.integers(len(self.rooms)))].excerpt(_LONGEST_RESPONSE_SECONDS, 0)
+            return _recorded_room(self.rooms, random)
         return simulate_room(random.uniform(0.15, 1.0), random.uniform(-8, 8), random)
 
     def _noise(self, length: int, random: Random) -> Floats:
         if self.noises and random.random() < 0.5:
-            recording = self.noises[int(random.integers(len(self.noises)))]
-            return np.resize(recording.excerpt(length / SAMPLE_RATE, random.random()), length)
+            return _recorded_noise(self.noises, length, random)
         return synthetic_noise(length, random)
 
 
-def _random_channel(samples: Floats, random: Random) -> Floats:
+def _recorded_room(rooms: Sequence[Recording], random: Random) -> Floats:
+    return rooms[int(random.integers(len(rooms)))].excerpt(_LONGEST_RESPONSE_SECONDS, 0)
+
+
+def _recorded_noise(noises: Sequence[Recording], length: int, random: Random) -> Floats:
+    recording = noises[int(random.integers(len(noises)))]
+    return np.resize(recording.excerpt(length / SAMPLE_RATE, random.random()), length)
+
+
+def random_channel(samples: Floats, random: Random) -> Floats:
+    """A band limit, and mostly a telephone's rate and codec."""
     order = int(random.integers(2, 9))
     if random.random() < 0.2:
         return band_limit(samples, random.uniform(50, 300), random.uniform(4000, 7500), order)
@@ -139,3 +148,20 @@ CONDITIONS = {
     "room": Condition("0.5 s of simulated reverberation, as loud as the direct sound", _room),
     "pauses": Condition("2 s of quiet before and after, with noise 45 dB below the speech", _pauses),
 }
+
+
+def with_recordings(noises: Sequence[Recording], rooms: Sequence[Recording]) -> dict[str, Condition]:
+    """Recorded noises take the place of the synthetic noise. Recorded rooms are one more condition."""
+
+    def noise(samples: Floats, voices: list[Floats], random: Random) -> Floats:
+        return add_noise(samples, _recorded_noise(noises, len(samples), random), rms(samples), 10)
+
+    def room(samples: Floats, voices: list[Floats], random: Random) -> Floats:
+        return reverberate(samples, _recorded_room(rooms, random))
+
+    conditions = dict(CONDITIONS)
+    if noises:
+        conditions["noise"] = Condition("recorded noise, 10 dB below the speech", noise)
+    if rooms:
+        conditions["recorded room"] = Condition("a recorded impulse response", room)
+    return conditions

@@ -21,8 +21,8 @@ _ROOT_HANN = np.sin(np.pi * (np.arange(2 * _HOP) + 0.5) / (2 * _HOP)).astype(np.
 _UNVOICED_PERIOD = 100  # samples between the pitch marks of unvoiced speech
 
 
-def augment_waveform(samples: Floats, length: int, random: Random) -> Floats:
-    """Apply a random subset of the transforms, and return exactly `length` samples."""
+def change_voice(samples: Floats, random: Random) -> Floats:
+    """Apply a random subset of the transforms that change how the speaker sounds."""
     samples = np.pad(samples, (0, max(0, 4 * WINDOW - len(samples))))
     if random.random() < 0.7:
         samples = _change_f0_and_tempo(samples, random)
@@ -30,9 +30,15 @@ def augment_waveform(samples: Floats, length: int, random: Random) -> Floats:
         samples = soxr.resample(samples, SAMPLE_RATE * np.exp(random.normal(0, 0.07)), SAMPLE_RATE, "MQ")
     if random.random() < 0.75:
         samples = _change_vocal_effort(samples, random)
+    return samples
+
+
+def augment_waveform(samples: Floats, length: int, random: Random) -> Floats:
+    """Change the voice and its surroundings at random, and return exactly `length` samples."""
+    samples = change_voice(samples, random)
     silent_share = random.uniform(0.15, 0.6) if random.random() < 0.3 else 0
     speech = crop_or_pad(samples, min(len(samples), int(length * (1 - silent_share))), random)
-    samples = crop_or_pad(_fade_edges(speech), length, random)
+    samples = crop_or_pad(fade_edges(speech), length, random)
     if random.random() < 0.2:  # reverberation
         samples = fftconvolve(samples, simulated_room(random))[:length]
     if random.random() < 0.06:  # band limiting
@@ -106,7 +112,7 @@ def _drift(count: int, smoothness: float, random: Random) -> Floats:
     return np.asarray(noise * np.sqrt(2 * np.sqrt(np.pi) * smoothness))
 
 
-def _fade_edges(samples: Floats) -> Floats:
+def fade_edges(samples: Floats) -> Floats:
     positions = np.arange(len(samples))
     return np.asarray(samples * (np.minimum(positions, positions[::-1]) / STEP).clip(max=1), np.float32)
 

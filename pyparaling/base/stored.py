@@ -21,7 +21,7 @@ FORMAT_VERSIONS = {
     "blocks": 1,
     "classifier": 2,
     "decoding": 1,
-    "lessons": 1,
+    "lessons": 2,
     "network": 1,
     "results": 1,
     "summariser": 1,

@@ -1,13 +1,12 @@
-"""Posteriors under equal priors: a sigmoid for each pair of classes (Platt 1999), coupled (Wu et al. 2004)."""
+"""Posteriors under equal priors: a sigmoid for each pair of classes (Platt 1999)."""
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.classify.heads import class_pairs
+from pyparaling.classify.pairs import class_pairs
 
-_SUREST = 1e-6
 _UNCALIBRATED = (3.0, 0.0)  # without held-out clips, a clip on the margin gets 95%
 _OFFSET_PENALTY = 0.1  # against a weight of one for each speaker
 
@@ -47,15 +46,3 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
     bounds = [(0.01, None)] + [(None, None)] * len(pairs)
     found = minimize(loss, np.r_[1.0, np.zeros(len(pairs))], jac=True, method="L-BFGS-B", bounds=bounds).x
     return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)
-
-
-def posteriors(outputs: Floats, sigmoids: Floats, classes: int) -> Floats:
-    """From clips × pairs of outputs to clips × classes."""
-    first, second = class_pairs(classes).T
-    wins = np.zeros((len(outputs), classes, classes))
-    wins[:, first, second] = expit(outputs * sigmoids[:, 0] + sigmoids[:, 1]).clip(_SUREST, 1 - _SUREST)
-    wins[:, second, first] = 1 - wins[:, first, second]
-    system = np.ones((len(outputs), classes + 1, classes + 1))
-    system[:, :-1, :-1], system[:, -1, -1] = -wins * wins.transpose(0, 2, 1), 0
-    system[:, range(classes), range(classes)] = np.square(wins).sum(axis=1)
-    return np.asarray(np.linalg.solve(system, np.eye(classes + 1)[None, :, -1:])[:, :-1, 0].clip(0, 1))

@@ -12,8 +12,8 @@ from pyparaling.base.arrays import Floats
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.files import content_digest
 from pyparaling.base.stored import Json, damaged, read_arrays, read_record, write_arrays, write_record
-from pyparaling.classify.heads import class_pairs
 from pyparaling.classify.model import DecisionRule, LinearModel
+from pyparaling.classify.pairs import class_pairs
 from pyparaling.classify.scaling import Scaler, scale_by_group
 from pyparaling.classify.thresholds import Threshold
 from pyparaling.corpora.clips import Clip

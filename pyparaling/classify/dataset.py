@@ -6,8 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.base.errors import InputError, some_of
@@ -128,10 +126,12 @@ def _indices(names: Sequence[str | None]) -> Ints:
 
 def _joined(groups: Ints, links: Ints, labelled: Bools, are_clips: bool) -> Ints:
     """Join the groups whose clips share a link, unless too few would be left to cross-validate."""
+    import scipy.sparse.csgraph  # not at the top, so that `predict` starts without it
+
     groups = np.unique(groups, return_inverse=True)[1]
     members = scipy.sparse.csr_array((np.ones(len(groups)), (groups, links)))
     graph = scipy.sparse.block_array([[None, members], [members.T, None]])
-    joined: Ints = connected_components(graph, directed=False)[1][groups]
+    joined: Ints = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][groups]
     before, after = len(np.unique(groups[labelled])), len(np.unique(joined[labelled]))
     enough_left = after >= 2 and (are_clips or 3 * after >= before)
     return joined if enough_left else groups

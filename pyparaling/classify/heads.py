@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.arrays import Floats
 from pyparaling.classify.matrix import BlockMatrix
+from pyparaling.classify.pairs import vote
 
 
 class Head(BaseEstimator, ABC):  # type: ignore[misc]
@@ -43,24 +43,3 @@ class Head(BaseEstimator, ABC):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         return vote(self.decision_function(X), self.classes)
-
-
-def class_pairs(classes: int) -> Ints:
-    """
-    >>> class_pairs(3).tolist()
-    [[0, 1], [0, 2], [1, 2]]
-    """
-    return np.array(list(combinations(range(classes), 2)))
-
-
-def vote(outputs: Floats, classes: int) -> Floats:
-    """(…, outputs) to the class with most votes, and among those the one with the widest margins; or to the value."""
-    return vote_totals(outputs, classes).argmax(axis=-1) if classes else outputs[..., 0]
-
-
-def vote_totals(outputs: Floats, classes: int) -> Floats:
-    """(…, outputs) to (…, classes) of votes, plus less than a third of a vote for the margins."""
-    first, second = np.eye(classes, dtype=np.float32)[class_pairs(classes).T]
-    margins = outputs @ (first - second)
-    votes = (outputs > 0) @ first + (outputs <= 0) @ second
-    return np.asarray(votes + margins / (3 * (np.abs(margins) + 1)))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyparaling.base.arrays import Floats
-from pyparaling.classify.calibration import posteriors
-from pyparaling.classify.heads import vote_totals
+from pyparaling.classify.pairs import posteriors, vote_totals
 from pyparaling.classify.scaling import Scaler, location_and_scale
 from pyparaling.classify.thresholds import Threshold, apply_threshold
 

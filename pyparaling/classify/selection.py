@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.jobs import tracked_map
 from pyparaling.classify.calibration import fit_sigmoids
-from pyparaling.classify.heads import vote
 from pyparaling.classify.metrics import metrics_for
 from pyparaling.classify.model import DecisionRule, LinearModel, Prediction
+from pyparaling.classify.pairs import vote
 from pyparaling.classify.scaling import Scaler
 from pyparaling.classify.splitters import Fold
 from pyparaling.classify.statistics import SIGNIFICANCE, Statistics

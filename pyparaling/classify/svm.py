@@ -9,8 +9,9 @@ import sklearn
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.classify.heads import Head, class_pairs
+from pyparaling.classify.heads import Head
 from pyparaling.classify.matrix import BlockMatrix
+from pyparaling.classify.pairs import class_pairs
 
 _MOST_GRAM_ROWS = 10_000
 _FEW_ROWS, _FEW_COLUMNS = 2000, 512

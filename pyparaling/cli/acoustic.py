@@ -118,15 +118,24 @@ def decode(
     help="The model whose frames are the targets. Any model with frame-level layers will do, as in `embed --model`.",
 )
 @click.option(
-    "--layer", type=int, help="The teacher's layer that gives the targets.  [default: its deepest recommended layer]"
+    "--layer",
+    "layers",
+    type=options.CommaList(click.INT),
+    help="The teacher's layers that give the targets, such as 4 or 4,8.  [default: its deepest recommended layer]",
 )
 @click.option(
     "--hours",
     type=options.POSITIVE,
     default=10,
-    help="Hours of training data to generate (0.4 GB per hour with the default teacher).",
+    help="Hours of training data to generate, at 3.2 s for each segment (0.4 GB per hour with the default teacher).",
 )
 @click.option("--plain", is_flag=True, help="Do not augment the speech.")
+@click.option(
+    "--clean",
+    is_flag=True,
+    help="Add no noise, reverberation or padding, so that the teacher hears clean speech. `train compact` then "
+    "degrades it afresh in each epoch, as for compact-v2.",
+)
 @click.option(
     "--seed", type=options.SEED, default=0, help="Random seed for the choice of segments and their augmentation."
 )
@@ -146,7 +155,8 @@ def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: A
     from pyparaling.stages.teach import TeachSettings, write_distillation_data
 
     clips = [clip for source in data for clip in load_data(source, reading)]
-    write_distillation_data(clips, load_extractor(teacher, runtime), out, TeachSettings(**settings), jobs)
+    extractor = load_extractor(teacher, runtime, on_cluster=jobs.slurm is not None)
+    write_distillation_data(clips, extractor, out, TeachSettings(**settings), jobs)
 
 
 @click.group()
@@ -196,7 +206,7 @@ def hybrid(
     that `align` held out, or else on 5% of the speakers. Pass OUT to `embed` or `fit` as --model.
     """
     from pyparaling.corpora.data import load_data
-    from pyparaling.nnet.hybrid import HybridShape
+    from pyparaling.nnet.hybrid_shape import HybridShape
     from pyparaling.stages.train_hybrid import HybridSettings, train_hybrid
 
     shape = HybridShape(layers, width)
@@ -207,6 +217,16 @@ def hybrid(
 @click.argument("distillation_data", type=EXISTING, nargs=-1, required=True)
 @options.out
 @click.option("--hours", type=options.POSITIVE, help="Train on only this many hours of the data.  [default: all]")
+@click.option(
+    "--init",
+    "start_from",
+    metavar="M",
+    help="For clean data: start from the weights of this network of the same size, such as compact-v2.",
+)
+@click.option("--noise", type=EXISTING, help="For clean data: a folder of noises to add, beside synthetic ones.")
+@click.option(
+    "--rirs", type=EXISTING, help="For clean data: a folder of room impulse responses, beside simulated ones."
+)
 @click.option("--layers", type=_LAYERS, default=8, help="Number of gated layers.")
 @click.option("--width", type=click.IntRange(8, 4096), default=512, help="Number of units in each layer.")
 @options.training(epochs=10, learning_rate=0.03, batch_size=64, examples="segments of 3.2 s")
@@ -215,9 +235,10 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
     """Distil a large model into a small, fast network.
 
     DISTILLATION_DATA is one or more output folders of `teach`, from the same teacher. The network learns to predict
-    the teacher's frames. Pass OUT to `embed` or `fit` as --model.
+    the teacher's frames. With data from `teach --clean`, it hears degraded copies of the speech and becomes a robust
+    network like compact-v2. Pass OUT to `embed` or `fit` as --model.
     """
-    from pyparaling.nnet.compact import CompactShape
+    from pyparaling.nnet.compact_shape import CompactShape
     from pyparaling.stages.train_compact import CompactSettings, train_compact
 
     train_compact(distillation_data, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)

@@ -45,8 +45,8 @@ def prepare(
     """Check a corpus, and write its manifests.
 
     KIND says what SOURCE is. It is a general format (table, folder, kaldi or lhotse), a known corpus (librispeech,
-    emodb, ravdess, voiced, bea, aibo, urtic or eat), or the word `compare` for any corpus in the layout of the
-    ComParE challenges. Other commands take OUT as their DATA.
+    emodb, ravdess, cremad, emovo, turevdb, voiced, bea, aibo, urtic or eat), or the word `compare` for any corpus in
+    the layout of the ComParE challenges. Other commands take OUT as their DATA.
     """
     from pyparaling.stages.prepare import PrepareSettings, prepare_corpus
 

@@ -106,7 +106,7 @@ def study(data: Path, vectors: tuple[Path, ...], **rest: Any) -> None:
     "models",
     metavar="MODEL",
     multiple=True,
-    help="A model to compare, as in `embed --model`. Repeat the option for each one.  [default: the shipped models]",
+    help="A model to compare, as in `embed --model`. Repeat it for each one.  [default: compact-v1 and hybrid-v1]",
 )
 @scoring_options.scoring
 @options.runtime
@@ -119,12 +119,11 @@ def compare(data: Any, out: Any, models: tuple[str, ...], runtime: Any, jobs: An
     """
     from pyparaling.corpora.several import load_corpora
     from pyparaling.embed.models import load_extractor
-    from pyparaling.nnet.folder import shipped_names
     from pyparaling.stages.compare import compare_models
     from pyparaling.stages.evaluate import StudySettings
 
     clips = load_corpora(data, reading)
-    extractors = [load_extractor(name, runtime) for name in models or shipped_names()]
+    extractors = [load_extractor(name, runtime) for name in models or ("compact-v1", "hybrid-v1")]
     _print(compare_models(clips, extractors, out, StudySettings(**rest), jobs), out.path)
 
 

@@ -48,8 +48,11 @@ def embed(
     from pyparaling.embed.models import load_extractor
     from pyparaling.stages.embed import EmbedSettings, embed_corpus
 
-    clips, extractor = load_data(data, reading), load_extractor(model, runtime)
-    embed_corpus(clips, extractor, out, EmbedSettings(tuple(extractor.choose_blocks(layers, pool)), **rest), jobs)
+    clips, extractor = load_data(data, reading), load_extractor(model, runtime, on_cluster=jobs.slurm is not None)
+    blocks = extractor.choose_blocks(layers, pool)
+    if rest["frames"] and not (layers or pool):
+        blocks += extractor.usual_layer_blocks
+    embed_corpus(clips, extractor, out, EmbedSettings(tuple(blocks), **rest), jobs)
 
 
 @click.command()
@@ -73,17 +76,30 @@ def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
 
 
 @click.command()
-@click.argument("vectors", type=EXISTING)
+@click.argument("source")
 @click.argument("file", type=PATH)
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-def export(vectors: Path, file: Path, force: bool) -> None:
-    """Copy VECTORS into a .csv, .npz or .arff FILE.
+@click.option("--model", metavar="M", help="For a classifier: the new location of its model, if that has moved.")
+@options.blocks
+def export(source: str, file: Path, force: bool, model: str | None, layers: Any, pool: Any) -> None:
+    """Write a model as an .onnx FILE, or vectors as .csv, .npz or .arff.
 
-    VECTORS is the output folder of embed, or any scp of vectors. The clips' speakers and labels are copied too.
+    For ONNX, SOURCE is the output folder of fit, or a model such as compact-v2. FILE then takes a waveform, and gives
+    the class probabilities, a regressor's value, or the model's vector. --layers and --pool choose that vector.
+
+    For the other formats, SOURCE is the output folder of embed, or any scp of vectors. The clips' speakers and labels
+    are copied too.
     """
+    if file.suffix.lower() == ".onnx":
+        from pyparaling.stages.export_onnx import export_onnx
+
+        export_onnx(source, file, force, model, layers, pool)
+        return
+    if model or layers or pool:
+        raise click.UsageError("--model, --layers and --pool are for an .onnx FILE; drop them")
     from pyparaling.embed.export import export_vectors
 
-    export_vectors(vectors, file, force)
+    export_vectors(EXISTING.convert(source, None, None), file, force)
 
 
 COMMANDS = (embed, aggregate, export)

@@ -51,7 +51,7 @@ def load_corpora(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
     if not sources:
         raise InputError("no DATA was given; name at least one corpus")
     corpora = {}
-    for name, source in zip(_corpus_names(sources), sources, strict=True):
+    for name, source in zip(corpus_names(sources), sources, strict=True):
         corpora[name] = load_data(source, options)
         require_labels(corpora[name], source)
     if len(corpora) == 1:
@@ -88,7 +88,7 @@ def outside_corpus(corpus: str | None, name: str) -> str:
     return name.removeprefix(in_corpus(corpus, ""))
 
 
-def _corpus_names(sources: Sequence[Path]) -> list[str]:
+def corpus_names(sources: Sequence[Path]) -> list[str]:
     """Each path's last part without its suffixes. Equal names gain as many of their folders as tell them apart."""
     paths = [Path(os.path.abspath(source)) for source in sources]
     if twice := [path for path, count in Counter(paths).items() if count > 1]:

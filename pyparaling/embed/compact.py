@@ -1,66 +1,59 @@
 """The extractor for compact networks. Windows of many clips share a batch without affecting each other."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import block_names
-from pyparaling.embed.dense import BATCH_FRAMES, Dense, as_array, padded_batch_size
+from pyparaling.embed.engines import Arrays, choose_engine
 from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, windows_of
 from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.features.voice_frames import voice_frames
-from pyparaling.nnet.compact import STRIDE, Compact, stack_frames
-from pyparaling.nnet.devices import choose_device, choose_dtype
-
-_WINDOW_SAMPLES = 8 * SAMPLE_RATE
+from pyparaling.nnet.compact_shape import STRIDE, WINDOW_SAMPLES, CompactShape
+from pyparaling.nnet.folder import Network
 
 
 class CompactExtractor(FrameExtractor):
     frames_per_second = FRAMES_PER_SECOND // STRIDE
+    _inputs_per_frame = STRIDE
 
-    def __init__(self, network: Compact, description: Json, runtime: Runtime) -> None:
-        self.description, self.layers = description, range(1, len(network.hidden) + 1)
-        outer = len(self.layers) // 4  # the first layers are too shallow, and the last too close to the teacher
-        self.recommended = block_names(self.layers[outer : len(self.layers) - outer], ["mean", "std"])
-        self._device = choose_device(runtime.device)
-        self._dtype = choose_dtype(runtime.precision, self._device)
-        self.precision = str(self._dtype).removeprefix("torch.")
-        self._network = network.requires_grad_(False).to(self._device, self._dtype)
-        for name, layer in list(network.named_modules()):
-            if isinstance(layer, nn.Linear):
-                network.set_submodule(name, _PackedLinear(layer))
+    def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
+        self.network, self.description, self.shape = network, description, CompactShape(**network.shape)
+        self.layers = range(1, self.shape.layers + 1)
+        self.recommended = block_names(self.shape.middle_layers, ["mean", "std"])
+        self._engine = choose_engine(network, runtime)
+        self.precision = self._engine.precision
 
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        for batch in self._batches(signals):
-            segments = np.array([(clip, len(inputs)) for clip, inputs in batch])
-            windows, lengths = [inputs for _, inputs in batch], segments[:, 1].tolist()
-            # One more window, of zeros, brings the batch to a size for which a kernel is already compiled.
-            padding = windows[0].new_zeros((padded_batch_size(sum(lengths) + 1) - sum(lengths), windows[0].shape[1]))
-            outputs = self._network(torch.cat([*windows, padding]).to(self._device), [*lengths, len(padding)])
-            for layer, (units, _) in enumerate(islice(outputs, max(layers)), 1):
-                if layer in layers:
-                    yield Activations(layer, as_array(units), segments)
+        for segments, outputs in self._engine.run(self._batches(signals), [f"layer{layer}" for layer in layers]):
+            for layer, values in zip(layers, outputs, strict=True):
+                yield Activations(layer, values, segments)
 
-    def _batches(self, signals: Sequence[Signal]) -> Iterator[list[tuple[int, Tensor]]]:
-        batch: list[tuple[int, Tensor]] = []
+    def _inputs(self, samples: Floats) -> Floats:
+        return voice_frames(samples)
+
+    def _batches(self, signals: Sequence[Signal]) -> Iterator[tuple[Ints, Arrays]]:
+        """Each batch's `segments`, with the engine's inputs."""
+        batch: list[tuple[int, Floats]] = []
+        size = 0
         for clip, signal in enumerate(signals):
-            for samples in windows_of(signal, _WINDOW_SAMPLES):
-                batch.append((clip, stack_frames(torch.from_numpy(voice_frames(samples)).to(self._dtype))))
-                if sum(len(inputs) for _, inputs in batch) >= BATCH_FRAMES:
-                    yield batch
-                    batch = []
+            for samples in windows_of(signal, WINDOW_SAMPLES):
+                batch.append((clip, self._inputs(samples)))
+                size += len(batch[-1][1])
+                if size >= self._engine.batch_frames * self._inputs_per_frame:
+                    yield self._joined(batch)
+                    batch, size = [], 0
         if batch:
-            yield batch
+            yield self._joined(batch)
 
-
-class _PackedLinear(nn.Module):
-    """A replacement for nn.Linear that uses the faster `Dense`."""
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.forward = Dense(layer.weight, layer.bias, layer.weight.dtype, layer.weight.device, relu=False)
+    def _joined(self, batch: Sequence[tuple[int, Floats]]) -> tuple[Ints, Arrays]:
+        """Zeros fill each window's last frame. One more window of zeros may bring the batch to a suitable size."""
+        segments = np.array([(clip, -(-len(inputs) // self._inputs_per_frame)) for clip, inputs in batch])
+        lengths = np.append(segments[:, 1], -segments[:, 1].sum() % self._engine.row_step)
+        joined = np.zeros((lengths.sum() * self._inputs_per_frame, *batch[0][1].shape[1:]), np.float32)
+        starts = (np.cumsum(lengths) - lengths) * self._inputs_per_frame
+        for start, (_, inputs) in zip(starts.tolist(), batch, strict=False):
+            joined[start : start + len(inputs)] = inputs
+        return segments, [joined, np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)]

@@ -30,7 +30,7 @@ class _Sheet:
 def export_vectors(source: Path, path: Path, force: bool = False) -> None:
     writer = _WRITERS.get(path.suffix.lower())
     if writer is None:
-        raise InputError(f"{path}: the format is not known; end the name with one of {', '.join(_WRITERS)}")
+        raise InputError(f"{path}: the format is not known; end the name with {', '.join(_WRITERS)} or .onnx")
     if path.exists() and not force:
         raise InputError(f"{path}: exists; choose another name, or pass --force")
     vectors, folder = open_vectors(source), source if source.is_dir() else source.parent

@@ -9,7 +9,7 @@ import numpy as np
 from pyparaling.base.arrays import Floats
 from pyparaling.base.jobs import Item, Result, thread_map
 from pyparaling.embed.extractor import Extractor, Signal
-from pyparaling.nnet.devices import torch_threads
+from pyparaling.embed.threads import network_threads
 
 _SIGNALS_PER_BATCH = 16
 _ALL_CORES = threading.Lock()
@@ -18,13 +18,13 @@ _ALL_CORES = threading.Lock()
 def map_batches(function: Callable[[Item], Result], batches: Iterable[Item], threads: int | None) -> Iterator[Result]:
     """Apply a function that runs a network to each batch, in order. Each thread takes whole batches.
 
-    That changes the thread counts of torch and BLAS for the whole process while it lasts. With `threads=None`, the
-    calling thread does the work and no such setting changes, which suits a server.
+    While it lasts, that changes the thread counts of the networks and of BLAS for the whole process. With
+    `threads=None`, the calling thread does the work and no such setting changes, which suits a server.
     """
     if threads is None:
         yield from map(function, batches)
         return
-    with torch_threads(1):
+    with network_threads(1):
         yield from thread_map(function, batches, threads)
 
 
@@ -37,10 +37,11 @@ def extract_batches(
 
 def extract(extractor: Extractor, signals: Sequence[Signal], blocks: Sequence[str], threads: int) -> Floats:
     """A matrix of signals × joined blocks."""
-    if len(signals) <= _SIGNALS_PER_BATCH:  # torch's own threads then share the one batch
-        return extract_batch(extractor, blocks, signals)
     batches = (signals[first : first + _SIGNALS_PER_BATCH] for first in range(0, len(signals), _SIGNALS_PER_BATCH))
     with _ALL_CORES:  # overlapping calls would restore each other's thread counts in the wrong order
+        if len(signals) <= _SIGNALS_PER_BATCH:
+            with network_threads(threads):
+                return extract_batch(extractor, blocks, signals)
         return np.concatenate(list(extract_batches(extractor, batches, blocks, threads)))
 
 

@@ -14,6 +14,7 @@ from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, pools_by_layer
 from pyparaling.embed.pooling import Moments
 from pyparaling.features.spectra import WINDOW
+from pyparaling.nnet.folder import Network
 
 Signal = Iterable[Floats]  # a waveform at 16 kHz, as a stream of arrays of shape (samples,)
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
@@ -23,6 +24,7 @@ PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 class Runtime:
     precision: str = "auto"
     device: str = "auto"
+    quick_start: bool = False  # `auto` then avoids what needs torch, which takes long to import
 
     def __post_init__(self) -> None:
         for name, choices in (("precision", PRECISIONS), ("device", ("auto", "cpu", "cuda"))):
@@ -53,6 +55,8 @@ class Extractor(ABC):
     recommended: Sequence[str]  # the blocks that are used by default
     layers: Sequence[int] = ()
     whole_blocks: Sequence[str] = ()  # blocks that are not pooled from a layer
+    usual_layer_blocks: Sequence[str] = ()  # where the recommended blocks are not pooled from layers
+    network: Network | None = None  # where it is one of ours, which can be exported
     precision = "float32"
     frames_per_second = 100
 
@@ -79,6 +83,10 @@ class Extractor(ABC):
         batches = self.activations([signal], [layer])
         return np.concatenate([frames for batch in batches for _, frames in batch.by_clip()])
 
+    def default_layers(self) -> dict[int, list[str]]:
+        """The layers to use where none are named, each with its pooling functions."""
+        return pools_by_layer(self.usual_layer_blocks or self.recommended)
+
     def choose_blocks(self, layers: Sequence[int] | str | None, pools: Sequence[str] | str | None) -> list[str]:
         """Resolve --layers and --pool. Each is a list, "all", or None for the recommended ones."""
         if not layers and not pools:
@@ -88,7 +96,7 @@ class Extractor(ABC):
             if layers in ("all", None) and pools in ("all", None):
                 return list(self.recommended)
             raise InputError(f"{name} has no layers to choose or pool; drop --layers and --pool")
-        recommended = pools_by_layer(self.recommended)
+        recommended = self.default_layers()
         unpooled_blocks = self.whole_blocks if layers == "all" else []
         chosen_layers: Sequence[Any] = self.layers if layers == "all" else layers or list(recommended)
         chosen_pools = AGGREGATIONS if pools == "all" else pools or next(iter(recommended.values()))
@@ -130,8 +138,8 @@ def windows_of(signal: Signal, size: int) -> Iterator[Floats]:
     """Cut a signal into windows of `size` samples. The last takes up to 1.5 times as many, to avoid a short rest."""
     pending: Floats = np.zeros(0, np.float32)
     for samples in signal:
-        pending = np.concatenate([pending, samples])
+        pending = np.concatenate([pending, samples]) if len(pending) else samples
         while len(pending) > 1.5 * size:
             yield pending[:size]
             pending = pending[size:]
-    yield np.pad(pending, (0, max(0, WINDOW - len(pending))))
+    yield pending if len(pending) >= WINDOW else np.pad(pending, (0, WINDOW - len(pending)))

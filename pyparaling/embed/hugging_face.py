@@ -16,9 +16,8 @@ from pyparaling.base.errors import InputError, import_extra, some_of
 from pyparaling.base.files import content_digest, digest
 from pyparaling.base.stored import require_stored_file
 from pyparaling.embed.blocks import block_names
-from pyparaling.embed.dense import as_array
 from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner, windows_of
-from pyparaling.nnet.devices import choose_device, choose_dtype
+from pyparaling.nnet.devices import as_array, choose_device, choose_dtype
 
 PREFIX = "hf:"
 _KINDS = ("wav2vec2", "hubert", "wavlm", "whisper")
@@ -40,7 +39,7 @@ class HuggingFaceExtractor(FrameExtractor):
         self._device = choose_device(runtime.device)
         self._dtype = choose_dtype(runtime.precision, self._device)
         self.precision = str(self._dtype).removeprefix("torch.")
-        model, self._front_end, self.description = _load(source)
+        model, self._front_end, self.description = load_checkpoint(source, PREFIX)
         self._is_whisper = model.config.model_type == "whisper"
         self._encoder = (model.encoder if self._is_whisper else model).to(self._device, self._dtype).eval()
         self.layers = range(1, len(model.encoder.layers) + 1)
@@ -75,8 +74,8 @@ class HuggingFaceExtractor(FrameExtractor):
             raise _DeepEnough
 
 
-def _load(source: str) -> tuple[Any, Any, dict[str, Any]]:
-    """`source` is a folder, a name on the hub, or NAME@REVISION."""
+def load_checkpoint(source: str, prefix: str) -> tuple[Any, Any, dict[str, Any]]:
+    """The model, its front end and its description. `source` is a folder, a name on the hub, or NAME@REVISION."""
     library, is_local = import_extra("transformers", "hf"), Path(source).is_dir()
     name, _, revision = (str(Path(source).resolve()), "", "") if is_local else source.partition("@")
     options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
@@ -86,7 +85,7 @@ def _load(source: str) -> tuple[Any, Any, dict[str, Any]]:
     try:
         config = library.AutoConfig.from_pretrained(name, **options)
         if config.model_type not in _KINDS:
-            raise InputError(f"{PREFIX}{source}: is a {config.model_type} model; use one of {', '.join(_KINDS)}")
+            raise InputError(f"{prefix}{source}: is a {config.model_type} model; use one of {', '.join(_KINDS)}")
         commit = None if is_local else _commit(name, options["revision"])
         options["revision"] = commit or options["revision"]
         model, loading = library.AutoModel.from_pretrained(
@@ -102,10 +101,10 @@ def _load(source: str) -> tuple[Any, Any, dict[str, Any]]:
         remedy = "check its name and the network, or name a folder that holds it"
         if is_local:
             remedy = "check that the folder is a whole copy of what save_pretrained wrote"
-        raise InputError(f"{PREFIX}{source}: cannot be loaded ({cause}); {remedy}") from error
-    _check_weights(model, loading, PREFIX + source)
+        raise InputError(f"{prefix}{source}: cannot be loaded ({cause}); {remedy}") from error
+    _check_weights(model, loading, prefix + source)
     fingerprint = digest(commit or content_digest(files))[:16]
-    return model, front_end, {"name": PREFIX + name, "kind": "hf", "revision": commit, "fingerprint": fingerprint}
+    return model, front_end, {"name": prefix + name, "kind": "hf", "revision": commit, "fingerprint": fingerprint}
 
 
 def _check_weights(model: Any, loading: dict[str, Any], name: str) -> None:

@@ -1,5 +1,7 @@
 """Load an extractor by its model's name. The libraries of each kind are imported only when that kind is loaded."""
 
+import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -7,16 +9,18 @@ from pyparaling.base.errors import InputError
 from pyparaling.base.files import digest
 from pyparaling.base.stored import Json
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.nnet.folder import StoredNetwork, open_network
+from pyparaling.nnet.folder import Network, StoredNetwork, open_network
 
 DEFAULT_MODEL = "compact-v1"
-KINDS_WITH_UNTRAINED = ("hybrid", "compact")
+KINDS_WITH_UNTRAINED = ("hybrid", "compact", "robust")
 _UNTRAINED = "untrained:"
 _RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay")  # models that differ in these are not seeds of one
 
 
-def load_extractor(model: str | Path | None, runtime: Runtime) -> Extractor:
-    extractor = _extractor(model or DEFAULT_MODEL, runtime)
+def load_extractor(model: str | Path | None, runtime: Runtime, on_cluster: bool = False) -> Extractor:
+    """With `on_cluster`, other machines do the work, so this one's processor and GPU must not decide anything."""
+    here = Runtime(runtime.precision.replace("auto", "float32"), "cpu") if on_cluster else runtime
+    extractor = _extractor(model or DEFAULT_MODEL, here)
     facts = extractor.description
     extractor.reload = partial(
         _reloaded, exact_name(facts), facts["fingerprint"], Runtime(extractor.precision, runtime.device)
@@ -29,6 +33,13 @@ def exact_name(description: Json) -> str:
     return "@".join(filter(None, [description["name"], description.get("revision")]))
 
 
+def by_short_name(extractors: Sequence[Extractor]) -> dict[str, Extractor]:
+    """Without their folders, unless two would then have one name."""
+    whole = {exact_name(extractor.description): extractor for extractor in extractors}
+    short = {re.sub(r"[^:]*/", "", extractor.description["name"]): extractor for extractor in whole.values()}
+    return short if len(short) == len(whole) else whole
+
+
 def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
     if model == "fbank":
         from pyparaling.embed.fbank import FbankExtractor
@@ -38,6 +49,10 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
         from pyparaling.embed.smile import SmileExtractor
 
         return SmileExtractor(model.partition(":")[2])
+    if isinstance(model, str) and model.startswith("whisper:"):
+        from pyparaling.embed.whisper import WhisperExtractor
+
+        return WhisperExtractor(model.partition(":")[2], runtime)
     if (isinstance(model, str) and model.startswith("hf:")) or Path(model, "config.json").is_file():
         from pyparaling.embed.hugging_face import HuggingFaceExtractor
 
@@ -48,19 +63,22 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
 
 
 def _trained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
-    if stored.kind == "hybrid":
+    if stored.kind == "xvector":
+        from pyparaling.embed.xvector import XvectorExtractor
+
+        return XvectorExtractor(stored, _describe(stored), runtime)
+    return _of_network(Network(stored.kind, stored.record["shape"], stored.weights()), _describe(stored), runtime)
+
+
+def _of_network(network: Network, description: Json, runtime: Runtime) -> Extractor:
+    if network.kind == "hybrid":
         from pyparaling.embed.hybrid import HybridExtractor
-        from pyparaling.nnet.hybrid import load_hybrid
 
-        return HybridExtractor(load_hybrid(stored), _describe(stored), runtime)
-    if stored.kind == "compact":
-        from pyparaling.embed.compact import CompactExtractor
-        from pyparaling.nnet.compact import load_compact
+        return HybridExtractor(network, description, runtime)
+    from pyparaling.embed.compact import CompactExtractor
+    from pyparaling.embed.robust import RobustExtractor
 
-        return CompactExtractor(load_compact(stored), _describe(stored), runtime)
-    from pyparaling.embed.xvector import XvectorExtractor
-
-    return XvectorExtractor(stored, _describe(stored), runtime)
+    return (RobustExtractor if network.kind == "robust" else CompactExtractor)(network, description, runtime)
 
 
 def _reloaded(model: str | Path, fingerprint: str, runtime: Runtime) -> Extractor:
@@ -85,23 +103,11 @@ def _describe(stored: StoredNetwork) -> Json:
 
 def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     """A control: the same network and input, with the random weights that its training started from."""
-    import torch
-
-    from pyparaling.embed.compact import CompactExtractor
-    from pyparaling.embed.hybrid import HybridExtractor
-    from pyparaling.nnet.compact import Compact, CompactShape
-    from pyparaling.nnet.hybrid import Hybrid, HybridShape
+    from pyparaling.nnet.untrained import untrained_weights
 
     if stored.kind not in KINDS_WITH_UNTRAINED:
         raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")
     trained = _describe(stored)
     description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
     description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(stored.record["training"]["seed"])
-        if stored.kind == "compact":
-            return CompactExtractor(Compact(CompactShape(**stored.record["shape"])), description, runtime)
-        network = Hybrid(HybridShape(**stored.record["shape"]), stored.record["states"])
-    weights = stored.weights()
-    network.mean, network.deviation = torch.from_numpy(weights["mean"]), torch.from_numpy(weights["deviation"])
-    return HybridExtractor(network, description, runtime)
+    return _of_network(Network(stored.kind, stored.record["shape"], untrained_weights(stored)), description, runtime)

@@ -10,19 +10,20 @@ from pyparaling.features.spectra import STEP, WINDOW, frame_count
 
 LOWEST_HERTZ = 55
 VOICING_THRESHOLD = 0.6
-_DECIMATION = 4
-_RATE, _STEP, _WINDOW = SAMPLE_RATE // _DECIMATION, STEP // _DECIMATION, WINDOW // _DECIMATION
-_STATES_PER_OCTAVE = 24
-_PERIODS = _RATE / LOWEST_HERTZ / 2 ** (np.arange(89) / _STATES_PER_OCTAVE)  # one for each state, up to 700 Hz
-_LAGS = 80
-_OFFSETS = (np.arange(_LAGS)[:, None] - _PERIODS).clip(-5, 5)
+DECIMATION = 4
+_RATE, PITCH_STEP, PITCH_WINDOW = SAMPLE_RATE // DECIMATION, STEP // DECIMATION, WINDOW // DECIMATION
+STATES_PER_OCTAVE = 24
+_PERIODS = _RATE / LOWEST_HERTZ / 2 ** (np.arange(89) / STATES_PER_OCTAVE)  # one for each state, up to 700 Hz
+LAGS = 80
+_OFFSETS = (np.arange(LAGS)[:, None] - _PERIODS).clip(-5, 5)
 # Shape (lags, states): windowed sinc interpolation from whole lags to the candidate periods.
-_LAG_INTERPOLATION = (np.sinc(_OFFSETS) * np.cos(np.pi * _OFFSETS / 10) ** 2).astype(np.float32)
-_LOW_PASS = (np.sinc(np.arange(-16, 16) / 8) * np.hanning(33)[:-1] / 8).astype(np.float32)  # cuts off at 1 kHz
+LAG_INTERPOLATION = (np.sinc(_OFFSETS) * np.cos(np.pi * _OFFSETS / 10) ** 2).astype(np.float32)
+LOW_PASS = (np.sinc(np.arange(-16, 16) / 8) * np.hanning(33)[:-1] / 8).astype(np.float32)  # cuts off at 1 kHz
 # Voiced speech correlates with itself at every multiple of its period. This weight prefers the shortest.
-_PERIOD_WEIGHTS = (1 - 10 * _PERIODS / _RATE).astype(np.float32)
-_OCTAVE_JUMP_COST = 0.8
-_BALLAST = 1e-3  # a share of the mean energy, added to the denominator so that hum in a pause counts as unvoiced
+PERIOD_WEIGHTS = (1 - 10 * _PERIODS / _RATE).astype(np.float32)
+OCTAVE_JUMP_COST = 0.8
+DRIFT_RATE = 0.06  # of a recursive filter that tracks the content under 40 Hz, to remove it
+BALLAST = 1e-3  # a share of the mean energy, added to the denominator so that hum in a pause counts as unvoiced
 
 
 class Pitch(NamedTuple):
@@ -32,26 +33,26 @@ class Pitch(NamedTuple):
 
 def track_pitch(samples: Floats) -> Pitch:
     """Track F0 on the same frames as the filter banks. `samples` has shape (samples,), and fills at least one frame."""
-    decimated = _decimate(np.pad(samples.astype(np.float32), len(_LOW_PASS) // 2), _LOW_PASS)
-    correlations = _correlations(np.pad(decimated, _LAGS), frame_count(len(samples))) @ _LAG_INTERPOLATION
-    states = _best_path(correlations * _PERIOD_WEIGHTS, _OCTAVE_JUMP_COST / _STATES_PER_OCTAVE)
+    decimated = _decimate(np.pad(samples.astype(np.float32), len(LOW_PASS) // 2), LOW_PASS)
+    correlations = _correlations(np.pad(decimated, LAGS), frame_count(len(samples))) @ LAG_INTERPOLATION
+    states = _best_path(correlations * PERIOD_WEIGHTS, OCTAVE_JUMP_COST / STATES_PER_OCTAVE)
     states = states.clip(1, len(_PERIODS) - 2)
     # A parabola through three neighbouring states locates the peak between them.
     below, centre, above = np.take_along_axis(correlations, states[:, None] + np.arange(-1, 2), 1).T
     peak_offset = ((above - below) / np.maximum(2 * (2 * centre - below - above), 1e-6)).clip(-1, 1)
-    hertz = LOWEST_HERTZ * 2 ** ((states + peak_offset) / _STATES_PER_OCTAVE)
+    hertz = LOWEST_HERTZ * 2 ** ((states + peak_offset) / STATES_PER_OCTAVE)
     return Pitch(hertz.astype(np.float32), centre.clip(0, 1))
 
 
 @compiled
 def _decimate(padded: Floats, taps: Floats) -> Floats:
-    output = np.empty((len(padded) - len(taps)) // _DECIMATION, np.float32)
+    output = np.empty((len(padded) - len(taps)) // DECIMATION, np.float32)
     offset = np.float32(padded.mean())
     for index in range(len(output)):
-        total, segment = np.float32(0), padded[index * _DECIMATION :]
+        total, segment = np.float32(0), padded[index * DECIMATION :]
         for tap in range(len(taps)):
             total += segment[tap] * taps[tap]
-        offset += np.float32(0.06) * (total - offset)  # tracks the content under 40 Hz, to remove it
+        offset += np.float32(DRIFT_RATE) * (total - offset)
         output[index] = total - offset
     return output
 
@@ -60,16 +61,16 @@ def _decimate(padded: Floats, taps: Floats) -> Floats:
 def _correlations(padded: Floats, count: int) -> Floats:
     """The normalised cross-correlation of each frame at each lag, with shape (count, lags)."""
     energy = np.cumsum(padded.astype(np.float64) ** 2)
-    ballast = _BALLAST * _WINDOW * energy[-1] / len(padded) + 1e-20
-    correlations = np.empty((count, _LAGS), np.float32)
+    ballast = BALLAST * PITCH_WINDOW * energy[-1] / len(padded) + 1e-20
+    correlations = np.empty((count, LAGS), np.float32)
     for frame in range(count):
-        for lag in range(_LAGS):
-            first = _LAGS + frame * _STEP - lag // 2
+        for lag in range(LAGS):
+            first = LAGS + frame * PITCH_STEP - lag // 2
             earlier, later, product = padded[first:], padded[first + lag :], np.float32(0)
-            for i in range(_WINDOW):
+            for i in range(PITCH_WINDOW):
                 product += earlier[i] * later[i]
-            energies = energy[first + _WINDOW - 1] - energy[first - 1]
-            energies += energy[first + lag + _WINDOW - 1] - energy[first + lag - 1]
+            energies = energy[first + PITCH_WINDOW - 1] - energy[first - 1]
+            energies += energy[first + lag + PITCH_WINDOW - 1] - energy[first + lag - 1]
             correlations[frame, lag] = product / (energies / 2 + ballast)
     return correlations
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.fft
+import scipy  # it imports scipy.fft on first use
 
 from pyparaling.base.arrays import Floats, compiled
 from pyparaling.base.audio import SAMPLE_RATE
@@ -14,11 +14,11 @@ FRAMES_PER_SECOND = 100
 STEP = SAMPLE_RATE // FRAMES_PER_SECOND
 WINDOW = SAMPLE_RATE * 25 // 1000
 FFT_SIZE = 512
-_INT16_SCALE = 32768.0
-_PREEMPHASIS = 0.97
+INT16_SCALE = 32768.0
+PREEMPHASIS = 0.97
 _LIFTER = 22
-_FLOOR = np.finfo(np.float32).eps
-_POVEY_WINDOW = (np.hanning(WINDOW) ** 0.85).astype(np.float32)
+POWER_FLOOR = np.finfo(np.float32).eps
+POVEY_WINDOW = (np.hanning(WINDOW) ** 0.85).astype(np.float32)
 _FRAMES_IN_CACHE = 256  # frames are processed in groups that fit the CPU cache
 
 
@@ -57,14 +57,16 @@ class FrontEnd:
         frames = np.empty((count, self.width), np.float32)
         for first in range(0, count, _FRAMES_IN_CACHE):
             rows = frames[first : first + _FRAMES_IN_CACHE]
-            windows, energy = _windows(samples[first * STEP :], len(rows), _POVEY_WINDOW)
+            windows, energy = _windows(samples[first * STEP :], len(rows), POVEY_WINDOW)
             power = _power(scipy.fft.rfft(windows, overwrite_x=True))
-            log_power = np.log(np.maximum(power if self.kind == "spectrogram" else power @ self._mel_filters, _FLOOR))
+            log_power = np.log(
+                np.maximum(power if self.kind == "spectrogram" else power @ self.mel_filters, POWER_FLOOR)
+            )
             if self.kind == "mfcc":
                 rows[:] = log_power @ self._liftered_dct
             else:
                 rows[:, -log_power.shape[1] :] = log_power
-            rows[:, 0] = np.log(np.maximum(energy, _FLOOR))
+            rows[:, 0] = np.log(np.maximum(energy, POWER_FLOOR))
         return frames
 
     @property
@@ -74,7 +76,7 @@ class FrontEnd:
         return np.linspace(float(low), float(high), self.filters + 2)
 
     @cached_property
-    def _mel_filters(self) -> Floats:
+    def mel_filters(self) -> Floats:
         bins = mel(np.arange(FFT_SIZE // 2 + 1) * SAMPLE_RATE / FFT_SIZE)[:, None]
         edges = self.mel_edges
         triangles: Floats = 1 - np.abs(bins - edges[1:-1]) / (edges[1] - edges[0])
@@ -104,7 +106,7 @@ def _windows(samples: Floats, count: int, taper: Floats) -> tuple[Floats, Floats
     windows = np.zeros((count, FFT_SIZE), np.float32)
     energies = np.empty(count, np.float32)
     centred = np.empty(WINDOW, np.float32)
-    scale, emphasis = np.float32(_INT16_SCALE), np.float32(_PREEMPHASIS)
+    scale, emphasis = np.float32(INT16_SCALE), np.float32(PREEMPHASIS)
     for frame in range(count):
         raw, window = samples[frame * STEP : frame * STEP + WINDOW], windows[frame]
         total = 0.0

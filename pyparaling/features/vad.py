@@ -15,6 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.base.onnx_sessions import open_session
 
 # The model reads frames of 32 ms, each preceded by the end of the frame before it.
 _FRAME, _CONTEXT = 512, 64
@@ -178,14 +179,12 @@ def _scaled_frames(piece: Floats) -> Floats:
 
 def _steadiness_and_loudness(piece: Floats) -> tuple[Floats, Floats]:
     """Steadiness is the cosine similarity of a frame's harmonics to those a syllable before or after it."""
-    from scipy.ndimage import uniform_filter1d
-
     lag = _STEADY_FRAMES
     edge = (_MARGIN_FRAMES - lag) * _FRAME - _FRAME // 2
     windows = sliding_window_view(piece[edge:-edge], 2 * _FRAME)[::_FRAME]
     magnitudes = np.abs(np.fft.rfft(windows * np.hanning(2 * _FRAME).astype(np.float32)))
     compressed = np.sqrt(magnitudes[:, _HARMONIC_BINS])
-    harmonics = compressed - uniform_filter1d(compressed, _ENVELOPE_BINS, axis=1)
+    harmonics = compressed - compressed @ _envelope_filter(compressed.shape[1])
     harmonics /= np.linalg.norm(harmonics, axis=1, keepdims=True) + 1e-9
     similarity = (harmonics[:-lag] * harmonics[lag:]).sum(axis=1)
     loudness = np.linalg.norm(magnitudes[lag:-lag, _LOUDNESS_BINS], axis=1)
@@ -193,11 +192,13 @@ def _steadiness_and_loudness(piece: Floats) -> tuple[Floats, Floats]:
 
 
 @cache
+def _envelope_filter(bins: int) -> Floats:
+    """A moving average as a matrix, with the spectrum mirrored at its ends."""
+    mirrored = np.pad(np.eye(bins, dtype=np.float32), ((0, 0), (_ENVELOPE_BINS // 2,) * 2), mode="symmetric")
+    return np.asarray(sliding_window_view(mirrored, _ENVELOPE_BINS, axis=1).mean(axis=2))
+
+
+@cache
 def _session() -> Any:
     """One session serves all threads. Importing silero_vad itself would change torch's thread count."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.inter_op_num_threads = options.intra_op_num_threads = 1
-    path = importlib.metadata.distribution("silero-vad").locate_file(_MODEL_FILE)
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return open_session(str(importlib.metadata.distribution("silero-vad").locate_file(_MODEL_FILE)))

@@ -2,16 +2,17 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyparaling.base.ark import Entry
-from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.ark import Entry, read_entries
+from pyparaling.base.arrays import Ints
 from pyparaling.base.stored import Json
-from pyparaling.nnet.loop import Batch, TrainSettings, split_into_rounds
+from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, split_into_rounds
 from pyparaling.nnet.xvector import CONTEXT, Xvector
 
 log = logging.getLogger(__name__)
@@ -43,16 +44,17 @@ class ChunkDataset:
     def network(self) -> Xvector:
         return Xvector(self.input_width, int(self.speakers.max()) + 1, self.width)
 
-    def batches(self, round_index: int) -> Iterator[Batch]:
-        random = np.random.default_rng([self.settings.seed, round_index])
+    def batches(self, round_index: int, share: slice) -> list[BatchLoader]:
+        random, loaders = np.random.default_rng([self.settings.seed, round_index]), list[BatchLoader]()
         for _ in range(self.steps_by_round[round_index]):
             length = int(random.choice(self.lengths))
             # A clip shorter than the chunk is repeated to fill it, and is drawn only if its speaker has no longer clip.
             weights = self.frame_counts * np.where(self.frame_counts >= length, 1, 1e-6)
             weights /= np.bincount(self.speakers, weights)[self.speakers]
             indices = random.choice(len(weights), self.settings.batch_size, p=weights / weights.sum())
-            chunks = np.stack([self._random_chunk(index, length, random) for index in indices])
-            yield torch.from_numpy(chunks), torch.from_numpy(self.speakers[indices])
+            starts = np.array([random.integers(max(1, count - length + 1)) for count in self.frame_counts[indices]])
+            loaders.append(partial(self._batch, indices[share], starts[share], length))
+        return loaders
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         chunks, speakers = batch
@@ -61,7 +63,7 @@ class ChunkDataset:
     def validate(self, network: Xvector, round_index: int) -> Json | None:
         return None
 
-    def _random_chunk(self, index: int, length: int, random: np.random.Generator) -> Floats:
-        frames = self.entries[index].read()
-        first = random.integers(max(1, len(frames) - length + 1))
-        return frames[(first + np.arange(length)) % len(frames)]
+    def _batch(self, indices: Ints, starts: Ints, length: int) -> Batch:
+        clips = zip(read_entries(self.entries[index] for index in indices), starts, strict=True)
+        chunks = np.stack([frames[(start + np.arange(length)) % len(frames)] for frames, start in clips])
+        return torch.from_numpy(chunks), torch.from_numpy(self.speakers[indices])

@@ -1,28 +1,14 @@
 """The compact network: gated residual layers at 25 frames a second, each with the mean of its window as context."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from pyparaling.features.voice_frames import VOICE_FEATURES
-from pyparaling.nnet.folder import StoredNetwork
-from pyparaling.nnet.loop import with_weights
+from pyparaling.nnet.compact_shape import CONTEXT_GAIN, STACKED_STEPS, STRIDE, CompactShape
 
-STRIDE, STACKED_FRAMES = 4, 6  # the network reads six input frames at once, and advances by four
-_SHIFTS = (1, 2, 4, 1, 2, 4, 8, 2)  # by layer: the distance to the earlier and the later frame that it also reads
-_CONTEXT_GAIN = 0.2  # the context projection's inputs share a sign, so without this it would learn too fast
-
-
-@dataclass(frozen=True)
-class CompactShape:
-    layers: int = 8
-    width: int = 512
-
-    @property
-    def residual_width(self) -> int:
-        return self.width * 3 // 4
+STACKED_FRAMES = len(STACKED_STEPS)
 
 
 def stack_frames(features: Tensor) -> Tensor:
@@ -40,7 +26,7 @@ class Compact(nn.Module):
         # The names of the submodules are the keys of stored weights.
         self.spread = nn.Linear(STACKED_FRAMES * VOICE_FEATURES, shape.width)
         self.gather = nn.Linear(shape.width, shape.residual_width)
-        self.hidden = nn.ModuleList(_Layer(shape, _SHIFTS[index % len(_SHIFTS)]) for index in range(shape.layers))
+        self.hidden = nn.ModuleList(_Layer(shape, shift) for shift in shape.shifts)
 
     def forward(self, inputs: Tensor, lengths: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each layer's units, with shape (frames, width), and the residual stream after that layer.
@@ -52,7 +38,7 @@ class Compact(nn.Module):
         membership = (window_ids == torch.arange(len(counts), device=inputs.device)[:, None]).to(inputs.dtype)
         residual = self.gather(self.spread(inputs).relu())
         for layer in self.hidden:
-            units, residual = layer(residual, window_ids, membership, counts[:, None])
+            units, residual = layer(residual, window_ids, membership, membership, counts[:, None])
             yield units, residual
 
 
@@ -68,9 +54,12 @@ class _Layer(nn.Module):
         nn.init.zeros_(self.context.weight)
 
     def forward(
-        self, residual: Tensor, window_ids: Tensor, membership: Tensor, counts: Tensor
+        self, residual: Tensor, window_ids: Tensor, membership: Tensor, weights: Tensor, totals: Tensor | int
     ) -> tuple[Tensor, Tensor]:
-        """The arguments have the shapes (frames, residual width), (frames,), (windows, frames) and (windows, 1)."""
+        """`residual` has shape (frames, residual width), and `window_ids` (frames,).
+
+        `membership` and `weights` have shape (windows, frames). A window's mean is its weighted sum over `totals`.
+        """
         # A quarter of the channels come from an earlier frame, and a quarter from a later one.
         # This gives the context of a convolution without its cost.
         frames, width = residual.shape
@@ -79,7 +68,7 @@ class _Layer(nn.Module):
         earlier, later = _shift_in_window(earlier, shift, window_ids), _shift_in_window(later, -shift, window_ids)
         gates, values = self.up(torch.cat([earlier, current, later], dim=1)).chunk(2, dim=1)
         units = gates.relu() * values
-        context = _CONTEXT_GAIN * self.context(membership @ units / counts)
+        context = CONTEXT_GAIN * self.context(weights @ units / totals)
         return units, residual + torch.addmm(self.down(units), membership.T, context)
 
 
@@ -87,10 +76,3 @@ def _shift_in_window(channels: Tensor, shift: int, window_ids: Tensor) -> Tensor
     """Delay (frames, channels) by `shift` frames. What would come from another window is zero."""
     same_window = nn.functional.pad(window_ids, (shift, -shift), value=-1) == window_ids
     return channels.roll(shift, 0) * same_window.view(len(channels), 1)
-
-
-def load_compact(stored: StoredNetwork) -> Compact:
-    with torch.device("meta"):
-        network = Compact(CompactShape(**stored.record["shape"]))
-    loaded: Compact = with_weights(network, stored.weights())
-    return loaded

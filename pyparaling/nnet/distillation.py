@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from pyparaling.base.arrays import Ints
 from pyparaling.base.stored import Json
-from pyparaling.nnet.compact import STRIDE, Compact, CompactShape, stack_frames
+from pyparaling.nnet.compact import Compact, stack_frames
+from pyparaling.nnet.compact_shape import STRIDE, CompactShape
 from pyparaling.nnet.devices import choose_device, choose_dtype
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, open_distillation_data
-from pyparaling.nnet.loop import Batch, TrainSettings, split_into_rounds
+from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, split_into_rounds
 from pyparaling.nnet.muon import Muon
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,27 @@ class Student(nn.Module):
         return torch.unflatten(self.head(self.norm(last_residual)), 0, (batch_size, frames))
 
 
+class ExampleOrder:
+    """The first examples validate. The others are shuffled anew in each epoch."""
+
+    def __init__(self, count: int, settings: TrainSettings) -> None:
+        self._settings = settings
+        validation_count = min(_MAX_VALIDATION_EXAMPLES, count // 50)
+        self.validation_rows, self.training_rows = np.split(np.arange(count), [validation_count])
+        steps = math.ceil(settings.epochs * len(self.training_rows) / settings.batch_size)
+        self.steps_by_round = split_into_rounds(steps, _STEPS_PER_ROUND)
+
+    def batches(self, round_index: int) -> list[tuple[int, Ints]]:
+        """Each step of the round, with the rows of its examples."""
+        seed, size, rows = self._settings.seed, self._settings.batch_size, self.training_rows
+        steps = round_index * _STEPS_PER_ROUND + np.arange(self.steps_by_round[round_index])
+        epochs, positions = np.divmod(steps[:, None] * size + np.arange(size), len(rows))
+        chosen = np.empty_like(positions)
+        for epoch in np.unique(epochs):
+            chosen[epochs == epoch] = np.random.default_rng([seed, epoch]).permutation(rows)[positions[epochs == epoch]]
+        return list(zip(steps.tolist(), chosen, strict=True))
+
+
 class DistillationDataset:
     def __init__(
         self, folders: Sequence[Path], examples: Ints, features: Path, shape: CompactShape, settings: TrainSettings
@@ -52,11 +74,9 @@ class DistillationDataset:
         """`examples` comes from `select_examples`. The npy file `features` has shape (examples, frames, features)."""
         self.folders, self.examples, self.features = folders, examples, features
         self.shape, self.settings = shape, settings
-        validation_count = min(_MAX_VALIDATION_EXAMPLES, len(examples) // 50)
-        self.validation_rows, self.training_rows = np.split(np.arange(len(examples)), [validation_count])
-        steps = math.ceil(settings.epochs * len(self.training_rows) / settings.batch_size)
-        self.steps_by_round = split_into_rounds(steps, _STEPS_PER_ROUND)
-        sample = self._targets(self.training_rows[:_MAX_SCALING_EXAMPLES]).float()
+        self.order = ExampleOrder(len(examples), settings)
+        self.steps_by_round = self.order.steps_by_round
+        sample = self._targets(self.order.training_rows[:_MAX_SCALING_EXAMPLES], slice(None)).float()
         self.mean, self.std = sample.mean(dim=(0, 1)), sample.std(dim=(0, 1)).clamp(min=1e-3)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,56 +94,50 @@ class DistillationDataset:
     def network(self) -> Student:
         return Student(self.shape, len(self.mean))
 
-    def optimisers(self, student: nn.Module, settings: TrainSettings) -> list[torch.optim.Optimizer]:
-        muon_weights, adam_weights = list[Tensor](), list[Tensor]()
-        for name, weight in student.named_parameters():
-            # The rank of a context projection's gradient is at most the batch size, which is too low for Muon.
-            if weight.ndim == 2 and "context" not in name:
-                muon_weights.append(weight)
-            else:
-                adam_weights.append(weight)
-        rate, decay = settings.learning_rate, settings.weight_decay
-        adam = torch.optim.AdamW(adam_weights, _ADAM_RATE_FACTOR * rate, (0.9, 0.98), weight_decay=decay, fused=True)
-        return [Muon(muon_weights, rate, decay, self._dtype), adam]
-
-    def batches(self, round_index: int) -> Iterator[Batch]:
-        seed, size, rows = self.settings.seed, self.settings.batch_size, self.training_rows
-        first_step = round_index * _STEPS_PER_ROUND
-        for step in range(first_step, first_step + self.steps_by_round[round_index]):
-            epochs, positions = np.divmod(step * size + np.arange(size), len(rows))
-            shuffled = {epoch: np.random.default_rng([seed, epoch]).permutation(rows) for epoch in set(epochs)}
-            chosen = [shuffled[epoch][position] for epoch, position in zip(epochs, positions, strict=True)]
-            yield self._batch(np.array(chosen), step)
+    def batches(self, round_index: int, share: slice) -> list[BatchLoader]:
+        return [partial(self._batch, rows[share], step) for step, rows in self.order.batches(round_index)]
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        features, targets = batch
-        return nn.functional.mse_loss(network(features).float(), targets)
+        return nn.functional.mse_loss(network(batch[0].float()).float(), self._standardised(batch[1]))
 
     def validate(self, network: Student, round_index: int) -> Json | None:
-        if not len(self.validation_rows):
+        if not len(self.order.validation_rows):
             return None
-        features, targets = (part.to(network.head.weight.device) for part in self._batch(self.validation_rows, 0))
-        explained = 1 - float(self.loss(network, (features, targets)) / targets.square().mean())
-        rounds = len(self.steps_by_round)
-        log.info("round %d of %d: %.1f%% of the teacher's variance explained", round_index + 1, rounds, 100 * explained)
-        return {"round": round_index + 1, "explained": explained}
+        batch = tuple(part.to(network.head.weight.device) for part in self._batch(self.order.validation_rows, 0))
+        explained = 1 - float(self.loss(network, batch) / self._standardised(batch[1]).square().mean())
+        return report_explained(explained, round_index, len(self.steps_by_round))
 
-    @property
-    def _dtype(self) -> torch.dtype:
-        return choose_dtype(self.settings.precision, choose_device(self.settings.device))
+    def _standardised(self, frames: Tensor) -> Tensor:
+        """The target of a student frame is the mean of the teacher frames that it covers."""
+        targets = frames.view(len(frames), _STUDENT_FRAMES, -1, len(self.mean)).mean(dim=2, dtype=torch.float32)
+        return targets.sub_(self.mean.to(frames.device)).div_(self.std.to(frames.device))
 
-    def _targets(self, rows: Ints) -> Tensor:
-        targets = [self._mapped_targets[folder][index] for folder, index in self.examples[rows]]
+    def _targets(self, rows: Ints, frames: slice) -> Tensor:
+        targets = [self._mapped_targets[folder][index, frames] for folder, index in self.examples[rows]]
         return torch.from_numpy(np.stack(targets))
 
     def _batch(self, rows: Ints, step: int) -> Batch:
-        """The target of a student frame is the mean of the teacher frames that it covers."""
-        targets = self._targets(rows)
-        rate_ratio = round(targets.shape[1] * STRIDE / EXAMPLE_FRAMES)  # teacher frames for each student frame
-        offset = step % rate_ratio
-        targets = targets[:, offset : offset + _STUDENT_FRAMES * rate_ratio].float()
-        targets = targets.view(len(rows), _STUDENT_FRAMES, rate_ratio, -1).mean(dim=2)
-        first_frame = offset * STRIDE // rate_ratio
-        features = torch.from_numpy(self._mapped_features[rows])
-        features = features[:, first_frame : first_frame + _STUDENT_FRAMES * STRIDE]
-        return features.to(self._dtype), targets.sub_(self.mean).div_(self.std)
+        """Features and teacher frames, in float16. They are converted on the device."""
+        ratio = round(self._mapped_targets[0].shape[1] * STRIDE / EXAMPLE_FRAMES)  # teacher frames for a student frame
+        offset = step % ratio
+        first_frame = offset * STRIDE // ratio
+        features = self._mapped_features[rows, first_frame : first_frame + _STUDENT_FRAMES * STRIDE]
+        return torch.from_numpy(features), self._targets(rows, slice(offset, offset + _STUDENT_FRAMES * ratio))
+
+
+def report_explained(explained: float, round_index: int, rounds: int) -> Json:
+    log.info("round %d of %d: %.1f%% of the teacher's variance explained", round_index + 1, rounds, 100 * explained)
+    return {"round": round_index + 1, "explained": explained}
+
+
+def student_optimisers(student: nn.Module, settings: TrainSettings) -> list[torch.optim.Optimizer]:
+    muon_weights, adam_weights = list[Tensor](), list[Tensor]()
+    for name, weight in student.named_parameters():
+        # The rank of a context projection's gradient is at most the batch size, which is too low for Muon.
+        if weight.ndim == 2 and len(weight) > 1 and "context" not in name:
+            muon_weights.append(weight)
+        else:
+            adam_weights.append(weight)
+    rate, decay = settings.learning_rate, settings.weight_decay
+    adam = torch.optim.AdamW(adam_weights, _ADAM_RATE_FACTOR * rate, (0.9, 0.98), weight_decay=decay, fused=True)
+    return [Muon(muon_weights, rate, decay, choose_dtype(settings.precision, choose_device(settings.device))), adam]

@@ -1,4 +1,4 @@
-"""Distillation data: speech segments of one length (the examples), each with a teacher's frames as its targets."""
+"""Distillation data: speech segments (the examples), each with a teacher's frames as its targets."""
 
 import math
 from collections.abc import Sequence
@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyparaling.augment.voices import augment_waveform, crop_or_pad
+from pyparaling.augment.voices import augment_waveform, change_voice, crop_or_pad
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.audio import Audio, read_samples
+from pyparaling.base.audio import SAMPLE_RATE, Audio, read_samples
 from pyparaling.base.errors import InputError
 from pyparaling.base.stored import Json, read_record
+from pyparaling.features.foreground import trim_background
 from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
 
 FORMAT_NAME = "lessons"  # as it is stored on disk
 RECORD_FILE, SAMPLES_FILE, TARGETS_FILE = "lessons.json", "samples.npy", "targets.npy"
+LENGTHS_FILE = "lengths.npy"  # only in version 2, whose examples are clean and keep their own length
 EXAMPLE_FRAMES = 320
 EXAMPLE_SAMPLES = (EXAMPLE_FRAMES - 1) * STEP + WINDOW
 EXAMPLES_PER_HOUR = 3600 * FRAMES_PER_SECOND / EXAMPLE_FRAMES
 _SOURCE_SECONDS = 4.5  # longer than an example, because augmentation may speed the speech up
+_MARGIN_STEPS = 15  # of background that a clean example keeps on each side
+_SHORTEST_SAMPLES = 20 * STEP
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,28 @@ class ExampleSource:
     def waveform(self, augment: bool) -> Floats:
         """A random segment of the clip, with shape (EXAMPLE_SAMPLES,) and a peak of 1."""
         random = np.random.default_rng(self.seed)
-        start = self.audio.start + random.uniform(0, max(0.0, self.seconds - _SOURCE_SECONDS))
-        samples = read_samples(replace(self.audio, start=start, end=start + min(self.seconds, _SOURCE_SECONDS)))
+        samples = self._segment(random)
         if augment:
             samples = augment_waveform(samples, EXAMPLE_SAMPLES, random)
         else:
             samples = crop_or_pad(samples, EXAMPLE_SAMPLES, random)
-        return np.asarray(samples / max(np.abs(samples).max(), 1e-9), np.float32)
+        return _with_unit_peak(samples)
+
+    def clean_waveform(self, augment: bool) -> Floats:
+        """A random segment without added noise or pauses, of at most EXAMPLE_SAMPLES. Only its voice is augmented."""
+        random = np.random.default_rng(self.seed)
+        samples = self._segment(random)
+        samples = trim_background(change_voice(samples, random) if augment else samples, _MARGIN_STEPS)
+        length = int(np.clip(len(samples), _SHORTEST_SAMPLES, EXAMPLE_SAMPLES))
+        return _with_unit_peak(crop_or_pad(samples, length, random))
+
+    def _segment(self, random: np.random.Generator) -> Floats:
+        start = self.audio.start + random.uniform(0, max(0.0, self.seconds - _SOURCE_SECONDS))
+        return read_samples(replace(self.audio, start=start, end=start + min(self.seconds, _SOURCE_SECONDS)))
+
+
+def _with_unit_peak(samples: Floats) -> Floats:
+    return np.asarray(samples / max(np.abs(samples).max(), 1e-9), np.float32)
 
 
 def draw_examples(clips: Sequence[Audio], seconds: Sequence[float], hours: float, seed: int) -> list[ExampleSource]:
@@ -56,13 +75,25 @@ class DistillationData:
     record: Json
     samples: NDArray[np.int16]  # (examples, samples)
     targets: NDArray[np.float16]  # (examples, teacher frames, teacher width)
+    lengths: Ints | None = None  # (examples, 2): the samples and teacher frames before the padding of clean examples
+
+    def waveform(self, index: int) -> Floats:
+        length = None if self.lengths is None else self.lengths[index, 0]
+        return np.asarray(self.samples[index, :length] / np.float32(np.iinfo(np.int16).max))
+
+    def seconds(self, index: int) -> float:
+        return EXAMPLE_FRAMES / FRAMES_PER_SECOND if self.lengths is None else int(self.lengths[index, 0]) / SAMPLE_RATE
+
+    def frames(self, index: int) -> NDArray[np.float16]:
+        return self.targets[index, : None if self.lengths is None else self.lengths[index, 1]]
 
 
 def open_distillation_data(folder: Path) -> DistillationData:
     """Open an output folder of `teach`. The arrays are memory-mapped."""
     record = read_record(folder / RECORD_FILE, FORMAT_NAME)
+    names = [SAMPLES_FILE, TARGETS_FILE, *([LENGTHS_FILE] if record.get("clean") else [])]
     try:
-        arrays: list[Any] = [np.load(folder / name, mmap_mode="r") for name in (SAMPLES_FILE, TARGETS_FILE)]
+        arrays: list[Any] = [np.load(folder / name, mmap_mode="r") for name in names]
     except (ValueError, EOFError) as error:
         raise InputError(f"{folder}: the arrays are damaged; copy the folder again, or run `teach` again") from error
     return DistillationData(record, *arrays)
@@ -73,8 +104,10 @@ def select_examples(sources: Sequence[DistillationData], hours: float | None) ->
 
     The sources are interleaved, so that they keep their proportions when `hours` limits the data.
     """
-    if len({(source.record["teacher"]["fingerprint"], source.record["layer"]) for source in sources}) > 1:
+    if len({(source.record["teacher"]["fingerprint"], str(source.record["layer"])) for source in sources}) > 1:
         raise InputError("the distillation data comes from different teachers or layers; give folders of only one")
+    if len({source.lengths is None for source in sources}) > 1:
+        raise InputError("only some of the distillation data was made with --clean; give folders of one kind")
     counts = np.array([len(source.samples) for source in sources])
     examples = np.array([(source, index) for source, count in enumerate(counts) for index in range(count)])
     relative_positions = examples[:, 1] / counts[examples[:, 0]]

@@ -28,8 +28,27 @@ _SHIPPED_CHECKSUMS = {
     "hybrid-v1": "d7fc4f6c4fb0d14b1ad98cc321ef6dbec0247783088e820635099ff2597b00b7",
 }
 _LARGEST_WEIGHT = 1e20  # training never comes near it, and a quarter of all float32 bit patterns exceed it
-_SHAPE_KEYS = {"hybrid": ("layers", "width"), "compact": ("layers", "width"), "xvector": ("width",)}
-_WIDTH_BIASES = {"hybrid": "hidden.0.bias", "compact": "spread.bias", "xvector": "embedding.bias"}
+_SHAPE_KEYS = {
+    "hybrid": ("layers", "width"),
+    "compact": ("layers", "width"),
+    "robust": ("layers", "width"),
+    "xvector": ("width",),
+}
+_WIDTH_BIASES = {
+    "hybrid": "hidden.0.bias",
+    "compact": "spread.bias",
+    "robust": "spread.bias",
+    "xvector": "embedding.bias",
+}
+
+
+@dataclass(frozen=True)
+class Network:
+    """A network in memory, in no library's form."""
+
+    kind: str  # hybrid, compact or robust
+    shape: Json
+    weights: Weights
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,12 +11,13 @@ from torch import Tensor, nn
 
 from pyparaling.augment.filter_banks import perturb_features
 from pyparaling.base.ark import Entry, read_entries
-from pyparaling.base.arrays import Ints
+from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.errors import InputError
 from pyparaling.base.stored import Json
 from pyparaling.nnet.folder import Weights
-from pyparaling.nnet.hybrid import CONTEXT, FEATURES, Hybrid, HybridShape, pad_edges, window_view
-from pyparaling.nnet.loop import Batch, TrainSettings, with_weights
+from pyparaling.nnet.hybrid import Hybrid, pad_edges, window_view
+from pyparaling.nnet.hybrid_shape import CONTEXT, FEATURES, HybridShape
+from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, with_weights
 
 log = logging.getLogger(__name__)
 
@@ -75,12 +76,12 @@ class FrameDataset:
         network.log_priors = torch.tensor(np.log((self.state_counts + 1) / (self.state_counts + 1).sum())).float()
         return network
 
-    def batches(self, round_index: int) -> Iterator[Batch]:
+    def batches(self, round_index: int, share: slice) -> list[BatchLoader]:
         random = np.random.default_rng([self.settings.seed, 2, round_index]) if self.perturb else None
         windows, rows, states = self._buffer(self._keys(round_index), random)
         order = np.random.default_rng([self.settings.seed, 1, round_index]).permutation(len(rows))
-        batch_indices = torch.from_numpy(np.resize(order, (self.steps_by_round[round_index], self.batch_size)))
-        return ((windows.index_select(0, rows[indices]), states[indices]) for indices in batch_indices)
+        batches = np.resize(order, (self.steps_by_round[round_index], self.batch_size))
+        return [partial(_batch, windows.numpy(), rows.numpy(), states.numpy(), indices[share]) for indices in batches]
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         windows, states = batch
@@ -121,6 +122,10 @@ class FrameDataset:
             rows.append(torch.arange(start, start + len(features)))
         states = np.concatenate([self.targets[key] for key in keys], dtype=np.int64)
         return window_view(torch.from_numpy(frames)), torch.cat(rows), torch.from_numpy(states)
+
+
+def _batch(windows: Floats, rows: Ints, states: Ints, indices: Ints) -> Batch:
+    return torch.from_numpy(windows[rows[indices]]), torch.from_numpy(states[indices])
 
 
 def _match_length(key: str, states: Ints, frames: int) -> Ints:

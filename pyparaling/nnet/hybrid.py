@@ -1,7 +1,6 @@
 """The DNN of the hybrid HMM/DNN model, and its use as the emission model of the HMM."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -10,21 +9,12 @@ from torch import Tensor, nn
 
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.features.context import hybrid_features
-from pyparaling.features.spectra import FBANK
 from pyparaling.nnet.devices import choose_dtype, mixed_precision
 from pyparaling.nnet.folder import StoredNetwork
+from pyparaling.nnet.hybrid_shape import CONTEXT, FEATURES, WINDOW_FRAMES, HybridShape
 from pyparaling.nnet.loop import with_weights
 
-CONTEXT = 7  # frames on each side of the frame that is classified
-WINDOW_FRAMES = 2 * CONTEXT + 1
-FEATURES = 3 * FBANK.width
 _SCORING_BATCH = 2048
-
-
-@dataclass(frozen=True)
-class HybridShape:
-    layers: int = 5
-    width: int = 1024
 
 
 class Hybrid(nn.Module):
@@ -51,9 +41,6 @@ class Hybrid(nn.Module):
         logits: Tensor = self.output(windows)
         return logits
 
-    def layers(self) -> list[nn.Linear]:
-        return [layer for layer in self.hidden if isinstance(layer, nn.Linear)]
-
     def windows(self, features: Floats) -> Tensor:
         """From features of shape (frames, FEATURES) to the input of `forward`."""
         return window_view((torch.from_numpy(pad_edges(features)).to(self.mean) - self.mean) / self.deviation)
@@ -63,9 +50,9 @@ def pad_edges(features: Floats) -> Floats:
     return np.pad(features, ((CONTEXT, CONTEXT), (0, 0)), mode="edge")
 
 
-def window_view(frames: Tensor, span: int = WINDOW_FRAMES) -> Tensor:
-    """From shape (frames, features) to overlapping windows (frames - span + 1, span * features), without a copy."""
-    return frames.reshape(-1).unfold(0, span * frames.shape[1], frames.shape[1])
+def window_view(frames: Tensor) -> Tensor:
+    """From shape (frames, features) to overlapping windows of WINDOW_FRAMES flattened frames, without a copy."""
+    return frames.reshape(-1).unfold(0, WINDOW_FRAMES * frames.shape[1], frames.shape[1])
 
 
 def load_hybrid(stored: StoredNetwork) -> Hybrid:

@@ -4,10 +4,12 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,6 +19,7 @@ from torch import Tensor, nn
 
 from pyparaling.base.errors import InputError
 from pyparaling.base.files import replacing
+from pyparaling.base.jobs import read_ahead
 from pyparaling.base.progress import progress_bar
 from pyparaling.base.stored import Json
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
@@ -26,6 +29,8 @@ from pyparaling.nnet.process_group import rank_and_size, run_in_all_processes, t
 log = logging.getLogger(__name__)
 
 Batch = tuple[Tensor, ...]
+BatchLoader = Callable[[], Batch]
+_MOST_LOADERS = 8  # threads that feed one GPU
 _WARM_UP = 0.05  # the share of the steps in which the learning rate rises
 
 
@@ -48,8 +53,11 @@ class TrainingDataset(Protocol):
 
     def network(self) -> nn.Module: ...
 
-    def batches(self, round_index: int) -> Iterable[Batch]:
-        """The batches of one round. A background thread calls this while the previous round trains."""
+    def batches(self, round_index: int, share: slice) -> Sequence[BatchLoader]:
+        """For each batch of one round, a function that loads the `share` of its examples.
+
+        A background thread calls this while the previous round trains, and several threads call the functions.
+        """
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor: ...
 
@@ -108,13 +116,15 @@ def _train(
     parallel_network = nn.parallel.DistributedDataParallel(network) if world_size > 1 else network
     total_steps = sum(dataset.steps_by_round)
     step = sum(dataset.steps_by_round[: state["rounds"]])
-    with torch_threads(threads_per_process(threads)), progress_bar("training", total_steps, step) as bar:
-        for round_index, batches in _prefetch(dataset, state["rounds"]):
+    threads, on_gpu = threads_per_process(threads), device.type == "cuda"
+    batches = load_batches(dataset, state["rounds"], min(threads, _MOST_LOADERS) if on_gpu else 1, pin=on_gpu)
+    with torch_threads(threads), progress_bar("training", total_steps, step) as bar, closing(batches):
+        for round_index in range(state["rounds"], len(dataset.steps_by_round)):
             wall_start, cpu_start = time.perf_counter(), time.process_time()
             network.train()
-            for batch in batches:
+            for batch in islice(batches, dataset.steps_by_round[round_index]):
                 with mixed_precision(device, dtype):
-                    loss = dataset.loss(parallel_network, tuple(part[rank::world_size].to(device) for part in batch))
+                    loss = dataset.loss(parallel_network, tuple(part.to(device, non_blocking=True) for part in batch))
                 network.zero_grad()
                 torch.autograd.backward(loss)
                 for optimiser in optimisers:
@@ -142,14 +152,24 @@ def _schedule(step: int, total_steps: int) -> float:
     return min((step + 1) / (_WARM_UP * total_steps), (1 + math.cos(math.pi * step / total_steps)) / 2)
 
 
-def _prefetch(dataset: TrainingDataset, first: int) -> Iterator[tuple[int, Iterable[Batch]]]:
+def load_batches(dataset: TrainingDataset, first_round: int, threads: int, pin: bool) -> Generator[Batch, None, None]:
+    """This process's share of every batch from `first_round` on. Threads load them ahead of the training."""
+
+    def load(loader: BatchLoader) -> Batch:
+        return tuple(part.pin_memory() for part in loader()) if pin else loader()
+
+    return read_ahead(load, _loaders(dataset, first_round), threads)
+
+
+def _loaders(dataset: TrainingDataset, first_round: int) -> Iterator[BatchLoader]:
+    (rank, world_size), rounds = rank_and_size(), len(dataset.steps_by_round)
+    share = slice(rank, None, world_size)
     with ThreadPoolExecutor(1) as reader:
-        rounds = len(dataset.steps_by_round)
         prefetched = None
-        for round_index in range(first, rounds):
-            batches = prefetched.result() if prefetched else dataset.batches(round_index)
-            prefetched = reader.submit(dataset.batches, round_index + 1) if round_index + 1 < rounds else None
-            yield round_index, batches
+        for round_index in range(first_round, rounds):
+            loaders = prefetched.result() if prefetched else dataset.batches(round_index, share)
+            prefetched = reader.submit(dataset.batches, round_index + 1, share) if round_index + 1 < rounds else None
+            yield from loaders
 
 
 def _save_checkpoint(path: Path, network: nn.Module, optimisers: Optimisers, state: Json) -> None:

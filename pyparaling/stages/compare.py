@@ -1,8 +1,7 @@
 """`compare`: several extractors on the same clips, by score and by speed."""
 
-import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +17,7 @@ from pyparaling.classify.systems import System
 from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor
-from pyparaling.embed.models import exact_name
+from pyparaling.embed.models import by_short_name
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.evaluate import StudySettings, used_columns
@@ -40,7 +39,7 @@ def compare_models(
         study = Study(dataset, systems, settings.scoring, skipped=sorted(audio.faults), measurements=measurements)
         write_findings(run_study(study, jobs.count), output.files, output.home, settings.report)
 
-    named = _by_short_name(extractors)
+    named = by_short_name(extractors)
     models = [(extractor.description, extractor.precision) for extractor in named.values()]
     inputs = [
         audio_fingerprint(clips),
@@ -51,13 +50,6 @@ def compare_models(
     ]
     cached_stage(out, "compare", inputs, write, REPORT_FILES)
     return read_results(out.path)
-
-
-def _by_short_name(extractors: Sequence[Extractor]) -> Mapping[str, Extractor]:
-    """Without their folders, unless two would then have one name."""
-    whole = {exact_name(extractor.description): extractor for extractor in extractors}
-    short = {re.sub(r"[^:]*/", "", extractor.description["name"]): extractor for extractor in whole.values()}
-    return short if len(short) == len(whole) else whole
 
 
 def _timed(name: str, extractor: Extractor, audio: ValidatedAudio, output: Output, jobs: Jobs) -> System:

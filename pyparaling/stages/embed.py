@@ -20,9 +20,9 @@ from pyparaling.embed.extraction import join_blocks
 from pyparaling.embed.extractor import Activations, Extractor, Signal, pooled
 from pyparaling.embed.folder import VECTOR_FILES, write_vectors
 from pyparaling.embed.sources import CHECKSUMS_FILE, PATHS_FILE, write_sources
+from pyparaling.embed.threads import network_threads
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.features.vad import speech_segments
-from pyparaling.nnet.devices import torch_threads
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.parts import Part, part_entries, run_parts
 
@@ -46,7 +46,7 @@ def embed_corpus(
     def write(output: Output) -> None:
         found = validate_audio(clips, settings.skip_bad, jobs.count)
         groups = found.groups()
-        with torch_threads(jobs.threads_each(len(groups))):
+        with network_threads(jobs.threads_each(len(groups))):
             parts = run_parts(_EmbedPart(extractor, settings), groups, output, jobs, "embedding")
         found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
         vectors = (pair for pair in _stored_vectors(parts) if pair[0] not in found.faults)

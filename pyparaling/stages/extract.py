@@ -14,7 +14,7 @@ from pyparaling.corpora.clips import Clip
 from pyparaling.corpora.validation import ValidatedAudio, signal_of
 from pyparaling.embed.extraction import join_blocks
 from pyparaling.embed.extractor import Extractor, Signal
-from pyparaling.nnet.devices import torch_threads
+from pyparaling.embed.threads import network_threads
 from pyparaling.stages.cache import Output
 from pyparaling.stages.parts import Part, run_parts
 
@@ -75,6 +75,6 @@ class Extraction:
                 "widths": {name: vectors[name].shape[1] for name in self.blocks},
             }
 
-        with torch_threads(self.jobs.threads_each(len(groups))):
+        with network_threads(self.jobs.threads_each(len(groups))):
             parts = run_parts(extract, groups, self.output, self.jobs, title)
         return np.concatenate([np.load(part.file("npy")) for part in parts]), [part.report() for part in parts]

@@ -30,7 +30,8 @@ from pyparaling.stages.evaluate import used_columns
 from pyparaling.stages.fit_inputs import Extracted, Inputs
 from pyparaling.stages.measure import measure_corpus
 from pyparaling.stages.predict import EXTRACTOR_FOLDER
-from pyparaling.stages.robustness import DegradedCorpus, recordings_in
+from pyparaling.stages.recordings import recordings_in
+from pyparaling.stages.robustness import DegradedCorpus
 from pyparaling.stages.targets import Target
 from pyparaling.stages.training_audio import describe_training_audio
 from pyparaling.stages.training_clips import TRAINING_FILE, write_training_clips

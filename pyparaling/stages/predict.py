@@ -64,7 +64,7 @@ def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, m
         )
     copy = folder / EXTRACTOR_FOLDER
     name = model or (copy if (copy / "model.json").exists() else exact_name(classifier.record["extractor"]))
-    extractor = load_extractor(name, runtime)
+    extractor = load_extractor(name, replace(runtime, quick_start=True))
     classifier.require_extractor(extractor.description, name)
     return extractor
 

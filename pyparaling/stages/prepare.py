@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pyparaling.base.audio import Audio
 from pyparaling.base.errors import InputError, some_of
-from pyparaling.corpora import aibo, bea, compare, emodb, librispeech, ravdess, voiced
+from pyparaling.corpora import aibo, bea, compare, cremad, emodb, emovo, librispeech, ravdess, turevdb, voiced
 from pyparaling.corpora.clips import Clip, audio_fingerprint, checked
 from pyparaling.corpora.columns import columns_fingerprint
 from pyparaling.corpora.data import (
@@ -41,6 +41,9 @@ CORPORA = {
     "librispeech": Corpus(librispeech.read_librispeech),
     "emodb": Corpus(emodb.read_emodb, emodb.PUBLISHED_CLIPS),
     "ravdess": Corpus(ravdess.read_ravdess, ravdess.PUBLISHED_CLIPS),
+    "cremad": Corpus(cremad.read_cremad, cremad.PUBLISHED_CLIPS),
+    "emovo": Corpus(emovo.read_emovo, emovo.PUBLISHED_CLIPS),
+    "turevdb": Corpus(turevdb.read_turevdb, turevdb.PUBLISHED_CLIPS),
     "voiced": Corpus(voiced.read_voiced, voiced.PUBLISHED_CLIPS, voiced.save_voiced),
     "bea": Corpus(bea.read_bea),
     "aibo": Corpus(aibo.read_aibo, aibo.PUBLISHED_CLIPS),

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from pyparaling.augment.corpus import LONGEST_SECONDS, CorpusDegrader
 from pyparaling.augment.multi_condition import CONDITIONS, Degrader, Recording
 from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.audio import Audio, probe
-from pyparaling.base.errors import InputError
 from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.scorer import DegradedSample
 from pyparaling.classify.systems import System
 from pyparaling.classify.whitening import Copies
 from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import audio_files
 from pyparaling.corpora.validation import ValidatedAudio
 from pyparaling.stages.extract import Extraction
 
@@ -33,15 +29,6 @@ class _Limit:
 
 _TRAINING, _SLOW_TRAINING = _Limit(1500, 3600), _Limit(300, 1200)
 _TESTING, _SLOW_TESTING = _Limit(200, 450), _Limit(100, 300)
-
-
-def recordings_in(folder: Path | None, option: str) -> list[Recording]:
-    """The user's noises or room impulse responses."""
-    if folder is None:
-        return []
-    if not (files := audio_files(folder)):
-        raise InputError(f"{option}: {folder} holds no audio files")
-    return [Recording(audio, probe(audio).seconds) for audio in (Audio(str(file)) for file in files)]
 
 
 class DegradedCorpus:

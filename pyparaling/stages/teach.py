@@ -1,5 +1,6 @@
 """`teach`: distillation data, which is augmented speech with a large model's frames as the targets."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pyparaling.base.arrays import Floats
+from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import Jobs
 from pyparaling.base.stored import Json, write_record
@@ -14,9 +17,11 @@ from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.validation import validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor
-from pyparaling.nnet.devices import torch_threads
+from pyparaling.embed.threads import network_threads
 from pyparaling.nnet.distillation_data import (
+    EXAMPLE_SAMPLES,
     FORMAT_NAME,
+    LENGTHS_FILE,
     RECORD_FILE,
     SAMPLES_FILE,
     TARGETS_FILE,
@@ -33,8 +38,9 @@ _EXAMPLES_PER_PART = 50
 @dataclass(frozen=True)
 class TeachSettings:
     hours: float
-    layer: int | None = None
+    layers: Sequence[int] | None = None
     plain: bool = False  # no augmentation
+    clean: bool = False  # no noise, rooms or padding: training adds them afresh for the student alone
     seed: int = 0
     skip_bad: bool = False
 
@@ -46,7 +52,8 @@ def write_distillation_data(
         raise InputError(f"--hours {settings.hours:g} is over the limit of {MAX_HOURS}; write several folders")
     if not teacher.layers:
         raise InputError(f"--teacher: {teacher.description['name']} has no frames; name a model with layers")
-    layer = max(pools_by_layer(teacher.choose_blocks(None if settings.layer is None else [settings.layer], None)))
+    layers = sorted(pools_by_layer(teacher.choose_blocks(settings.layers or [max(teacher.default_layers())], None)))
+    files = [SAMPLES_FILE, TARGETS_FILE, *([LENGTHS_FILE] if settings.clean else [])]
 
     def write(output: Output) -> None:
         valid = validate_audio(clips, settings.skip_bad, jobs.count, decode=True)
@@ -54,32 +61,62 @@ def write_distillation_data(
         seconds = [info.seconds for info in valid.infos]
         examples = draw_examples([clip.audio for clip in valid.clips], seconds, settings.hours, settings.seed)
         groups = [examples[first : first + _EXAMPLES_PER_PART] for first in range(0, len(examples), _EXAMPLES_PER_PART)]
-        task = partial(_write_part, teacher, layer, not settings.plain)
-        with torch_threads(jobs.threads_each(len(groups))):
+        task = partial(_write_clean_part if settings.clean else _write_part, teacher, layers, not settings.plain)
+        with network_threads(jobs.threads_each(len(groups))):
             parts = run_parts(task, groups, output, jobs, "teacher targets")
-        for name in (SAMPLES_FILE, TARGETS_FILE):
+        for name in files:
             _concatenate_npy([part.file(name) for part in parts], len(examples), output.files / name)
         record = {
             "teacher": teacher.description,
-            "layer": layer,
+            "layer": layers if len(layers) > 1 else layers[0],
             "precision": teacher.precision,
             "varied": not settings.plain,
             "seed": settings.seed,
             "source_hours": sum(seconds) / 3600,
             "synthetic": any(clip.synthetic for clip in clips),
         }
-        write_record(output.files / RECORD_FILE, FORMAT_NAME, record)
+        if settings.clean:
+            record["clean"] = True
+        version = 2 if settings.clean or len(layers) > 1 else 1
+        write_record(output.files / RECORD_FILE, FORMAT_NAME, record, version)
 
     inputs = [audio_fingerprint(clips), teacher.description, teacher.precision, settings]
-    cached_stage(out, "teach", inputs, write, [RECORD_FILE, SAMPLES_FILE, TARGETS_FILE])
+    cached_stage(out, "teach", inputs, write, [RECORD_FILE, *files])
 
 
-def _write_part(teacher: Extractor, layer: int, augment: bool, part: Part[ExampleSource]) -> Json:
+def _write_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:
     waveforms = np.stack([example.waveform(augment) for example in part.items])
-    targets = np.stack([teacher.layer_frames([waveform], layer) for waveform in waveforms])
+    _save_part(part, waveforms, np.stack([_targets(teacher, layers, waveform) for waveform in waveforms]))
+    return {}
+
+
+def _write_clean_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:
+    waveforms = [example.clean_waveform(augment) for example in part.items]
+    targets = [_targets(teacher, layers, waveform) for waveform in waveforms]
+    np.save(part.file(LENGTHS_FILE), [(len(w), len(t)) for w, t in zip(waveforms, targets, strict=True)])
+    most_frames = math.ceil(EXAMPLE_SAMPLES * teacher.frames_per_second / SAMPLE_RATE)
+    _save_part(part, _padded(waveforms, EXAMPLE_SAMPLES), _padded(targets, most_frames))
+    return {}
+
+
+def _targets(teacher: Extractor, layers: Sequence[int], waveform: Floats) -> Floats:
+    """The frames of the layers side by side, with shape (frames, the sum of their widths)."""
+    frames: dict[int, list[Floats]] = {layer: [] for layer in layers}
+    for batch in teacher.activations([[waveform]], layers):
+        frames[batch.layer] += [values for _, values in batch.by_clip()]
+    return np.concatenate([np.concatenate(frames[layer]) for layer in layers], axis=1)
+
+
+def _padded(arrays: Sequence[Floats], length: int) -> Floats:
+    stacked = np.zeros((len(arrays), length, *arrays[0].shape[1:]), np.float32)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked
+
+
+def _save_part(part: Part[ExampleSource], waveforms: Floats, targets: Floats) -> None:
     np.save(part.file(SAMPLES_FILE), (waveforms * np.iinfo(np.int16).max).round().astype(np.int16))
     np.save(part.file(TARGETS_FILE), targets.astype(np.float16))
-    return {}
 
 
 def _concatenate_npy(paths: Sequence[Path], total_rows: int, destination: Path) -> None:

@@ -19,7 +19,7 @@ from pyparaling.hmm.targets import read_targets, source_files
 from pyparaling.nnet.devices import choose_device
 from pyparaling.nnet.folder import NETWORK_FILES, Weights, open_network, save_network
 from pyparaling.nnet.frames import FrameDataset
-from pyparaling.nnet.hybrid import HybridShape
+from pyparaling.nnet.hybrid_shape import HybridShape
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
 from pyparaling.nnet.process_group import process_group
 from pyparaling.stages.cache import Destination, Output, cached_stage

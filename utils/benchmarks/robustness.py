@@ -22,7 +22,8 @@ from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.stages.cache import Output
 from pyparaling.stages.extract import Extraction
-from pyparaling.stages.robustness import DegradedCorpus, recordings_in
+from pyparaling.stages.recordings import recordings_in
+from pyparaling.stages.robustness import DegradedCorpus
 
 FOLDER = click.Path(exists=True, path_type=Path)
 

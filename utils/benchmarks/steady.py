@@ -34,8 +34,8 @@ def speed(extract, files):
 def limits():
     """A layer's product alone, by the fastest kernel that torch has for it, on every core."""
     import torch
-
     from pyparaling.embed.dense import Dense
+
     from pyparaling.nnet.devices import choose_dtype
 
     def rate(product):
@@ -156,7 +156,8 @@ def training():
     import torch
 
     from pyparaling.nnet.devices import choose_dtype, mixed_precision
-    from pyparaling.nnet.hybrid import Hybrid, HybridShape
+    from pyparaling.nnet.hybrid import Hybrid
+    from pyparaling.nnet.hybrid_shape import HybridShape
 
     def steps(count):
         for pick in torch.randint(len(states), (count, 1024)):

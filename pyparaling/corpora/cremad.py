@@ -1,0 +1,32 @@
+"""CREMA-D (Cao et al. 2014): 91 actors say twelve English sentences with six emotions."""
+
+import re
+from pathlib import Path
+
+from pyparaling.base.audio import Audio
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import audio_files
+
+PUBLISHED_CLIPS = {"train": 3671, "test": 3771}
+LAST_HEARD_ACTOR = 1045  # compact-v2 learned from the audio of the actors up to this one, so they must not be tested
+_EMOTIONS = {"ANG": "angry", "DIS": "disgust", "FEA": "fearful", "HAP": "happy", "NEU": "neutral", "SAD": "sad"}
+_INTENSITIES = {"LO": "low", "MD": "medium", "HI": "high"}
+_NAME = re.compile(rf"(?P<actor>1\d{{3}})_(?P<sentence>[A-Z]{{3}})_(?P<emotion>{'|'.join(_EMOTIONS)})_(?P<level>\w+)")
+
+
+def read_cremad(root: Path, options: DataOptions) -> list[Clip]:
+    # The official repository also holds each clip as MP3 and as video.
+    files = {path.stem: path for path in sorted(audio_files(root), key=lambda path: path.suffix.lower() == ".wav")}
+    return [
+        Clip(
+            key,
+            Audio(str(path)),
+            speaker=name["actor"],
+            label=_EMOTIONS[name["emotion"]],
+            split="train" if int(name["actor"]) <= LAST_HEARD_ACTOR else "test",
+            columns={"sentence": name["sentence"], "intensity": _INTENSITIES.get(name["level"], "unspecified")},
+        )
+        for key, path in sorted(files.items())
+        if (name := _NAME.fullmatch(key))
+    ]

@@ -1,0 +1,35 @@
+"""EMOVO (Costantini et al. 2014): six actors say fourteen Italian sentences with seven emotions."""
+
+import re
+from pathlib import Path
+
+from pyparaling.base.audio import Audio
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.options import DataOptions
+from pyparaling.corpora.walk import audio_files
+
+PUBLISHED_CLIPS = {"all": 588}
+_EMOTIONS = {
+    "dis": "disgust",
+    "gio": "happy",
+    "neu": "neutral",
+    "pau": "fearful",
+    "rab": "angry",
+    "sor": "surprised",
+    "tri": "sad",
+}
+_NAME = re.compile(rf"(?P<emotion>{'|'.join(_EMOTIONS)})-(?P<actor>[fm]\d)-(?P<sentence>[a-z]\d)")
+
+
+def read_emovo(root: Path, options: DataOptions) -> list[Clip]:
+    return [
+        Clip(
+            path.stem,
+            Audio(str(path)),
+            speaker=name["actor"],
+            label=_EMOTIONS[name["emotion"]],
+            columns={"sentence": name["sentence"], "sex": "male" if name["actor"][0] == "m" else "female"},
+        )
+        for path in audio_files(root)
+        if (name := _NAME.fullmatch(path.stem))
+    ]

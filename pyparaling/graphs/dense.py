@@ -1,0 +1,45 @@
+"""Affine layers, in float32 or in 8-bit integers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyparaling.base.arrays import Floats
+from pyparaling.graphs.builder import Value
+from pyparaling.nnet.folder import Weights
+from pyparaling.nnet.quantisation import quantise
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """The largest integers for weights and for inputs.
+
+    Processors without VNNI add two products in 16 bits, so one of the two must have seven bits, or the sums saturate.
+    """
+
+    weight_limit: int
+    input_limit: int
+
+
+@dataclass(frozen=True)
+class DenseLayers:
+    weights: Weights
+    quantisation: Quantisation | None = None
+
+    def __call__(self, name: str, inputs: Value, signed: bool = True) -> Value:
+        """Apply the layer that PyTorch stored under `name`."""
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        if self.quantisation is None:
+            return affine(inputs, weight, bias)
+        # Each frame has its own scale, so a clip's vector does not depend on the other clips in its batch.
+        limit = self.quantisation.input_limit
+        zero, largest = (limit // 2 + 1, limit // 2) if signed else (0, limit)
+        scales = (inputs.op("Abs") if signed else inputs).max(1) * (1 / largest) + 1e-30
+        levels, steps = quantise(weight, self.quantisation.weight_limit)
+        quantised = (inputs / scales).op("QuantizeLinear", 1.0, np.uint8(zero))
+        return quantised.op("MatMulInteger", levels.astype(np.int8).T, np.uint8(zero)).float() * steps * scales + bias
+
+
+def affine(inputs: Value, weight: Floats, bias: Floats) -> Value:
+    """`weight` has shape (outputs, inputs)."""
+    return inputs.op("Gemm", weight, bias, transB=1)

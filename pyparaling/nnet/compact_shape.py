@@ -1,0 +1,39 @@
+"""The dimensions of compact and robust networks. Importing this does not import torch."""
+
+from dataclasses import dataclass
+
+from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.features.spectra import STEP
+
+STRIDE, STACKED_STEPS = 4, (-1, 0, 1, 2, 3, 4)  # the network reads six steps of 10 ms at once, and advances by four
+FRAME_SAMPLES = STRIDE * STEP
+WINDOW_SAMPLES = 8 * SAMPLE_RATE  # longer audio is cut into windows, which the network hears apart
+WEIGHT_LIMIT = 63  # each row of a robust network's matrices holds whole multiples of one step, up to this many
+CONTEXT_GAIN = 0.2  # the context projection's inputs share a sign, so without this it would learn too fast
+ACTIVITY_FLOOR = 1e-3  # audio without speech is pooled evenly
+_SHIFTS = (1, 2, 4, 1, 2, 4, 8, 2)
+
+
+@dataclass(frozen=True)
+class CompactShape:
+    layers: int = 8
+    width: int = 512
+
+    @property
+    def residual_width(self) -> int:
+        return self.width * 3 // 4
+
+    @property
+    def shifts(self) -> list[int]:
+        """By layer: the distance to the earlier and the later frame that it also reads."""
+        return [_SHIFTS[index % len(_SHIFTS)] for index in range(self.layers)]
+
+    @property
+    def middle_layers(self) -> range:
+        """The first layers are too shallow to pool, and the last too close to the teacher."""
+        return range(1 + self.layers // 4, 1 + self.layers - self.layers // 4)
+
+    @property
+    def activity_layer(self) -> int:
+        """The layer from which a robust network predicts speech activity."""
+        return self.middle_layers[0]

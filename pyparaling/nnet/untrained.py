@@ -1,0 +1,23 @@
+"""The random weights that a network's training starts from."""
+
+import torch
+
+from pyparaling.nnet.compact import Compact
+from pyparaling.nnet.compact_shape import CompactShape
+from pyparaling.nnet.folder import StoredNetwork, Weights
+from pyparaling.nnet.hybrid import Hybrid
+from pyparaling.nnet.hybrid_shape import HybridShape
+from pyparaling.nnet.loop import weights_of
+from pyparaling.nnet.robust import Robust
+
+
+def untrained_weights(stored: StoredNetwork) -> Weights:
+    """A hybrid keeps the scaling of its input, which is measured and not learned."""
+    shape = stored.record["shape"]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(stored.record["training"]["seed"])
+        if stored.kind != "hybrid":
+            return weights_of((Robust if stored.kind == "robust" else Compact)(CompactShape(**shape)))
+        weights = weights_of(Hybrid(HybridShape(**shape), stored.record["states"]))
+    trained = stored.weights()
+    return weights | {name: trained[name] for name in ("mean", "deviation")}
