@@ -118,8 +118,10 @@ def test_a_resumed_training_equals_an_unbroken_one(cli, refused, aligned, tmp_pa
 
 
 @pytest.mark.slow
-def test_two_processes_under_torchrun_train_what_one_does(cli, aligned, tmp_path):
-    command = ["train", "hybrid", "--precision", "float32", *SMALL, *aligned]
+@pytest.mark.parametrize("kind", ["hybrid", "xvector"])
+def test_two_processes_under_torchrun_train_what_one_does(cli, aligned, tmp_path, kind):
+    arguments = [*SMALL, *aligned] if kind == "hybrid" else ["--width", 16, "--epochs", 2, aligned[0]]
+    command = ["train", kind, "--precision", "float32", *arguments]
     cli(*command, tmp_path / "one")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)

@@ -7,7 +7,9 @@ cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 
 state=$({ pwd; cat pyproject.toml utils/constraints.txt; } | cksum)
 missing=
-for extra in g2p prosody "$@"; do
+usual=(g2p)
+[[ $(uname -sm) == 'Linux aarch64' ]] || usual+=(prosody)  # Praat has no wheel there, and takes long to compile
+for extra in "${usual[@]}" "$@"; do
   [[ -f .venv/installed.$extra && $(<".venv/installed.$extra") == "$state" ]] || missing+=${missing:+,}$extra
 done
 [[ -n $missing ]] || exit 0

@@ -58,7 +58,8 @@ def prepare(
 @click.argument("name")
 @options.out
 @click.option("--url", help="Download the archive from this address instead of the official one.")
-def download(name: str, out: Any, url: str | None) -> None:
+@click.option("--md5", help="The archive's MD5 checksum.  [default: the published one, for the official address]")
+def download(name: str, out: Any, url: str | None, md5: str | None) -> None:
     """Download and unpack an open corpus.
 
     NAME is emodb, ravdess, voiced, speechocean762, ami (its annotations only), or a part of LibriSpeech such as
@@ -66,7 +67,7 @@ def download(name: str, out: Any, url: str | None) -> None:
     """
     from pyparaling.stages.download import download_corpus
 
-    download_corpus(name, out, url)
+    download_corpus(name, out, url, md5)
 
 
 @click.command()

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.base.arrays import Floats
+from pyparaling.nnet.batch_norm import SharedBatchNorm
 from pyparaling.nnet.folder import StoredNetwork
 from pyparaling.nnet.loop import with_weights
 
@@ -19,7 +20,7 @@ class _TdnnLayer(nn.Module):
         super().__init__()
         self.starts = [offset - offsets[0] for offset in offsets]
         self.affine = nn.Linear(inputs * len(offsets), outputs)
-        self.norm = nn.BatchNorm1d(outputs, affine=False)
+        self.norm = SharedBatchNorm(outputs)
 
     def forward(self, frames: Tensor) -> Tensor:
         count = frames.shape[1] - self.starts[-1]
@@ -37,10 +38,10 @@ class Xvector(nn.Module):
         self.embedding = nn.Linear(2 * widths[-1], width)
         self.head = nn.Sequential(
             nn.ReLU(),
-            nn.BatchNorm1d(width, affine=False),
+            SharedBatchNorm(width),
             nn.Linear(width, width),
             nn.ReLU(),
-            nn.BatchNorm1d(width, affine=False),
+            SharedBatchNorm(width),
             nn.Linear(width, speakers),
         )
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import matplotlib
 import numpy as np
 
 from pyparaling.base.arrays import Floats
+from pyparaling.base.errors import some_of
 from pyparaling.base.stored import read_record, write_record
 from pyparaling.base.tables import write_csv
 from pyparaling.classify.dataset import Dataset
@@ -24,12 +26,15 @@ from pyparaling.corpora.columns import kept_columns
 from pyparaling.report.drawing import STYLE
 from pyparaling.report.figures import result_figures
 from pyparaling.report.pages import write_page
+from pyparaling.report.pdf import save_pdf
 from pyparaling.report.players import embedded, linked
 from pyparaling.report.provenance import provenance
 from pyparaling.report.result_tables import marked, result_tables
 from pyparaling.report.study_figures import study_figures
 from pyparaling.report.study_tables import data_tables
 from pyparaling.report.wording import audit_summary, caveats, explanation_summary, method, verdict
+
+log = logging.getLogger(__name__)
 
 RESULTS_FILE = "results.json"
 REPORT_FILES = (RESULTS_FILE, "predictions.csv", "report.html")
@@ -72,15 +77,23 @@ def write_findings(findings: Findings, folder: Path, home: Path, settings: Repor
 
 def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str, str, bool]]:
     folder.mkdir()
+    lacking: set[str] = set()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page draws its text in the browser's fonts
         for name, caption, figure in chain(result_figures(findings), study_figures(findings)):
             if findings.results.synthetic:
                 figure.supxlabel("synthetic data", color="#d55e00")
-            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+            lacking |= save_pdf(figure, folder / f"{name}.pdf")
             figure.set_layout_engine("none")
             figure.savefig(drawing := io.BytesIO(), format="svg", metadata={"Date": None})
             yield name, caption, base64.b64encode(drawing.getvalue()).decode(), figure.get_figwidth() > 6
+    if lacking:
+        log.warning(
+            "no installed font has %s, so the PDF figures show boxes; install one, such as Noto Sans CJK, "
+            "delete the font list in %s, and run again with --force",
+            some_of(map(repr, sorted(lacking))),
+            matplotlib.get_cachedir(),
+        )
 
 
 def _write_predictions(findings: Findings, path: Path, keep_columns: Sequence[str]) -> None:

@@ -107,7 +107,8 @@ def _locked(out: Path) -> Iterator[Path]:
                 raise InputError(
                     f"{out}: another run is writing this folder; wait for it, or choose another"
                 ) from error
-            stack.callback(path.unlink, missing_ok=True)
+            if os.name == "posix":  # Windows cannot delete an open file, and there filelock deletes it on release
+                stack.callback(path.unlink, missing_ok=True)
         yield Path(f"{prefixes[-1]}.partial")  # inside `out` if possible, which may be a file system of its own
 
 

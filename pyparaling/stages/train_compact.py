@@ -1,6 +1,5 @@
 """`train compact`: a compact network, trained on distillation data."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -93,11 +92,11 @@ def _initial_network(settings: CompactSettings) -> StoredNetwork | None:
 
 
 def _write_features(sources: Sequence[DistillationData], examples: Ints, path: Path, jobs: Jobs) -> None:
-    def write(row: int) -> None:
+    def features(row: int) -> bytes:
         source, index = examples[row]
-        stored[row] = voice_frames(sources[source].samples[index].astype(np.float32))
+        return voice_frames(sources[source].samples[index].astype(np.float32)).astype("<f2").tobytes()
 
-    with replacing(path) as draft:
-        stored = np.lib.format.open_memmap(draft, "w+", np.float16, (len(examples), EXAMPLE_FRAMES, VOICE_FEATURES))
-        deque(tracked_map(write, range(len(examples)), jobs.count, "features"), maxlen=0)
-        stored.flush()
+    header = {"descr": "<f2", "fortran_order": False, "shape": (len(examples), EXAMPLE_FRAMES, VOICE_FEATURES)}
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(tracked_map(features, range(len(examples)), jobs.count, "features"))
