@@ -65,10 +65,12 @@ def simulate_room(decay_seconds: float, direct_ratio: float, random: Random) -> 
 def filter_by_curve(samples: Floats, decibels: Floats) -> Floats:
     """Apply a smooth frequency response, given by its gain at each of eight octaves from 60 Hz up."""
     size = scipy.fft.next_fast_len(len(samples), real=True)
-    return np.asarray(scipy.fft.irfft(scipy.fft.rfft(samples, size) * _gains(decibels, size), size)[: len(samples)])
+    return np.asarray(
+        scipy.fft.irfft(scipy.fft.rfft(samples, size) * curve_gains(decibels, size), size)[: len(samples)]
+    )
 
 
-def _gains(decibels: Floats, size: int) -> Floats:
+def curve_gains(decibels: Floats, size: int) -> Floats:
     """The curve at each frequency of a real FFT of `size` samples."""
     frequencies = np.maximum(scipy.fft.rfftfreq(size, 1 / SAMPLE_RATE), 1)
     nepers = np.interp(np.log(frequencies), np.log(_CURVE_POINTS), decibels * np.log(10) / 20)
@@ -83,7 +85,7 @@ def random_curve(slope: float, deviation: float, random: Random) -> Floats:
 
 def synthetic_noise(length: int, random: Random) -> Floats:
     """Noise between white and brown with a rippled spectrum. Half of the time, its level rises and falls."""
-    gains = _gains(random_curve(random.uniform(-7, 1), 4, random), _NOISE_PERIOD)
+    gains = curve_gains(random_curve(random.uniform(-7, 1), 4, random), _NOISE_PERIOD)
     spectrum = random.standard_normal(2 * len(gains), np.float32).view(np.complex64) * gains
     noise: Floats = np.resize(scipy.fft.irfft(spectrum), length)
     if random.random() < 0.5:

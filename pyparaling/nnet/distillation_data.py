@@ -77,9 +77,11 @@ class DistillationData:
     targets: NDArray[np.float16]  # (examples, teacher frames, teacher width)
     lengths: Ints | None = None  # (examples, 2): the samples and teacher frames before the padding of clean examples
 
+    def integers(self, index: int) -> NDArray[np.int16]:
+        return self.samples[index, : None if self.lengths is None else self.lengths[index, 0]]
+
     def waveform(self, index: int) -> Floats:
-        length = None if self.lengths is None else self.lengths[index, 0]
-        return np.asarray(self.samples[index, :length] / np.float32(np.iinfo(np.int16).max))
+        return np.asarray(self.integers(index) / np.float32(np.iinfo(np.int16).max))
 
     def seconds(self, index: int) -> float:
         return EXAMPLE_FRAMES / FRAMES_PER_SECOND if self.lengths is None else int(self.lengths[index, 0]) / SAMPLE_RATE
@@ -93,7 +95,7 @@ def open_distillation_data(folder: Path) -> DistillationData:
     record = read_record(folder / RECORD_FILE, FORMAT_NAME)
     names = [SAMPLES_FILE, TARGETS_FILE, *([LENGTHS_FILE] if record.get("clean") else [])]
     try:
-        arrays: list[Any] = [np.load(folder / name, mmap_mode="r") for name in names]
+        arrays: list[Any] = [np.asarray(np.load(folder / name, mmap_mode="r")) for name in names]
     except (ValueError, EOFError) as error:
         raise InputError(f"{folder}: the arrays are damaged; copy the folder again, or run `teach` again") from error
     return DistillationData(record, *arrays)

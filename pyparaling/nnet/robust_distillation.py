@@ -1,23 +1,25 @@
 """Distillation of a robust network: it hears a degraded copy, and predicts the teacher's frames of the clean speech."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pyparaling.augment.degradations import Random, rms
 from pyparaling.augment.multi_condition import Recording
-from pyparaling.augment.student import StudentDegrader
+from pyparaling.augment.student import Degradation, StudentDegrader
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.stored import Json
 from pyparaling.features.foreground import foreground
 from pyparaling.nnet.compact_shape import FRAME_SAMPLES, STRIDE, CompactShape
+from pyparaling.nnet.degradation import BatchDegrader, as_tensors
 from pyparaling.nnet.distillation import ExampleOrder, report_explained
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data
 from pyparaling.nnet.folder import Weights
@@ -29,6 +31,7 @@ _CHANCES = {"clean": 0.2, "pauses": 0.25, "background": 0.04}  # background: the
 _LONGEST_PAUSE_FRAMES, _ACTIVITY_MARGIN_STEPS = 25, 8
 _PAUSE_WEIGHT, _ACTIVITY_WEIGHT = 0.25, 0.2  # in the loss, relative to a frame of speech
 _MAX_SCALING_EXAMPLES, _BABBLE_VOICES = 2000, 1000
+_MEAN_OF_STEPS = np.full(STRIDE, 1 / STRIDE, np.float32)
 _POSITION_PRIOR = 10  # the number of frames with the overall mean that each position's mean also counts
 
 
@@ -37,6 +40,16 @@ class RobustSettings:
     initial_weights: Weights | None = None
     noises: Sequence[Recording] = ()
     rooms: Sequence[Recording] = ()
+
+
+class _Copy(NamedTuple):
+    """An example as the student will hear it."""
+
+    samples: NDArray[np.int16]
+    is_speech: Floats  # for each frame of `samples`
+    degradation: Degradation
+    before: int = 0  # frames of pause
+    after: int = 0
 
 
 class RobustStudent(nn.Module):
@@ -72,6 +85,10 @@ class RobustDataset:
         # Teacher frames for each student frame.
         self._ratio = round(self._cached_sources[0].targets.shape[1] * STRIDE / EXAMPLE_FRAMES)
         self._means, self._deviation = self._scaling()
+        waveforms = map(self._clean, range(len(examples)))
+        self._levels, self._is_speech = zip(
+            *((rms(clean), foreground(clean, _ACTIVITY_MARGIN_STEPS)) for clean in waveforms), strict=True
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling would copy the memory-mapped arrays and the banks of noise, so each process makes its own."""
@@ -84,18 +101,18 @@ class RobustDataset:
     @cached_property
     def _cached_degrader(self) -> StudentDegrader:
         random = np.random.default_rng([self.settings.seed, 1])
-        voices = [self.clean(row) for row in random.permutation(self.order.training_rows)[:_BABBLE_VOICES]]
+        voices = [self._clean(row) for row in random.permutation(self.order.training_rows)[:_BABBLE_VOICES]]
         return StudentDegrader(voices, self.robust.noises, self.robust.rooms, random)
 
-    def clean(self, row: int) -> Floats:
-        source, index = self.examples[row]
-        return self._cached_sources[int(source)].waveform(index)
+    @cached_property
+    def _cached_on_device(self) -> Callable[[torch.device], BatchDegrader]:
+        return cache(partial(BatchDegrader, self._cached_degrader))
 
-    def degraded(self, samples: Floats, random: Random) -> tuple[Floats, int]:
-        """A degraded copy, and the number of frames of pause before the speech."""
-        before, after = random.integers(_LONGEST_PAUSE_FRAMES, size=2) * (random.random() < _CHANCES["pauses"])
-        padded = np.pad(samples, (before * FRAME_SAMPLES, after * FRAME_SAMPLES))
-        return self._cached_degrader.degrade(padded, rms(samples), random), before
+    def heard(self, row: int, degraded_copies: int, random: Random) -> tuple[Tensor, Windows]:
+        """The clean example and then its copies, end to end on the CPU."""
+        copies = [self._copy(row, 0, random if number else None) for number in range(1 + degraded_copies)]
+        samples, lengths, _, *degradations = _joined(copies)
+        return self._cached_on_device(samples.device)(samples, lengths, degradations), Windows.of(lengths)
 
     def network(self) -> RobustStudent:
         student = RobustStudent(self.shape, len(self._deviation))
@@ -111,7 +128,7 @@ class RobustDataset:
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """A sum over frames, divided by a constant, so that the number of processes does not change the gradient."""
         errors, _, activity_loss = self._errors(network, batch)
-        return (errors + _ACTIVITY_WEIGHT * activity_loss) * STRIDE / (len(batch[-1]) * EXAMPLE_FRAMES)
+        return (errors + _ACTIVITY_WEIGHT * activity_loss) * STRIDE / (len(batch[0]) * EXAMPLE_FRAMES)
 
     def validate(self, network: RobustStudent, round_index: int) -> Json | None:
         if not len(self.order.validation_rows):
@@ -122,7 +139,8 @@ class RobustDataset:
 
     def _errors(self, network: nn.Module, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The weighted sums over frames of the squared error and of the squared target, and the loss on activity."""
-        samples, lengths, is_speech, rows, frames, positions, _ = batch
+        _, rows, frames, positions, clean, lengths, is_speech, *degradations = batch
+        samples = self._cached_on_device(clean.device)(clean, lengths, degradations)
         predicted, activity = network(samples, Windows.of(lengths), rows)
         targets = frames.view(len(rows), self._ratio, -1).mean(dim=1, dtype=torch.float32)
         targets = targets.sub_(self._means.to(rows.device)[positions]).div_(self._deviation.to(rows.device))
@@ -132,30 +150,38 @@ class RobustDataset:
         return errors, targets.norm(dim=1).square().mul(weights).sum(), activity_loss
 
     def _batch(self, examples: Ints, step: int) -> Batch:
-        waveforms, is_speech, rows, targets, positions = [], [], [], [], []
-        first_row = 0
-        for example in examples:
+        copies, rows, targets, positions, first_row = [], [], [], [], 0
+        for example in examples.tolist():
             random = np.random.default_rng([self.settings.seed, 2, step, example])
-            offset, frames = random.integers(self._ratio), self._targets(example)
-            samples = self.clean(example)[offset * FRAME_SAMPLES // self._ratio :]
-            count = min(len(samples) // FRAME_SAMPLES, (len(frames) - offset) // self._ratio)
-            samples, before = samples[: count * FRAME_SAMPLES], 0
-            speech = foreground(samples, _ACTIVITY_MARGIN_STEPS).reshape(count, STRIDE).mean(axis=1, dtype=np.float32)
-            if random.random() >= _CHANCES["clean"]:
-                samples, before = self.degraded(samples, random)
-            waveforms.append(samples)
-            is_speech.append(np.pad(speech, (before, len(samples) // FRAME_SAMPLES - count - before)))
-            rows.append(first_row + before + np.arange(count))
-            targets.append(frames[offset : offset + count * self._ratio])
-            positions.append(offset + self._ratio * np.arange(count))
-            first_row += len(is_speech[-1])
+            offset = int(random.integers(self._ratio))
+            copies.append(copy := self._copy(example, offset, random if random.random() >= _CHANCES["clean"] else None))
+            count = len(copy.is_speech)
+            rows.append(np.arange(count) + (first_row + copy.before))
+            targets.append(self._targets(example)[offset : offset + count * self._ratio])
+            positions.append(np.arange(offset, offset + count * self._ratio, self._ratio))
+            first_row += copy.before + count + copy.after
             if random.random() < _CHANCES["background"]:
-                waveforms.append(self._cached_degrader.background(_LONGEST_PAUSE_FRAMES * FRAME_SAMPLES, random))
-                is_speech.append(np.zeros(_LONGEST_PAUSE_FRAMES, np.float32))
+                background = self._cached_degrader.background(random)
+                copies.append(_Copy(copy.samples[:0], copy.is_speech[:0], background, _LONGEST_PAUSE_FRAMES))
                 first_row += _LONGEST_PAUSE_FRAMES
-        lengths = [np.array([len(speech) for speech in is_speech])]
-        parts = (waveforms, lengths, is_speech, rows, targets, positions, [examples])
-        return tuple(torch.from_numpy(np.concatenate(part)) for part in parts)
+        parts = (torch.from_numpy(np.concatenate(part)) for part in ([examples], rows, targets, positions))
+        return *parts, *_joined(copies)
+
+    def _copy(self, row: int, offset: int, random: Random | None) -> _Copy:
+        """Whole frames, from the teacher's frame `offset` on. Without `random`, the copy is clean."""
+        source, index = self.examples[row]
+        samples = self._cached_sources[source].integers(index)[offset * FRAME_SAMPLES // self._ratio :]
+        count = min(len(samples) // FRAME_SAMPLES, (len(self._targets(row)) - offset) // self._ratio)
+        steps = self._is_speech[row][offset * STRIDE // self._ratio :][: count * STRIDE]
+        samples, is_speech = samples[: count * FRAME_SAMPLES], steps.reshape(count, STRIDE) @ _MEAN_OF_STEPS
+        if random is None:
+            return _Copy(samples, is_speech, Degradation())
+        pauses = random.integers(_LONGEST_PAUSE_FRAMES, size=2).tolist() if random.random() < _CHANCES["pauses"] else []
+        return _Copy(samples, is_speech, self._cached_degrader.draw(self._levels[row], random), *pauses)
+
+    def _clean(self, row: int) -> Floats:
+        source, index = self.examples[row]
+        return self._cached_sources[int(source)].waveform(index)
 
     def _targets(self, row: int) -> Any:
         source, index = self.examples[row]
@@ -177,3 +203,14 @@ class RobustDataset:
         means = (sums[0] + _POSITION_PRIOR * sums[0].sum(dim=0) / counts.sum()) / (counts + _POSITION_PRIOR)
         variance = (sums[1] - 2 * means * sums[0] + counts * means.square()).sum(dim=0) / counts.sum()
         return means, variance.clamp(min=1e-6).sqrt()
+
+
+def _joined(copies: Sequence[_Copy]) -> Batch:
+    """The clean samples with their pauses, each copy's frames, each frame's share of speech, and the degradations."""
+    lengths = np.array([copy.before + len(copy.is_speech) + copy.after for copy in copies])
+    samples, is_speech = np.zeros(lengths.sum() * FRAME_SAMPLES, np.int16), np.zeros(lengths.sum(), np.float32)
+    for copy, end in zip(copies, lengths.cumsum().tolist(), strict=True):
+        last = end - copy.after
+        first = last - len(copy.is_speech)
+        samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES], is_speech[first:last] = copy.samples, copy.is_speech
+    return *map(torch.from_numpy, (samples, lengths, is_speech)), *as_tensors([copy.degradation for copy in copies])

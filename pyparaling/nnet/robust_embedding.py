@@ -1,14 +1,13 @@
 """What follows the training of a robust network: rounding its weights for int8, and learning its projection."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import scipy.linalg
 import torch
+from torch import Tensor
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.jobs import tracked_map
-from pyparaling.nnet.compact_shape import FRAME_SAMPLES, WEIGHT_LIMIT
+from pyparaling.nnet.compact_shape import WEIGHT_LIMIT
 from pyparaling.nnet.devices import torch_threads
 from pyparaling.nnet.folder import Weights
 from pyparaling.nnet.loop import weights_of
@@ -32,8 +31,9 @@ def finish_network(network: Robust, dataset: RobustDataset, threads: int) -> Wei
             weight[:] = levels * steps[:, None]
 
     def of_copies(row: int) -> Floats:
-        clean, random = dataset.clean(row), np.random.default_rng([dataset.settings.seed, 3, row])
-        return _statistics(network, [clean, *(dataset.degraded(clean, random)[0] for _ in range(_COPIES))])
+        return _statistics(
+            network, *dataset.heard(row, _COPIES, np.random.default_rng([dataset.settings.seed, 3, row]))
+        )
 
     rows = np.random.default_rng(dataset.settings.seed).permutation(dataset.order.training_rows)[:_EXAMPLES]
     with torch_threads(1):
@@ -57,11 +57,9 @@ def learn_projection(statistics: Floats) -> Projection:
 
 
 @torch.no_grad()
-def _statistics(network: Robust, waveforms: Sequence[Floats]) -> Floats:
-    """For each waveform, the weighted mean and standard deviation of each middle layer, joined."""
-    padded = [np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)) for samples in waveforms]
-    windows, parts = Windows.of(torch.tensor([len(samples) // FRAME_SAMPLES for samples in padded])), []
-    outputs = network(torch.from_numpy(np.concatenate(padded, dtype=np.float32)), windows)
+def _statistics(network: Robust, samples: Tensor, windows: Windows) -> Floats:
+    """For each window, the weighted mean and standard deviation of each middle layer, joined."""
+    outputs, parts = network(samples, windows), []
     for number, output in zip(range(1, network.shape.middle_layers[-1] + 1), outputs, strict=False):
         if number in network.shape.middle_layers:
             weighted = windows.membership * output.weights.T

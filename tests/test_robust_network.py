@@ -1,0 +1,135 @@
+"""Robust distillation, and the shipped network that it made."""
+
+import numpy as np
+import pytest
+import scipy.signal
+import torch
+from support import RATE, ROOT, distance, read_json, voice, write_wav
+
+from pyparaling import load_model
+from pyparaling.augment.degradations import band_limit, rms, through_codec
+from pyparaling.augment.student import TELEPHONE_GAINS, Degradation, StudentDegrader, _butterworth
+from pyparaling.base.audio import Audio, read_samples
+from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.models import load_extractor
+from pyparaling.embed.torch_engine import TorchEngine
+from pyparaling.nnet import distillation, loop
+from pyparaling.nnet.degradation import BatchDegrader, as_tensors
+from pyparaling.nnet.distillation_data import open_distillation_data
+from pyparaling.nnet.folder import open_network
+from pyparaling.nnet.robust_embedding import learn_projection
+
+SMALL = ["--layers", 2, "--width", 16, "--batch-size", 8, "--precision", "float32"]
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def degraded(degrader, waveforms, degradations):
+    samples = torch.from_numpy(np.int16(np.concatenate(waveforms) * 32767))
+    lengths = torch.tensor([len(waveform) // 640 for waveform in waveforms])
+    joined = BatchDegrader(degrader, torch.device("cpu"))(samples, lengths, as_tensors(degradations))
+    return [part.numpy() for part in joined.split((640 * lengths).tolist())]
+
+
+def test_batched_degradations_equal_scipys_and_libsndfiles():
+    random = np.random.default_rng(0)
+    degrader, clean = (
+        StudentDegrader([voice(), voice(1, 200)], [], [], random),
+        np.float32(random.normal(0, 0.1, 32000)),
+    )
+    telephone = Degradation(gains=_butterworth(300, 3400, 4) * TELEPHONE_GAINS, bits=8)
+    chosen = [Degradation(), Degradation(room=1), Degradation(starts=(640, 0), levels=(0.03, 0.0)), telephone]
+    same, in_room, noisy, narrow = degraded(degrader, [clean] * 4, chosen)
+    assert distance(same, clean) < 1e-3
+    wet = scipy.signal.fftconvolve(clean, degrader.rooms[1])[: len(clean)]
+    assert distance(in_room, wet * rms(clean) / rms(wet)) < 1e-3
+    babble = degrader.sounds[640:][: len(clean)]
+    assert distance(noisy, clean + 0.03 * babble / rms(babble)) < 1e-3
+    real = through_codec(band_limit(clean, 300, 3400, 4), 8000, "ULAW")
+    (hertz, ours), (_, theirs) = (scipy.signal.welch(samples, RATE) for samples in (narrow, real))
+    assert np.abs(10 * np.log10(ours / theirs))[(hertz > 0) & (hertz < 3700)].max() < 2.5
+    assert ours[hertz > 4300].max() < 1e-7 * ours.max()
+
+
+def test_an_example_is_degraded_alike_in_any_batch():
+    random = np.random.default_rng(1)
+    degrader = StudentDegrader([voice(), voice(1, 200)], [], [], random)
+    waveforms = [np.pad(voice(0.04 * random.integers(5, 60), 100 + n), 640) for n in range(30)]
+    drawn = [degrader.draw(0.1, random) for _ in waveforms]
+    for waveform, own, together in zip(waveforms, drawn, degraded(degrader, waveforms, drawn), strict=True):
+        assert distance(together, degraded(degrader, [waveform], [own])[0]) < 0.02
+
+
+def test_the_projection_whitens_the_differences_between_copies():
+    random = np.random.default_rng(0)
+    statistics = np.float32(random.normal(0, 1, (400, 1, 6)) + random.normal(0, 1, (400, 4, 6)) @ random.random((6, 6)))
+    scaled = (statistics - statistics[:, 0].mean(axis=0)) / statistics.std(axis=(0, 1))
+    differences = (scaled - scaled.mean(axis=1, keepdims=True)).reshape(-1, 6)
+    root = scipy.linalg.sqrtm(np.eye(6) + differences.T @ differences / (400 * 3))
+    assert distance(learn_projection(statistics).apply(statistics[:, 1]), scaled[:, 1] @ np.linalg.inv(root)) < 1e-3
+
+
+def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(cli, refused, real_data, tmp_path, monkeypatch):
+    teach = ["teach", "--teacher", "compact-v1", "--layer", "1,2", "--clean", "--plain", "--hours", 0.045]
+    cli(*teach, real_data / "LibriSpeech" / "dev-clean", tmp_path / "data")
+    stored = open_distillation_data(tmp_path / "data")
+    expected = load_model("compact-v1").frames(stored.waveform(7), RATE, layer=2)
+    assert distance(stored.frames(7)[:, 512:].astype(np.float32), expected) < 0.03
+    write_wav(tmp_path / "noises" / "hum.wav", voice(0.3, 50))
+    write_wav(tmp_path / "rooms" / "echo.wav", np.eye(900)[5] + 0.3 * np.eye(900)[800])
+    monkeypatch.setattr(distillation, "_STEPS_PER_ROUND", 10)
+    recorded, save = ["--noise", tmp_path / "noises", "--rirs", tmp_path / "rooms"], loop._save_checkpoint
+    command = ["train", "compact", *SMALL, "--epochs", 4, *recorded, tmp_path / "data"]
+    cli(*command, tmp_path / "whole")
+    first, *_, last = read_json(tmp_path / "whole" / "model.json")["training"]["history"]
+    assert last["explained"] > max(first["explained"], 0)
+    assert load_model(tmp_path / "whole").blocks() == ["utterance"]
+
+    def until_the_disk_is_full(path, network, optimisers, state):
+        if state["rounds"] == 3:
+            raise OSError(28, "No space left on device")
+        save(path, network, optimisers, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
+        assert "No space left" in refused(*command, tmp_path / "broken")
+    assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
+    assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
+
+
+def test_options_and_data_of_the_other_kind_are_refused(refused, tmp_path):
+    clean, noisy = FIXTURES / "robust" / "lessons", FIXTURES / "v1" / "lessons"
+    assert "teach --clean" in refused("train", "compact", "--init", "compact-v1", noisy, tmp_path / "out")
+    assert "2 layers of 16" in refused("train", "compact", *SMALL, "--init", "compact-v1", clean, tmp_path / "out")
+    assert "give folders of" in refused("train", "compact", clean, noisy, tmp_path / "out")
+
+
+@pytest.fixture(scope="module")
+def speech(emodb):
+    return [read_samples(Audio(str(path))) for path in emodb[::60]]
+
+
+def test_every_engine_and_precision_of_compact_v2_agrees(speech):
+    clips = [*speech, np.concatenate(speech), speech[0][:1], np.zeros(RATE, np.float32)]
+    model = load_model("compact-v2", precision="float32")
+    exact = model.embed_all(clips, RATE)
+    for clip, vector in zip(clips, exact, strict=True):
+        assert distance(model.embed(clip, RATE), vector) < 1e-3
+    in_torch = load_extractor("compact-v2", Runtime("float32", "cpu"))
+    in_torch._engine = TorchEngine(in_torch.network, "float32", "cpu")  # the code that a GPU runs
+    assert distance(in_torch.vectors([[clip] for clip in clips], ["utterance"])["utterance"], exact) < 1e-3
+    for precision in ("int8", "bfloat16"):
+        found = load_model("compact-v2", precision=precision).embed_all(clips[:-2], RATE)
+        assert max(map(distance, found, exact)) < 0.05, precision
+
+
+def test_pauses_level_and_a_telephone_move_compact_v2_less_than_another_clip_does(speech):
+    model, hiss = load_model("compact-v2"), np.random.default_rng(0).normal(0, 1, 30 * RATE).astype(np.float32)
+    clean = model.embed_all(speech, RATE)
+    for change in (
+        lambda clip: clip / 30,
+        lambda clip: np.pad(clip, 2 * RATE) + hiss[: len(clip) + 4 * RATE] * rms(clip) / 200,
+        lambda clip: through_codec(band_limit(clip, 300, 3400, 4), 8000, "ULAW"),
+    ):
+        changed = model.embed_all([change(clip).clip(-1, 1) for clip in speech], RATE)
+        distances = np.linalg.norm(changed[:, None] - clean, axis=2)
+        assert distances.diagonal().max() < distances[~np.eye(len(speech), dtype=bool)].min()
