@@ -8,11 +8,12 @@ import sys
 
 import numpy as np
 import pytest
-from support import ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
+from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/*.md"))]
 PAGES += sorted(ROOT.glob("pyparaling/models/*/*.md"))
-EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"(?:#|//) (\w+\.\w+)\n")  # an example that starts with one is saved, for a later one to run
+EXAMPLE = re.compile(r"^```(bash|python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def test_links_lead_somewhere():
@@ -31,9 +32,17 @@ def test_examples_run(page, tmp_path):
     write_wav(tmp_path / "long.wav", np.concatenate([np.pad(voice(0.6, 100 + 9 * n), (0, 6400)) for n in range(20)]))
     rows = [{"document": n // 5, "file": "long.wav", "start": n, "end": n + 0.6, "label": n % 2} for n in range(20)]
     write_table(tmp_path / "sentences.csv", rows)
-    environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
     for language, code in EXAMPLE.findall(page.read_text("utf-8")):
-        shell(language, *["-e"] * (language == "bash"), "-c", code, cwd=tmp_path, env=environment)
+        if name := FILE_NAME.match(code):
+            (tmp_path / name[1]).write_text(code)
+        else:
+            shell(language, *["-e"] * (language == "bash"), "-c", code, cwd=tmp_path, env=environment)
+    if page.name == "deployment.md":
+        (row,) = read_rows(shell(*COMMAND, "predict", "--precision=float32", "classifier", "new.wav", cwd=tmp_path).out)
+        expected = pytest.approx({name: float(row[f"p_{name}"]) for name in ("low", "high")}, abs=0.01)
+        assert read_json(tmp_path / "python.json") == expected
+        assert read_json(tmp_path / "javascript.json") == expected
 
 
 @pytest.mark.slow

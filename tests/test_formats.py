@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from stored_formats import behaviour, write_inputs
-from support import ROOT, read_json, read_rows
+from support import RATE, ROOT, distance, read_json, read_rows, voice
 
-from pyparaling import read_ark
+from pyparaling import load_model, read_ark
 from pyparaling.base.stored import SHIPPED
 from pyparaling.corpora.data import load_data
 from pyparaling.nnet.folder import open_network, shipped_names
@@ -46,6 +46,15 @@ def test_a_version_2_classifier_still_predicts_the_same(cli, tmp_path):
         assert float(row["p_high"]) == pytest.approx(float(expected["p_high"]), abs=0.005)
 
 
+def test_a_robust_network_and_its_version_2_distillation_data_still_open(cli, tmp_path):
+    """They are `teach --clean --teacher v1/hybrid --layer 1,2`, and `train compact --layers 2 --width 8` on that."""
+    stored = ROOT / "tests" / "fixtures" / "robust"
+    assert read_json(stored / "lessons" / "lessons.json")["format_version"] == 2
+    vector = load_model(stored / "network", precision="float32").embed(voice(), RATE)
+    assert distance(vector, np.load(stored / "expected.npy")) < 0.01
+    cli("train", "compact", "--layers", 2, "--width", 8, "--init", stored / "network", stored / "lessons", tmp_path)
+
+
 def test_a_newer_or_damaged_model_is_refused(refused, tones, tmp_path):
     model = shutil.copytree(RELEASES[0] / "hybrid", tmp_path / "m")
     (model / "model.safetensors").write_bytes(b"\0" * 9)
@@ -56,5 +65,5 @@ def test_a_newer_or_damaged_model_is_refused(refused, tones, tmp_path):
 
 def test_shipped_models_are_unchanged_small_and_described():
     assert {name: open_network(name).fingerprint() for name in shipped_names()} == FINGERPRINTS
-    assert sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 45e6
+    assert sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 55e6
     assert all((folder / "README.md").is_file() for folder in SHIPPED.iterdir())

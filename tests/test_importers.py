@@ -1,6 +1,8 @@
 """Corpora in their own layouts."""
 
+import io
 import json
+import tarfile
 import threading
 import zipfile
 from collections import Counter
@@ -10,10 +12,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import miniatures
 import pytest
 import soundfile
-from support import voice, write_table, write_wav
+from support import shell, voice, write_table, write_wav
 
+from pyparaling import InputError
 from pyparaling.base.textgrids import Interval, write_tiers
 from pyparaling.corpora.data import load_data
+from pyparaling.corpora.download import unpack
 
 
 @pytest.fixture
@@ -56,6 +60,23 @@ def test_ravdess(prepared, tmp_path):
     clips = prepared("ravdess", tmp_path / "r").values()
     assert [(c.label, c.speaker, c.fold) for c in clips] == [("neutral", "24", "4"), ("angry", "01", "1")]
     assert "warning: all: 2 clips (published: 1440)" in prepared.said
+
+
+def test_cremad_keeps_the_actors_that_a_shipped_model_heard_out_of_its_test_split(prepared, tmp_path):
+    for name in ("AudioWAV/1045_IEO_ANG_HI.wav", "AudioWAV/1046_ITH_SAD_X.wav", "AudioMP3/1045_IEO_ANG_HI.mp3"):
+        write_wav(tmp_path / "c" / name, format="WAV")
+    clips = sorted(prepared("cremad", tmp_path / "c").values(), key=lambda clip: clip.key)
+    assert [(c.speaker, c.label, c.split) for c in clips] == [("1045", "angry", "train"), ("1046", "sad", "test")]
+    assert clips[0].audio.source.endswith(".wav")
+
+
+def test_emovo_and_turevdb(prepared, tmp_path):
+    write_wav(tmp_path / "e" / "f1" / "rab-f1-b2.wav")
+    (clip,) = prepared("emovo", tmp_path / "e").values()
+    assert (clip.speaker, clip.label, clip.columns["sex"]) == ("f1", "angry", "female")
+    write_wav(tmp_path / "t" / "Sound Source" / "Calm" / "1157_sk_acik.wav")
+    (clip,) = prepared("turevdb", tmp_path / "t").values()
+    assert (clip.speaker, clip.label, clip.columns["word"]) == ("1157", "calm", "acik")
 
 
 def test_aibo(prepared, tmp_path):
@@ -116,7 +137,9 @@ def test_bea_in_its_forms(prepared, tmp_path):
     assert len(clips) == 32
 
 
-@pytest.mark.parametrize("kind", ["emodb", "ravdess", "librispeech", "bea", "aibo", "urtic", "eat", "kaldi"])
+@pytest.mark.parametrize(
+    "kind", ["emodb", "ravdess", "cremad", "emovo", "turevdb", "librispeech", "bea", "aibo", "urtic", "eat", "kaldi"]
+)
 def test_the_wrong_folder_is_named(refused, tmp_path, kind):
     (tmp_path / "wrong").mkdir()
     assert str(tmp_path / "wrong") in refused("prepare", kind, tmp_path / "wrong", tmp_path / "out")
@@ -137,8 +160,29 @@ def test_download_from_a_local_server(cli, refused, tmp_path, monkeypatch):
         site = f"http://127.0.0.1:{server.server_port}"
         assert "cannot be downloaded" in refused(*command, f"{site}/none.zip")
         assert "not a complete" in refused(*command, f"{site}/cut.zip")
+        checksum = shell("md5sum", tmp_path / "d.zip").out[:32]
+        assert f"{checksum}, not {'0' * 32}" in refused(*command, f"{site}/d.zip", "--md5", "0" * 32)
         assert not (tmp_path / "out").exists()
-        cli(*command, f"{site}/d.zip")
+        cli(*command, f"{site}/d.zip", "--md5", checksum.upper())
+        assert checksum in cli(*command, f"{site}/d.zip").err
         server.shutdown()
     assert "up to date" in cli(*command, f"{site}/d.zip").err
     assert (tmp_path / "out" / "wav" / "03a01Fa.wav").read_bytes() == (tmp_path / "a.wav").read_bytes()
+
+
+def test_a_tar_is_unpacked_as_plain_files_within_its_folder(tmp_path):
+    def packed(name, link=""):
+        with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+            sound, member = tarfile.TarInfo("d/a.wav"), tarfile.TarInfo(name)
+            sound.size, member.linkname, member.type = 3, link, tarfile.SYMTYPE if link else tarfile.REGTYPE
+            archive.addfile(sound, io.BytesIO(b"abc"))
+            archive.addfile(member)
+        return tmp_path / "a.tar.gz"
+
+    unpack(packed("d/b.wav", link="a.wav"), tmp_path / "out")
+    assert (tmp_path / "out/d/b.wav").read_bytes() == b"abc"
+    assert not (tmp_path / "out/d/b.wav").is_symlink()
+    for name, link in (("../escaped", ""), ("d/c.wav", "../../a.tar.gz")):
+        with pytest.raises(InputError, match="points outside"):
+            unpack(packed(name, link), tmp_path / "out")
+    assert not (tmp_path / "escaped").exists()

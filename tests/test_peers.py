@@ -50,6 +50,22 @@ def test_frames_equal_the_librarys(tmp_path, kind, changes):
     assert distance(load_model(f"hf:{tmp_path}").embed(voice(1), RATE), model.embed(voice(1), RATE)) < 0.05
 
 
+def test_whisper_on_a_clips_own_length_equals_the_librarys_encoder_on_30_seconds(tmp_path):
+    encoder, front_end = saved("whisper", tmp_path / "whisper")
+    with torch.no_grad():
+        features = front_end(voice(30), sampling_rate=RATE, return_tensors="pt").input_features
+        expected = torch.nn.functional.layer_norm(
+            encoder(features, output_hidden_states=True).hidden_states[2][0], [24]
+        )
+    model = load_model(f"whisper:{tmp_path}/whisper", precision="float32")
+    np.testing.assert_allclose(model.frames(voice(30), RATE, layer=2), expected, atol=1e-4)
+    assert model.blocks() == ["layer1_mean", "layer1_std"]
+    assert [len(model.frames(voice(seconds), RATE)) for seconds in (0.001, 1, 45)] == [1, 50, 45 * 50]
+    saved("hubert", tmp_path / "hubert")
+    with pytest.raises(InputError, match="name it hf:"):
+        load_model(f"whisper:{tmp_path}/hubert")
+
+
 @pytest.mark.parametrize(
     ("kind", "head"),
     [

@@ -205,6 +205,24 @@ def test_the_compact_recipe_with_a_small_teacher(real_data, emodb, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_robust_recipe_and_then_the_benchmark_of_its_network(real_data, emodb, tmp_path):
+    for number, path in enumerate(emodb[::5]):
+        (link := tmp_path / "emodb" / path.name).parent.mkdir(exist_ok=True)
+        link.symlink_to(path)
+        write_wav(tmp_path / "cremad" / f"{1040 + number % 8}_IEO_ANG_XX.wav")
+    command = recipe("robust", tmp_path / "r")
+    for file in (tmp_path / "r/conf").glob("*_*.conf"):
+        file.write_text(file.read_text() + "--hours=0.02\n")
+    (tmp_path / "r/conf/teacher.conf").write_text("--teacher=compact-v1\n--layer=4,8\n")
+    (tmp_path / "r/conf/robust.conf").write_text("--layers=2\n--width=64\n--epochs=2\n--batch-size=8\n")
+    shell(*command, "--speech", real_data / "LibriSpeech/dev-clean", "--cremad", tmp_path / "cremad")
+    assert len(read_json(tmp_path / "r/exp/robust/model.json")["training"]["lessons"]) == 4
+    said = shell(*recipe("benchmark", tmp_path), "--models", tmp_path / "r/exp/robust", "--emodb", tmp_path / "emodb")
+    assert "No --ravdess: that corpus is left out" in said.out
+    assert float(read_rows(tmp_path / "exp/benchmark/scores.csv")[0]["score"]) > 25  # chance is 14
+
+
+@pytest.mark.slow
 def test_the_paper_on_miniature_corpora(tmp_path):
     corpora = {name: getattr(miniatures, name)(tmp_path / name) for name in ("bea", "aibo", "urtic", "eat")}
     command = recipe("paper", tmp_path)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from pyparaling.base.ark import ArkWriter, read_index
 from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.base.tables import write_csv
 from pyparaling.corpora.data import load_data
@@ -46,6 +47,14 @@ def hour(source, work):
     spans = _joined(source, work / "1h.wav", 3600)[:150]
     rows = [[n // 50, "1h.wav", start, end, int(label == "anger")] for n, (start, end, label) in enumerate(spans)]
     write_csv(work / "sentences.csv", ["document", "file", "start", "end", "label"], rows)
+
+
+def states(work):
+    """A random tied state for each frame of the features."""
+    random = np.random.default_rng(0)
+    with ArkWriter(work / "states.ark") as ark:
+        for key, entry in read_index(work / "features" / "feats.scp").items():
+            ark.write(key, random.integers(911, size=entry.shape()[0]))
 
 
 def urtic(work):

@@ -1,5 +1,6 @@
 """The benchmark's cases. Each measurement is a process of its own, and this one stays small, so peaks are theirs."""
 
+import csv
 import importlib.util
 import json
 import os
@@ -61,7 +62,18 @@ def installed(module):
 
 
 def start_up(work, emodb, librispeech):
-    row("`--help`", f"{min(ours('--help').seconds for _ in range(5)):.2f} s")
+    """Whole processes, which take turns. Each keeps its best time."""
+    ours("fit", "--model", "compact-v2", "--no-augment", "--no-audit", "--no-controls", emodb, work / "classifier")
+    clip = next(csv.DictReader(emodb.read_text("utf-8").splitlines()))["file"]
+    commands = {
+        "`import torch`": ["-c", "import torch"],
+        "`--help`": ["-m", "pyparaling", "--help"],
+        "`predict` on one clip, compact-v2": ["-m", "pyparaling", "predict", work / "classifier", clip],
+    }
+    rounds = [{name: run(sys.executable, *command) for name, command in commands.items()} for _ in range(5)]
+    best = {name: min((turn[name] for turn in rounds), key=lambda measured: measured.seconds) for name in commands}
+    for name, own in best.items():
+        row(name, f"{own.seconds:.2f} s", f"{own.seconds / best['`import torch`'].seconds:.2f} × the first row", own)
 
 
 def fitting(work, emodb, librispeech):
@@ -117,9 +129,9 @@ def extraction(work, emodb, librispeech):
         row("openSMILE ComParE, all cores", f"{smile.said:.0f}×", "", smile)
     for precision in limits:
         own = best[precision, "recommended"]
-        # GFLOP for a second of audio: the folded first layer, which int8 leaves in bfloat16, and three more.
+        # GFLOP for a second of audio: the folded first layer, which int8 leaves in float32, and three more.
         first, rest = 200 * 943 * 1024 / 1e9, 3 * 200 * 1024**2 / 1e9
-        least = first / limits.get(precision.replace("int8", "bfloat16"), limits["float32"]) + rest / limits[precision]
+        least = first / limits[precision.replace("int8", "float32")] + rest / limits[precision]
         ratio = f"{own.said * least:.0%} of its limit" + (f", {own.said / smile.said:.1f} × openSMILE" if smile else "")
         row(f"ours, recommended set, {precision}", f"{own.said:.0f}×", ratio, own)
 
@@ -134,19 +146,66 @@ def beside_the_first(systems):
     peer = next(iter(best))
     for name, own in best.items():
         row(name, f"{own.said:.1f}×", f"{own.said / best[peer].said:.1f} × {peer}" * (name != peer), own)
+    return best
 
 
 def compact(work, emodb, librispeech):
     systems = {"openSMILE ComParE": ["opensmile", emodb]} if installed("opensmile") else {}
-    beside_the_first(systems | {f"compact-v1, {own}": ["compact", emodb, own] for own in ("float32", "auto")})
+    for model in ("compact-v1", "compact-v2"):
+        systems |= {f"{model}, {precision}": ["compact", emodb, model, precision] for precision in ("float32", "int8")}
+    best = beside_the_first(systems | {"compact-v1, auto": ["compact", emodb, "compact-v1", "auto"]})
+    limits, (front_end, layers) = worker("steady", "limits").said, worker("steady", "arithmetic").said
+    for precision in ("float32", "int8"):
+        limit = 1 / (front_end / limits["float32"] + layers / limits[precision])
+        ratio = f"{best[f'compact-v2, {precision}'].said / limit:.0%} reached, at {limits[precision]:.0f} GFLOP/s"
+        row(f"the limit of compact-v2, {precision}", f"{limit:.0f}×", ratio)
 
 
 def wav2vec2(work, emodb, librispeech):
     if installed("transformers"):
+        worker("steady", "save", "wav2vec2", work / "model")
         systems = {"wav2vec2 base in its library, float32": ["wav2vec2_library", emodb]}
         for layer, precision in ((12, "float32"), (4, "float32"), (4, "auto")):
-            systems[f"ours, --layers {layer}, {precision}"] = ["wav2vec2", emodb, precision, layer]
+            systems[f"ours, --layers {layer}, {precision}"] = ["large", emodb, work / "model", precision, layer]
         beside_the_first(systems)
+
+
+def whisper(work, emodb, librispeech):
+    if installed("transformers"):
+        worker("steady", "save", "whisper", work / "model")
+        prefixes = ("hf:", "whisper:")
+        beside_the_first({f"{p}, layer 4": ["large", emodb, f"{p}{work / 'model'}", "auto", 4] for p in prefixes})
+
+
+def short_clips(work, emodb, librispeech):
+    worker("inputs", "long", emodb, work)
+    for jobs in (1, 2):
+        own = ours("embed", "--model", "compact-v2", "--nj", jobs, work / "100k.csv", work / "vectors")
+        shutil.rmtree(work / "vectors")
+        if jobs == 1:
+            alone = own
+        ratio = f"{alone.seconds / own.seconds:.2f} × as fast as one job" * (jobs > 1)
+        row(f"`embed --nj {jobs}` on 100,000 clips of 0.3 s, compact-v2", f"{own.seconds:.0f} s", ratio, own)
+
+
+def pipelines(work, emodb, librispeech):
+    """Loading alone, beside training alone. The targets are random, and have the sizes of the recipes' own."""
+    ours("features", emodb, work / "features")
+    worker("inputs", "states", work)
+    kinds = {
+        "hybrid": ["hybrid", "--epochs", 12, "--features", work / "features", emodb, work / "states.scp"],
+        "x-vector": ["xvector", "--epochs", 60, emodb],
+    }
+    kinds["hybrid with --perturb"] = [*kinds["hybrid"], "--perturb"]
+    if installed("transformers"):
+        worker("steady", "save", "whisper", work / "model")
+        teach = "teach", "--teacher", f"whisper:{work / 'model'}", "--plain", "--hours", 0.3
+        for name, options in {"compact": ["--layer", 1], "robust": ["--layer", "1,2", "--clean"]}.items():
+            ours(*teach, *options, emodb, work / name)
+            kinds[name] = ["compact", "--epochs", 60, work / name]
+    for number, (name, arguments) in enumerate(kinds.items()):
+        loaded, trained = worker("steady", "pipeline", *arguments, work / f"out{number}").said
+        row(f"input pipeline, {name}", f"{loaded:.0f} batches/s", f"{loaded / trained:.0f} × {trained:.1f} trained on")
 
 
 def growth(work, emodb, librispeech):
@@ -199,7 +258,10 @@ def training(work, emodb, librispeech):
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for case in (extraction, compact, wav2vec2, start_up, fitting, growth, summary, study, training)
+    for case in (
+        *(extraction, compact, wav2vec2, whisper, start_up, short_clips),
+        *(fitting, growth, summary, study, training, pipelines),
+    )
 }
 
 

@@ -2,11 +2,12 @@
 
 import csv
 import json
+import os
 import sys
-import tempfile
 import time
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import soundfile
@@ -31,10 +32,23 @@ def speed(extract, files):
     return sum(soundfile.info(file).duration for file in files) / timed(lambda: extract(files))
 
 
+def _onnx_product(inputs, weight):
+    from onnx import TensorProto, helper, numpy_helper
+
+    from pyparaling.base.onnx_sessions import open_session
+
+    is_float = inputs.dtype == np.float32
+    types = (TensorProto.FLOAT, TensorProto.FLOAT) if is_float else (TensorProto.UINT8, TensorProto.INT32)
+    given, made = (helper.make_tensor_value_info(name, kind, None) for name, kind in zip("xy", types, strict=True))
+    node = helper.make_node("MatMul" if is_float else "MatMulInteger", ["x", "w"], ["y"])
+    graph = helper.make_graph([node], "product", [given], [made], [numpy_helper.from_array(weight, "w")])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return partial(open_session(model.SerializeToString()).run, None, {"x": inputs})
+
+
 def limits():
-    """A layer's product alone, by the fastest kernel that torch has for it, on every core."""
+    """GFLOP/s of a layer's product alone, on every core, in the library that runs each precision."""
     import torch
-    from pyparaling.embed.dense import Dense
 
     from pyparaling.nnet.devices import choose_dtype
 
@@ -44,15 +58,24 @@ def limits():
         return 200 * 2 * 512 * 1024**2 / seconds / 1e9
 
     torch.set_num_threads(1)
-    cpu, weight, inputs, found = torch.device("cpu"), torch.randn(1024, 1024), torch.rand(512, 1024), {}
-    for dtype in dict.fromkeys([torch.float32, choose_dtype("auto", cpu)]):
-        dense, own = Dense(weight, weight[0], dtype, cpu), inputs.to(dtype)
-        found[str(dtype).removeprefix("torch.")] = rate(lambda dense=dense, own=own: dense(own))
-    if torch.cpu._is_vnni_supported():
-        packed, levels = torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), [512, 1024]), inputs.to(torch.uint8)
-        rest = weight[0].abs(), torch.zeros(1024, dtype=torch.int64), None, 1.0, 0, torch.bfloat16, "none", [], ""
-        found["int8"] = rate(lambda: torch.ops.onednn.qlinear_pointwise(levels, 1.0, 0, packed, *rest))
-    return found
+    inputs, weight = 60 * torch.rand(512, 1024), 60 * torch.rand(1024, 1024)
+    found = {"float32": rate(_onnx_product(inputs.numpy(), weight.numpy()))}
+    if choose_dtype("auto", torch.device("cpu")) == torch.bfloat16:
+        found["bfloat16"] = rate(partial(torch.nn.functional.linear, inputs.bfloat16(), weight.bfloat16()))
+    return found | {"int8": rate(_onnx_product(inputs.byte().numpy(), weight.char().numpy()))}
+
+
+def arithmetic():
+    """GFLOP in compact-v2's matrix products for a second of audio: in the front end, and in layers 1 to 6."""
+    from pyparaling.features import voice_filters as filters
+    from pyparaling.features.spectra import WINDOW
+    from pyparaling.nnet.folder import open_network
+
+    halved = WINDOW * filters.BINS + filters.PITCH_FOURIER.size // 2  # the Fourier transforms use their symmetry
+    front_end = halved + filters.BANDS.size + filters.DECIMATOR.size + filters.CORRELATOR.size
+    names = ["spread", "gather", *(f"hidden.{n}.up" for n in range(6)), *(f"hidden.{n}.down" for n in range(5))]
+    weights = open_network("compact-v2").weights()
+    return 2 * 100 * front_end / 1e9, 2 * 25 * sum(weights[f"{name}.weight"].size for name in names) / 1e9
 
 
 def plain(table):
@@ -110,17 +133,26 @@ def opensmile(table):
         return speed(lambda files: list(pool.map(_compare_vector, files)), files_of(table))
 
 
-def compact(table, precision):
+def compact(table, model, precision):
     import pyparaling
 
-    return speed(pyparaling.load_model("compact-v1", precision=precision, device="cpu").embed_all, files_of(table))
+    return speed(pyparaling.load_model(model, precision=precision, device="cpu").embed_all, files_of(table))
 
 
-def _wav2vec2_base():
-    """Its speed does not depend on its weights, so none are fetched."""
-    from transformers import Wav2Vec2Config, Wav2Vec2Model
+def _with_random_weights(kind):
+    """A model of the size of wav2vec2 base or Whisper small, and its front end. Speed does not depend on weights."""
+    import transformers
 
-    return Wav2Vec2Model(Wav2Vec2Config()).eval()
+    if kind == "wav2vec2":
+        return transformers.Wav2Vec2Model(transformers.Wav2Vec2Config()).eval(), transformers.Wav2Vec2FeatureExtractor()
+    sizes = {"d_model": 768, "encoder_layers": 12, "encoder_attention_heads": 12, "encoder_ffn_dim": 3072}
+    config = transformers.WhisperConfig(**sizes, decoder_layers=1)
+    return transformers.WhisperModel(config).eval(), transformers.WhisperFeatureExtractor()
+
+
+def save(kind, folder):
+    for part in _with_random_weights(kind):
+        part.save_pretrained(folder)
 
 
 def _some(table):
@@ -135,20 +167,46 @@ def wav2vec2_library(table):
     def vector(file):
         return model(torch.from_numpy(soundfile.read(file, dtype="float32")[0])[None]).last_hidden_state.mean(dim=1)
 
-    model = _wav2vec2_base()
+    model, _ = _with_random_weights("wav2vec2")
     return speed(lambda files: [vector(file) for file in files], _some(table))
 
 
-def wav2vec2(table, precision, layer):
-    from transformers import Wav2Vec2FeatureExtractor
-
+def large(table, model, precision, layer):
     import pyparaling
 
-    with tempfile.TemporaryDirectory() as folder:
-        _wav2vec2_base().save_pretrained(folder)
-        Wav2Vec2FeatureExtractor().save_pretrained(folder)
-        model = pyparaling.load_model(folder, precision=precision, device="cpu")
-        return speed(lambda files: model.embed_all(files, layers=layer), _some(table))
+    extractor = pyparaling.load_model(model, precision=precision, device="cpu")
+    return speed(lambda files: extractor.embed_all(files, layers=layer), _some(table))
+
+
+def pipeline(*arguments):
+    """Batches per second of `pyparaling train ARGUMENTS`: those that it loads, and those that it trains on."""
+    import torch
+
+    from pyparaling.cli import main
+    from pyparaling.nnet import loop
+    from pyparaling.nnet.devices import choose_dtype, mixed_precision
+
+    def measure(dataset, settings, checkpoint, threads, make_optimisers):
+        def train(batches):
+            for batch in batches:
+                with mixed_precision(cpu, choose_dtype("auto", cpu)):
+                    loss = dataset.loss(network, batch)
+                network.zero_grad()
+                loss.backward()
+                for optimiser in optimisers:
+                    optimiser.step()
+
+        first = [load() for load in dataset.batches(0, slice(None))[:16]]
+        loading = timed(lambda: deque(loop.load_batches(dataset, 0, threads, pin=False), maxlen=0))
+        network = dataset.network()
+        optimisers = make_optimisers(network, settings)
+        train(first)
+        print(json.dumps([sum(dataset.steps_by_round) / loading, len(first) / timed(lambda: train(first))]))
+        sys.exit()
+
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # as the command sets it
+    cpu, loop._train = torch.device("cpu"), measure
+    sys.exit(main(["train", *arguments, "--device", "cpu"]))
 
 
 def training():
