@@ -71,7 +71,7 @@ def test_coupling_by_elimination_equals_numpys_solver(classes):
     random, pairs, graph = np.random.default_rng(classes), class_pairs(classes), Graph()
     sigmoids = random.normal([2, 0], 0.2, (len(pairs), 2))
     result = coupled(pair_wins(graph.input("outputs", FLOAT, [1, None]), sigmoids, pairs, SUREST), classes)
-    session = onnxruntime.InferenceSession(graph.model({"posteriors": result}).SerializeToString())
+    session = onnxruntime.InferenceSession(graph.model({"posteriors": result}))
     for scale in (0.1, 1, 100):
         strengths = random.normal(0, scale, classes)
         for outputs in (random.normal(0, scale, len(pairs)), strengths[pairs[:, 0]] - strengths[pairs[:, 1]]):

@@ -21,7 +21,7 @@ def work(_):
     return classifier.predict([sys.argv[3]])[0], round(float(abs(vectors).sum()))
 
 def fit(_):
-    options = {"model": sys.argv[1], "augment": False, "audit": False, "controls": False}
+    options = {"model": sys.argv[1], "augment": False, "controls": False}
     return pyparaling.fit(sys.argv[4], sys.argv[2] + "2", **options).predict([sys.argv[3]])[0]
 
 model, classifier = pyparaling.load_model(sys.argv[1]), pyparaling.load_classifier(sys.argv[2])

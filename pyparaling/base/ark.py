@@ -29,6 +29,7 @@ _SIZED_INTEGER = np.dtype([("size", "i1"), ("value", "<i4")])
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\S+)[ \t]")
 _MAX_KEY_BYTES = 4096
 _BLOCK_ROWS = 4096
+_WRITE_BUFFER_BYTES = 1 << 20
 _SPARE_ROWS = 2  # Kaldi lets a range end this far past the last row, because segment times are rounded
 _WHOLE = slice(None)
 
@@ -188,7 +189,7 @@ class ArkWriter:
     def __init__(self, path: Path, home: Path | None = None) -> None:
         self._path = path
         self._home = ((home or path.parent) / path.name).absolute()
-        self._stream = path.open("wb")
+        self._stream = path.open("wb", _WRITE_BUFFER_BYTES)
         self._offsets: list[tuple[str, int]] = []
         self._open_rows = 0
 

@@ -39,7 +39,7 @@ class Jobs:
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """`read_ahead` for work that fills the cores. BLAS has one thread while it lasts."""
     with threadpool_limits(1, "blas"):
-        yield from read_ahead(function, items, threads)
+        yield from read_ahead(function, items, threads) if threads > 1 else map(function, items)
 
 
 def read_ahead(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE, AudioError, AudioInfo, probe, read_blocks
+from pyparaling.base.audio import SAMPLE_RATE, AudioError, AudioInfo, probe_in_turn, read_blocks
 from pyparaling.base.audio.checks import reset_warnings
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.jobs import tracked_map
@@ -75,11 +75,19 @@ class ValidatedAudio:
 
 def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: bool = False) -> ValidatedAudio:
     """Open every clip and find its length. `decode` also finds the errors that only the samples show."""
+
+    def measure(clip: Clip) -> AudioInfo | str:
+        try:
+            return probe(clip.audio)
+        except AudioError as error:
+            return str(error)
+
     reset_warnings()
+    probe = probe_in_turn()
     found = ValidatedAudio([], [], {}, skip_bad)
     # Reading a header takes less time than handing it to a thread. Compressed files and commands take far longer.
     only_headers = all(not clip.audio.is_command and clip.audio.source.endswith((".wav", ".flac")) for clip in clips)
-    results = map(_probe, clips) if only_headers else tracked_map(_probe, clips, threads, "measuring audio")
+    results = map(measure, clips) if only_headers else tracked_map(measure, clips, threads, "measuring audio")
     for clip, result in zip(clips, results, strict=True):
         if isinstance(result, AudioInfo):
             found.clips.append(clip)
@@ -100,10 +108,3 @@ def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: 
         message = "upsampling %d clip(s) from as low as %d Hz; such audio has nothing above %d Hz"
         log.warning(message, len(low), min(low), min(low) // 2)
     return found
-
-
-def _probe(clip: Clip) -> AudioInfo | str:
-    try:
-        return probe(clip.audio)
-    except AudioError as error:
-        return str(error)

@@ -58,4 +58,4 @@ class OnnxEngine:
             named = hybrid(inputs[0], inputs[1], inputs[2], dense, shape["layers"])
         else:
             named = (robust if kind == "robust" else compact)(inputs[0], inputs[1], dense, CompactShape(**shape))
-        return bytes(graph.model(take(named, outputs)).SerializeToString())
+        return graph.model(take(named, outputs))

@@ -6,15 +6,14 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from numpy.typing import NDArray
 
-from pyparaling.base.version import VERSION
+from pyparaling.graphs import messages
+from pyparaling.graphs.messages import DATA_TYPES, Shape
 
-FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
-_OPSET, _IR_VERSION = 17, 8
+FLOAT, INT64, BOOL = (DATA_TYPES[name] for name in ("float32", "int64", "bool"))
 _END = 2**62
 _LARGE = 10_000  # values in a constant
-Shape = Sequence[int | str | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,26 +101,21 @@ def take(named: Iterable[tuple[str, Value]], names: Sequence[str]) -> dict[str, 
     return {name: found[name] for name in names}
 
 
-def _halve(constant: TensorProto) -> NodeProto | None:
-    """Turn the constant into float16 under a new name, and return the operator that restores it."""
-    array, name = numpy_helper.to_array(constant), constant.name
+def _fits_float16(array: NDArray[Any]) -> bool:
     if array.dtype != np.float32 or array.size < _LARGE or np.abs(array).max() > np.finfo(np.float16).max:
-        return None
-    if (array.astype(np.float16) != array).any():
-        return None
-    constant.CopyFrom(numpy_helper.from_array(array.astype(np.float16), f"{name}_half"))
-    return helper.make_node("Cast", [constant.name], [name], to=FLOAT)
+        return False
+    return bool((array.astype(np.float16) == array).all())
 
 
 class Graph:
     def __init__(self) -> None:
-        self._nodes: list[NodeProto] = []
-        self._inputs: list[ValueInfoProto] = []
-        self._constants: list[TensorProto] = []
+        self._nodes: list[bytes] = []
+        self._inputs: list[bytes] = []
+        self._constants: dict[str, NDArray[Any]] = {}
         self._names = (f"v{number}" for number in count())
 
     def input(self, name: str, kind: int, shape: Shape) -> Value:
-        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        self._inputs.append(messages.value_info(name, kind, shape))
         return Value(self, name)
 
     def constant(self, content: Any) -> Value:
@@ -129,8 +123,8 @@ class Graph:
         array = np.asarray(content)
         if array.dtype == np.float64 and not isinstance(content, np.generic):
             array = array.astype(np.float32)
-        self._constants.append(numpy_helper.from_array(array, next(self._names)))
-        return Value(self, self._constants[-1].name)
+        self._constants[name := next(self._names)] = array
+        return Value(self, name)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
         return self.ops(kind, 1, *inputs, **attributes)[0]
@@ -139,7 +133,7 @@ class Graph:
         """Add an operator with several outputs. An optional input is left out by None."""
         given = ["" if x is None else (x if isinstance(x, Value) else self.constant(x)).name for x in inputs]
         names = [next(self._names) for _ in range(outputs)]
-        self._nodes.append(helper.make_node(kind, given, names, **attributes))
+        self._nodes.append(messages.node(kind, given, names, attributes))
         return [Value(self, name) for name in names]
 
     def joined_loop(self, times: Value, widths: Sequence[int], step: Callable[[Value], list[Value]]) -> list[Value]:
@@ -153,30 +147,35 @@ class Graph:
 
     def subgraph(
         self, function: Callable[..., Sequence[Value]], inputs: Sequence[int], outputs: Sequence[int], scalars: int = 0
-    ) -> Any:
+    ) -> bytes:
         """The body of a Loop or a Scan, with arguments and results of these types. The first `scalars` have no axes."""
         outer, self._nodes = self._nodes, []
         arguments = [Value(self, next(self._names)) for _ in inputs]
         results = [result.op("Identity") for result in function(*arguments)]
         nodes, self._nodes = self._nodes, outer
         given = [
-            helper.make_tensor_value_info(value.name, kind, [] if index < scalars else None)
+            messages.value_info(value.name, kind, [] if index < scalars else None)
             for index, (value, kind) in enumerate(zip(arguments, inputs, strict=True))
         ]
-        returned = [helper.make_tensor_value_info(v.name, kind, None) for v, kind in zip(results, outputs, strict=True)]
-        return helper.make_graph(nodes, next(self._names), given, returned)
+        returned = [messages.value_info(v.name, kind, None) for v, kind in zip(results, outputs, strict=True)]
+        return messages.graph(next(self._names), nodes, given, returned)
 
-    def model(self, outputs: Mapping[str, Value], shape: Shape = (None, None), small: bool = False) -> ModelProto:
-        """With `small`, a matrix is stored as float16 if that loses nothing."""
-        casts = [cast for constant in self._constants if small and (cast := _halve(constant))]
-        renamed = [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
-        described = [helper.make_tensor_value_info(name, FLOAT, shape) for name in outputs]
-        nodes = [*casts, *self._nodes, *renamed]
-        graph = helper.make_graph(nodes, "pyparaling", self._inputs, described, self._constants)
-        return helper.make_model(
-            graph,
-            ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            producer_name="pyparaling",
-            producer_version=VERSION,
-        )
+    def model(
+        self,
+        outputs: Mapping[str, Value],
+        shape: Shape = (None, None),
+        small: bool = False,
+        metadata: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """The content of an ONNX file. With `small`, a matrix is stored as float16 if that loses nothing."""
+        tensors, casts = [], []
+        for name, array in self._constants.items():
+            if small and _fits_float16(array):
+                tensors.append(messages.tensor(f"{name}_half", array.astype(np.float16)))
+                casts.append(messages.node("Cast", [f"{name}_half"], [name], {"to": FLOAT}))
+            else:
+                tensors.append(messages.tensor(name, array))
+        renamed = [messages.node("Identity", [value.name], [name], {}) for name, value in outputs.items()]
+        described = [messages.value_info(name, FLOAT, shape) for name in outputs]
+        graph = messages.graph("pyparaling", [*casts, *self._nodes, *renamed], self._inputs, described, tensors)
+        return messages.model(graph, metadata or {})

@@ -53,7 +53,7 @@ def _units(residual: Value, windows: Windows, dense: DenseLayers, shape: Compact
     normed = residual.op("LayerNormalization", dense.weights[f"{name}.norm.weight"], dense.weights[f"{name}.norm.bias"])
     earlier, current, later = normed.split([quarter, shape.residual_width - 2 * quarter, quarter])
     shifted = join([windows.neighbours(earlier, [-shift]), current, windows.neighbours(later, [shift])])
-    gates, values = dense(f"{name}.up", shifted).split([shape.width, shape.width])
+    gates, values = dense.in_parts(f"{name}.up", shifted, 2)
     return gates.op("Relu") * values
 
 

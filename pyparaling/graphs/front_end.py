@@ -52,7 +52,7 @@ def _pitch(spans: Value, weights: Value, steps: Windows) -> tuple[Value, Value, 
 
     def estimate(scores: Value) -> tuple[Value, Value, Value]:
         shares = scores.op("Softmax")
-        log_f0 = shares @ candidates[:, None]
+        log_f0 = (shares * candidates).sum(1)
         voicing = (filters.VOICING_GAIN * (shares * correlations).sum(1)).op("Clip", 0.0, 1.0)
         return log_f0, voicing, steps.shares(voicing.square().square() + 1e-6) @ log_f0
 

@@ -1,9 +1,10 @@
 """`embed`: one vector for each clip, from its audio."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import chain, tee
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from pyparaling.embed.threads import network_threads
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.features.vad import speech_segments
 from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.stages.parts import Part, part_entries, run_parts
+from pyparaling.stages.parts import Part, finishing_parts, part_entries
 
 log = logging.getLogger(__name__)
 
@@ -46,18 +47,22 @@ def embed_corpus(
     def write(output: Output) -> None:
         found = validate_audio(clips, settings.skip_bad, jobs.count)
         groups = found.groups()
-        with network_threads(jobs.threads_each(len(groups))):
-            parts = run_parts(_EmbedPart(extractor, settings), groups, output, jobs, "embedding")
-        found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
-        vectors = (pair for pair in _stored_vectors(parts) if pair[0] not in found.faults)
         record: Json = {"model": extractor.description, "precision": extractor.precision}
         if named := {block: names for block in settings.blocks if (names := extractor.column_names(block))}:
             record["columns"] = named
         if settings.speech_only:
             record["speech_only"] = True
+        running = finishing_parts(_EmbedPart(extractor, settings), groups, output, jobs, "embedding")
+        with network_threads(jobs.threads_each(len(groups))), closing(running):
+            finished, remembered = tee(running)
+            first = next(finished)
+            vectors = _stored_vectors(chain([first], finished))
+            write_vectors(output.files, output.home, vectors, first.report()["widths"], record)
+        parts = list(remembered)
+        found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
+        if settings.speech_only:
             silent = [key for part in parts for key in part.report()["no_speech"] if key not in found.faults]
             _report_no_speech(silent, output)
-        write_vectors(output.files, output.home, vectors, parts[0].report()["widths"], record)
         for layer in pools_by_layer(settings.blocks) if settings.frames else ():
             with ArkWriter(output.files / f"layer{layer}.ark", output.home) as ark:
                 for entry in part_entries(parts, f"layer{layer}.scp"):
@@ -133,6 +138,9 @@ def _report_no_speech(keys: Sequence[str], output: Output) -> None:
         )
 
 
-def _stored_vectors(parts: Sequence[Part[Clip]]) -> Iterator[tuple[str, Floats]]:
+def _stored_vectors(parts: Iterable[Part[Clip]]) -> Iterator[tuple[str, Floats]]:
+    """Without the clips whose audio failed."""
     for part in parts:
-        yield from zip((clip.key for clip in part.items), np.load(part.file("npy")), strict=True)
+        faults = part.report()["faults"]
+        pairs = zip((clip.key for clip in part.items), np.load(part.file("npy")), strict=True)
+        yield from (pair for pair in pairs if pair[0] not in faults)

@@ -52,13 +52,11 @@ def export_onnx(
         extractor = load_extractor(source, _EXACT)
         blocks = extractor.choose_blocks(layers, pools)
         name, result, facts = "embedding", _vector(extractor, blocks, samples), {}
-    exported = graph.model({name: result}, shape=[1, f"{name}_columns"], small=True)
     facts |= {"sample_rate": SAMPLE_RATE, "blocks": list(blocks), "fingerprint": extractor.description["fingerprint"]}
-    for key, value in facts.items():
-        exported.metadata_props.add(key=key, value=json.dumps(value))
+    metadata = {key: json.dumps(value) for key, value in facts.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
-        draft.write_bytes(exported.SerializeToString())
+        draft.write_bytes(graph.model({name: result}, [1, f"{name}_columns"], small=True, metadata=metadata))
 
 
 def _exportable(folder: Path) -> StoredClassifier:

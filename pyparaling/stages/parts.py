@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -46,22 +45,31 @@ class Part(Generic[Item]):
 
 
 def run_parts(
-    task: Callable[[Part[Item]], Json],
-    groups: Sequence[Sequence[Item]],
-    output: Output,
-    jobs: Jobs,
-    title: str,
+    task: Callable[[Part[Item]], Json], groups: Sequence[Sequence[Item]], output: Output, jobs: Jobs, title: str
 ) -> list[Part[Item]]:
     """Run `task` on each group that an earlier run did not finish. The result does not depend on the number of jobs."""
+    return list(finishing_parts(task, groups, output, jobs, title))
+
+
+def finishing_parts(
+    task: Callable[[Part[Item]], Json], groups: Sequence[Sequence[Item]], output: Output, jobs: Jobs, title: str
+) -> Generator[Part[Item], None, None]:
+    """`run_parts` that yields each part in turn, so that the caller can use it while later ones are computed."""
+
+    def finish(part: Part[Item]) -> Part[Item]:
+        if not part.done:
+            part.run(task)
+        return part
+
     scratch = output.scratch / title
     scratch.mkdir(exist_ok=True)
     parts = [Part(group, scratch / str(number)) for number, group in enumerate(groups)]
-    missing = [part for part in parts if not part.done]
     if jobs.slurm is None:
-        deque(tracked_map(lambda part: part.run(task), missing, jobs.count, title), maxlen=0)
-    elif missing:
+        yield from tracked_map(finish, parts, jobs.count, title)
+        return
+    if missing := [part for part in parts if not part.done]:
         _run_on_cluster(task, missing, output.home.parent / "log" / output.home.name, jobs, title)
-    return parts
+    yield from parts
 
 
 def _run_on_cluster(

@@ -180,12 +180,14 @@ def whisper(work, emodb, librispeech):
 def short_clips(work, emodb, librispeech):
     worker("inputs", "long", emodb, work)
     for jobs in (1, 2):
-        own = ours("embed", "--model", "compact-v2", "--nj", jobs, work / "100k.csv", work / "vectors")
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:jobs]))
+        command = "-m", "pyparaling", "embed", "--model", "compact-v2", work / "100k.csv", work / "vectors"
+        own = run("taskset", "--cpu-list", cores, sys.executable, *command)
         shutil.rmtree(work / "vectors")
         if jobs == 1:
             alone = own
-        ratio = f"{alone.seconds / own.seconds:.2f} × as fast as one job" * (jobs > 1)
-        row(f"`embed --nj {jobs}` on 100,000 clips of 0.3 s, compact-v2", f"{own.seconds:.0f} s", ratio, own)
+        ratio = f"{alone.seconds / own.seconds:.2f} × as fast as on one" * (jobs > 1)
+        row(f"`embed` of 100,000 clips of 0.3 s on {jobs} core(s), compact-v2", f"{own.seconds:.0f} s", ratio, own)
 
 
 def pipelines(work, emodb, librispeech):

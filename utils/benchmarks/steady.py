@@ -33,17 +33,15 @@ def speed(extract, files):
 
 
 def _onnx_product(inputs, weight):
-    from onnx import TensorProto, helper, numpy_helper
-
     from pyparaling.base.onnx_sessions import open_session
+    from pyparaling.graphs.builder import Graph
+    from pyparaling.graphs.messages import DATA_TYPES
 
+    graph = Graph()
+    given = graph.input("x", DATA_TYPES[inputs.dtype.name], inputs.shape)
     is_float = inputs.dtype == np.float32
-    types = (TensorProto.FLOAT, TensorProto.FLOAT) if is_float else (TensorProto.UINT8, TensorProto.INT32)
-    given, made = (helper.make_tensor_value_info(name, kind, None) for name, kind in zip("xy", types, strict=True))
-    node = helper.make_node("MatMul" if is_float else "MatMulInteger", ["x", "w"], ["y"])
-    graph = helper.make_graph([node], "product", [given], [made], [numpy_helper.from_array(weight, "w")])
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return partial(open_session(model.SerializeToString()).run, None, {"x": inputs})
+    product = given @ weight if is_float else given.op("com.microsoft.MatMulIntegerToFloat", weight, 1.0, 1.0)
+    return partial(open_session(graph.model({"y": product})).run, None, {"x": inputs})
 
 
 def limits():

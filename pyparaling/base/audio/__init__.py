@@ -2,6 +2,7 @@
 
 from pyparaling.base.audio.loader import (
     probe,
+    probe_in_turn,
     read_blocks,
     read_blocks_from,
     read_samples,
@@ -31,6 +32,7 @@ __all__ = [
     "AudioError",
     "AudioInfo",
     "probe",
+    "probe_in_turn",
     "read_blocks",
     "read_blocks_from",
     "read_samples",

@@ -4,8 +4,9 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -25,11 +26,26 @@ from pyparaling.base.audio.types import (
     Layout,
 )
 
+_RECENT_FILES = 64
+
 
 def probe(audio: Audio) -> AudioInfo:
     """Check that the audio opens and holds the segment. A compressed file is decoded to find its length."""
+    return _info(audio, _layout(audio))
+
+
+def probe_in_turn() -> Callable[[Audio], AudioInfo]:
+    """A `probe` for one pass over a corpus, which opens a file once for all its segments that are near each other."""
+    layout = lru_cache(_RECENT_FILES)(_layout)
+    return lambda audio: _info(audio, layout(Audio(audio.source, is_command=audio.is_command, cut=audio.cut)))
+
+
+def _layout(audio: Audio) -> Layout:
     with _opened(audio) as decoder:
-        layout = decoder.layout
+        return decoder.layout
+
+
+def _info(audio: Audio, layout: Layout) -> AudioInfo:
     first, last = _span(audio, layout)
     seconds = (last - first) / layout.rate
     return AudioInfo(
