@@ -29,7 +29,7 @@ class SharedBatchNorm(nn.BatchNorm1d):
             self.running_mean.lerp_(mean, self.momentum)
             self.running_var.lerp_(variance * count / (count - 1), self.momentum)
             self.num_batches_tracked += 1
-        return (centred * (variance + self.eps).rsqrt()).to(rows.dtype)
+        return torch.mul(centred, torch.rsqrt(variance + self.eps)).to(rows.dtype)
 
 
 class _Sum(torch.autograd.Function):
