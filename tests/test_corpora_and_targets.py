@@ -11,7 +11,7 @@ from support import blobs, kinds, read_json, read_rows, write_scored, write_tabl
 import pyparaling
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.several import _corpus_names
+from pyparaling.corpora.several import corpus_names
 from pyparaling.embed.fbank import FbankExtractor
 from pyparaling.stages.targets import load_targets
 
@@ -83,7 +83,7 @@ def test_a_corpus_that_gives_the_label_away_is_a_confound(cli, tmp_path):
 
 def test_corpora_are_named_apart():
     paths = ["/d/emodb.csv", "/d/x/t.csv.gz", "/d/y/t.tsv", "/d/y/t.csv"]
-    names = _corpus_names(list(map(Path, paths)))
+    names = corpus_names(list(map(Path, paths)))
     assert (names[:2], len(set(names))) == (["emodb", "x/t"], 4)
 
 

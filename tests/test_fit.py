@@ -100,8 +100,8 @@ def test_fits_rule_keeps_its_lead_on_emodb_in_two_folds(cli, emodb, tmp_path):
 
 
 def test_fit_opens_each_file_once_to_validate_it(cli, tones, tmp_path, monkeypatch):
-    probed, probe = [], validation.probe
-    monkeypatch.setattr(validation, "probe", lambda audio: probed.append(audio) or probe(audio))
+    probed, probe = [], validation.probe_in_turn()
+    monkeypatch.setattr(validation, "probe_in_turn", lambda: lambda audio: probed.append(audio) or probe(audio))
     cli("fit", "--no-augment", "--model", ROOT / "tests/fixtures/v1/hybrid", tones, tmp_path / "c")
     assert len(probed) == len(set(probed)) == 24
 

@@ -15,7 +15,7 @@ from support import ROOT, distance, read_rows, shell, voice, write_wav
 
 import pyparaling
 
-ORDER = "base corpora features augment hmm nnet embed classify summarize report stages api cli"
+ORDER = "base corpora features augment hmm nnet graphs embed classify summarize report stages api cli"
 
 
 def test_paths_arrays_and_the_command_agree(cli, tmp_path):

@@ -536,9 +536,11 @@ def test_one_row_too_many_is_refused_before_any_row_is_given(tmp_path, name):
 def test_a_clip_holds_its_columns_in_little_more_than_their_text(load):
     names = [f"column{number}" for number in range(30)]
     text = as_text([["file", *names], *([f"{row}.wav", *(f"{row}-{n}" for n in range(30))] for row in range(500))])
-    tracemalloc.start()
-    clips = load(text)
-    held, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert held < len(text) + 1000 * len(clips)  # a dictionary of the cells takes 2500 bytes a row
+    held = []
+    for _ in range(2):  # Python's own table of interned strings may grow during one of them
+        tracemalloc.start()
+        clips = load(text)
+        held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert min(held) < len(text) + 1000 * len(clips)  # a dictionary of the cells takes 2500 bytes a row
     assert pickle.loads(pickle.dumps(clips[0])).columns["column29"] == "0-29"

@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 # Score extractors on up to seven corpora: on unseen speakers, under five degradations, and across corpora.
-# shellcheck disable=SC2034  # stage 1 reads the corpora by their names
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
@@ -16,10 +15,14 @@ noise=  # Folder of recorded noises to test with. Without it, the noise is synth
 rirs=  # Folder of room impulse responses to test with, as a sixth degradation.
 emobox=  # Local copy of EmoBox's repository. With it, the models are also scored on its folds.
 start "$@"
+declare -A copies=(
+  [emodb]=$emodb [ravdess]=$ravdess [cremad]=$cremad [emovo]=$emovo [turevdb]=$turevdb
+  [voiced]=$voiced [speechocean762]=$speechocean762
+)
 
 if stage 1 "Prepare the corpora"; then
   for corpus in emodb ravdess cremad emovo turevdb voiced speechocean762; do
-    copy=${!corpus}
+    copy=${copies[$corpus]}
     if [[ $copy == download ]]; then
       copy=$downloads/$corpus
       pyparaling download "$corpus" "$copy"
