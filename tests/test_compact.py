@@ -120,6 +120,7 @@ def test_unusable_teachers_and_data_are_refused(cli, refused, distillation_data,
     assert "damaged" in refused("train", "compact", tmp_path / "other", out)
 
 
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="torch has had Muon since 2.9")
 @pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
 def test_muon_steps_as_torchs_does(shape):
     torch.manual_seed(0)
