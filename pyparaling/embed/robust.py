@@ -6,7 +6,7 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.stored import Json
-from pyparaling.embed.blocks import pools_by_layer
+from pyparaling.embed.blocks import block_names, pools_by_layer
 from pyparaling.embed.compact import CompactExtractor
 from pyparaling.embed.extractor import Activations, Runtime, Signal, pooled
 from pyparaling.nnet.compact_shape import FRAME_SAMPLES
@@ -21,7 +21,7 @@ class RobustExtractor(CompactExtractor):
 
     def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
         super().__init__(network, description, runtime)
-        self.usual_layer_blocks = self.recommended
+        self.usual_layer_blocks = block_names(self.shape.upper_layers, ["mean", "std"])
         self.recommended = self.whole_blocks = [UTTERANCE]
         self.projection = Projection.stored_in(network.weights)
 
@@ -31,7 +31,7 @@ class RobustExtractor(CompactExtractor):
             return super().vectors(signals, blocks)
         layers = sorted(pools_by_layer(blocks))
         # For each clip: the sum of its frames' weights, and by layer the weighted sums of units and of their squares.
-        sums = np.zeros((len(signals), 1 + 2 * len(self.shape.middle_layers) * self.shape.width))
+        sums = np.zeros((len(signals), 1 + 2 * len(self.shape.upper_layers) * self.shape.width))
 
         def activations() -> Iterator[Activations]:
             names = ["sums", *(f"layer{layer}" for layer in layers)]

@@ -73,7 +73,7 @@ def _compact(network: Compact, features: Tensor, ids: Tensor) -> Outputs:
 
 
 def _robust(network: Robust, samples: Tensor, ids: Tensor) -> Outputs:
-    windows, pooled, sums = Windows.of(ids.bincount()), network.shape.middle_layers, []
+    windows, pooled, sums = Windows.of(ids.bincount()), network.shape.upper_layers, []
     for number, output in enumerate(network(samples, windows), 1):
         yield f"layer{number}", output.units
         if number in pooled:

@@ -36,9 +36,9 @@ def robust(samples: Value, ids: Value, dense: DenseLayers, shape: CompactShape) 
             logits = affine(units, dense.weights["activity.weight"], dense.weights["activity.bias"])
             weights = logits.op("Sigmoid") + ACTIVITY_FLOOR
             shares = windows.shares(weights)
-        if number in shape.middle_layers:
+        if number in shape.upper_layers:
             sums += [shares @ units, shares @ units.square()]
-        if number == shape.middle_layers[-1]:
+        if number == shape.upper_layers[-1]:
             totals = windows.totals(weights)
             yield "sums", join([totals, join(sums) * totals])
         residual = residual + _update(units, context, windows, dense, index)

@@ -38,7 +38,7 @@ def outputs_of(network: Network, samples: Value, names: Sequence[str]) -> dict[s
         inputs, ids = _in_whole_frames(voice_frames(inputs), STRIDE, further_axes=1)
         return list(take(compact(inputs, ids, dense, shape), names).values())
 
-    widths = [1 + 2 * len(shape.middle_layers) * shape.width if name == "sums" else shape.width for name in names]
+    widths = [1 + 2 * len(shape.upper_layers) * shape.width if name == "sums" else shape.width for name in names]
     return dict(zip(names, samples.graph.joined_loop(count, widths, of_window), strict=True))
 
 

@@ -34,6 +34,11 @@ class CompactShape:
         return range(1 + self.layers // 4, 1 + self.layers - self.layers // 4)
 
     @property
+    def upper_layers(self) -> range:
+        """Those that a robust network pools. They have shed the most of the channel."""
+        return range(1 + self.layers // 2, 1 + self.layers)
+
+    @property
     def activity_layer(self) -> int:
         """The layer from which a robust network predicts speech activity."""
         return self.middle_layers[0]

@@ -58,10 +58,10 @@ def learn_projection(statistics: Floats) -> Projection:
 
 @torch.no_grad()
 def _statistics(network: Robust, samples: Tensor, windows: Windows) -> Floats:
-    """For each window, the weighted mean and standard deviation of each middle layer, joined."""
+    """For each window, the weighted mean and standard deviation of each upper layer, joined."""
     outputs, parts = network(samples, windows), []
-    for number, output in zip(range(1, network.shape.middle_layers[-1] + 1), outputs, strict=False):
-        if number in network.shape.middle_layers:
+    for number, output in enumerate(outputs, 1):
+        if number in network.shape.upper_layers:
             weighted = windows.membership * output.weights.T
             shares = weighted / weighted.sum(dim=1, keepdim=True)
             mean = shares @ output.units

@@ -64,14 +64,14 @@ def limits():
 
 
 def arithmetic():
-    """GFLOP in compact-v2's matrix products for a second of audio: in the front end, and in layers 1 to 6."""
+    """GFLOP in compact-v2's matrix products for a second of audio: in the front end, and in the layers."""
     from pyparaling.features import voice_filters as filters
     from pyparaling.features.spectra import WINDOW
     from pyparaling.nnet.folder import open_network
 
     halved = WINDOW * filters.BINS + filters.PITCH_FOURIER.size // 2  # the Fourier transforms use their symmetry
     front_end = halved + filters.BANDS.size + filters.DECIMATOR.size + filters.CORRELATOR.size
-    names = ["spread", "gather", *(f"hidden.{n}.up" for n in range(6)), *(f"hidden.{n}.down" for n in range(5))]
+    names = ["spread", "gather", *(f"hidden.{n}.up" for n in range(8)), *(f"hidden.{n}.down" for n in range(7))]
     weights = open_network("compact-v2").weights()
     return 2 * 100 * front_end / 1e9, 2 * 25 * sum(weights[f"{name}.weight"].size for name in names) / 1e9
 
