@@ -17,7 +17,6 @@ import click
 
 HERE = Path(__file__).resolve().parent
 HELD_OUT = "84,1988,3000,5895"
-ROUNDS = 3
 
 
 @dataclass
@@ -53,6 +52,10 @@ def worker(script, *arguments):
 
 def row(name, figure, ratio="", measured=None):
     click.echo(f"| {name} | {figure} | {ratio} | {f'{measured.megabytes:.0f}' if measured else ''} |")
+
+
+def rounds_asked():
+    return click.get_current_context().params["rounds"]
 
 
 def installed(module):
@@ -104,7 +107,7 @@ def extraction(work, emodb, librispeech):
     """Everything takes turns, and keeps its best round: on a shared machine, speed drifts from minute to minute."""
     rounds, wholes, limits = defaultdict(list), defaultdict(list), defaultdict(float)
     peers = ["plain"] + ["opensmile"] * bool(installed("opensmile"))
-    for _ in range(ROUNDS):
+    for _ in range(rounds_asked()):
         for precision, rate in worker("steady", "limits").said.items():
             limits[precision] = max(limits[precision], rate)
             for blocks in ("all", "recommended"):
@@ -137,7 +140,9 @@ def extraction(work, emodb, librispeech):
 
 
 def best_of_turns(systems):
-    rounds = [{name: worker("steady", *arguments) for name, arguments in systems.items()} for _ in range(ROUNDS)]
+    rounds = [
+        {name: worker("steady", *arguments) for name, arguments in systems.items()} for _ in range(rounds_asked())
+    ]
     return {name: max((turn[name] for turn in rounds), key=lambda measured: measured.said) for name in systems}
 
 
@@ -271,7 +276,8 @@ CASES = {
 @click.argument("cases", nargs=-1, type=click.Choice(CASES))
 @click.option("--emodb", required=True, type=click.Path(exists=True), help="EmoDB's folder.")
 @click.option("--librispeech", type=click.Path(exists=True), help="A folder with train-clean-5 and dev-clean.")
-def main(cases, emodb, librispeech):
+@click.option("--rounds", default=3, type=click.IntRange(1), help="How often the extractors take turns.")
+def main(cases, emodb, librispeech, rounds):
     """Print a Markdown table of CASES, or of all. A speed such as 60× is seconds of audio per second."""
     click.echo("| What | Figure | Ratio | Peak MB |\n|---|--:|---|--:|")
     for name in cases or CASES:
