@@ -62,7 +62,7 @@ def test_a_regressor_predicts_numbers(cli, tones, tmp_path):
 def test_a_classifier_travels_alone_and_refuses_other_vectors(cli, refused, tones, tmp_path):
     model = shutil.copytree(ROOT / "tests" / "fixtures" / "v1" / "hybrid", tmp_path / "own")
     cli("fit", "--no-controls", "--model", model, tones, tmp_path / "c")
-    cli("embed", "--model", model, tones, tmp_path / "same")
+    cli("embed", "--precision", "float32", "--model", model, tones, tmp_path / "same")
     cli("embed", "--model", f"untrained:{model}", tones, tmp_path / "other")
     shutil.rmtree(model)
     moved = (tmp_path / "c").rename(tmp_path / "moved")

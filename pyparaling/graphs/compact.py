@@ -14,7 +14,8 @@ Outputs = Iterator[tuple[str, Value]]
 def compact(features: Value, ids: Value, dense: DenseLayers, shape: CompactShape) -> Outputs:
     """`features` has STRIDE rows for each of `ids`."""
     windows = Windows(ids)
-    residual, shares = _residual(features, windows.finer(STRIDE), dense), windows.shares()
+    # These weights were not rounded in training, and the first two layers suffer most from int8.
+    residual, shares = _residual(features, windows.finer(STRIDE), DenseLayers(dense.weights)), windows.shares()
     for index in range(shape.layers):
         units = _units(residual, windows, dense, shape, index)
         yield f"layer{index + 1}", units
