@@ -60,7 +60,7 @@ def test_a_read_only_install_without_a_home_embeds_fits_and_predicts(tones, tmp_
         (package.parent / "__pycache__").touch()
     (tmp_path / "home").touch()
     before = sorted((tmp_path / "site").rglob("*"))
-    environment = {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path / "site"), "PYPARALING_NJ": "1"}
+    environment = {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path / "site"), "PATH": "/usr/bin"}
     for command in (
         ["embed", "--model", "hybrid-v1", tones, "vectors"],
         ["fit", "--no-controls", tones, "classifier"],
