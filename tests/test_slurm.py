@@ -34,7 +34,7 @@ def test_a_recipes_output_equals_the_local_runs(program, tmp_path):
 
 def test_a_cancelled_job_is_named_and_only_its_work_is_done_again(program, emodb, tmp_path):
     program("sbatch")
-    command = [*COMMAND, "embed", "--nj", "2", emodb[0].parent]
+    command = [*COMMAND, "embed", "--precision", "float32", "--nj", "2", emodb[0].parent]
     shell(*command, tmp_path / "local")
     command += ["--cluster", "slurm", "--slurm-options", "time=10", tmp_path / "out"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
