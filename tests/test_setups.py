@@ -37,7 +37,8 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 def test_a_shipped_models_classifier_predicts_without_torch(cli, tones, tmp_path, model):
     cli("fit", *QUICK, "--model", model, tones, tmp_path / "c")
     (tmp_path / "blocked").mkdir()
-    (tmp_path / "blocked" / "torch.py").write_text("raise SystemExit('torch was imported')")
+    for name in ("torch", "sklearn", "onnx"):  # each takes longer to import than predict takes to run
+        (tmp_path / "blocked" / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
     environment, clip = os.environ | {"PYTHONPATH": str(tmp_path / "blocked")}, tones.parent / "s0_high0.wav"
     assert read_rows(shell(*COMMAND, "predict", tmp_path / "c", clip, env=environment).out)[0]["label"] == "high"
     code = "import sys, pyparaling; print(*pyparaling.load_classifier(sys.argv[1], device='cpu').predict(sys.argv[2:]))"

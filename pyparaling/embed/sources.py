@@ -4,13 +4,17 @@ import filecmp
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from pyparaling.base.audio import Audio, AudioInfo
 from pyparaling.base.errors import InputError, some_of
+from pyparaling.base.stored import read_record
 from pyparaling.base.tables import to_number, write_pairs
 from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.several import outside_corpus
+from pyparaling.embed.folder import BLOCKS_FILE, open_vectors
 
 PATHS_FILE, CHECKSUMS_FILE = "utt2file", "utt2checksum"
 _SAMPLED_PLACES, _SAMPLED_BYTES = 8, 8192
@@ -30,6 +34,22 @@ def write_sources(folder: Path, clips: Sequence[Clip], infos: Sequence[AudioInfo
         stretch = f"{audio.start:.3f} {audio.start + info.seconds:.3f} {'end' if to_end else 'inside'}"
         lines.append((clip.key, f"{checksum(audio.source) or _UNKNOWN} {stretch} {channel}"))
     write_pairs(folder / CHECKSUMS_FILE, lines)
+
+
+def require_usable(paths: Sequence[Path], clips: Sequence[Clip], blocks: Sequence[str]) -> None:
+    """Refuse vectors that a classifier could not have made from the audio of `clips`. Each corpus has one path."""
+    for corpus, path in zip(dict.fromkeys(clip.corpus for clip in clips), paths, strict=True):
+        folder = path if path.is_dir() else path.parent
+        if (folder / BLOCKS_FILE).is_file() and read_record(folder / BLOCKS_FILE, "blocks").get("speech_only"):
+            raise InputError(
+                f"{path}: was made with --speech-only, but a classifier takes whole clips; "
+                "embed without that option, or drop --vectors"
+            )
+        own = [replace(clip, key=outside_corpus(corpus, clip.key)) for clip in clips if clip.corpus == corpus]
+        require_same_audio(folder, own)
+    stored = open_vectors(paths[0]).blocks
+    if lacking := [name for name in blocks if name not in stored]:
+        raise InputError(f"{paths[0]}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
 
 
 def require_same_audio(folder: Path, clips: Sequence[Clip]) -> None:

@@ -15,10 +15,11 @@ from pyparaling.corpora.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.folder import Vectors
 from pyparaling.embed.models import KINDS_WITH_UNTRAINED, exact_name, load_extractor
+from pyparaling.embed.sources import require_usable
 from pyparaling.stages.cache import Output
 from pyparaling.stages.evaluate import with_vectors
 from pyparaling.stages.extract import Extraction
-from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources, require_usable, whole_folder
+from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources, whole_folder
 
 _PROBED_CLIPS = 10
 
@@ -69,7 +70,7 @@ class Inputs:
             if maker is None:
                 raise InputError(f"{stored[1].source}: its model is not at hand; drop --layers and --pool")
             blocks = tuple(maker.choose_blocks(model.layers, model.pools))
-        require_usable(vectors, clips, blocks)
+        require_usable(vectors.paths, clips, blocks)
         return cls(clips, maker, blocks, model.runtime, stored, others)
 
     def fingerprints(self) -> list[object]:

@@ -15,9 +15,9 @@ from pyparaling.corpora.validation import ValidatedAudio, signal_of
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.folder import open_vectors
 from pyparaling.embed.models import exact_name, load_extractor
+from pyparaling.embed.sources import require_usable
 from pyparaling.features.cutting import Span, sliding_spans
 from pyparaling.stages.predictor import Prediction, Predictor
-from pyparaling.stages.stored_vectors import Source, require_usable
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: 
     vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
     classifier.require_extractor(vectors.model, source)
     vectors.require(keys)
-    require_usable(Source((source,)), clips, blocks)
+    require_usable([source], clips, blocks)
     labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
     return [Labelled(clip, Prediction(labels[row], posteriors[row].tolist())) for row, clip in enumerate(clips)]
 

@@ -15,12 +15,13 @@ from pyparaling.classify.study import Study, apply_classifier
 from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.validation import validate_audio
 from pyparaling.embed.extractor import Extractor
+from pyparaling.embed.sources import require_usable
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.evaluate import StudySettings, used_columns, with_vectors
 from pyparaling.stages.extract import Extraction
 from pyparaling.stages.measure import measure_corpus
-from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources, require_usable
+from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources
 from pyparaling.stages.training_audio import MismatchCounter
 from pyparaling.stages.training_clips import overlap_warnings
 
@@ -67,7 +68,7 @@ def score_classifier(
     if isinstance(given, Source):
         opened = open_sources([given], clips)
         classifier.require_extractor(opened[0][1].model, given.paths[0])
-        require_usable(given, clips, blocks)
+        require_usable(given.paths, clips, blocks)
         inputs += fingerprints(opened)
     else:
         inputs += [given.precision]

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.stored import read_record
+from pyparaling.base.errors import InputError
 from pyparaling.classify.systems import System, default_role
 from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.several import in_corpus, outside_corpus
+from pyparaling.corpora.several import in_corpus
 from pyparaling.embed.folder import BLOCKS_FILE, JOINED, Vectors, open_vectors
-from pyparaling.embed.sources import require_same_audio
 
 
 @dataclass(frozen=True)
@@ -41,22 +39,6 @@ def open_sources(sources: Sequence[Source], clips: Sequence[Clip]) -> list[tuple
         system = System(name, role, vectors.model, widths, vectors.matrix, vectors.precision, str(vectors.source))
         opened.append((system, vectors))
     return opened
-
-
-def require_usable(source: Source, clips: Sequence[Clip], blocks: Sequence[str]) -> None:
-    """Refuse vectors that a classifier could not have made from the audio of `clips`."""
-    for corpus, path in zip(dict.fromkeys(clip.corpus for clip in clips), source.paths, strict=True):
-        folder = path if path.is_dir() else path.parent
-        if (folder / BLOCKS_FILE).is_file() and read_record(folder / BLOCKS_FILE, "blocks").get("speech_only"):
-            raise InputError(
-                f"{path}: was made with --speech-only, but a classifier takes whole clips; "
-                "embed without that option, or drop --vectors"
-            )
-        own = [replace(clip, key=outside_corpus(corpus, clip.key)) for clip in clips if clip.corpus == corpus]
-        require_same_audio(folder, own)
-    stored = open_vectors(source.paths[0]).blocks
-    if lacking := [name for name in blocks if name not in stored]:
-        raise InputError(f"{source.paths[0]}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
 
 
 def whole_folder(path: Path) -> Path:
