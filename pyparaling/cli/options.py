@@ -146,7 +146,8 @@ _PRECISION = choice(
     "--precision",
     "auto float32 bfloat16 int8",
     "The number format of the network. auto is int8 for compact-v2 on a CPU. Else it is bfloat16 if the hardware "
-    "supports it, and float32 otherwise. int8 works only with compact networks and hybrids.",
+    "supports it, and float32 otherwise; predict on a CPU takes float32, which starts faster. "
+    "int8 works only with compact networks and hybrids.",
 )
 runtime = group("runtime", _runtime, {"precision": _PRECISION, "device": device})
 
