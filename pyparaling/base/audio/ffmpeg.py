@@ -27,6 +27,8 @@ from pyparaling.base.audio.sources import (
 )
 from pyparaling.base.audio.types import BLOCK_SECONDS, AudioError, Layout
 
+# Tags need not be UTF-8. PyAV 19 accepts them by itself, and no longer has this argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # Only formats that hold their own media. Playlists and scripts (hls, dash, concat, sdp and others) are absent.
 _DEMUXERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,dv,eac3,flac,flv,gsm,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,"
@@ -101,9 +103,7 @@ def _opened(source: Source) -> Iterator[Any]:
         reader, options = SourceReader(source), dict(_OPTIONS)
         if _RF64_OF_UNKNOWN_LENGTH.match(source.read(0, 64)):
             options["ignore_length"] = "1"
-        with av.open(
-            reader, "r", container_options=options, metadata_errors="ignore", io_open=refuse_other_files
-        ) as media:
+        with av.open(reader, "r", container_options=options, io_open=refuse_other_files, **_ANY_TAGS) as media:
             stream = media.streams.best("audio") or next(iter(media.streams.audio), None)
             if stream is None:
                 raise AudioError(f"{source.name}: has no audio track")
