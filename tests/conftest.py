@@ -65,6 +65,28 @@ def refused(cli):
 
 
 @pytest.fixture
+def interrupted_training(cli, refused, monkeypatch):
+    """Run a training whose disk is full at its third checkpoint, and then run it again to its end."""
+    from pyparaling.nnet import loop
+
+    save = loop._save_checkpoint
+
+    def until_the_disk_is_full(path, network, optimisers, state):
+        if state["rounds"] == 3:
+            raise OSError(28, "No space left on device")
+        save(path, network, optimisers, state)
+
+    def run(command, out):
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
+            assert "No space left" in refused(*command, out)
+        assert not out.exists()
+        assert "resuming after round 2" in cli(*command, out).err
+
+    return run
+
+
+@pytest.fixture
 def tones(tmp_path):
     """A synthetic label table: four speakers, each with three low and three high tones."""
     return write_table(tmp_path / "tones" / "table.csv", write_tones(tmp_path / "tones"))

@@ -11,7 +11,7 @@ from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, wr
 from pyparaling import load_model
 from pyparaling.cli import main
 from pyparaling.features.voice_frames import voice_frames
-from pyparaling.nnet import distillation, loop, muon
+from pyparaling.nnet import distillation, muon
 from pyparaling.nnet.distillation_data import open_distillation_data
 from pyparaling.nnet.folder import open_network
 
@@ -80,22 +80,13 @@ def test_targets_are_the_teachers_frames_with_any_number_of_jobs(cli, real_data,
 
 
 def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
-    cli, refused, distillation_data, tmp_path, monkeypatch
+    cli, interrupted_training, distillation_data, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(distillation, "_STEPS_PER_ROUND", 20)
-    command, save = ["train", "compact", *SMALL, "--epochs", 6, distillation_data], loop._save_checkpoint
+    command = ["train", "compact", *SMALL, "--epochs", 6, distillation_data]
     cli(*command, tmp_path / "whole")
     assert read_json(tmp_path / "whole" / "model.json")["training"]["history"][-1]["explained"] > 0.4
-
-    def until_the_disk_is_full(path, network, optimisers, state):
-        if state["rounds"] == 3:
-            raise OSError(28, "No space left on device")
-        save(path, network, optimisers, state)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
-        assert "No space left" in refused(*command, tmp_path / "broken")
-    assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
+    interrupted_training(command, tmp_path / "broken")
     assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
 
 

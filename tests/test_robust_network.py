@@ -13,7 +13,7 @@ from pyparaling.base.audio import Audio, read_samples
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.embed.torch_engine import TorchEngine
-from pyparaling.nnet import distillation, loop
+from pyparaling.nnet import distillation
 from pyparaling.nnet.degradation import BatchDegrader, as_tensors
 from pyparaling.nnet.distillation_data import open_distillation_data
 from pyparaling.nnet.folder import open_network
@@ -68,7 +68,9 @@ def test_the_projection_whitens_the_differences_between_copies():
     assert distance(learn_projection(statistics).apply(statistics[:, 1]), scaled[:, 1] @ np.linalg.inv(root)) < 1e-3
 
 
-def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(cli, refused, real_data, tmp_path, monkeypatch):
+def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
+    cli, interrupted_training, real_data, tmp_path, monkeypatch
+):
     teach = ["teach", "--teacher", "compact-v1", "--layer", "1,2", "--clean", "--plain", "--hours", 0.045]
     cli(*teach, real_data / "LibriSpeech" / "dev-clean", tmp_path / "data")
     stored = open_distillation_data(tmp_path / "data")
@@ -77,22 +79,13 @@ def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(cli, refused, r
     write_wav(tmp_path / "noises" / "hum.wav", voice(0.3, 50))
     write_wav(tmp_path / "rooms" / "echo.wav", np.eye(900)[5] + 0.3 * np.eye(900)[800])
     monkeypatch.setattr(distillation, "_STEPS_PER_ROUND", 10)
-    recorded, save = ["--noise", tmp_path / "noises", "--rirs", tmp_path / "rooms"], loop._save_checkpoint
+    recorded = ["--noise", tmp_path / "noises", "--rirs", tmp_path / "rooms"]
     command = ["train", "compact", *SMALL, "--epochs", 4, *recorded, tmp_path / "data"]
     cli(*command, tmp_path / "whole")
     first, *_, last = read_json(tmp_path / "whole" / "model.json")["training"]["history"]
     assert last["explained"] > max(first["explained"], 0)
     assert load_model(tmp_path / "whole").blocks() == ["utterance"]
-
-    def until_the_disk_is_full(path, network, optimisers, state):
-        if state["rounds"] == 3:
-            raise OSError(28, "No space left on device")
-        save(path, network, optimisers, state)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
-        assert "No space left" in refused(*command, tmp_path / "broken")
-    assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
+    interrupted_training(command, tmp_path / "broken")
     assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
 
 

@@ -15,7 +15,7 @@ from pyparaling.corpora.emodb import read_emodb
 from pyparaling.corpora.options import DataOptions
 from pyparaling.hmm.intervals import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
-from pyparaling.nnet import frames, loop
+from pyparaling.nnet import frames
 from pyparaling.nnet.verification import equal_error_rate
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
@@ -96,22 +96,11 @@ def test_other_tools_alignments_train_a_hybrid(cli, aligned, tmp_path, source):
     assert record["training"]["history"][-1]["frame_accuracy"] > 200 / record["states"]
 
 
-def test_a_resumed_training_equals_an_unbroken_one(cli, refused, aligned, tmp_path, monkeypatch):
+def test_a_resumed_training_equals_an_unbroken_one(cli, interrupted_training, aligned, tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "BUFFER_FRAMES", 4000)
     command = ["train", "hybrid", "--perturb", *SMALL, *aligned]
     cli(*command, tmp_path / "whole")
-    save = loop._save_checkpoint
-
-    def until_the_disk_is_full(path, network, optimiser, state):
-        if state["rounds"] == 3:
-            raise OSError(28, "No space left on device")
-        save(path, network, optimiser, state)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_save_checkpoint", until_the_disk_is_full)
-        assert "No space left" in refused(*command, tmp_path / "broken")
-    assert not (tmp_path / "broken").exists()
-    assert "resuming after round 2" in cli(*command, tmp_path / "broken").err
+    interrupted_training(command, tmp_path / "broken")
     assert (tmp_path / "broken" / "model.safetensors").read_bytes() == (
         tmp_path / "whole" / "model.safetensors"
     ).read_bytes()

@@ -76,7 +76,7 @@ class Degrader:
         if "microphone" in chosen:
             samples = filter_by_curve(samples, random_curve(random.normal(0, 1), 3, random))
         if "band" in chosen:
-            samples = random_channel(samples, random)
+            samples = _random_channel(samples, random)
         return samples
 
     def _room(self, random: Random) -> Floats:
@@ -99,7 +99,7 @@ def _recorded_noise(noises: Sequence[Recording], length: int, random: Random) ->
     return np.resize(recording.excerpt(length / SAMPLE_RATE, random.random()), length)
 
 
-def random_channel(samples: Floats, random: Random) -> Floats:
+def _random_channel(samples: Floats, random: Random) -> Floats:
     """A band limit, and mostly a telephone's rate and codec."""
     order = int(random.integers(2, 9))
     if random.random() < 0.2:
