@@ -1,0 +1,135 @@
+"""What users stored with a release opens, and gives what it gave then. `released_files.py` froze the fixtures."""
+
+import gzip
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released_files import PLACE, WRITING, outcome_of, replace_path, run_command, write_inputs
+from support import ROOT, distance, read_json, read_rows
+
+from pyparaling.classify.results import Results
+from pyparaling.corpora.data import load_data
+
+pytestmark = pytest.mark.slow
+FROZEN = {name: ROOT / "tests" / "fixtures" / name for name in ("991f077", "b9a40b7")}
+EXPECTED = {name: read_json(folder / "expected.json") for name, folder in FROZEN.items()}
+
+
+@pytest.fixture(scope="module")
+def folders(emodb, tmp_path_factory):
+    found = {}
+    for name, frozen in FROZEN.items():
+        found[name] = shutil.copytree(frozen, tmp_path_factory.mktemp(name) / "work")
+        replace_path(found[name], PLACE, found[name])
+        write_inputs(found[name], emodb)
+    return found
+
+
+@pytest.fixture(params=FROZEN)
+def in_release(request, folders, monkeypatch):
+    monkeypatch.chdir(folders[request.param])
+
+
+def assert_same_table(ours, released):
+    assert len(ours) == len(released) > 0
+    for row, expected in zip(ours, released, strict=True):
+        assert list(row) == list(expected)
+        for column, value in expected.items():
+            if re.fullmatch(r"-?\d+\.\d+(e-?\d+)?", value):
+                assert float(row[column]) == pytest.approx(float(value), rel=1e-4, abs=2e-4), (column, expected)
+            else:
+                assert row[column] == value, (column, expected)
+
+
+@pytest.mark.parametrize(("release", "line"), [(name, line) for name, lines in EXPECTED.items() for line in lines])
+def test_commands_give_what_the_release_gave(release, line, folders, monkeypatch):
+    monkeypatch.chdir(folders[release])
+    ours, expected = outcome_of(line), EXPECTED[release][line]
+    if isinstance(expected, dict):
+        assert list(ours) == list(expected)
+        for key, vector in expected.items():
+            assert distance(ours[key], np.array(vector)) < 1e-4, key
+    elif line.startswith("align"):
+        assert ours == expected != ""
+    else:
+        assert_same_table(read_rows(ours), read_rows(expected))
+
+
+@pytest.mark.parametrize("data", ["manifests", "kaldi"])
+def test_manifests_hold_the_same_clips(in_release, data):
+    clips = sorted((c.key, c.speaker, c.label, c.split, c.text) for c in load_data(Path(data)))
+    rows = read_rows(Path("split.csv"))
+    assert clips == sorted((r["file"][:-4], r["speaker"], r["label"], r["split"], r["text"]) for r in rows)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train hybrid --layers 2 --width 4 --init hybrid manifests aligner",
+        "train compact --layers 2 --width 8 --batch-size 2 --epochs 1 distillation",
+        "pack xvector",
+        "decode aligner tones.csv aligner",
+        "evaluate tones.csv vectors/embeddings.scp",
+    ],
+)
+def test_released_output_is_input_for_todays_commands(in_release, line, tmp_path):
+    run_command(f"{line} {tmp_path}")
+    assert list(tmp_path.glob("*.json"))
+
+
+def test_results_and_summaries_open(in_release):
+    for path in Path().glob("*/results.json"):
+        stored = read_json(path)
+        assert stored["score"] == stored[stored["metric"]]
+        if "warnings" in stored:  # no command reads the first release's results
+            assert Results.from_json(stored).score == stored["score"]
+    assert json.loads(run_command("summarize score --format json sentences.csv summary"))["sentences"] == 20
+
+
+def test_a_released_classifier_still_knows_its_training_clips(folders, monkeypatch, tmp_path):
+    monkeypatch.chdir(folders["b9a40b7"])
+    run_command(f"score --no-audit fbank_classes speech.csv {tmp_path}")
+    warnings = {warning["kind"]: warning["message"] for warning in read_json(tmp_path / "results.json")["warnings"]}
+    assert "24 of these 24 clips" in warnings["seen_clips"] and "4 speaker(s)" in warnings["seen_speakers"]
+
+
+def keys_of(value, path=()):
+    """The path to each key of a JSON value. The items of a list share their paths."""
+    if isinstance(value, dict):
+        return {found for key, item in value.items() for found in {(*path, key)} | keys_of(item, (*path, key))}
+    if isinstance(value, list):
+        return {found for item in value for found in keys_of(item, path)}
+    return set()
+
+
+def what_is_missing(ours, released):
+    """The columns or keys that a released file has, and today's lacks."""
+    if released.suffix == ".csv":
+        now, then = (list(read_rows(path)[0]) for path in (ours, released))
+        return [] if now[: len(then)] == then else [f"the header {then}, now {now}"]
+    if released.suffix == ".gz":
+        records = [
+            [json.loads(line) for line in gzip.decompress(p.read_bytes()).splitlines()] for p in (ours, released)
+        ]
+        return sorted(keys_of(records[1]) - keys_of(records[0]))
+    # A classifier's record is private to `predict`, and its format has a version of its own.
+    if released.suffix == ".json" and released.name != "classifier.json":
+        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)))
+    return []
+
+
+def test_todays_commands_write_all_that_the_last_release_wrote(emodb, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_inputs(tmp_path, emodb)
+    frozen, missing = FROZEN["b9a40b7"], {}
+    for line in WRITING.strip().splitlines():
+        run_command(line.removeprefix("+ "))
+        for released in (frozen / line.split()[-1]).rglob("*.*"):
+            ours = released.relative_to(frozen)
+            if lost := what_is_missing(ours, released) if ours.is_file() else "the whole file":
+                missing[str(ours)] = lost
+    assert not missing, json.dumps(missing, indent=1)
