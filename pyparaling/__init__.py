@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. Everything else may change betw
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from pyparaling.base.errors import InputError
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from pyparaling.api.for_lhotse import LayerConfig, LayerExtractor
     from pyparaling.api.for_sklearn import Embedder
     from pyparaling.api.model import Model, load_model
+
+# ONNX Runtime reads this when it loads. Else it stores a device id, and queues events to send to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = VERSION
 __all__ = [

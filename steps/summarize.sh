@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Summarise once without a budget and once with each budget, and score every summary beside the baselines.
+# Summarise once by the model's own decision and once with each budget, and score every summary beside the baselines.
 # Usage: summarize.sh [options] MODEL SENTENCES OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
@@ -10,8 +10,8 @@ declare model sentences out
 expect_arguments model sentences out
 
 read -ra lengths <<<"$budgets"
-for budget in "" "${lengths[@]}"; do
-  echo "$model, ${budget:-no} budget"
-  pyparaling summarize run ${budget:+--budget "$budget"} "$model" "$sentences" "$out/${budget:-free}"
-  pyparaling summarize score "$sentences" "$out/${budget:-free}"
+for budget in model "${lengths[@]}"; do
+  echo "$model, --budget $budget"
+  pyparaling summarize run --budget "$budget" "$model" "$sentences" "$out/${budget/model/free}"
+  pyparaling summarize score "$sentences" "$out/${budget/model/free}"
 done

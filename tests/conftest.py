@@ -2,6 +2,7 @@ import os
 
 # The runner already has a process on each core, so a thread that waits must not spin.
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE", PYPARALING_NJ="1", PYPARALING_DEVICE="cpu")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that load ONNX Runtime themselves
 
 import shutil
 import sys

@@ -15,6 +15,7 @@ EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # By option or parameter: the released default, and today's.
 NEW_DEFAULTS = {
     "--decision": ("svm", "posterior"),
+    "--budget": (None, "0.2"),
     "model": ("'compact-v1'", "'compact-v2'"),
 }
 

@@ -342,7 +342,7 @@ def test_the_page_shows_what_decided(cli, browser, tmp_path):
     def tops(selector):
         return page.eval_on_selector_all(selector, "all => all.map(one => one.getBoundingClientRect().top)")
 
-    for options in (["--budget", "25s"], []):
+    for options in (["--budget", "25s"], ["--budget", "model"]):
         cli("summarize", "run", *options, "default", table, run)
         page.goto((run / "summary.html").as_uri())
         found = read_rows(run / "sentences.csv")

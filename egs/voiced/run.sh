@@ -22,6 +22,6 @@ fi
 
 if stage 3 "With --opensmile: compare with eGeMAPS" && [[ $opensmile == true ]]; then
   needs 1 "$data/voiced"
-  configured "$conf/compare.conf" pyparaling compare --model compact-v1 --model opensmile:eGeMAPSv02 \
+  configured "$conf/compare.conf" pyparaling compare --model compact-v2 --model opensmile:eGeMAPSv02 \
     "$data/voiced" "$exp/compare"
 fi

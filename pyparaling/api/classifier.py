@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -56,7 +55,8 @@ class Classifier:
 
     A *sound* is the path of an audio file, that file's bytes, an open binary file, or an array of samples. An array
     needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along its shorter axis, and are
-    averaged. The first time that audio is unlike the training audio, a `UserWarning` says how.
+    averaged. The first time that audio is unlike the training audio, a `UserWarning` says how. So does one
+    the first time that a regressor's values leave the range of its training labels.
 
     Attributes
     ----------
@@ -73,10 +73,10 @@ class Classifier:
     ['high', 'low']
     """
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(self, predictor: Predictor, max_seconds: float = math.inf) -> None:
+        self._predictor, self._max_seconds = predictor, max_seconds
         self._classes = predictor.classifier.classes
-        self._warned = threading.Lock()  # taken by the one call that warns
+        self._warned: dict[str, object] = {}  # by kind, the one call that warned
         self.classes_: NDArray[np.str_] = np.array(self._classes, dtype=str)
 
     def predict(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[Any]:
@@ -166,7 +166,7 @@ class Classifier:
         _require_positive(min_pause=min_pause, max_segment=max_segment)
         if self._predictor.classifier.record.get("vad") is False:
             warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
-        with rereadable(sound, sample_rate) as signal:
+        with rereadable(sound, sample_rate, self._max_seconds) as signal:
             spans = list(find_segments(self._predictor, signal(), SegmentSettings(min_pause, max_segment)))
             predictions = list(label_segments(self._predictor, cut_spans(signal(), spans)))
         self._warn_once(predictions, "segments", stacklevel=3)
@@ -209,7 +209,8 @@ class Classifier:
         """
         _require_positive(window=window, hop=hop)
         length, step = self._predictor.window_and_hop(window, hop)
-        return self._windows(self._predictor.stream(mono_chunks(chunks), checked_rate(sample_rate), length, step))
+        rate = checked_rate(sample_rate)
+        return self._windows(self._predictor.stream(mono_chunks(chunks, rate), rate, length, step))
 
     def _windows(self, windows: Iterable[tuple[Span, Prediction]]) -> Iterator[Segment]:
         recent: list[Prediction] = []
@@ -225,16 +226,16 @@ class Classifier:
             self._warn_once(recent, "windows", stacklevel=3)
 
     def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Prediction]:
-        signals = signals_of(sounds, rate)
+        signals = signals_of(sounds, rate, self._max_seconds)
         batches = iter(lambda: list(islice(signals, _SOUNDS_PER_BATCH)), [])
         predictions = list(self._predictor.predict_clips(batches))
         self._warn_once(predictions, "clips", stacklevel=4)
         return predictions
 
     def _warn_once(self, predictions: Sequence[Prediction], unit: str, stacklevel: int) -> None:
-        message = self._predictor.mismatch(predictions, unit)
-        if message and self._warned.acquire(blocking=False):
-            warnings.warn(message, stacklevel=stacklevel)
+        for kind, message in self._predictor.warnings(predictions, unit).items():
+            if self._warned.setdefault(kind, call := object()) is call:
+                warnings.warn(message, stacklevel=stacklevel)
 
     def _label(self, prediction: Prediction) -> str | float:
         if prediction.label is None:
@@ -253,6 +254,7 @@ def load_classifier(
     model: str | os.PathLike[str] | None = None,
     precision: str = "auto",
     device: str = "auto",
+    max_duration: float | None = None,
 ) -> Classifier:
     """Load a classifier or regressor that `fit` or ``pyparaling fit`` stored.
 
@@ -268,6 +270,9 @@ def load_classifier(
         The arithmetic of the network, as in `load_model`.
     device : {"auto", "cpu", "cuda"}, default "auto"
         Where the network runs. "auto" takes a GPU if there is one.
+    max_duration : float, optional
+        The longest sound that is accepted, in seconds. A longer one is refused quickly, with an `InputError`.
+        Set it in a service, because a small file can hold hours of silence. It does not apply to `stream`.
 
     Returns
     -------
@@ -281,9 +286,10 @@ def load_classifier(
     ...     classifier.predict([upload]).tolist()
     ['high']
     """
+    _require_positive(max_duration=max_duration)
     stored = StoredClassifier.load(Path(folder))
     extractor = extractor_of(stored, Path(folder), Runtime(precision, device), os.fspath(model) if model else None)
-    return Classifier(Predictor(stored, extractor, allow_vad=vad))
+    return Classifier(Predictor(stored, extractor, allow_vad=vad), max_duration or math.inf)
 
 
 def _require_positive(**seconds: float | None) -> None:

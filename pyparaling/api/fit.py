@@ -68,7 +68,7 @@ def fit(
         The folder that receives the classifier, ``results.json`` and ``report.html``. If it already holds the result
         of the same data and settings, nothing is computed.
     model : str or path, optional
-        The extractor, named as in `load_model`. The default is compact-v1.
+        The extractor, named as in `load_model`. The default is compact-v2.
     layers, pool : optional
         The layers and pooling functions, as in `Model.blocks`. The default is the model's recommended set.
     regression : bool, default False
@@ -157,14 +157,12 @@ def fit(
         regression,
         balance,
         scale=scale,
-        decision="posterior",
         folds=folds,
         seed=seed,
         cross_corpus=cross_corpus,
         positive=positive,
         sensitivity=sensitivity,
         by=_names(by),
-        calibrate=True,
     )
     settings = FitSettings(ReportSettings(), controls, augment, _path(noise), _path(rirs), refit, skip_bad)
     destination, jobs = Destination(Path(out), force), Jobs(nj or core_count())

@@ -22,7 +22,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    model : str or path, default "compact-v1"
+    model : str or path, default "compact-v2"
         A model, as in `load_model`.
     layers, pool : optional
         The layers and pooling functions, as in `Model.blocks`. The default is the model's recommended set.

@@ -150,7 +150,7 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
 
     Parameters
     ----------
-    name : str or path, default "compact-v1"
+    name : str or path, default "compact-v2"
         A shipped model ("compact-v2", "compact-v1" or "hybrid-v1"), a model folder, "hf:NAME", "whisper:NAME",
         "opensmile:SET" or "fbank".
     precision : {"auto", "float32", "bfloat16", "int8"}, default "auto"

@@ -1,6 +1,7 @@
 """From the paths, arrays, bytes and open files that the Python interface takes to 16 kHz signals."""
 
 import io
+import math
 import os
 import shutil
 import tempfile
@@ -14,15 +15,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import BLOCK_SECONDS, MAX_RATE, MIN_RATE, Audio, read_blocks, read_blocks_from, resampled
+from pyparaling.base.audio.checks import averaged_channels, check_length, checked_floats
 from pyparaling.base.errors import InputError
 from pyparaling.embed.extractor import Signal
 
 Sound = str | os.PathLike[str] | bytes | IO[bytes] | ArrayLike
 _BYTES = (bytes, bytearray, memoryview)
 _MAX_CHANNELS = 64
+_LIVE_CHECK_SECONDS = 1  # a live source may never end, so its channels are compared from then on
 
 
-def signals_of(sounds: Iterable[Sound], rate: int | None) -> Iterator[Signal]:
+def signals_of(sounds: Iterable[Sound], rate: int | None, max_seconds: float = math.inf) -> Iterator[Signal]:
     """A signal for each item of a list. Files are read only when their signals are."""
     is_one_waveform = isinstance(sounds, np.ndarray) and sounds.ndim == 1 and sounds.dtype.kind in "fiu"
     if isinstance(sounds, str | os.PathLike):
@@ -31,32 +34,33 @@ def signals_of(sounds: Iterable[Sound], rate: int | None) -> Iterator[Signal]:
         raise InputError("this is one recording, where a list is needed; put it in brackets")
     count = 0
     for count, sound in enumerate(sounds, 1):
-        yield signal_of(sound, rate, f"item {count - 1} of the list")
+        yield signal_of(sound, rate, f"item {count - 1} of the list", max_seconds)
     if not count:
         raise InputError("the list of recordings is empty")
 
 
-def signal_of(sound: Any, rate: int | None, name: str = "the audio") -> Signal:
+def signal_of(sound: Any, rate: int | None, name: str = "the audio", max_seconds: float = math.inf) -> Signal:
     """Messages call bytes and nameless open files `name`."""
     if isinstance(sound, str | os.PathLike):
-        return read_blocks(Audio(os.fspath(sound)))
+        return read_blocks(Audio(os.fspath(sound)), max_seconds)
     if isinstance(sound, _BYTES):
-        return read_blocks_from(io.BytesIO(sound), name)
+        return read_blocks_from(io.BytesIO(sound), name, max_seconds)
     if hasattr(sound, "read"):
-        return read_blocks_from(sound, _name_of_file(sound, name))
+        return read_blocks_from(sound, _name_of_file(sound, name), max_seconds)
     rate, samples = checked_rate(rate), np.asarray(sound)
     if not samples.size or samples.ndim not in (1, 2) or (samples.ndim == 2 and min(samples.shape) > _MAX_CHANNELS):
         raise InputError(f"an array of shape {samples.shape} is not a waveform; give samples, or samples × channels")
-    samples = _mono(samples, int(np.argmin(samples.shape)))
-    step = int(BLOCK_SECONDS * rate)
-    return resampled((samples[first : first + step].astype(np.float32) for first in range(0, len(samples), step)), rate)
+    samples, step = _frames(samples, int(np.argmin(samples.shape))), int(BLOCK_SECONDS * rate)
+    check_length(len(samples) / rate, max_seconds, name)
+    blocks = (samples[first : first + step].astype(np.float32) for first in range(0, len(samples), step))
+    return resampled(averaged_channels(checked_floats(blocks, name), name), rate)
 
 
 @contextmanager
-def rereadable(sound: Any, rate: int | None) -> Iterator[Callable[[], Signal]]:
+def rereadable(sound: Any, rate: int | None, max_seconds: float) -> Iterator[Callable[[], Signal]]:
     """Yield a function that gives the signal anew at each call. An open file is copied, for it may be a pipe."""
     if not hasattr(sound, "read"):
-        yield lambda: signal_of(sound, rate)
+        yield lambda: signal_of(sound, rate, max_seconds=max_seconds)
         return
     name = _name_of_file(sound, "the audio")
     with tempfile.TemporaryFile() as copy:
@@ -64,13 +68,18 @@ def rereadable(sound: Any, rate: int | None) -> Iterator[Callable[[], Signal]]:
 
         def from_start() -> Signal:
             copy.seek(0)
-            return read_blocks_from(copy, name)
+            return read_blocks_from(copy, name, max_seconds)
 
         yield from_start
 
 
-def mono_chunks(chunks: Iterable[ArrayLike]) -> Iterator[Floats]:
+def mono_chunks(chunks: Iterable[ArrayLike], rate: int) -> Iterator[Floats]:
     """Copies of the chunks of a live source, which may reuse its buffer."""
+    name = "the stream"
+    return averaged_channels(checked_floats(_chunk_frames(chunks), name), name, _LIVE_CHECK_SECONDS * rate)
+
+
+def _chunk_frames(chunks: Iterable[ArrayLike]) -> Iterator[Floats]:
     layout: tuple[int, int] | None = None  # the axis and the count of the channels
     for chunk in chunks:
         if isinstance(chunk, _BYTES):
@@ -86,7 +95,7 @@ def mono_chunks(chunks: Iterable[ArrayLike]) -> Iterator[Floats]:
             layout = layout or (axis, samples.shape[axis])
             if samples.shape[layout[0]] != layout[1] or layout[1] > _MAX_CHANNELS:
                 raise InputError(f"a chunk has shape {samples.shape}; give samples × channels, with the same channels")
-        yield _mono(samples, layout[0] if layout else 0).astype(np.float32)
+        yield _frames(samples, layout[0] if layout else 0).astype(np.float32)
 
 
 def checked_rate(rate: Any) -> int:
@@ -103,9 +112,10 @@ def _name_of_file(stream: Any, default: str) -> str:
     return name
 
 
-def _mono(samples: NDArray[Any], channel_axis: int) -> NDArray[Any]:
+def _frames(samples: NDArray[Any], channel_axis: int) -> NDArray[Any]:
+    """Floats of shape (samples, channels)."""
     if samples.dtype in (np.int16, np.int32):
         samples = samples / np.float32(-np.iinfo(samples.dtype).min)
     if samples.dtype.kind != "f" or not np.isfinite(samples).all():
         raise InputError(f"samples must be finite floats, int16 or int32; these {samples.dtype} values are not")
-    return samples.mean(axis=channel_axis) if samples.ndim == 2 else samples
+    return np.moveaxis(samples, channel_axis, 1) if samples.ndim == 2 else samples[:, None]

@@ -1,7 +1,7 @@
 """Kaldi's ark files, which hold arrays, and the scp files that index them. No other module imports kaldiio.
 
 kaldiio decodes binary vectors and matrices, compressed or not. Its general readers are not used, because they
-unpickle entries and run pipes.
+unpickle entries and run pipes. It is imported only where it is used, so that a classifier can be served without it.
 """
 
 import re
@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from kaldiio import matio
 from numpy.typing import NDArray
 
 from pyparaling.base.ark_stream import ArkStream
@@ -145,11 +144,19 @@ def _read_array(stream: ArkStream, key: str) -> NDArray[Any]:
             if mark.startswith(_INTEGERS_MARK):
                 return _read_integers(stream)
             if _FLOATS_MARK.match(mark):
-                array = np.asarray(matio.read_matrix_or_vector(stream))
+                array = np.asarray(_matio().read_matrix_or_vector(stream))
                 return array if array.size else array[:0]  # a header may claim any number of empty rows
             return _read_text_array(stream)
     except (AssertionError, EOFError, OverflowError, ValueError) as error:
         raise InputError(f"{place} is cut short or is not a Kaldi array; write the ark again") from error
+
+
+def _matio() -> Any:
+    try:
+        from kaldiio import matio
+    except ModuleNotFoundError as error:
+        raise InputError("ark files need kaldiio, which is not installed; run `pip install kaldiio`") from error
+    return matio
 
 
 def _read_integers(stream: ArkStream) -> NDArray[np.int32]:
@@ -209,7 +216,7 @@ class ArkWriter:
             sized["size"], sized["value"] = 4, array
             self._stream.write(_INTEGERS_MARK + struct.pack("<i", len(array)) + sized.tobytes())
         else:
-            matio.write_array(self._stream, array.astype(np.float32, copy=False))
+            _matio().write_array(self._stream, array.astype(np.float32, copy=False))
 
     def append_rows(self, key: str, rows: Floats) -> None:
         """Add `rows` (frames × columns) to the matrix of `key`, which is the last entry or a new one."""

@@ -1,7 +1,7 @@
 """The exception that users see, and helpers that keep its message to one line."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 
@@ -29,3 +29,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"this needs the optional package {module} ({error}): "
             f"run pip install '.[{extra}]' in the pyparaling checkout"
         ) from error
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed(["a", "b", "c"])
+    'a, b and c'
+    """
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -19,7 +19,7 @@ FORMAT_VERSIONS = {
     "aligner": 1,
     "alignment": 1,
     "blocks": 1,
-    "classifier": 2,
+    "classifier": 3,
     "decoding": 1,
     "lessons": 2,
     "network": 1,
@@ -63,9 +63,8 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     path.write_text(text + "\n", "utf-8", "backslashreplace")
 
 
-def write_record(path: Path, format_name: str, content: Mapping[str, Any], version: int | None = None) -> None:
-    """`version` may name an older version of the format that holds all of `content`."""
-    head = {"format": format_name, "format_version": version or FORMAT_VERSIONS[format_name], "pyparaling": VERSION}
+def write_record(path: Path, format_name: str, content: Mapping[str, Any]) -> None:
+    head = {"format": format_name, "format_version": FORMAT_VERSIONS[format_name], "pyparaling": VERSION}
     write_json(path, head | {key: value for key, value in content.items() if key not in head})
 
 

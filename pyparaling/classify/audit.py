@@ -1,24 +1,30 @@
-"""The confound audit: how well the labels are predicted from how each clip was recorded, and from the `--by` columns.
+"""The confound audit: how well the labels are predicted from the recording, the words and the `--by` columns.
 
 Level, duration and silence also differ between real emotions, but then they go together with the voice: loud speech
 is higher and brighter, and slow speech is longer. A gain setting or an editing habit leaves the voice as it is. So such
 a fact is a confound only if it still predicts the labels after what the voice explains of it has been taken out.
 """
 
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.tables import column_key
 from pyparaling.classify.breakdown import UNKNOWN, grouped, numbers_in
 from pyparaling.classify.measurements import Measured, Sample, standardised
-from pyparaling.classify.results import CONFOUND, CUE, Audit, FactScore
+from pyparaling.classify.results import BANDWIDTH, CONFOUND, CUE, SAMPLE_RATE, TEXT, Audit, FactScore
 from pyparaling.classify.scorer import Scorer
+from pyparaling.classify.statistics import Interval
 from pyparaling.corpora.columns import column_cells
 from pyparaling.features.voice_measures import VoiceMeasures
 
@@ -27,8 +33,15 @@ _SHARE_OF_RESULT = 0.5  # a fact matters if its gain is at least this share of t
 _LEAST_GAIN = 0.15  # and at least this, with an interval that excludes chance
 _PLAIN_GAIN = 0.7  # which is worth naming even if there are too few speakers for such an interval
 _LEAST_GAIN_BEYOND_VOICE = 0.4  # where labels vary within speakers, since the voice never explains all of a cue
+_NEARLY_ALL = 0.8  # of the result's gain: if all facts together reach this, the result must be clearly higher
 _EFFORT_AND_TEMPO = [VoiceMeasures._fields.index(name) for name in ("f0", "f0_range", "spectral_tilt", "speech_rate")]
 _TREES = 30
+_LONGEST_LEVEL = 30  # characters that are shown
+
+
+class _Score(NamedTuple):
+    value: float
+    interval: Interval
 
 
 @dataclass(frozen=True)
@@ -40,10 +53,11 @@ class _Fact:
 
 
 _FACTS = (
-    _Fact("sample rate", "Hz", lambda clip: clip.rate),
-    _Fact("bandwidth", "Hz", lambda clip: clip.channel.bandwidth),
+    _Fact(SAMPLE_RATE, "Hz", lambda clip: clip.rate),
+    _Fact(BANDWIDTH, "Hz", lambda clip: clip.channel.bandwidth),
     _Fact("codec", "", lambda clip: clip.codec),
     _Fact("channels", "", lambda clip: clip.channels),
+    _Fact("DC offset", "percent of full scale", lambda clip: 100 * clip.envelope.offset),
     _Fact("duration", "s", lambda clip: clip.seconds, True),
     _Fact("leading silence", "s", lambda clip: clip.envelope.leading_silence, True),
     _Fact("trailing silence", "s", lambda clip: clip.envelope.trailing_silence, True),
@@ -60,6 +74,7 @@ class _Column:
     levels: Sequence[str] = ()
     follows_voice: bool = False
     of_recording: bool = True
+    words: Any = None  # of a text: positions × words, sparse
 
     @property
     def varies(self) -> bool:
@@ -79,23 +94,23 @@ class _Column:
             median = float(np.median(values))
             return f"{median:.{0 if abs(median) >= 10 else 1 if self.unit else 2}f} {self.unit}".strip()
         level, count = Counter(values.astype(np.int64).tolist()).most_common(1)[0]
-        return f"{100 * count / len(values):.0f}% {self.levels[level]}"
+        return (
+            f"{100 * count / len(values):.0f}% {textwrap.shorten(self.levels[level], _LONGEST_LEVEL, placeholder='…')}"
+        )
 
 
 def audit_confounds(sample: Sample, scorer: Scorer, predicted: Floats, by: Sequence[str]) -> Audit | None:
     """`predicted` is the study's own result, by clip. None if there is nothing to audit."""
     columns = [_recording_column(fact, sample.measured) for fact in _FACTS] if sample.measured else []
-    for name in by:
+    for name in [*(name for name in by if column_key(name) != TEXT), TEXT]:
         cells = column_cells(sample.dataset.clips, name, "--by")
-        columns.append(_data_column(name, [cells[row] for row in sample.rows.tolist()]))
+        cells = [cells[row] for row in sample.rows.tolist()]
+        if name != TEXT or any(cells):
+            columns.append(_text_column(cells) if name == TEXT else _data_column(name, cells))
     if not sample.splits or not any(column.varies for column in columns):
         return None
     auditor = _Auditor(sample, scorer, predicted)
-    everything = np.concatenate([column.matrix for column in columns if column.varies], axis=1)
-    forest = RandomForestClassifier(class_weight="balanced") if sample.dataset.classes else RandomForestRegressor()
-    forest.set_params(n_estimators=_TREES, min_samples_leaf=auditor.leaf_size, max_features="sqrt", random_state=0)
-    score, interval = auditor.score(forest, lambda train: everything)
-    return Audit(len(auditor.rows), auditor.result, score, interval, list(map(auditor.judge, columns)))
+    return auditor.together([column for column in columns if column.varies], list(map(auditor.judge, columns)))
 
 
 def _recording_column(fact: _Fact, measured: Sequence[Measured]) -> _Column:
@@ -113,21 +128,41 @@ def _data_column(name: str, cells: Sequence[str]) -> _Column:
     return _Column(name, "", members.astype(np.float64), levels, of_recording=False)
 
 
+def _text_column(cells: Sequence[str]) -> _Column:
+    levels, members = grouped(cells)
+    words = CountVectorizer(analyzer=lambda text: re.findall(r"\w+", text.casefold()) or [text], binary=True)
+    return _Column(TEXT, "", members.astype(np.float64), levels, of_recording=False, words=words.fit_transform(cells))
+
+
 class _Auditor:
     def __init__(self, sample: Sample, scorer: Scorer, predicted: Floats) -> None:
         self._sample, self._metric, self.rows = sample, scorer.metric, sample.rows[sample.tested]
         self._statistics, classes = scorer.statistics_of(self.rows), len(sample.dataset.classes)
-        self.result = self._metric(self._statistics.targets, predicted[self.rows], classes)
-        self._chance = self._metric.highest / len(np.unique(self._statistics.targets)) if classes else 0.0
-        self.leaf_size = max(1, len(sample.rows) // 100)
+        self._predicted, self._chance = predicted[self.rows], self._statistics.chance(self._metric)
+        self._result, leaf_size = self._score(self._predicted), max(1, len(sample.rows) // 100)
         tree = DecisionTreeClassifier(class_weight="balanced") if classes else DecisionTreeRegressor()
-        self._tree = tree.set_params(max_leaf_nodes=classes + 1 if classes else 4, random_state=0)
-        self._tree.set_params(min_samples_leaf=self.leaf_size)
+        forest = RandomForestClassifier(class_weight="balanced") if classes else RandomForestRegressor()
+        shared = {"min_samples_leaf": leaf_size, "random_state": 0}
+        self._tree = tree.set_params(max_leaf_nodes=classes + 1 if classes else 4, **shared)
+        self._forest = forest.set_params(n_estimators=_TREES, max_features="sqrt", **shared)
+        # A small tree could tell only a few of a column's values apart.
+        self._linear = LogisticRegression(class_weight="balanced", max_iter=300) if classes else Ridge()
 
-    def score(self, estimator: Any, features: Callable[[Ints], Floats]) -> tuple[float, tuple[float, float]]:
-        predicted, statistics = self._sample.cross_predict(estimator, features), self._statistics
-        score = self._metric(statistics.targets, predicted, statistics.classes)
-        return score, statistics.interval(self._metric, predicted)
+    def together(self, columns: Sequence[_Column], facts: list[FactScore]) -> Audit:
+        everything = np.concatenate([column.matrix for column in columns], axis=1)
+        predicted = self._sample.cross_predict(self._forest, lambda train: everything)
+        result, score = self._result, self._score(predicted)
+        lead = self._statistics.difference_interval(self._metric, self._predicted, predicted)
+        is_confound = self._is_clear(score, _LEAST_GAIN) and self._explains_much(score)
+        if is_confound and not self._sample.dataset.labels_belong_to_speakers and self._sample.measured:
+
+            def beyond_voice(train: Ints) -> Floats:
+                parts = (self._without_voice(c, train) if c.follows_voice else c.matrix for c in columns)
+                return np.concatenate(list(parts), axis=1)
+
+            is_level = lead[0] <= 0 and self._gain(score) >= _NEARLY_ALL * self._gain(result) > 0
+            is_confound = is_level or self._is_artefact(self._trained(self._forest, beyond_voice))
+        return Audit(len(self.rows), result.value, *score, facts, CONFOUND if is_confound else None, lead)
 
     def judge(self, column: _Column) -> FactScore:
         dataset = self._sample.dataset
@@ -139,24 +174,35 @@ class _Auditor:
         typical = {name: column.typical(members) for name, members in parts.items()}
         if not column.varies:
             return FactScore(column.name, column.of_recording, typical)
-        score, interval = self.score(self._tree, lambda train: column.matrix)
-        differs, beyond_voice = self._is_clear(score, interval[0], _LEAST_GAIN), None
+        features = column.matrix if column.words is None else column.words
+        score = self._trained(self._linear if column.levels else self._tree, lambda train: features)
+        differs, beyond_voice = self._is_clear(score, _LEAST_GAIN), None
         finding = CONFOUND if differs and self._explains_much(score) else None
         if differs and column.follows_voice:
-            beyond_voice, (low, _) = self.score(self._tree, lambda train: self._without_voice(column, train))
-            least = _LEAST_GAIN if dataset.labels_belong_to_speakers else _LEAST_GAIN_BEYOND_VOICE
-            is_artefact = self._is_clear(beyond_voice, low, least) and self._explains_much(beyond_voice)
-            finding = CONFOUND if is_artefact else finding and CUE
-        return FactScore(column.name, column.of_recording, typical, score, interval, beyond_voice, finding)
+            rest = self._trained(self._tree, lambda train: self._without_voice(column, train))
+            beyond_voice, finding = rest.value, CONFOUND if self._is_artefact(rest) else finding and CUE
+        return FactScore(column.name, column.of_recording, typical, *score, beyond_voice, finding)
 
-    def _gain(self, score: float) -> float:
-        return (score - self._chance) / max(self._metric.highest - self._chance, 1e-9)
+    def _trained(self, estimator: Any, features: Callable[[Ints], Floats]) -> _Score:
+        return self._score(self._sample.cross_predict(estimator, features))
 
-    def _is_clear(self, score: float, lowest: float, least_gain: float) -> bool:
-        return self._gain(score) >= _PLAIN_GAIN or (self._gain(score) >= least_gain and lowest > self._chance)
+    def _score(self, predicted: Floats) -> _Score:
+        statistics, metric = self._statistics, self._metric
+        return _Score(metric(statistics.targets, predicted, statistics.classes), statistics.interval(metric, predicted))
 
-    def _explains_much(self, score: float) -> bool:
-        return self._gain(score) >= _SHARE_OF_RESULT * self._gain(self.result)
+    def _gain(self, score: _Score) -> float:
+        return (score.value - self._chance) / max(self._metric.highest - self._chance, 1e-9)
+
+    def _is_clear(self, score: _Score, least_gain: float) -> bool:
+        gain = self._gain(score)
+        return gain >= _PLAIN_GAIN or (gain >= least_gain and score.interval[0] > self._chance)
+
+    def _explains_much(self, score: _Score) -> bool:
+        return self._gain(score) >= _SHARE_OF_RESULT * self._gain(self._result)
+
+    def _is_artefact(self, beyond_voice: _Score) -> bool:
+        least = _LEAST_GAIN if self._sample.dataset.labels_belong_to_speakers else _LEAST_GAIN_BEYOND_VOICE
+        return self._is_clear(beyond_voice, least) and self._explains_much(beyond_voice)
 
     def _without_voice(self, column: _Column, train: Ints) -> Floats:
         """What is left after a linear regression on the measures of vocal effort and tempo."""

@@ -23,11 +23,11 @@ class SpeakerDecisions(NamedTuple):
     predictions: Predictions  # by speaker
 
 
-def decide_speakers(scorer: Scorer, by_clip: Predictions) -> SpeakerDecisions | None:
-    """By the mean of the clips' posteriors, votes or values. None unless labels belong to speakers."""
+def decide_speakers(scorer: Scorer, by_clip: Predictions, rows: Ints) -> SpeakerDecisions | None:
+    """By the mean of the posteriors, votes or values of `rows`. None unless labels belong to speakers."""
     if not scorer.dataset.labels_belong_to_speakers:
         return None
-    speakers, scored = scorer.dataset.speakers[scorer.rows], by_clip.of(scorer.rows)
+    speakers, scored = scorer.dataset.speakers[rows], by_clip.of(rows)
     first, evidence = speaker_means(scored.evidence, speakers)
     posteriors = None if scored.posteriors is None else speaker_means(scored.posteriors, speakers)[1]
     thresholds = scored.speaker_thresholds[first]
@@ -36,7 +36,7 @@ def decide_speakers(scorer: Scorer, by_clip: Predictions) -> SpeakerDecisions | 
         values = apply_threshold(evidence, scorer.positive, thresholds).astype(np.float64)
     else:
         values = evidence.argmax(axis=1).astype(np.float64) if scorer.dataset.classes else evidence[:, 0]
-    return SpeakerDecisions(scorer.rows[first], Predictions(values, evidence, posteriors, thresholds))
+    return SpeakerDecisions(rows[first], Predictions(values, evidence, posteriors, thresholds))
 
 
 def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
@@ -47,20 +47,24 @@ def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
     return SpeakerLevel(**vars(scorer.figures(rows, predictions)), speakers=len(rows), confusion=confusion)
 
 
-def subgroups(scorer: Scorer, by_clip: Predictions, column: str) -> Iterator[Subgroup]:
+def subgroups(scorer: Scorer, by_clip: Predictions, column: str, of_speakers: bool) -> Iterator[Subgroup]:
+    """With `of_speakers`, a group decides each of its speakers once, if labels belong to speakers."""
     dataset = scorer.dataset
     cells = column_cells(dataset.clips, column, "--by")
     names, members = grouped([cells[row] for row in scorer.rows.tolist()], as_text=column == "corpus")
     for number, name in enumerate(names):
         rows = scorer.rows[members == number]
-        counts = Counter(dataset.clips[row].label or "" for row in rows.tolist())
+        speakers = decide_speakers(scorer, by_clip, rows) if of_speakers else None
+        decided, predictions = speakers or (rows, by_clip.of(rows))
+        counts = Counter(dataset.clips[row].label or "" for row in decided.tolist())
         yield Subgroup(
-            **vars(scorer.figures(rows, by_clip.of(rows))),
+            **vars(scorer.figures(decided, predictions)),
             column=column,
             group=name,
             clips=len(rows),
             speakers=len({dataset.clips[row].speaker for row in rows.tolist()} - {None}),
             classes={label: counts[label] for label in dataset.classes},
+            unit="speakers" if speakers else "clips",
         )
 
 

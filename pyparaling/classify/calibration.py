@@ -8,19 +8,20 @@ from pyparaling.base.arrays import Floats, Ints
 from pyparaling.classify.pairs import class_pairs
 
 _UNCALIBRATED = (3.0, 0.0)  # without held-out clips, a clip on the margin gets 95%
-_OFFSET_PENALTY = 0.1  # against a weight of one for each speaker
+_OFFSET_PENALTY = 0.5  # against a weight of one for each speaker
 
 
 def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int) -> Floats:
     """Pairs × (slope, offset), from clips × pairs of outputs on clips that the head was not trained on.
 
+    An output is NaN where that head had not learned both classes of the pair.
     All pairs share one slope. A pair's own would rest on a few speakers if one class has few, and when it falls to
     zero by chance, that class is hardly ever predicted. The offsets undo the head's lean towards large classes.
     """
     pairs, parts = class_pairs(classes), []
     speaker_counts = [len(np.unique(speakers[targets == target])) for target in range(classes)]
     for pair, (first, second) in enumerate(pairs):
-        rows = np.flatnonzero((targets == first) | (targets == second))
+        rows = np.flatnonzero(((targets == first) | (targets == second)) & ~np.isnan(outputs[:, pair]))
         is_first = targets[rows] == first
         if is_first.any() and not is_first.all():
             sizes = np.where(is_first, is_first.sum(), (~is_first).sum())
@@ -28,7 +29,7 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
             doubt = 1 / (sizes.min() + 2)
             weights = min(speaker_counts[first], speaker_counts[second]) / sizes
             parts.append((np.full(len(rows), pair), outputs[rows, pair], np.where(is_first, 1 - doubt, doubt), weights))
-    if not parts or not outputs.std():
+    if not parts or not np.nanstd(outputs):
         return np.tile(_UNCALIBRATED, (len(pairs), 1))
     pair_of, inputs, wanted, weights = map(np.concatenate, zip(*parts, strict=True))
     spread = float(inputs.std()) or 1.0

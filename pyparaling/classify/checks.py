@@ -2,21 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
+from pyparaling.base.arrays import Ints
 from pyparaling.base.errors import some_of
 from pyparaling.base.tables import to_number
 from pyparaling.classify.dataset import NO_SPEAKER, Dataset
+from pyparaling.classify.grouping import people_of
 from pyparaling.classify.lookalikes import find_lookalikes
 from pyparaling.classify.measurements import Measurements
 from pyparaling.classify.metrics import METRICS
-from pyparaling.classify.results import CONFOUND, Alert, Results
-from pyparaling.classify.splitters import Plan, shared_speakers
+from pyparaling.classify.results import TEXT, Alert, FactScore, Results
+from pyparaling.classify.splitters import Fold, Plan, shared_speakers
+from pyparaling.corpora.several import outside_corpus
 
 _FEW_SPEAKERS = 5
 _MANY_NUMBERS = 10
+_LEARNED = "The classifier may have learned that instead of what you mean"
 
 
 class Evidence(NamedTuple):
@@ -34,20 +39,26 @@ def _confounds(evidence: Evidence) -> Iterator[Alert]:
     audit, metric = evidence.results.audit, METRICS[evidence.results.metric]
     if not audit:
         return
-    for fact in audit.named(CONFOUND):
-        typical = some_of(f"{value} for {name}" for name, value in fact.typical.items())
-        scores = f"{metric.format(fact.score or 0)}, against the result's {metric.format(audit.result)}"
-        remedy = (
-            "record and edit all classes alike"
-            if fact.of_recording
-            else f"use classes that are matched for {fact.name}"
-        )
-        yield Alert(
-            "confound",
-            f"the {'' if fact.of_recording else 'column '}{fact.name} differs between the labels "
-            f"(typically {typical}), and alone it scores {scores}. "
-            f"The classifier may have learned that difference instead; {remedy}",
-        )
+    result = f"against the result's {metric.format(audit.result)}"
+    if how := [f"the {fact.name} is typically {_typical(fact)}" for fact in audit.confounds if fact.of_recording]:
+        message = f"the groups were recorded differently: {'; '.join(how)}"
+        yield Alert("confound", f"{message}. {_LEARNED}; record and edit all groups alike")
+    for fact in (fact for fact in audit.confounds if not fact.of_recording):
+        score = f"{metric.format(fact.score or 0)}, {result}"
+        if fact.name == TEXT:
+            message = f"the groups say different words: the column text alone scores {score}"
+            yield Alert("confound", f"{message}. {_LEARNED}; let all groups say the same words")
+        else:
+            message = f"the column {fact.name} differs between the groups (typically {_typical(fact)})"
+            remedy = f"use groups that are matched for {fact.name}"
+            yield Alert("confound", f"{message}, and by itself scores {score}. {_LEARNED}; {remedy}")
+    if audit.finding and not audit.confounds:
+        message = f"without the voice, {audit.variables} together score {metric.format(audit.score)}, {result}"
+        yield Alert("confound", f"{message}. {_LEARNED}; use groups that are matched, and recorded alike")
+
+
+def _typical(fact: FactScore) -> str:
+    return some_of(f"{value} for {name}" for name, value in fact.typical.items())
 
 
 def _audio_quality(evidence: Evidence) -> Iterator[Alert]:
@@ -79,6 +90,37 @@ def _speakers(evidence: Evidence) -> Iterator[Alert]:
     if results.speaker_independent and fixed_dev and (shared := shared_speakers(dataset, fixed_dev[0])):
         message = f"the speaker {some_of(shared)} is in both train and dev, which may mislead the choices"
         yield Alert("shared_speakers", message)
+
+
+def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
+    dataset, plan = evidence.dataset, evidence.plan
+    corpora = defaultdict(set)
+    for clip in dataset.clips:
+        corpora[outside_corpus(clip.corpus, clip.speaker or "")].add(clip.corpus)
+    if names := sorted(name for name, own in corpora.items() if name and len(own) > 1):
+        people = people_of(dataset.clips)
+        is_split = any(np.isin(people[fold.outer.train], people[_scored(dataset, fold)]).any() for fold in plan.folds)
+        outcome = (
+            "if they are the same people, the score is not speaker-independent"
+            if is_split
+            else "each name was kept in one fold, as one person"
+        )
+        yield Alert("shared_speakers", f"the speaker(s) {some_of(names, 10)} recur in several corpora; {outcome}")
+    split = set()
+    for fold in (fold for fold in plan.folds if len(fold.outer.train)):
+        others = np.setdiff1d(np.flatnonzero(dataset.labelled & dataset.testable), fold.outer.test)
+        split |= set(others[np.isin(dataset.recordings[others], dataset.recordings[_scored(dataset, fold)])].tolist())
+    if files := sorted({PurePath(dataset.clips[row].audio.source).name for row in split}):
+        outcome = (
+            "a recording's other segments were left out of training while it was scored"
+            if len(np.unique(dataset.recordings[dataset.labelled])) > 1
+            else "there is no other recording, so the score may not hold for one"
+        )
+        yield Alert("shared_recordings", f"the folds or splits divide the recording(s) {some_of(files)}; {outcome}")
+
+
+def _scored(dataset: Dataset, fold: Fold) -> Ints:
+    return fold.outer.test[dataset.labelled[fold.outer.test]]
 
 
 def _duplicates(evidence: Evidence) -> Iterator[Alert]:
@@ -138,4 +180,14 @@ def _augmentation(evidence: Evidence) -> Iterator[Alert]:
         )
 
 
-_CHECKS = (_confounds, _speakers, _duplicates, _names, _missing_classes, _audio_quality, _controls, _augmentation)
+_CHECKS = (
+    _confounds,
+    _speakers,
+    _shared_sources,
+    _duplicates,
+    _names,
+    _missing_classes,
+    _audio_quality,
+    _controls,
+    _augmentation,
+)

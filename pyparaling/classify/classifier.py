@@ -1,7 +1,7 @@
 """A stored classifier or regressor: arrays in npz, beside a JSON record that names its extractor."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -69,9 +69,7 @@ class StoredClassifier:
             record["threshold"], record["speaker_threshold"] = rule.threshold[1:]
         write_arrays(folder / ARRAYS_FILE, arrays)
         record["checksum"] = content_digest([folder / ARRAYS_FILE])
-        # A reader of version 1 would silently ignore these, and reads every other classifier rightly.
-        is_newer = rule.by_vote or rule.threshold or self.scale != "train"
-        write_record(folder / RECORD_FILE, "classifier", record, None if is_newer else 1)
+        write_record(folder / RECORD_FILE, "classifier", record)
 
     @property
     def classes(self) -> list[str]:
@@ -112,6 +110,19 @@ class StoredClassifier:
             return [float(f"{value:.{digits}g}") for value in values], vectors[:, :0]
         classes = self.classes
         return [classes[int(index)] for index in values], posteriors
+
+    def beyond_labels(self, values: Iterable[object]) -> str | None:
+        """A warning if a regressor's `values` leave the range of its training labels."""
+        if "label_range" not in self.record:
+            return None
+        low, high = self.record["label_range"]
+        numbers = [value for value in values if isinstance(value, float) and not np.isnan(value)]
+        if not (count := sum(not low <= value <= high for value in numbers)):
+            return None
+        return (
+            f"{count} of {len(numbers)} predicted values lie outside the range of the training labels, "
+            f"{low:.10g} to {high:.10g}; they are not cut to it"
+        )
 
     def require_extractor(self, model: Json, source: object) -> None:
         wanted = self.record["extractor"]

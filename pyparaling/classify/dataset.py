@@ -1,7 +1,7 @@
 """The clips of a study, with what is to be predicted and who spoke."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -10,8 +10,10 @@ import numpy as np
 from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import column_key, to_number
+from pyparaling.classify.grouping import joined_if_enough, people_of, sources_of, without_meetings
 from pyparaling.classify.lookalikes import find_lookalikes
 from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.copies import with_original_speakers
 
 MAX_CLASSES = 100
 NO_SPEAKER = -1
@@ -30,6 +32,7 @@ class Dataset:
     @classmethod
     def of(cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = ()) -> Self:
         """`classes` are those of a stored classifier. Without them, they are the labels that occur."""
+        clips = with_original_speakers(clips)
         labels = sorted({clip.label for clip in clips if clip.label is not None})
         if not labels:
             raise InputError(f"no clip has a label, from {clips[0].key} on; add a label column, or use --label-column")
@@ -53,9 +56,6 @@ class Dataset:
             np.arange(len(clips)),
         )
 
-    def with_contents(self, contents: Ints) -> Self:
-        return replace(self, contents=contents)
-
     @property
     def keys(self) -> list[str]:
         return [clip.key for clip in self.clips]
@@ -71,7 +71,7 @@ class Dataset:
     @cached_property
     def testable(self) -> Bools:
         """False for perturbed copies of a recording that is also there unchanged: they only train."""
-        unchanged = {clip.origin for clip in self.clips if not clip.augmented}
+        unchanged = {clip.recording for clip in self.clips if not clip.augmented}
         return np.array([not (clip.augmented and clip.origin in unchanged) for clip in self.clips])
 
     @cached_property
@@ -98,43 +98,34 @@ class Dataset:
         speakers = self.speakers[rows]
         return bool(NO_SPEAKER not in speakers and len(np.unique(speakers)) > 1)
 
+    def unit_without_speakers(self, rows: Ints) -> str:
+        """What folds and intervals then keep whole."""
+        return "recordings" if 1 < len(np.unique(self.recordings[rows])) < len(rows) else "clips"
+
+    @cached_property
+    def sources(self) -> Ints:
+        """Equal for the segments of one file, and their copies."""
+        return sources_of(self.clips)
+
+    @cached_property
+    def recordings(self) -> Ints:
+        """As `sources`, but each clip of a meeting stands alone."""
+        return without_meetings(self.sources, self.targets, ~self._is_alone)
+
     @cached_property
     def groups(self) -> Ints:
-        """The units that cross-validation keeps whole: speakers, joined where they share audio or a recording.
-
-        A clip of no known speaker is its own unit, and so is each clip of a corpus with one speaker.
-        """
-        several_speakers = len(np.unique(self.speakers[self.labelled])) > 1
-        alone = (self.speakers == NO_SPEAKER) | (not several_speakers)
-        groups = np.where(alone, -1 - np.arange(len(self.clips)), self.speakers)
-        spellings = {other: first for first, other in find_lookalikes(self.speaker_names, "speakers")}
-        people = [spellings.get(clip.speaker or "", clip.speaker) for clip in self.clips]
-        if spellings:
-            groups = _joined(groups, _indices(people), self.labelled, alone.all())
-        groups = _joined(groups, _indices([clip.origin for clip in self.clips]), self.labelled, alone.all())
-        groups = _joined(groups, self.contents, self.labelled, alone.all())
+        """The units that cross-validation keeps whole: speakers, joined where they share a recording or audio."""
+        groups = np.where(self._is_alone, -1 - np.arange(len(self.clips)), self.speakers)
+        for links in (people_of(self.clips), self.recordings, self.contents):
+            groups = joined_if_enough(groups, links, self.labelled, bool(self._is_alone.all()))
         # Where joining whole speakers was given up, a duplicate follows its first copy.
         _, first_rows, content = np.unique(self.contents, return_index=True, return_inverse=True)
         return np.asarray(groups[first_rows[content]])
 
-
-def _indices(names: Sequence[str | None]) -> Ints:
-    """Equal names get equal numbers, and each None a number of its own."""
-    first_rows: dict[str, int] = {}
-    return np.array([row if name is None else first_rows.setdefault(name, row) for row, name in enumerate(names)])
-
-
-def _joined(groups: Ints, links: Ints, labelled: Bools, are_clips: bool) -> Ints:
-    """Join the groups whose clips share a link, unless too few would be left to cross-validate."""
-    import scipy.sparse.csgraph  # not at the top, so that `predict` starts without it
-
-    groups = np.unique(groups, return_inverse=True)[1]
-    members = scipy.sparse.csr_array((np.ones(len(groups)), (groups, links)))
-    graph = scipy.sparse.block_array([[None, members], [members.T, None]])
-    joined: Ints = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][groups]
-    before, after = len(np.unique(groups[labelled])), len(np.unique(joined[labelled]))
-    enough_left = after >= 2 and (are_clips or 3 * after >= before)
-    return joined if enough_left else groups
+    @cached_property
+    def _is_alone(self) -> Bools:
+        """A clip of no known speaker is its own unit, and so is each clip of a corpus with one speaker."""
+        return np.asarray((self.speakers == NO_SPEAKER) | (len(np.unique(self.speakers[self.labelled])) < 2))
 
 
 def _label_values(clips: Sequence[Clip]) -> Mapping[str, float]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,11 +12,13 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.arrays import Floats
 from pyparaling.base.audio import Audio
 from pyparaling.base.files import content_digest
+from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.scaling import Scaler
 from pyparaling.corpora.clips import Clip
+from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, matching_pairs
 
 _TOLERANCE = 0.02  # of the usual distance between two clips; it allows for rounding, and for another lossless format
 _FEWEST_COLUMNS, _FEWEST_COLUMNS_FOR_TOLERANCE = 6, 64  # shorter vectors coincide by chance
@@ -24,11 +26,14 @@ _MOST_COPIES = 5  # a vector that more clips share is coarse, and no sign of cop
 _SEARCH_COLUMNS = 8
 
 
-def identify_contents(clips: Sequence[Clip], vectors: Floats) -> Ints:
-    """A number for each clip, equal for duplicates. They are found by their files' bytes, and by their `vectors`."""
-    pairs = np.array([*_equal_files(clips), *_equal_vectors(vectors)], np.int64).reshape(-1, 2)
-    graph = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(len(clips), len(clips)))
-    return np.asarray(connected_components(graph, directed=False)[1])
+def with_duplicates(dataset: Dataset, vectors: Floats, landmarks: Mapping[str, Landmarks]) -> Dataset:
+    """They are found by their files' bytes, by their `vectors`, and by their sound. `landmarks` is by key."""
+    count, similar = len(dataset.clips), matching_pairs([landmarks.get(key, NO_LANDMARKS) for key in dataset.keys])
+    # Overlapping segments and known copies sound alike, and are no mistake.
+    similar = similar[dataset.sources[similar[:, 0]] != dataset.sources[similar[:, 1]]]
+    pairs = np.array([*_equal_files(dataset.clips), *_equal_vectors(vectors), *similar], np.int64).reshape(-1, 2)
+    graph = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
+    return replace(dataset, contents=connected_components(graph, directed=False)[1])
 
 
 def _equal_files(clips: Sequence[Clip]) -> Iterator[tuple[int, int]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats, Ints
 from pyparaling.base.files import digest
+from pyparaling.classify.added_value import added_value
 from pyparaling.classify.audit import audit_confounds
 from pyparaling.classify.breakdown import SpeakerDecisions, decide_speakers, speaker_level, subgroups
 from pyparaling.classify.checks import Evidence, find_warnings
@@ -73,12 +74,13 @@ def gather_findings(trial: Trial) -> Findings:
     scorer, dataset, measurements = trial.scorer, trial.scorer.dataset, trial.measurements or {}
     outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
     predictions = scorer.pooled(outcomes)
-    speakers = decide_speakers(scorer, predictions)
-    corpora = list(subgroups(scorer, predictions, "corpus")) if len(dataset.corpus_names) > 1 else []
+    speakers = decide_speakers(scorer, predictions, scorer.rows)
+    corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
     results = replace(
         _results(trial, predictions),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
-        subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name)] or None,
+        subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
+        added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
         errors=find_mistakes(scorer, predictions),
@@ -126,6 +128,7 @@ def _results(trial: Trial, predictions: Predictions) -> Results:
         baseline=_baseline(scorer, outcomes, *rivals[0]) if rivals else None,
         fusion=None,
         protocol=scorer.plan.protocol,
+        rebalanced=scorer.plan.rebalanced,
         speaker_independent=settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled)),
         scaling_speakers=scaling_speakers if settings.scale == "speaker" else None,
         synthetic=any(clip.synthetic for clip in dataset.clips) or any(s.model.get("synthetic") for s in systems),

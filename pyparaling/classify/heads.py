@@ -17,7 +17,8 @@ class Head(BaseEstimator, ABC):  # type: ignore[misc]
 
     `X` is clips × columns of standardised vectors, as an array or a `BlockMatrix`. `y` holds class indices below
     `classes`, or standardised values if `classes` is zero. There is an output for each pair of classes, in the order
-    of `class_pairs`, which is above zero for the first of the two; regression has one output.
+    of `class_pairs`, which is above zero for the first of the two; regression has one output. The intercept is
+    used only for a pair of which training lacks a class: the trainer centres all others.
     """
 
     C_VALUES: Sequence[float] = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # from the strongest regularisation

@@ -15,9 +15,9 @@ def find_mistakes(scorer: Scorer, by_clip: Predictions) -> list[Mistake]:
     """The doubtful labels come first, and each kind is in the order of confidence."""
     dataset, rows, targets = scorer.dataset, scorer.rows, scorer.statistics.targets
     found, positions = by_clip.of(rows), np.arange(len(rows))
-    if dataset.classes:
-        confidence = found.evidence[positions, found.values.astype(np.int64)]
-        surprise = confidence - found.evidence[positions, targets.astype(np.int64)]
+    if found.posteriors is not None:  # even where the vote decided, since votes are no confidence
+        confidence = found.posteriors[positions, found.values.astype(np.int64)]
+        surprise = confidence - found.posteriors[positions, targets.astype(np.int64)]
         doubtful = _in_trusted_range(confidence, found.values, targets)
     else:
         surprise = np.abs(found.values - targets)

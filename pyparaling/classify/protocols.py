@@ -9,7 +9,6 @@ import numpy as np
 
 from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.duplicates import identify_contents
 from pyparaling.classify.metrics import UAR
 from pyparaling.classify.scorer import DegradedSample, Scorer
 from pyparaling.classify.settings import ScoreSettings
@@ -53,7 +52,6 @@ def on_unseen_speakers(
     corpus: str, dataset: Dataset, system: System, degraded: DegradedSample | None, threads: int
 ) -> Iterator[Measurement]:
     """The classifiers learn from clean clips alone, also where they are tested on `degraded` ones."""
-    dataset = _with_duplicates(dataset, system)
     scorer = Scorer(dataset, speaker_plan(dataset))
     scored = _scored(system, dataset, scorer.plan.folds, threads)
     score, metric = scorer.score(scored.best()), scorer.metric.title
@@ -117,10 +115,6 @@ def _may_be_tested(dataset: Dataset) -> Bools:
     """An extractor may have learned from the audio of a corpus's training split, so no protocol tests it."""
     is_training = np.array([split_role(clip.split or "") == "train" for clip in dataset.clips])
     return np.asarray(~is_training | is_training.all())
-
-
-def _with_duplicates(dataset: Dataset, system: System) -> Dataset:
-    return dataset.with_contents(identify_contents(dataset.clips, system.read(dataset.keys, list(system.widths)[:1])))
 
 
 def _scored(system: System, dataset: Dataset, folds: Sequence[Fold], threads: int) -> ScoredSystem:

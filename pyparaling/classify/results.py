@@ -4,11 +4,13 @@ from dataclasses import dataclass, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Self, get_args, get_origin, get_type_hints
 
+from pyparaling.base.errors import listed
 from pyparaling.base.stored import Json
 from pyparaling.classify.statistics import Interval
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
 CONFOUND, CUE = "confound", "cue"
+SAMPLE_RATE, BANDWIDTH, TEXT = "sample rate", "bandwidth", "text"  # names of audited facts
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class SeedSpread:
 
 @dataclass(frozen=True)
 class Resampling:
-    over: str  # speakers or clips
+    over: str  # speakers, recordings or clips
     units: int
     confidence: float
     method: str = "jackknife"
@@ -146,7 +148,23 @@ class Subgroup(Figures):
     group: str
     clips: int
     speakers: int
-    classes: dict[str, int]  # the number of clips of each
+    classes: dict[str, int]  # the number of decisions for each
+    unit: str = "clips"  # or speakers: what is decided and counted
+
+
+@dataclass(frozen=True)
+class AddedValue:
+    """What the voice adds to the `--by` columns."""
+
+    columns: list[str]
+    unit: str  # clips or speakers
+    alone: float
+    alone_interval: Interval
+    with_voice: float
+    with_voice_interval: Interval
+    difference: float
+    interval: Interval
+    p_value: float
 
 
 @dataclass(frozen=True)
@@ -169,6 +187,26 @@ class Audit:
     score: float  # of all facts together
     interval: Interval
     facts: list[FactScore]
+    finding: str | None = None  # confound, if all facts together are one
+    lead_interval: Interval | None = None  # of the result's lead over all facts together
+
+    @property
+    def variables(self) -> str:
+        """In words."""
+        facts = [fact for fact in self.facts if fact.score is not None]
+        names = [fact.name for fact in facts if not fact.of_recording]
+        return listed(names + ["the recording conditions"] * any(fact.of_recording for fact in facts))
+
+    @property
+    def has_clear_lead(self) -> bool:
+        return self.lead_interval is None or self.lead_interval[0] > 0
+
+    @property
+    def confounds(self) -> list[FactScore]:
+        """Without the bandwidth, if the sample rate is its cause."""
+        facts = self.named(CONFOUND)
+        has_rate = any(fact.of_recording and fact.name == SAMPLE_RATE for fact in facts)
+        return [fact for fact in facts if not (has_rate and fact.of_recording and fact.name == BANDWIDTH)]
 
     def named(self, finding: str) -> list[FactScore]:
         """The strongest first."""
@@ -222,6 +260,7 @@ class Results(Score):
     positive: str | None = None
     speaker_level: SpeakerLevel | None = None
     subgroups: list[Subgroup] | None = None
+    added_value: AddedValue | None = None
     by_corpus: dict[str, float] | None = None
     corpora: list[Subgroup] | None = None
     corpus_pairs: dict[str, dict[str, float]] | None = None  # by training corpus, then by test corpus
@@ -238,6 +277,7 @@ class Results(Score):
     baseline: BaselineScore | None
     fusion: Score | None
     protocol: str
+    rebalanced: bool = False  # some folds left out a further speaker, so that all had as many of each class
     speaker_independent: bool
     scaling_speakers: str | None  # given or clustered, if vectors were standardised per speaker
     synthetic: bool
@@ -246,6 +286,16 @@ class Results(Score):
     data: DataSummary
     settings: Json
     versions: dict[str, str]
+
+    @property
+    def is_above_chance(self) -> bool:
+        return self.interval[0] > self.chance + 1e-9
+
+    @property
+    def voice_adds(self) -> bool:
+        """To the `--by` columns. They may score below chance by luck, and to reach chance is no gain."""
+        added = self.added_value
+        return bool(added and added.interval[0] > 0 and added.with_voice_interval[0] > self.chance + 1e-9)
 
     def winning_control(self) -> SystemScore | None:
         """The best control, if it scores higher than the result."""

@@ -75,7 +75,7 @@ class Scorer:
 
     @property
     def resampling(self) -> Resampling:
-        over = "speakers" if self.dataset.knows_speakers(self.rows) else "clips"
+        over = "speakers" if self.dataset.knows_speakers(self.rows) else self.dataset.unit_without_speakers(self.rows)
         return Resampling(over, self.statistics.unit_count, CONFIDENCE)
 
     def by_clip(self, by_fold: Sequence[Floats]) -> Floats:
@@ -194,7 +194,8 @@ class Scorer:
     def statistics_of(self, rows: Ints) -> Statistics:
         groups = self.dataset.groups[rows]
         has_units = self.dataset.knows_speakers(rows) or len(np.unique(groups)) > 1
-        return Statistics(self.dataset.targets[rows], groups if has_units else rows, len(self.dataset.classes))
+        units, cross_validated = groups if has_units else rows, len(self.of_scored_folds(self.plan.folds)) > 1
+        return Statistics(self.dataset.targets[rows], units, len(self.dataset.classes), cross_validated)
 
     def _by_aggregation(self, scored: ScoredSystem) -> list[AggregationScore]:
         """Each aggregation alone, and all together, at the layer that each fold chooses."""

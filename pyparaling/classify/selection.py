@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from pyparaling.base.arrays import Floats, Ints
+from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.base.jobs import tracked_map
 from pyparaling.classify.calibration import fit_sigmoids
+from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.metrics import metrics_for
 from pyparaling.classify.model import DecisionRule, LinearModel, Prediction
-from pyparaling.classify.pairs import vote
+from pyparaling.classify.pairs import class_pairs, vote
 from pyparaling.classify.scaling import Scaler
 from pyparaling.classify.splitters import Fold
 from pyparaling.classify.statistics import SIGNIFICANCE, Statistics
@@ -24,6 +25,7 @@ from pyparaling.classify.training import Blocks, Request, Trainer
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
 _TOLERATED_LOSS = 0.015
 _TOLERATED_SHARE_OF_LEAD = 0.25  # over chance; a larger loss need not be clear
+_CERTAIN = (20.0, 0.0)  # the sigmoid of a pair whose one class training lacks, so that it is never predicted
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,14 @@ class Outcome:
     augmented: bool | None  # None if there were no degraded copies
     model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
     threshold: Threshold | None = None
+    held_out: Prediction | None = None  # of the fold's inner test rows; kept only for `--by`
 
 
 class _Tuned(NamedTuple):
     score: float
     C: float
     rule: DecisionRule
-    predicted: Floats  # of the inner test rows
+    held_out: Prediction  # of the inner test rows
 
 
 def run_folds(
@@ -73,36 +76,40 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
             scaler = Scaler.joined(scalers[name] for name in fit.blocks)
             model = LinearModel(scaler, *fit.in_label_units(), best.rule)
         prediction = best.rule.apply(fit.outputs(tested)[:, 0])
-        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model, best.rule.threshold))
+        threshold, held_out = best.rule.threshold, best.held_out if trainer.settings.by else None
+        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model, threshold, held_out))
     return outcomes
 
 
 def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
     dataset, c_values = trainer.dataset, trainer.head.C_VALUES
-    classes, rows = len(dataset.classes), _inner_test_rows(fold)
-    calibrating = classes > 0 and (trainer.settings.calibrate or trainer.settings.rule != "svm")
-    by_split = []
+    classes, by_split = len(dataset.classes), []
     for train, test in fold.inner:
         scalers, trained = trainer.train(train, [Request(blocks, c_values) for blocks in choices], threads)
         tested = trainer.scaled(test, scalers)
-        outputs = (fit.outputs(tested) for fit in trained)
-        by_split.append([part if calibrating else vote(part, classes) for part in outputs])
-    metric, targets, tuned = metrics_for(classes)[0], dataset.targets[rows], []
+        by_split.append([fit.outputs(tested) for fit in trained])
+    metric, targets, tuned = metrics_for(classes)[0], dataset.targets[fold.inner_test_rows], []
     for parts in zip(*by_split, strict=True):
         held_out = np.concatenate(parts)
-        predicted = vote(held_out, classes) if calibrating else held_out
-        scores = [metric(targets, column, classes) for column in predicted.T]
-        best = int(np.argmax(scores))
-        rule = _calibrated_rule(trainer, held_out[:, best], rows) if calibrating else DecisionRule(classes)
-        decided = replace(rule, threshold=None).apply(held_out[:, best]).values if calibrating else predicted[:, best]
-        tuned.append(_Tuned(scores[best], c_values[best], rule, decided))
+        scores = [metric(targets, column, classes) for column in vote(held_out, classes).T]
+        best = len(scores) - 1 - int(np.argmax(scores[::-1]))  # a few clips often tie, and then a larger C does better
+        rule = _calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
+        prediction = replace(rule, threshold=None).apply(held_out[:, best])
+        tuned.append(_Tuned(scores[best], c_values[best], rule, prediction))
     return tuned
 
 
-def _calibrated_rule(trainer: Trainer, outputs: Floats, rows: Ints) -> DecisionRule:
-    """From the head's `outputs` for the `rows` that the inner splits held out."""
+def _learned_pairs(dataset: Dataset, train: Ints) -> Bools:
+    return np.asarray(np.isin(class_pairs(len(dataset.classes)), dataset.targets[train]).all(axis=1))
+
+
+def _calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRule:
+    """From the head's `outputs` for the rows that the inner splits held out."""
     dataset, settings, classes = trainer.dataset, trainer.settings, len(trainer.dataset.classes)
-    sigmoids = fit_sigmoids(outputs, dataset.targets[rows], dataset.groups[rows], classes)
+    rows = fold.inner_test_rows
+    learned = np.concatenate([np.tile(_learned_pairs(dataset, train), (len(test), 1)) for train, test in fold.inner])
+    sigmoids = fit_sigmoids(np.where(learned, outputs, np.nan), dataset.targets[rows], dataset.groups[rows], classes)
+    sigmoids[~_learned_pairs(dataset, fold.outer.train)] = _CERTAIN
     rule = DecisionRule(classes, sigmoids, by_vote=settings.rule == "svm")
     if settings.positive is None:
         return rule
@@ -117,21 +124,19 @@ def _calibrated_rule(trainer: Trainer, outputs: Floats, rows: Ints) -> DecisionR
 
 def _should_hold_back(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:
     """By clean held-out clips. Robustness is worth much of the lead over chance, so it is kept if that lead is."""
-    dataset, rows = trainer.dataset, _inner_test_rows(fold)
+    dataset, rows = trainer.dataset, fold.inner_test_rows
     statistics = Statistics(dataset.targets[rows], np.arange(len(rows)), len(dataset.classes))
     metric = metrics_for(statistics.classes)[0]
-    chance = metric.highest / len(np.unique(statistics.targets)) if statistics.classes else 0.0
-    before, after = (metric(statistics.targets, tuned.predicted, statistics.classes) for tuned in (plain, augmented))
-    if statistics.interval(metric, augmented.predicted)[0] <= chance and after < metric.highest:
+    chance = statistics.chance(metric)
+    before, after = (
+        metric(statistics.targets, tuned.held_out.values, statistics.classes) for tuned in (plain, augmented)
+    )
+    if statistics.interval(metric, augmented.held_out.values)[0] <= chance and after < metric.highest:
         return True
     if before - after <= _TOLERATED_LOSS * metric.highest:
         return False
     is_large = before - after > _TOLERATED_SHARE_OF_LEAD * (before - chance)
-    return is_large or statistics.p_value(metric, plain.predicted, augmented.predicted) < SIGNIFICANCE
-
-
-def _inner_test_rows(fold: Fold) -> Ints:
-    return np.concatenate([split.test for split in fold.inner])
+    return is_large or statistics.p_value(metric, plain.held_out.values, augmented.held_out.values) < SIGNIFICANCE
 
 
 @contextmanager

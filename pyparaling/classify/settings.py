@@ -10,14 +10,13 @@ class ScoreSettings:
     repeats: int = 3  # of downsampling; their heads are averaged
     scale: str = "train"  # or speaker, or corpus
     speaker_clusters: int | None = None
-    decision: str = "svm"  # the vote of the pairs of classes, or posterior
+    decision: str = "posterior"  # or svm, the vote of the pairs of classes
     folds: int | None = None
     seed: int = 0
     cross_corpus: bool = False
     positive: str | None = None  # the class to detect, by a threshold on its posterior
     sensitivity: float | None = None  # as a share, that the threshold must reach; else it is balanced
     by: tuple[str, ...] = ()  # the columns of subgroups
-    calibrate: bool = False  # give posteriors even if the vote decides
 
     @property
     def rule(self) -> str:

@@ -4,13 +4,13 @@ To add a protocol, write a function like `_given_folds` and list it in `_SPLITTE
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
-from pyparaling.base.arrays import Ints
+from pyparaling.base.arrays import Bools, Ints
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.settings import ScoreSettings
@@ -35,11 +35,16 @@ class Fold:
     outer: Split
     inner: list[Split]  # of the outer training rows
 
+    @property
+    def inner_test_rows(self) -> Ints:
+        return np.concatenate([split.test for split in self.inner])
+
 
 @dataclass(frozen=True)
 class Plan:
     protocol: str  # in words
     folds: list[Fold]  # no clip is tested twice
+    rebalanced: bool = False  # see `_spared`
 
     def scored_rows(self, dataset: Dataset) -> Ints:
         tested = np.sort(np.concatenate([fold.outer.test for fold in self.folds]))
@@ -54,16 +59,20 @@ def make_plan(dataset: Dataset, settings: ScoreSettings) -> Plan:
     plan = next(plan for splitter in _SPLITTERS if (plan := splitter(dataset, settings)))
     if not len(plan.scored_rows(dataset)):
         raise InputError("every labelled test clip is a perturbed copy of another; test on unchanged clips")
-    return Plan(plan.protocol, [fold for fold in plan.folds if len(fold.outer.test)])
+    return replace(plan, folds=[fold for fold in plan.folds if len(fold.outer.test)])
 
 
 def nested_fold(dataset: Dataset, name: str, train: Ints, test: Ints) -> Fold:
-    outer = _split(dataset, train, test)
+    outer = _outer_split(dataset, train, test)
     if len(outer.train) < _FEWEST_TO_TRAIN:
         raise InputError(f"fold {name} has {len(outer.train)} labelled clip(s) to train on; label more")
-    rows = outer.train
+    return Fold(name, outer, _inner_splits(dataset, outer.train))
+
+
+def _inner_splits(dataset: Dataset, rows: Ints) -> list[Split]:
     parts = _partition(dataset, rows, INNER_FOLDS)
-    return Fold(name, outer, [_split(dataset, rows[parts != part], rows[parts == part]) for part in np.unique(parts)])
+    splits = [_split(dataset, rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
+    return [split for split in splits if len(split.test)]
 
 
 def shared_speakers(dataset: Dataset, split: Split) -> list[str]:
@@ -102,7 +111,11 @@ def _given_splits(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
     if not len(dev):
         fold = nested_fold(dataset, "test", train, test_or_unlabelled)
         return _checked(dataset, Plan("train to test, choices in inner folds", [fold]))
-    final = Fold("test", _split(dataset, np.union1d(train, dev), test_or_unlabelled), [_split(dataset, train, dev)])
+    outer = _outer_split(dataset, np.union1d(train, dev), test_or_unlabelled)
+    inner = [np.intersect1d(side, outer.train) for side in (train, dev)]
+    final = Fold(
+        "test", outer, [_split(dataset, *inner)] if all(map(len, inner)) else _inner_splits(dataset, outer.train)
+    )
     if len(test):
         return _checked(dataset, Plan("train and dev to test, choices on dev", [final]))
     # Dev is then the only score, and must not also make the choices.
@@ -127,15 +140,15 @@ def _leave_one_speaker_out(dataset: Dataset, settings: ScoreSettings) -> Plan | 
         return None
     members = (np.unique(dataset.speakers[rows[parts == part]]) for part in range(len(groups)))
     names = ["+".join(dataset.speaker_names[speaker] for speaker in speakers) for speakers in members]
-    return _cross_validation(dataset, "leave one speaker out", names, parts)
+    return _cross_validation(dataset, "leave one speaker out", names, parts, rebalance=True)
 
 
 def _speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Plan:
     rows = np.flatnonzero(dataset.labelled)
     parts = _partition(dataset, rows, settings.folds or _DEFAULT_FOLDS)
     names = [str(part + 1) for part in range(parts.max() + 1)]
-    units = "speakers" if len(np.unique(dataset.speakers[rows])) > 1 else "clips"
-    return _cross_validation(dataset, f"{len(names)} folds of {units}", names, parts)
+    units = "speakers" if len(np.unique(dataset.speakers[rows])) > 1 else dataset.unit_without_speakers(rows)
+    return _cross_validation(dataset, f"{len(names)} folds of {units}", names, parts, rebalance=True)
 
 
 _SPLITTERS: tuple[Splitter, ...] = (
@@ -147,13 +160,36 @@ _SPLITTERS: tuple[Splitter, ...] = (
 )
 
 
-def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints) -> Plan:
+def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints, rebalance: bool = False) -> Plan:
     """`parts` holds an index into `names` for each labelled clip."""
     rows, unlabelled = np.flatnonzero(dataset.labelled), np.flatnonzero(~dataset.labelled)
-    folds = [nested_fold(dataset, name, rows[parts != part], rows[parts == part]) for part, name in enumerate(names)]
+    spared = _spared(dataset, rows, parts) if rebalance else np.zeros((len(names), len(rows)), bool)
+    folds = [
+        nested_fold(dataset, name, rows[(parts != part) & ~spared[part]], rows[parts == part])
+        for part, name in enumerate(names)
+    ]
     if len(unlabelled):
         folds.append(nested_fold(dataset, "unlabelled", rows, unlabelled))
-    return Plan(f"{protocol}, choices in inner folds", folds)
+    return Plan(f"{protocol}, choices in inner folds", folds, bool(spared.any()))
+
+
+def _spared(dataset: Dataset, rows: Ints, parts: Ints) -> Bools:
+    """Parts × rows: the clips that a fold does not train on, so that all folds train on as many speakers of each class.
+
+    Else the class with one speaker fewer is that of the test speaker, and any lean of a head or a threshold towards
+    small classes predicts it. Only speakers with one label count. Regression has two classes, split at the median.
+    """
+    _, first_rows, groups = np.unique(dataset.groups[rows], return_index=True, return_inverse=True)
+    labels, own_parts = dataset.targets[rows][first_rows], parts[first_rows]
+    has_one_label = np.bincount(groups, dataset.targets[rows] != labels[groups]) == 0
+    classes = labels if dataset.classes else labels > np.median(labels)
+    spared, random = np.zeros((parts.max() + 1, len(labels)), bool), np.random.default_rng(0)
+    for value in np.unique(classes[has_one_label]):
+        members = np.flatnonzero(has_one_label & (classes == value))
+        tested = np.bincount(own_parts[members], minlength=len(spared))
+        for part in np.flatnonzero((tested < tested.max()) & (len(members) - tested > 1)):
+            spared[part, random.choice(members[own_parts[members] != part])] = True
+    return spared[:, groups]
 
 
 def _partition(dataset: Dataset, rows: Ints, count: int) -> Ints:
@@ -171,14 +207,28 @@ def _partition(dataset: Dataset, rows: Ints, count: int) -> Ints:
     return parts
 
 
+def _outer_split(dataset: Dataset, train: Ints, test: Ints) -> Split:
+    """Also, no other segment of a scored recording trains, unless there is only one recording."""
+    train, test = _split(dataset, train, test)
+    is_shared = np.isin(dataset.recordings[train], dataset.recordings[test[dataset.labelled[test]]])
+    if len(np.unique(dataset.recordings[dataset.labelled])) < 2 or not is_shared.any():
+        return Split(train, test)
+    if is_shared.all():
+        raise InputError(
+            f"every training clip, from {dataset.clips[train[0]].key} on, is from the recording of a test clip; "
+            "keep each recording on one side, or pass --folds"
+        )
+    return Split(train[~is_shared], test)
+
+
 def _split(dataset: Dataset, train: Ints, test: Ints) -> Split:
     """Perturbed copies are not tested, and no copy of a scored clip trains."""
     test = test[dataset.testable[test]]
     scored = test[dataset.labelled[test]]
     is_copy = np.isin(dataset.contents[train], dataset.contents[scored])
     if not dataset.testable.all():
-        tested = {(dataset.clips[row].origin, dataset.speakers[row]) for row in scored}
-        derived = np.array([(dataset.clips[row].origin, dataset.speakers[row]) in tested for row in train], bool)
+        tested = {(dataset.clips[row].recording, dataset.speakers[row]) for row in scored}
+        derived = np.array([(dataset.clips[row].recording, dataset.speakers[row]) in tested for row in train], bool)
         is_copy |= derived & ~dataset.testable[train]
     if len(train) and is_copy.all() and len(np.unique(dataset.groups[np.r_[train, scored]])) > 1:
         raise InputError(f"every training clip, from {dataset.clips[train[0]].key} on, is a copy of a test clip")

@@ -1,7 +1,8 @@
 """Confidence intervals and the paired test. The unit is the speaker, since a speaker's clips are not independent."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Statistics:
     targets: Floats
     units: Ints
     classes: int  # zero for regression
+    cross_validated: bool = False  # the units then trained each other's models
 
     @cached_property
     def unit_count(self) -> int:
@@ -45,12 +47,32 @@ class Statistics:
         """Swapping the results of no unit, or of all, gives the observed difference."""
         return min(1.0, 2 * 0.5**self.unit_count)
 
+    def chance(self, metric: Metric) -> float:
+        return metric.highest / len(np.unique(self.targets)) if self.classes else 0.0
+
     def interval(self, metric: Metric, predicted: Floats) -> Interval:
         """By the jackknife over units. Where too few units allow no sound interval, it is the metric's whole range."""
+        if np.isinf(metric.highest):
+            return self._interval(metric, predicted, 1)
+        return self._widened(partial(self._interval, metric, predicted), self.chance(metric), metric.highest)
+
+    def _widened(self, interval_for: Callable[[float], Interval], chance: float, highest: float) -> Interval:
+        """`interval_for` takes a factor on the variance.
+
+        In cross-validation, two speakers who are alike by luck each help the other's score. That doubles the variance
+        where there is nothing to learn (after Bengio and Grandvalet 2004), and hardly matters where there is much.
+        """
+        interval = interval_for(1)
+        if not self.cross_validated:
+            return interval
+        gain = max(interval[0] - chance, 0) / max(highest - chance, 1e-9)
+        return interval_for(1 + (1 - gain) ** 2)
+
+    def _interval(self, metric: Metric, predicted: Floats, inflation: float) -> Interval:
         sums = self._sums(metric, predicted)
         score = float(metric.from_sums(sums.sum(axis=0)))
         if metric is UAR:
-            return (score, score) if np.ptp(predicted) == 0 else self._uar_interval(sums)
+            return (score, score) if np.ptp(predicted) == 0 else self._uar_interval(sums, inflation)
         if np.isinf(metric.highest):
             largest_error = float(np.ptp(np.concatenate([self.targets, predicted])))
             if len(sums) < 2 or score == 0:
@@ -64,7 +86,7 @@ class Statistics:
         middle, reach = (metric.highest + metric.lowest) / 2, (metric.highest - metric.lowest) / 2
         values = (np.r_[score, self._replicates(metric, sums)] - middle) / reach
         transformed = np.arctanh(values.clip(-1 + 1e-12, 1 - 1e-12))
-        margin = self._error(transformed[1:]).margin
+        margin = self._error(transformed[1:]).margin * np.sqrt(inflation)
         low, high = middle + reach * np.tanh(transformed[0] + np.array([-margin, margin]))
         return min(float(low), score), max(float(high), score)
 
@@ -99,7 +121,7 @@ class Statistics:
         variance = float(np.square(self._members @ influences).sum()) * fewest / (fewest - 1)
         # No AUC varies more than a share of as many cases as the smaller side has units.
         count = max(auc * (1 - auc) / variance, fewest) if variance > 1e-12 else fewest
-        low, high = _wilson(auc, count, _t_quantile(fewest - 1))
+        low, high = self._widened(lambda inflation: _wilson(auc, count / inflation, _t_quantile(fewest - 1)), 0.5, 1)
         return auc, (float(np.clip(low, 0, auc)), float(np.clip(high, auc, 1)))
 
     def difference_interval(self, metric: Metric, ours: Floats, theirs: Floats) -> Interval:
@@ -156,7 +178,7 @@ class Statistics:
         return _Error(float(np.sqrt(degrees * replicates.var())), _t_quantile(degrees))
 
     @staticmethod
-    def _uar_interval(sums: Floats) -> Interval:
+    def _uar_interval(sums: Floats, inflation: float) -> Interval:
         """Wilson's interval for as many independent clips as would give the variance of a stratified jackknife."""
         hits, counts = np.split(sums, 2, axis=1)
         hits, counts = hits[:, counts.any(axis=0)], counts[:, counts.any(axis=0)]
@@ -186,7 +208,7 @@ class Statistics:
         score, clips = recalls.mean(), classes**2 / (1 / totals).sum()
         if variance > 1e-12:
             clips = shrunk.mean() * (1 - shrunk.mean()) / variance
-        low, high = _wilson(score, clips, _t_quantile(degree_count))
+        low, high = _wilson(score, clips / inflation, _t_quantile(degree_count))
         # A class that only one unit has may have any recall in others.
         lone = np.count_nonzero(counts, axis=0) == 1
         low, high = low - recalls[lone].sum() / classes, high + (1 - recalls[lone]).sum() / classes

@@ -1,7 +1,7 @@
 """A study: score every system, and choose among them without the test clips. Or test a stored model."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from pyparaling.base.errors import InputError, some_of
 from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.classify.cross_corpus import pair_scores, require_shared_labels
 from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.duplicates import identify_contents
+from pyparaling.classify.duplicates import with_duplicates
 from pyparaling.classify.findings import Findings, Trial, gather_findings
 from pyparaling.classify.fusion import fuse
 from pyparaling.classify.heads import Head
@@ -23,6 +23,7 @@ from pyparaling.classify.splitters import Fold, Plan, Split, make_plan, nested_f
 from pyparaling.classify.svm import LinearSvm
 from pyparaling.classify.systems import Outcomes, ScoredSystem, System, groups_by_role, score_system, winners
 from pyparaling.corpora.columns import column_cells
+from pyparaling.features.landmarks import Landmarks
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Study:
     skipped: Sequence[str] = ()  # the keys of clips that were left out
     head: type[Head] = LinearSvm
     measurements: Measurements | None = field(default_factory=dict)  # None for no audit
+    landmarks: Mapping[str, Landmarks] = field(default_factory=dict)  # by key
 
 
 def plan_study(dataset: Dataset, settings: ScoreSettings) -> Plan:
@@ -50,7 +52,7 @@ def plan_study(dataset: Dataset, settings: ScoreSettings) -> Plan:
 def run_study(study: Study, threads: int) -> Findings:
     first, settings = study.systems[0], study.settings
     first_block = first.read(study.dataset.keys, list(first.widths)[:1])
-    dataset = study.dataset.with_contents(identify_contents(study.dataset.clips, first_block))
+    dataset = with_duplicates(study.dataset, first_block, study.landmarks)
     plan, head = plan_study(dataset, settings), study.head(classes=len(dataset.classes))
 
     def run(system: System, folds: Sequence[Fold]) -> ScoredSystem:
@@ -86,7 +88,7 @@ def apply_classifier(classifier: StoredClassifier, study: Study) -> Findings:
     _check_settings(dataset, settings)
     blocks, rows = tuple(system.widths), np.flatnonzero(dataset.testable)
     vectors = system.read(dataset.keys, blocks)
-    dataset = dataset.with_contents(identify_contents(dataset.clips, vectors))
+    dataset = with_duplicates(dataset, vectors, study.landmarks)
     vectors = classifier.standardise(vectors, dataset.clips)
     plan = Plan("a stored classifier on all clips", [Fold("test", Split(rows[:0], rows), [])])
     model = classifier.model

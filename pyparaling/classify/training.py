@@ -11,6 +11,7 @@ from pyparaling.base.jobs import thread_map
 from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.heads import Head
 from pyparaling.classify.matrix import BlockMatrix
+from pyparaling.classify.pairs import class_pairs
 from pyparaling.classify.scaling import Scaler, location_and_scale
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.whitening import Copies, Whitening
@@ -88,7 +89,7 @@ class Trainer:
             chosen = vectors if self.copies else vectors.select(request.blocks)
             heads = self.head.fit_path(chosen, targets, request.c_values)
             weights = np.stack([head.coef_.T for head in heads], axis=1, dtype=np.float32)
-            return weights, np.stack([head.intercept_ for head in heads], dtype=np.float32)
+            return weights, _centred_intercepts(heads, chosen, targets).astype(np.float32)
 
         return list(thread_map(fit, requests, threads) if threads > 1 and len(requests) > 1 else map(fit, requests))
 
@@ -110,6 +111,23 @@ class Trainer:
         for repeat in range(self.settings.repeats):
             random = np.random.default_rng([self.settings.seed, repeat])
             yield np.sort(np.concatenate([random.permutation(of_class)[:smallest] for of_class in members]))
+
+
+def _centred_intercepts(heads: Sequence[Head], vectors: BlockMatrix, targets: Floats) -> Floats:
+    """Midway between the mean outputs of a pair's two classes; for regression, the one that leaves no mean error.
+
+    A head's own intercept may follow the sizes of the classes: with a small C, libsvm's favours the smaller class.
+    That is the class of a speaker who was left out, so it would predict test labels that the voice does not.
+    """
+    classes, weights = heads[0].classes, np.stack([head.coef_ for head in heads])
+    if not classes:
+        mean = vectors.combine_rows(np.full((1, len(targets)), 1 / len(targets), np.float32))[0]
+        return np.asarray(targets.mean() - weights @ mean)
+    members, pairs = np.eye(classes, dtype=np.float32)[targets.astype(np.int64)].T, class_pairs(classes)
+    sizes = members.sum(axis=1)
+    means = vectors.combine_rows(members / np.maximum(sizes, 1)[:, None])
+    midpoints = np.take_along_axis(weights @ means.T, pairs[None], axis=2).mean(axis=2)
+    return np.where(sizes[pairs].all(axis=1), -midpoints, [head.intercept_ for head in heads])
 
 
 def largest_sample(dataset: Dataset, settings: ScoreSettings, rows: Ints) -> int:

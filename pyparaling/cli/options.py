@@ -145,8 +145,7 @@ jobs = group("jobs", _jobs, {"nj": _NJ, "cluster": _CLUSTER, "slurm_options": _S
 _PRECISION = choice(
     "--precision",
     "auto float32 bfloat16 int8",
-    "The number format of the network. auto is int8 for compact-v2 on a CPU. Else it is bfloat16 if the hardware "
-    "supports it, and float32 otherwise; predict on a CPU takes float32, which starts faster. "
+    "The number format of the network. auto is int8 for compact-v2 on a CPU, and float32 otherwise. "
     "int8 works only with compact networks and hybrids.",
 )
 runtime = group("runtime", _runtime, {"precision": _PRECISION, "device": device})
@@ -195,5 +194,5 @@ model = click.option(
     metavar="M",
     help="The model that turns audio into vectors: a shipped one (compact-v2, compact-v1 or hybrid-v1), a model "
     "folder, hf:NAME or whisper:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02.  "
-    "[default: compact-v1]",
+    "[default: compact-v2]",
 )

@@ -106,7 +106,7 @@ def study(data: Path, vectors: tuple[Path, ...], **rest: Any) -> None:
     "models",
     metavar="MODEL",
     multiple=True,
-    help="A model to compare, as in `embed --model`. Repeat it for each one.  [default: compact-v1 and hybrid-v1]",
+    help="A model to compare, as in `embed --model`. Repeat it for each one.  [default: compact-v2 and hybrid-v1]",
 )
 @scoring_options.scoring
 @options.runtime
@@ -123,7 +123,7 @@ def compare(data: Any, out: Any, models: tuple[str, ...], runtime: Any, jobs: An
     from pyparaling.stages.evaluate import StudySettings
 
     clips = load_corpora(data, reading)
-    extractors = [load_extractor(name, runtime) for name in models or ("compact-v1", "hybrid-v1")]
+    extractors = [load_extractor(name, runtime) for name in models or ("compact-v2", "hybrid-v1")]
     _print(compare_models(clips, extractors, out, StudySettings(**rest), jobs), out.path)
 
 
@@ -154,7 +154,7 @@ def compare(data: Any, out: Any, models: tuple[str, ...], runtime: Any, jobs: An
 )
 @scoring_options.baseline
 @scoring_options.control
-@scoring_options.fitting
+@scoring_options.scoring
 @options.runtime
 @_shared
 def fit(

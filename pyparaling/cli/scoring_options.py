@@ -23,11 +23,6 @@ def _report(**given: Any) -> Any:
     return ReportSettings(**given)
 
 
-def _decision(choices: str) -> dict[str, Decorator]:
-    help_text = "Choose the class by the vote of the one-vs-one SVMs (svm), or by the highest posterior probability."
-    return {"decision": choice("--decision", choices, help_text)}
-
-
 _TESTING: dict[str, Decorator] = {
     "positive": click.option(
         "--positive", metavar="LABEL", help="The class to detect. Adds ROC AUC, sensitivity and specificity."
@@ -76,6 +71,11 @@ _TRAINING: dict[str, Decorator] = {
         type=COUNT,
         help="With --scale speaker, group the clips that have no speaker into this many clusters.",
     ),
+    "decision": choice(
+        "--decision",
+        "posterior svm",
+        "Choose the class by the highest posterior probability, or by the vote of the one-vs-one SVMs (svm).",
+    ),
 }
 _CORPORA: dict[str, Decorator] = {
     "cross_corpus": click.option(
@@ -86,9 +86,8 @@ _CORPORA: dict[str, Decorator] = {
     )
 }
 testing = group("scoring", _settings, _TESTING)
-one_corpus = group("scoring", _settings, _TESTING | _TRAINING | _decision("svm posterior"))
-scoring = group("scoring", _settings, _TESTING | _TRAINING | _decision("svm posterior") | _CORPORA)
-fitting = group("scoring", _settings, _TESTING | _TRAINING | _decision("posterior svm") | _CORPORA)
+one_corpus = group("scoring", _settings, _TESTING | _TRAINING)
+scoring = group("scoring", _settings, _TESTING | _TRAINING | _CORPORA)
 
 report = group(
     "report",

@@ -95,8 +95,9 @@ def fit(
 @options.out
 @click.option(
     "--budget",
+    default="0.2",
     help="The longest summary of each document: a share of its speech, such as 0.2 or 20%, or a duration, such as 5m. "
-    "Without it, the trained model decides how much to keep, which may be most of the speech.",
+    "With the word model, the trained model decides how much to keep, which may be most of the speech.",
 )
 @options.choice(
     "--fill",
@@ -107,9 +108,7 @@ def fit(
 @_audio
 @options.local_jobs
 @_reading
-def run(
-    model: str, sentences: Path, out: Any, budget: str | None, fill: str, audio: bool, jobs: Any, reading: Any
-) -> None:
+def run(model: str, sentences: Path, out: Any, budget: str, fill: str, audio: bool, jobs: Any, reading: Any) -> None:
     """Choose the most important sentences of each document.
 
     MODEL is the output of `summarize fit`, or the word `default` for the shipped summariser. SENTENCES is a table with
@@ -120,7 +119,7 @@ def run(
     from pyparaling.summarize.budget import Budget
     from pyparaling.summarize.sources import SentenceSource
 
-    settings = RunSettings(None if budget is None else Budget.parse(budget), fill)
+    settings = RunSettings(None if budget == "model" else Budget.parse(budget), fill)
     record = summarise(model, SentenceSource(sentences, reading, audio), out, settings, jobs.count)
     click.echo(
         f"Kept {record['selected']} of {record['sentences']} sentences, {record['seconds'] / 60:.1f} minutes, "

@@ -31,11 +31,16 @@ class Clip:
     fold: str | None = None
     text: str | None = None
     synthetic: bool = False
-    origin: str | None = None  # the recording that a cut derives from; such cuts share a fold
+    origin: str | None = None  # the recording or clip that it derives from
     augmented: bool = False  # a perturbed copy, which trains but is not scored
     corpus: str | None = None  # where a study has several
     # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def recording(self) -> str:
+        """The name that it shares with its copies."""
+        return self.origin or self.key
 
 
 def clean_label(label: object) -> str | None:

@@ -14,11 +14,10 @@ from lhotse.utils import compute_num_samples
 from pyparaling.base.audio import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, Audio
 from pyparaling.base.errors import InputError
 from pyparaling.corpora.clips import split_role
+from pyparaling.corpora.copies import is_perturbed, without_affixes
 
 _EPSILON = 1e-6  # seconds
 _PREPROCESSING = ("Resample", "LoudnessNormalization", "DereverbWPE")  # every other transform augments
-# Saved and Shar audio has its transforms applied, and only the id tells. A bare `_sp1` may well be a speaker.
-_PERTURBED_ID = re.compile(r"^sp\d\.\d+-|(?:_(?:sp|tp|vp|cl-?)\d+\.\d+|_rvb|_nb_(?:mulaw|lpc10))(?=$|[_-])")
 _PREPROCESSED_ID = re.compile(r"(?:_ln-?\d+\.\d+|_ln-\d+|_wpe)(?=$|[_-])")
 
 
@@ -60,7 +59,7 @@ class Origins:
     def of(self, recording: Any, split: str | None) -> str:
         source = recording.sources[0].source
         if source not in self._by_source:
-            name = _PREPROCESSED_ID.sub("", _PERTURBED_ID.sub("", str(recording.id)))
+            name = _PREPROCESSED_ID.sub("", without_affixes(str(recording.id)))
             role = split_role(split)
             is_reused = self._roles.setdefault(name, role) != role and role is not None  # for another recording
             self._by_source[source] = f"{role}/{name}" if is_reused else name
@@ -122,16 +121,12 @@ def cut_segments(cut: Any, description: dict[str, Any], place: str) -> list[Segm
         augmented = (
             track.is_transformed
             or is_augmented(recording)
-            or (not recording.transforms and _has_perturbed_id(recording))
+            or (not recording.transforms and is_perturbed(str(recording.id)))  # saved audio has only its id to tell
             or any(other is not track and other.overlaps(track) for other in tracks)
         )
         cut_key = cut.id if len(supervised) == 1 else f"{cut.id}-{supervision.id}"
         segments.append(Segment(supervision, audio, recording, augmented, cut_key))
     return segments
-
-
-def _has_perturbed_id(recording: Any) -> bool:
-    return any(not re.search(r"p1\.0+-?$", affix) for affix in _PERTURBED_ID.findall(str(recording.id)))
 
 
 def _tracks(cut: Any, start: float, is_noise: bool = False, is_transformed: bool = False) -> Iterator[_Track]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pyparaling.base.errors import InputError
 from pyparaling.corpora.clips import Clip, checked, split_role
+from pyparaling.corpora.copies import mark_copies
 from pyparaling.corpora.folder import read_folder
 from pyparaling.corpora.kaldi import kaldi_directories, read_kaldi
 from pyparaling.corpora.labels import select_labels
@@ -28,8 +29,8 @@ def load_data(source: Path, options: DataOptions | None = None) -> list[Clip]:
 
 
 def apply_options(clips: list[Clip], options: DataOptions, source: Path) -> list[Clip]:
-    """The options that hold for every kind of DATA: --map, --classes and --channel."""
-    clips = select_labels(clips, options, source)
+    """What holds for every kind of DATA: the marks of copies, --map, --classes and --channel."""
+    clips = select_labels(mark_copies(clips), options, source)
     if options.channel is None:
         return clips
     return [replace(clip, audio=replace(clip.audio, channel=options.channel)) for clip in clips]

@@ -14,8 +14,9 @@ from pyparaling.base.audio.sources import archive_of
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import column_key, normalised, read_pairs, to_number, write_pairs
 from pyparaling.corpora.clips import Clip, clean_label, safe_id
+from pyparaling.corpora.copies import AUGMENTED_FIELD, ORIGIN_FIELD, is_perturbed, without_affixes
 from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.prepared import AUGMENTED_FIELD, ORIGIN_FIELD, further_columns, with_saved_audio
+from pyparaling.corpora.prepared import further_columns, with_saved_audio
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,9 @@ def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Cl
         except InputError as error:  # the command may not need this file at all
             log.warning("ignoring %s", error)
     origins, augmented = columns.pop(ORIGIN_FIELD, {}), columns.pop(AUGMENTED_FIELD, {})
+    originals = {} if origins else pairs("utt2uniq")
     for key, audio in segments.items():
+        original = originals.get(key) or key
         yield Clip(
             key,
             audio,
@@ -88,10 +91,15 @@ def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Cl
             split=splits.get(key, split) or split,
             fold=folds.get(key) or None,
             text=texts.get(key),
-            origin=origins.get(key) or None,
-            augmented=bool(augmented.get(key)),
+            origin=origins.get(key) or originals.get(key) or None,
+            augmented=bool(augmented.get(key)) or (key != original and _is_copy(key, original)),
             columns={name: values.get(key, "") for name, values in columns.items()},
         )
+
+
+def _is_copy(key: str, original: str) -> bool:
+    """Some recipes keep the unchanged utterance as sp1.0-KEY."""
+    return is_perturbed(key) or without_affixes(key) != original
 
 
 def _column_files(folder: Path) -> dict[str, str]:

@@ -14,6 +14,7 @@ from pyparaling.base.audio.sources import archive_of
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import column_key, normalised
 from pyparaling.corpora.clips import Clip, clean_label, safe_id
+from pyparaling.corpora.copies import AUGMENTED_FIELD, ORIGIN_FIELD
 from pyparaling.corpora.manifest_files import (
     NO_SPLIT,
     Manifest,
@@ -23,7 +24,7 @@ from pyparaling.corpora.manifest_files import (
     resolve_sources,
 )
 from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.prepared import AUGMENTED_FIELD, ORIGIN_FIELD, further_columns, with_saved_audio
+from pyparaling.corpora.prepared import further_columns, with_saved_audio
 
 if TYPE_CHECKING:
     from pyparaling.corpora.cuts import Segment

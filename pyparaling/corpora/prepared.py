@@ -10,11 +10,10 @@ import soundfile
 
 from pyparaling.base.audio import SAMPLE_RATE, Audio, AudioInfo, probe, read_blocks
 from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.copies import AUGMENTED_FIELD, ORIGIN_FIELD
 
 log = logging.getLogger(__name__)
 
-# These names are long so that they do not clash with a user's columns, such as a speaker's origin.
-ORIGIN_FIELD, AUGMENTED_FIELD = "origin_recording", "augmented_copy"
 AUDIO_FOLDER = "audio"
 # A column with one of these names would be read back in place of the clip's own value, or would contradict it.
 _RESERVED = frozenset(

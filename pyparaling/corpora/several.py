@@ -65,12 +65,19 @@ def load_corpora(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
             unshared[column] = None
         if 0 < len(have) < len(corpora):
             log.info("not every corpus has a %s, so that of %s is not used", column, ", ".join(have))
+    unchanged = {name: {clip.recording for clip in clips if not clip.augmented} for name, clips in corpora.items()}
+
+    def origin_of(clip: Clip, name: str) -> str | None:
+        """Copies may be given as a corpus of their own."""
+        home = next((other for other in (name, *corpora) if clip.origin in unchanged[other]), name)
+        return clip.origin and in_corpus(home, clip.origin)
+
     return [
         replace(
             clip,
             key=in_corpus(name, clip.key),
             speaker=clip.speaker and in_corpus(name, clip.speaker),
-            origin=clip.origin and in_corpus(name, clip.origin),
+            origin=origin_of(clip, name),
             corpus=name,
             **unshared,  # type: ignore[arg-type]
         )

@@ -27,9 +27,10 @@ class Engine(Protocol):
 
 
 def choose_engine(network: Network, runtime: Runtime) -> Engine:
-    precision, on_gpu = runtime.precision, _uses_gpu(runtime)
-    if precision == "auto" and not on_gpu:
-        precision = _automatic_precision(network, runtime)
+    precision, on_gpu = runtime.float_precision, _uses_gpu(runtime)
+    is_made_for_int8 = network.kind == "robust" and platform.machine().lower() in _INT8_PROCESSORS
+    if runtime.precision == "auto" and is_made_for_int8 and not on_gpu:
+        precision = "int8"
     if on_gpu or precision == "bfloat16":
         from pyparaling.embed.torch_engine import TorchEngine
 
@@ -50,14 +51,3 @@ def _uses_gpu(runtime: Runtime) -> bool:
     from pyparaling.nnet.devices import choose_device
 
     return choose_device(runtime.device).type == "cuda"
-
-
-def _automatic_precision(network: Network, runtime: Runtime) -> str:
-    """Only a robust network is made for int8. For the others, `auto` has always been within 1% of float32."""
-    if network.kind == "robust":
-        return "int8" if platform.machine().lower() in _INT8_PROCESSORS else "float32"
-    if runtime.quick_start:
-        return "float32"
-    from pyparaling.nnet.devices import choose_device, choose_dtype
-
-    return str(choose_dtype("auto", choose_device("cpu"))).removeprefix("torch.")

@@ -24,12 +24,16 @@ PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 class Runtime:
     precision: str = "auto"
     device: str = "auto"
-    quick_start: bool = False  # `auto` then avoids what needs torch, which takes long to import
 
     def __post_init__(self) -> None:
         for name, choices in (("precision", PRECISIONS), ("device", ("auto", "cpu", "cuda"))):
             if getattr(self, name) not in choices:
                 raise InputError(f"there is no {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
+
+    @property
+    def float_precision(self) -> str:
+        """Where `auto` is not int8, it is float32, in every command and on all hardware."""
+        return self.precision.replace("auto", "float32")
 
 
 class Activations(NamedTuple):

@@ -37,7 +37,7 @@ class HuggingFaceExtractor(FrameExtractor):
 
     def __init__(self, source: str, runtime: Runtime) -> None:
         self._device = choose_device(runtime.device)
-        self._dtype = choose_dtype(runtime.precision, self._device)
+        self._dtype = choose_dtype(runtime.float_precision, self._device)
         self.precision = str(self._dtype).removeprefix("torch.")
         model, self._front_end, self.description = load_checkpoint(source, PREFIX)
         self._is_whisper = model.config.model_type == "whisper"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pyparaling.base.errors import InputError
 from pyparaling.base.files import digest
@@ -11,7 +12,7 @@ from pyparaling.base.stored import Json
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.nnet.folder import Network, StoredNetwork, open_network
 
-DEFAULT_MODEL = "compact-v1"
+DEFAULT_MODEL = "compact-v2"
 KINDS_WITH_UNTRAINED = ("hybrid", "compact", "robust")
 _UNTRAINED = "untrained:"
 _RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay")  # models that differ in these are not seeds of one
@@ -19,7 +20,8 @@ _RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay")  # models th
 
 def load_extractor(model: str | Path | None, runtime: Runtime, on_cluster: bool = False) -> Extractor:
     """With `on_cluster`, other machines do the work, so this one's processor and GPU must not decide anything."""
-    here = Runtime(runtime.precision.replace("auto", "float32"), "cpu") if on_cluster else runtime
+    precision = runtime.float_precision if runtime.device == "cuda" else runtime.precision
+    here = Runtime(precision, "cpu") if on_cluster else runtime
     extractor = _extractor(model or DEFAULT_MODEL, here)
     facts = extractor.description
     extractor.reload = partial(
@@ -31,6 +33,22 @@ def load_extractor(model: str | Path | None, runtime: Runtime, on_cluster: bool 
 def exact_name(description: Json) -> str:
     """Return a name that loads the same model again. For a model from a hub, it includes the revision."""
     return "@".join(filter(None, [description["name"], description.get("revision")]))
+
+
+def without_folders(facts: Any) -> Any:
+    """A description or a record, with each absolute path cut to its last part.
+
+    >>> without_folders({"teacher": {"name": "hf:/home/ada/w2v"}, "name": "hf:facebook/w2v"})
+    {'teacher': {'name': 'hf:w2v'}, 'name': 'hf:facebook/w2v'}
+    """
+    if isinstance(facts, dict):
+        return {name: without_folders(value) for name, value in facts.items()}
+    if isinstance(facts, list):
+        return list(map(without_folders, facts))
+    if not isinstance(facts, str):
+        return facts
+    path = Path(name := re.sub(r"^\w\w+:", "", facts))
+    return facts.removesuffix(name) + path.name if path.is_absolute() else facts
 
 
 def by_short_name(extractors: Sequence[Extractor]) -> dict[str, Extractor]:

@@ -26,7 +26,7 @@ class WhisperExtractor(FrameExtractor):
 
     def __init__(self, source: str, runtime: Runtime) -> None:
         self._device = choose_device(runtime.device)
-        self._dtype = choose_dtype(runtime.precision, self._device)
+        self._dtype = choose_dtype(runtime.float_precision, self._device)
         self.precision = str(self._dtype).removeprefix("torch.")
         model, self._front_end, facts = load_checkpoint(source, PREFIX)
         if (kind := model.config.model_type) != "whisper":

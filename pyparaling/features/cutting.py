@@ -50,6 +50,7 @@ def cut_spans(signal: Iterable[Floats], spans: Iterable[Span]) -> Iterator[Float
             buffer.append(block)
             buffer.drop_before(start)
         yield buffer.samples((start, end))
+    deque(blocks, 0)  # some faults of audio, such as channels that cancel, are known only at its end
 
 
 def equal_parts(span: Span, longest: float) -> list[Span]:

@@ -15,6 +15,7 @@ _SILENCE_DB, _ABOVE_NOISE_DB = 30, 6
 _NOISE_PERCENTILE = 5
 _LOWEST_DB = -110.0  # stands for digital silence
 _SILENT_PEAK = 16 / 32768
+_LEAST_OFFSET = 0.002  # speech itself leaves a smaller mean, which follows its level
 _BANDS, _LOWEST_EDGE, _EDGE_DROP_DB = 32, 8, 20  # bands of 250 Hz
 _TELEPHONE_BANDS = slice(1, 13)
 _FFT_SIZE = 512
@@ -26,6 +27,7 @@ class Envelope(NamedTuple):
     leading_silence: float  # seconds
     trailing_silence: float
     level: float  # dBFS, of the frames that are not silence
+    offset: float  # the mean of the samples, or zero if that is too small to matter
     is_silent: bool
     is_clipped: bool
 
@@ -38,11 +40,11 @@ class Channel(NamedTuple):
 def measure_envelope(blocks: Iterable[Floats]) -> tuple[Envelope, Floats]:
     """Of a 16 kHz waveform in blocks. Its first `HEAD_SECONDS` are returned too, so that it is decoded only once."""
     head = rest = np.zeros(0, np.float32)
-    powers, peak, clipped, total = [np.zeros(0)], 0.0, 0, 0
+    powers, peak, clipped, total, summed = [np.zeros(0)], 0.0, 0, 0, 0.0
     for block in filter(len, blocks):
         head = np.concatenate([head, block[: HEAD_SECONDS * SAMPLE_RATE - len(head)]])
         sizes = np.abs(block)
-        peak, total = max(peak, float(sizes.max())), total + len(block)
+        peak, total, summed = max(peak, float(sizes.max())), total + len(block), summed + float(block.sum())
         # Audio that was turned down after clipping keeps its flat tops.
         flat = np.count_nonzero((sizes[1:] == peak) & (block[1:] == block[:-1]))
         clipped += max(int(np.count_nonzero(sizes >= _FULL_SCALE)), int(flat))
@@ -52,7 +54,8 @@ def measure_envelope(blocks: Iterable[Floats]) -> tuple[Envelope, Floats]:
         rest = rest[whole:]
     power = np.concatenate(powers)
     is_silent = peak < _SILENT_PEAK
-    quality = is_silent, not is_silent and clipped > _CLIPPED_SHARE * total
+    offset = summed / total if abs(summed) > _LEAST_OFFSET * total else 0.0
+    quality = offset, is_silent, not is_silent and clipped > _CLIPPED_SHARE * total
     levels = 10 * np.log10(power + 1e-30)
     audible = levels[levels > _LOWEST_DB]
     if not len(audible):

@@ -13,6 +13,7 @@ _PRINTED = (
     "conditions",
     "levels",
     "subgroups",
+    "added_value",
     "corpora",
     "corpus_pairs",
 )

@@ -1,9 +1,18 @@
 """Where a result comes from, as paragraphs that could go into a paper's method section."""
 
+from pyparaling.base.errors import listed
 from pyparaling.base.version import VERSION
 from pyparaling.classify.results import Results, SystemScore
-from pyparaling.report.wording import blocks_in_words, listed
+from pyparaling.report.wording import blocks_in_words
 
+_REBALANCED = (
+    "Some folds left one further speaker of a class out of training, so that the sizes of the classes "
+    "said nothing about the test labels."
+)
+_NAMES = (
+    "It holds the names of speakers and the paths of files, and so do results.json and the tables and predictions "
+    "beside it. Share them only with people who may see those."
+)
 _STORED = {
     "refitted": "The stored classifier was then trained on every labelled clip.",
     "scored": "The stored classifier is the one that was scored, and has not seen the test split.",
@@ -14,7 +23,12 @@ def provenance(results: Results) -> list[str]:
     versions = listed([f"{name} {version}" for name, version in results.versions.items()])
     training = [] if results.stored_model == "given" else [_training(results)]
     systems = " ".join(map(_system, results.systems))
-    return [_data(results), systems, *training, f"This report was made by pyparaling {VERSION}, with {versions}."]
+    return [
+        _data(results),
+        systems,
+        *training,
+        f"This report was made by pyparaling {VERSION}, with {versions}. {_NAMES}",
+    ]
 
 
 def _data(results: Results) -> str:
@@ -50,6 +64,7 @@ def _training(results: Results) -> str:
     sentences = [
         f"The vectors were standardised {scale}, and given to {learner}.",
         balance,
+        _REBALANCED if results.rebalanced else "",
         f"The regularisation C was chosen without the test clips; the folds chose {c_values}.",
         f"The random seed was {settings['seed']}.",
         _STORED.get(results.stored_model or "", ""),

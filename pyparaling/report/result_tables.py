@@ -27,7 +27,7 @@ def result_tables(results: Results) -> list[ReportTable]:
         pairs = zip(results.by_speaker, values, strict=True)
         rows = [[entry.speaker, str(entry.clips), metric.format(value)] for entry, value in pairs]
         tables.append(ReportTable("speakers", "By speaker", ["speaker", "clips", metric.title], rows))
-    return marked([*tables, *study_tables(results)], results)
+    return marked([*(table.counting("clips") for table in tables), *study_tables(results)], results)
 
 
 def marked(tables: Iterable[ReportTable], results: Results) -> list[ReportTable]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pyparaling.base.errors import listed
 from pyparaling.classify.findings import Findings
 from pyparaling.classify.metrics import METRICS
-from pyparaling.classify.results import CONFOUND, CUE, Audit, Explanation, Figures, Results, Subgroup
+from pyparaling.classify.results import CONFOUND, CUE, AddedValue, Audit, Explanation, Figures, Results, Subgroup
 from pyparaling.report.tables import ReportTable
 from pyparaling.report.wording import figure_with_interval, span, title_of
 
@@ -20,12 +21,14 @@ def study_tables(results: Results) -> Iterator[ReportTable]:
     if results.subgroups:
         note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
         yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
+    if results.added_value:
+        yield _added_value(results.added_value, results)
     if results.corpora:
         yield _groups("corpora", "By corpus", results.corpora, results, "")
     if results.corpus_pairs:
-        yield _pairs(results.corpus_pairs, results)
+        yield _pairs(results.corpus_pairs, results).counting("clips")
     if results.audit:
-        yield _audit(results.audit, results)
+        yield _audit(results.audit, results).counting("clips")
     if results.explanation:
         yield from _measures(results.explanation)
     if results.errors:
@@ -72,7 +75,7 @@ def _levels(results: Results) -> ReportTable:
 
 
 def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results, note: str) -> ReportTable:
-    names = _names(results)
+    names, unit = _names(results), groups[0].unit
     counted = results.classes if results.classes and len(results.classes) == 2 else []
     rows = [
         [
@@ -82,8 +85,24 @@ def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results,
         ]
         for group in groups
     ]
-    header = ["corpus" if name == "corpora" else "group", "speakers", "clips", *counted, *map(title_of, names)]
-    return ReportTable(name, title, header, rows, note)
+    counts = [f"{label} {unit}" for label in counted]
+    header = ["corpus" if name == "corpora" else "group", "speakers", "clips", *counts, *map(title_of, names)]
+    return ReportTable(name, f"{title}, with one decision for each {unit.removesuffix('s')}", header, rows, note)
+
+
+def _added_value(added: AddedValue, results: Results) -> ReportTable:
+    metric, columns = METRICS[results.metric], listed(added.columns)
+    rows = [
+        [name, metric.format(score), span(interval, metric)]
+        for name, score, interval in (
+            (columns, added.alone, added.alone_interval),
+            (f"{columns} with the voice", added.with_voice, added.with_voice_interval),
+            ("the difference", added.difference, added.interval),
+        )
+    ]
+    note = "Each score is that of a linear model, in the study's folds."
+    table = ReportTable("added_value", "What the voice adds", ["predicted from", metric.title, "interval"], rows, note)
+    return table.counting(added.unit)
 
 
 def _pairs(pairs: dict[str, dict[str, float]], results: Results) -> ReportTable:
@@ -99,9 +118,8 @@ def _audit(audit: Audit, results: Results) -> ReportTable:
     metric = METRICS[results.metric]
     labels = list(audit.facts[0].typical)
     labels = labels if len(labels) <= 4 else []
-    rows = [
-        ["all of these together", "", metric.format(audit.score), span(audit.interval, metric), *[""] * len(labels)]
-    ]
+    scores = [metric.format(audit.score), span(audit.interval, metric)]
+    rows = [["all of these together", _FINDINGS[audit.finding], *scores, *[""] * len(labels)]]
     for fact in sorted(audit.facts, key=lambda fact: np.inf if fact.score is None else -fact.score):
         scores = ["", ""] if fact.score is None else [metric.format(fact.score), span(fact.interval or (), metric)]
         finding = "the same in all clips" if fact.score is None else _FINDINGS[fact.finding]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -23,6 +24,10 @@ class ReportTable:
     rows: Sequence[Sequence[str]]
     note: str = ""
     labels: int = 1  # columns of words, before those of numbers
+
+    def counting(self, unit: str) -> Self:
+        """With a note on what its scores count."""
+        return replace(self, note=f"Each {unit.removesuffix('s')} counts once. {self.note}".strip())
 
     def markdown(self) -> str:
         rule = ["---"] * self.labels + ["--:"] * (len(self.header) - self.labels)

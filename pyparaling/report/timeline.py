@@ -37,6 +37,11 @@ class TimelineRecording(NamedTuple):
     segments: Sequence[TimelineSegment]  # in the order of their starts
 
 
+def is_timeline(path: Path) -> bool:
+    with path.open("rb") as page:
+        return b'<link rel="icon" href="data:,"><title>Timeline</title>' in b"".join(page.read(1000).splitlines())
+
+
 def write_timeline(
     path: Path, recordings: Sequence[TimelineRecording], classes: Sequence[str], windows: bool, notes: Sequence[str]
 ) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from pyparaling.base.errors import listed
 from pyparaling.classify.metrics import METRICS, Metric
-from pyparaling.classify.results import CONFOUND, CUE, BaselineScore, Figures, Results
+from pyparaling.classify.results import CUE, BaselineScore, Figures, Results
 from pyparaling.classify.statistics import SIGNIFICANCE
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
 
@@ -31,14 +32,6 @@ def title_of(name: str) -> str:
 def figure_with_interval(figures: Figures | Results, name: str) -> str:
     metric = METRICS.get(name) or METRICS["ccc" if name == "auc" else "uar"]  # for the number of digits
     return f"{metric.format(figures.metrics[name])} ({span(figures.intervals[name], metric)})"
-
-
-def listed(names: Sequence[str]) -> str:
-    """
-    >>> listed(["a", "b", "c"])
-    'a, b and c'
-    """
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def blocks_in_words(blocks: Sequence[str]) -> str:
@@ -77,16 +70,10 @@ def verdict(results: Results) -> list[str]:
         f"{'Synthetic data: ' if results.synthetic else ''}{subject} scores a {metric.title} of "
         f"{metric.format(results.score)} ({span(results.interval, metric)}) "
         f"on {'these clips' if is_seen else 'unseen ' + unseen}, "
-        f"{'above' if results.interval[0] > results.chance + 1e-9 else 'not clearly above'} "
+        f"{'above' if results.is_above_chance else 'not clearly above'} "
         f"chance ({metric.format(results.chance)})."
     ]
-    if results.audit and (confounds := results.audit.named(CONFOUND)):
-        names, score = listed([fact.name for fact in confounds]), metric.format(confounds[0].score or 0)
-        sentences.append(
-            f"This score may be misleading: the labels are confounded with {names}, "
-            f"and {confounds[0].name} alone scores {score}."
-        )
-    sentences += [_DEFINITIONS[results.metric], *_decisions(results)]
+    sentences += [*_confounds(results), _DEFINITIONS[results.metric], *_decisions(results), *added_value(results)]
     if results.by_corpus and results.corpus_pairs:
         mean = sum(results.by_corpus.values()) / len(results.by_corpus)
         sentences.append(f"The mean of the {len(results.by_corpus)} corpora's own scores is {metric.format(mean)}.")
@@ -95,6 +82,28 @@ def verdict(results: Results) -> list[str]:
     if control := results.winning_control():
         sentences.append(f"The control {control.name} scores higher ({metric.format(control.score)}).")
     return sentences
+
+
+def _confounds(results: Results) -> Iterator[str]:
+    audit, metric = results.audit, METRICS[results.metric]
+    if not audit:
+        return
+    if audit.confounds:
+        names = listed([fact.name for fact in audit.confounds])
+        yield f"This score may be misleading: the labels are confounded with {names}."
+    if audit.finding or (audit.interval[0] > results.chance and not audit.has_clear_lead):
+        relation = "the voice scores clearly higher" if audit.has_clear_lead else "the voice adds nothing clear to that"
+        yield f"Without the voice, {audit.variables} together score {metric.format(audit.score)}, and {relation}."
+
+
+def added_value(results: Results) -> Iterator[str]:
+    if added := results.added_value:
+        metric, columns = METRICS[results.metric], listed(added.columns)
+        yield (
+            f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {columns}: the {added.unit} score "
+            f"{metric.format(added.alone)} by {columns} alone and {metric.format(added.with_voice)} with the voice, "
+            f"a difference of {metric.format(added.difference)} ({span(added.interval, metric)})."
+        )
 
 
 def _decisions(results: Results) -> Iterator[str]:
@@ -141,8 +150,10 @@ def caveats(results: Results) -> list[str]:
             "The stored classifier also learned from the test split, so do not test it on those clips. "
             "--no-refit stores the model that was scored."
         )
-    if results.bootstrap.over == "clips":
-        notes.append("The intervals treat clips as independent, so they are too narrow for new speakers.")
+    if results.bootstrap.over != "speakers":
+        notes.append(
+            f"The intervals treat {results.bootstrap.over} as independent, so they may be too narrow for new speakers."
+        )
     return notes
 
 
@@ -171,10 +182,16 @@ def audit_summary(results: Results) -> str:
     audit = results.audit
     if not audit:
         return "No confound audit was made, because it was turned off, or there was no audio or column that varies."
-    confounds, cues = ([fact.name for fact in audit.named(finding)] for finding in (CONFOUND, CUE))
-    sentences = [f"The labels are confounded with: {listed(confounds)}." if confounds else "No confound was found."]
-    if not confounds and audit.interval[0] > results.chance:
-        sentences.append("Together the variables beat chance, but none explains enough of the result to count as one.")
+    confounds, cues = ([fact.name for fact in facts] for facts in (audit.confounds, audit.named(CUE)))
+    together = [*_confounds(results)][bool(confounds) :]
+    if confounds:
+        sentences = [f"The labels are confounded with: {listed(confounds)}.", *together]
+    elif together:
+        sentences = ["No single variable explains the result.", *together]
+    else:
+        sentences = ["No confound was found."]
+        if audit.interval[0] > results.chance:
+            sentences.append("Together the variables beat chance, but the voice scores clearly higher.")
     if cues:
         sentences.append(f"The labels also differ in {listed(cues)}, but mostly as the voice does, so that is a cue.")
     if not any(fact.of_recording for fact in audit.facts):

@@ -15,6 +15,7 @@ from pyparaling.base.files import digest
 from pyparaling.base.jobs import Jobs
 from pyparaling.classify import protocols
 from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.duplicates import with_duplicates
 from pyparaling.classify.protocols import Measurement
 from pyparaling.classify.scorer import DegradedSample
 from pyparaling.corpora.clips import Clip, audio_fingerprint
@@ -22,9 +23,11 @@ from pyparaling.corpora.emobox import FoldLists, read_folds
 from pyparaling.corpora.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import by_short_name
+from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.benchmark import BENCHMARK_FILES, write_benchmark
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.extract import Extraction
+from pyparaling.stages.measure import landmarks_of
 from pyparaling.stages.recordings import recordings_in
 
 log = logging.getLogger(__name__)
@@ -49,6 +52,7 @@ class _Corpus:
     dataset: Dataset
     published_folds: FoldLists
     degrader: CorpusDegrader | None
+    landmarks: Mapping[str, Landmarks]
 
 
 def run_benchmark(
@@ -74,7 +78,8 @@ def run_benchmark(
         protocols.speaker_plan(dataset)  # refuses unsound splits before any extraction
         recordings = {c.key: Recording(c.audio, i.seconds) for c, i in zip(audio.clips, audio.infos, strict=True)}
         degrader = CorpusDegrader(recordings, {c.key: c.speaker for c in audio.clips}, Degrader(), 0, conditions)
-        return _Corpus(name, audio, dataset, folds[name], degrader if name in degraded else None)
+        landmarks = landmarks_of(audio.clips, jobs.count)
+        return _Corpus(name, audio, dataset, folds[name], degrader if name in degraded else None, landmarks)
 
     def write(output: Output) -> None:
         checked = list(map(opened, corpora))
@@ -105,7 +110,9 @@ def _measure(
         extraction = Extraction(extractor, extractor.recommended, replace(output, scratch=scratch), jobs)
         system = extraction.of_clips(corpus.audio, name, "embedding")
         degraded = _degraded(corpus, corpus.degrader, extraction) if corpus.degrader else None
-        yield from protocols.on_unseen_speakers(corpus.name, corpus.dataset, system, degraded, jobs.count)
+        first_block = system.read(corpus.dataset.keys, extractor.recommended[:1])
+        dataset = with_duplicates(corpus.dataset, first_block, corpus.landmarks)
+        yield from protocols.on_unseen_speakers(corpus.name, dataset, system, degraded, jobs.count)
         if corpus.dataset.classes:
             yield from protocols.on_published_folds(
                 corpus.name, corpus.dataset, system, corpus.published_folds, jobs.count

@@ -22,7 +22,7 @@ from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.evaluate import StudySettings, used_columns
 from pyparaling.stages.extract import Extraction
-from pyparaling.stages.measure import measure_corpus
+from pyparaling.stages.measure import landmarks_of, measure_corpus
 
 
 def compare_models(
@@ -37,6 +37,7 @@ def compare_models(
         systems = [_timed(name, extractor, audio, output, jobs) for name, extractor in named.items()]
         measurements = measure_corpus(audio.clips, jobs.count) if settings.report.audit else None
         study = Study(dataset, systems, settings.scoring, skipped=sorted(audio.faults), measurements=measurements)
+        study = replace(study, landmarks=landmarks_of(audio.clips, jobs.count))
         write_findings(run_study(study, jobs.count), output.files, output.home, settings.report)
 
     named = by_short_name(extractors)

@@ -14,7 +14,7 @@ from pyparaling.corpora.columns import column_cells, kept_columns
 from pyparaling.embed.folder import Vectors
 from pyparaling.report.files import REPORT_FILES, ReportSettings, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.stages.measure import measure_corpus
+from pyparaling.stages.measure import landmarks_of, measure_corpus
 from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources
 
 log = logging.getLogger(__name__)
@@ -42,12 +42,13 @@ def evaluate_vectors(
             settings.choose_blocks,
             skipped=skipped,
             measurements=measure_corpus(kept, threads) if settings.report.audit else None,
+            landmarks=landmarks_of(kept, threads),
         )
         write_findings(run_study(study, threads), output.files, output.home, settings.report)
 
     opened = open_sources(sources, clips)
     # Running every command of a wav.scp, only to learn that nothing has changed, would take longer than scoring.
-    audio = audio_fingerprint([clip for clip in clips if not clip.audio.is_command and settings.report.audit])
+    audio = audio_fingerprint([clip for clip in clips if not clip.audio.is_command])
     inputs = [clips, audio, used_columns(clips, settings.scoring, settings.report), settings, *fingerprints(opened)]
     cached_stage(out, "score", inputs, write, REPORT_FILES)
     return read_results(out.path)

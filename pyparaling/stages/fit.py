@@ -1,7 +1,7 @@
 """`fit`: from labelled audio to a score, a report and a classifier, for each of one or more targets."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from pyparaling.augment.multi_condition import Degrader
 from pyparaling.base.arrays import Ints
 from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import Jobs
-from pyparaling.base.stored import Json
+from pyparaling.base.stored import Json, write_json
 from pyparaling.classify.classifier import ARRAYS_FILE, RECORD_FILE, StoredClassifier
 from pyparaling.classify.dataset import Dataset
 from pyparaling.classify.findings import Findings
@@ -23,12 +23,15 @@ from pyparaling.classify.splitters import Plan
 from pyparaling.classify.study import Study, plan_study, run_study
 from pyparaling.corpora.clips import audio_fingerprint
 from pyparaling.corpora.validation import ValidatedAudio
-from pyparaling.nnet.folder import NETWORK_FILES
+from pyparaling.embed.models import without_folders
+from pyparaling.features.landmarks import Landmarks
+from pyparaling.nnet.folder import RECORD_FILE as NETWORK_RECORD_FILE
+from pyparaling.nnet.folder import WEIGHTS_FILE, open_network
 from pyparaling.report.files import REPORT_FILES, ReportSettings, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.evaluate import used_columns
 from pyparaling.stages.fit_inputs import Extracted, Inputs
-from pyparaling.stages.measure import measure_corpus
+from pyparaling.stages.measure import landmarks_of, measure_corpus
 from pyparaling.stages.predict import EXTRACTOR_FOLDER
 from pyparaling.stages.recordings import recordings_in
 from pyparaling.stages.robustness import DegradedCorpus
@@ -85,18 +88,20 @@ def _fit(
 ) -> None:
     extracted = inputs.extract(output, jobs, settings.skip_bad, settings.controls, settings.augment)
     measurements = measure_corpus(extracted.clips, jobs.count) if settings.report.audit else None
+    landmarks = landmarks_of(extracted.clips, jobs.count)
     for target in targets:
         folder = output.files / target.folder
         folder.mkdir(exist_ok=True)
-        findings, degraded = _study(target, extracted, measurements, degrader, settings, jobs)
+        findings, degraded = _study(target, extracted, measurements, landmarks, degrader, settings, jobs)
         write_findings(findings, folder, output.home / target.folder, settings.report)
-        _store(findings, extracted, degraded, folder, jobs)
+        _store(findings, extracted, degraded, landmarks, folder, jobs)
 
 
 def _study(
     target: Target,
     extracted: Extracted,
     measurements: Measurements | None,
+    landmarks: Mapping[str, Landmarks],
     degrader: Degrader,
     settings: FitSettings,
     jobs: Jobs,
@@ -111,12 +116,21 @@ def _study(
             system = replace(system, copies=degraded.training_copies(system))
         sample = degraded.test_sample(system, _plan(target, dataset, settings).scored_rows(dataset))
     study = Study(dataset, [system, *others], target.scoring, refit=settings.refit, degraded=sample)
-    findings = run_study(replace(study, skipped=extracted.skipped, measurements=measurements), jobs.count)
+    findings = run_study(
+        replace(study, skipped=extracted.skipped, measurements=measurements, landmarks=landmarks), jobs.count
+    )
     results = replace(findings.results, stored_model="refitted" if settings.refit else "scored")
     return replace(findings, results=replace(results, warnings=[*results.warnings, *extracted.warnings])), degraded
 
 
-def _store(findings: Findings, extracted: Extracted, degraded: DegradedCorpus | None, folder: Path, jobs: Jobs) -> None:
+def _store(
+    findings: Findings,
+    extracted: Extracted,
+    degraded: DegradedCorpus | None,
+    landmarks: Mapping[str, Landmarks],
+    folder: Path,
+    jobs: Jobs,
+) -> None:
     dataset, system = findings.dataset, extracted.systems[0]
     outcome = findings.refitted
     rows: Ints = np.flatnonzero(dataset.labelled)
@@ -126,12 +140,14 @@ def _store(findings: Findings, extracted: Extracted, degraded: DegradedCorpus | 
     assert outcome.model
     clips, augmented = [dataset.clips[row] for row in rows.tolist()], bool(outcome.augmented)
     audio = extracted.audio.of(clips) if extracted.audio else None
-    record = _record(findings, audio) | {"blocks": list(system.widths), "extractor": system.model}
+    record = _record(findings, audio) | {"blocks": list(system.widths), "extractor": _deployed(system.model)}
     record |= {"C": outcome.C, "augmented": augmented}
+    if not dataset.classes:
+        record["label_range"] = [float(dataset.targets[rows].min()), float(dataset.targets[rows].max())]
     if audio:
         record |= describe_training_audio(audio, jobs.count, degraded.some_copies if degraded and augmented else None)
     StoredClassifier(record, outcome.model).save(folder)
-    write_training_clips(folder, clips)
+    write_training_clips(folder, clips, landmarks)
     if extracted.network:
         _copy_network(extracted.network, folder / EXTRACTOR_FOLDER)
 
@@ -150,8 +166,16 @@ def _record(findings: Findings, audio: ValidatedAudio | None) -> Json:
     return record if dataset.classes else record | {"digits": digits_for(dataset.targets[dataset.labelled])}
 
 
+def _deployed(model: Json) -> Json:
+    """The classifier's files leave this machine, and a path may name a person or a study."""
+    if "fingerprint" not in model:
+        return model | {"name": Path(model["name"]).name}
+    short: Json = without_folders(model)
+    return short if short == model else short | {"local": True}
+
+
 def _copy_network(source: Path, folder: Path) -> None:
     """The classifier then works without the user's model folder, and can be copied alone."""
     folder.mkdir()
-    for file in NETWORK_FILES:
-        shutil.copyfile(source / file, folder / file)
+    shutil.copyfile(source / WEIGHTS_FILE, folder / WEIGHTS_FILE)
+    write_json(folder / NETWORK_RECORD_FILE, without_folders(open_network(source).record))

@@ -1,4 +1,4 @@
-"""Measures a corpus's audio, for the confound audit and the explanation of a classifier."""
+"""Measures a corpus's audio, to find duplicates, to audit confounds and to explain a classifier."""
 
 import logging
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pyparaling.base.jobs import tracked_map
 from pyparaling.classify.measurements import Measured, Measurements
 from pyparaling.corpora.clips import Clip
 from pyparaling.features.conditions import measure_conditions
+from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, find_landmarks
 from pyparaling.features.recording import measure_channel, measure_envelope
 from pyparaling.features.voice_measures import measure_voice
 
@@ -17,6 +18,20 @@ log = logging.getLogger(__name__)
 
 _VOICE_CLIPS = 2000  # get every measure, and are audited
 _CHECKED_CLIPS = 20_000  # are searched for silence and clipping
+
+
+def landmarks_of(clips: Sequence[Clip], threads: int) -> dict[str, Landmarks]:
+    """By key. A clip whose audio cannot be read has none."""
+
+    def find(clip: Clip) -> Landmarks:
+        try:
+            return find_landmarks(read_blocks(clip.audio))
+        except AudioError:
+            return NO_LANDMARKS
+
+    order = sorted(clips, key=_place_on_disk)
+    found = tracked_map(find, order, threads, "searching for duplicates")
+    return {clip.key: landmarks for clip, landmarks in zip(order, found, strict=True)}
 
 
 def measure_corpus(clips: Sequence[Clip], threads: int) -> Measurements:
@@ -34,13 +49,17 @@ def measure_corpus(clips: Sequence[Clip], threads: int) -> Measurements:
             return Measured(*facts)
         return Measured(*facts, measure_voice(head), measure_channel(head), measure_conditions(head))
 
-    # Segments of one compressed file are read fastest one after another.
-    places = sorted(range(len(order)), key=lambda place: (order[place].audio.source, order[place].audio.start))
+    places = sorted(range(len(order)), key=lambda place: _place_on_disk(order[place]))
     results = zip(places, tracked_map(measure, places, threads, "measuring the recordings"), strict=True)
     found = {order[place].key: measured for place, measured in results if measured}
     if len(found) < len(order):
         log.info("the audio of %d clip(s) cannot be read, so the confound audit leaves it out", len(order) - len(found))
     return found
+
+
+def _place_on_disk(clip: Clip) -> tuple[str, float]:
+    """Segments of one compressed file are read fastest one after another."""
+    return clip.audio.source, clip.audio.start
 
 
 def _balanced_order(clips: Sequence[Clip]) -> list[Clip]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.progress import progress_bar
+from pyparaling.base.stored import read_record
 from pyparaling.classify.classifier import StoredClassifier
 from pyparaling.corpora.clips import MAX_CLIPS, Clip
 from pyparaling.corpora.columns import kept_columns
@@ -63,10 +64,20 @@ def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, m
             f"{folder}: was trained on vectors from another tool, so it needs such vectors; pass --vectors"
         )
     copy = folder / EXTRACTOR_FOLDER
-    name = model or (copy if (copy / "model.json").exists() else exact_name(classifier.record["extractor"]))
-    extractor = load_extractor(name, replace(runtime, quick_start=True))
+    name = model or (copy if (copy / "model.json").exists() else _extractor_name(classifier, folder))
+    extractor = load_extractor(name, runtime)
     classifier.require_extractor(extractor.description, name)
     return extractor
+
+
+def _extractor_name(classifier: StoredClassifier, folder: Path) -> str:
+    """Of a model in a folder, classifier.json has only the base name. The results of `fit` have its path."""
+    described, results = classifier.record["extractor"], folder / "results.json"
+    if not described.get("local"):
+        return exact_name(described)
+    if not results.is_file():
+        raise InputError(f"{folder}: needs the model {described['name']}; give its folder with --model")
+    return exact_name(read_record(results, "results")["systems"][0]["model"])
 
 
 def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Labelled]:
@@ -76,6 +87,8 @@ def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: 
     vectors.require(keys)
     require_usable([source], clips, blocks)
     labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
+    if message := classifier.beyond_labels(labels):
+        log.warning("%s", message)
     return [Labelled(clip, Prediction(labels[row], posteriors[row].tolist())) for row, clip in enumerate(clips)]
 
 
@@ -108,7 +121,7 @@ def part_of(clip: Clip, span: Span) -> Clip:
 
 
 def warn_of_mismatch(predictor: Predictor, results: Sequence[Labelled], unit: str) -> None:
-    if message := predictor.mismatch((result.prediction for result in results), unit):
+    for message in predictor.warnings([result.prediction for result in results], unit).values():
         log.warning("%s", message)
 
 

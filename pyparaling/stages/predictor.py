@@ -81,14 +81,14 @@ class Predictor:
         length = window or max(round(self.classifier.record["clip_seconds"] or _USUAL_SECONDS, 1), 0.1)
         return length, hop or length / 2
 
-    def mismatch(self, predictions: Iterable[Prediction], unit: str) -> str | None:
-        """A warning if the audio behind the predictions is unlike the training audio."""
-        counter = MismatchCounter(self.classifier.record)
+    def warnings(self, predictions: Sequence[Prediction], unit: str) -> dict[str, str]:
+        """By kind: whether the audio is unlike the training audio, and whether values leave the training range."""
+        counter = MismatchCounter(self.classifier.record, unit)
         for prediction in predictions:
             if prediction.label is not None:
-                # The lengths of windows and segments come from the cutting, not from the audio.
-                counter.add(prediction.conditions, prediction.seconds if unit == "clips" else None)
-        return counter.message(unit)
+                counter.add(prediction.conditions, prediction.seconds)
+        beyond = self.classifier.beyond_labels(prediction.label for prediction in predictions)
+        return {kind: message for kind, message in (("audio", counter.message()), ("range", beyond)) if message}
 
     def _embed(self, detect_speech: bool, signals: Sequence[Signal]) -> "tuple[Floats, list[_Monitor]]":
         record = self.classifier.record

@@ -8,6 +8,7 @@ from pyparaling.base.errors import InputError
 from pyparaling.base.jobs import Jobs
 from pyparaling.classify.classifier import ARRAYS_FILE, RECORD_FILE, StoredClassifier
 from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.findings import Findings
 from pyparaling.classify.measurements import Measurements
 from pyparaling.classify.results import CANDIDATE, Alert, Results
 from pyparaling.classify.settings import ScoreSettings
@@ -20,7 +21,7 @@ from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.stages.cache import Destination, Output, cached_stage
 from pyparaling.stages.evaluate import StudySettings, used_columns, with_vectors
 from pyparaling.stages.extract import Extraction
-from pyparaling.stages.measure import measure_corpus
+from pyparaling.stages.measure import landmarks_of, measure_corpus
 from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources
 from pyparaling.stages.training_audio import MismatchCounter
 from pyparaling.stages.training_clips import overlap_warnings
@@ -48,13 +49,13 @@ def score_classifier(
         dataset = Dataset.of(kept, scoring.regression, classifier.classes)
         measurements = measure_corpus(kept, jobs.count) if settings.report.audit else None
         system = replace(system, name=folder.resolve().name, role=CANDIDATE)
-        findings = apply_classifier(
-            classifier, Study(dataset, [system], scoring, skipped=skipped, measurements=measurements)
-        )
-        overlaps = list(overlap_warnings(folder, kept))
+        landmarks = landmarks_of(kept, jobs.count)
+        study = Study(dataset, [system], scoring, skipped=skipped, measurements=measurements, landmarks=landmarks)
+        findings = apply_classifier(classifier, study)
+        overlaps = list(overlap_warnings(folder, dataset.clips, landmarks))
         results = replace(
             findings.results,
-            warnings=[*overlaps, *findings.results.warnings, *_mismatch(classifier, measurements or {})],
+            warnings=[*overlaps, *findings.results.warnings, *_mismatch(classifier, measurements or {}, findings)],
             speaker_independent=all(clip.speaker for clip in kept) and not overlaps,
             synthetic=findings.results.synthetic or classifier.record["synthetic"],
             stored_model="given",
@@ -90,7 +91,7 @@ def _scoring(classifier: StoredClassifier, asked: ScoreSettings) -> ScoreSetting
     )
 
 
-def _mismatch(classifier: StoredClassifier, measurements: Measurements) -> Iterator[Alert]:
+def _mismatch(classifier: StoredClassifier, measurements: Measurements, findings: Findings) -> Iterator[Alert]:
     counter = MismatchCounter(classifier.record)
     for measured in measurements.values():
         if measured.voice is not None:
@@ -100,3 +101,5 @@ def _mismatch(classifier: StoredClassifier, measurements: Measurements) -> Itera
             "audio_mismatch",
             f"this audio differs from all that the classifier was trained on: {'; '.join(differences)}",
         )
+    if message := classifier.beyond_labels(findings.predictions.values.tolist()):
+        yield Alert("out_of_range", message)

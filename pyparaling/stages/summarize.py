@@ -85,7 +85,7 @@ def summarise(model: str, source: SentenceSource, out: Destination, settings: Ru
                 empty.append(document.name)
         writer.finish()
         if empty:
-            remedy = "a larger --budget" if settings.budget else "a --budget"
+            remedy = "a larger --budget" if settings.budget else "a share or a duration as --budget"
             log.warning("nothing is chosen in %s; pass %s", some_of(empty), remedy)
         is_earlier_run = all(sentence.from_run for sentence in spool)
         rows = zip(spool, map(float, scores), map(bool, selected), strict=True)

@@ -24,7 +24,6 @@ class Target:
 
 def load_targets(sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> list[Target]:
     """With several, --regression, --positive, --map and --classes apply to the targets whose labels they fit."""
-    scoring = replace(scoring, calibrate=True)
     if "," not in options.column("label"):
         return [Target("", load_corpora(sources, options), scoring)]
     with suppress(InputError):  # the name of one column may hold a comma

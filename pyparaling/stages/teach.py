@@ -77,8 +77,7 @@ def write_distillation_data(
         }
         if settings.clean:
             record["clean"] = True
-        version = 2 if settings.clean or len(layers) > 1 else 1
-        write_record(output.files / RECORD_FILE, FORMAT_NAME, record, version)
+        write_record(output.files / RECORD_FILE, FORMAT_NAME, record)
 
     inputs = [audio_fingerprint(clips), teacher.description, teacher.precision, settings]
     cached_stage(out, "teach", inputs, write, [RECORD_FILE, *files])

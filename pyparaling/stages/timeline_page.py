@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pyparaling.base.errors import InputError
 from pyparaling.corpora.validation import ValidatedAudio
-from pyparaling.report.timeline import TimelineRecording, TimelineSegment, write_timeline
+from pyparaling.report.timeline import TimelineRecording, TimelineSegment, is_timeline, write_timeline
 from pyparaling.stages.predict import Labelled
 from pyparaling.stages.predictor import Predictor
 
@@ -17,6 +17,8 @@ _MAX_PLAYERS = 500  # browsers refuse to load many more
 
 def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
     """Refuse before the work what would fail after it."""
+    if path.exists() and path.stat().st_size and not is_timeline(path):
+        raise InputError(f"--html: {path} exists and is not a timeline page; choose another name, or delete it")
     lengths = [info.seconds for info in audio.infos for _ in range(info.channels if each_channel else 1)]
     if sum(lengths) > _MAX_HOURS * 3600 or len(lengths) > _MAX_PLAYERS:
         raise InputError(
@@ -40,5 +42,5 @@ def write_timeline_page(
         for clip, info in zip(audio.clips, audio.infos, strict=True)
         if clip.key not in audio.faults
     ]
-    mismatch = predictor.mismatch((result.prediction for result in results), "windows" if windows else "segments")
-    write_timeline(path, recordings, predictor.classifier.classes, windows, [mismatch] if mismatch else [])
+    warnings = predictor.warnings([result.prediction for result in results], "windows" if windows else "segments")
+    write_timeline(path, recordings, predictor.classifier.classes, windows, list(warnings.values()))

@@ -28,7 +28,12 @@ _SNR_PERCENTILES = (2, 98)  # a few clean clips have no pause, and so look noisy
 _BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
 _DIFFERING_SHARE = 0.1
 _FAR_LONGER = 10  # times the median length: even one such clip is worth a warning
-_IN_PARTS = "--segments and --timeline label long audio in parts"
+_SHORTER = "a shorter length"
+_IF_LONG = {
+    "clips": "--segments and --timeline label long audio in parts",
+    "windows": "--window sets their length",
+    "segments": "--max-segment limits their length",
+}
 
 
 class _Measured(NamedTuple):
@@ -94,14 +99,14 @@ def _sample_by_class(clips: Sequence[Clip]) -> list[list[Clip]]:
 class MismatchCounter:
     """Counts the clips that are unlike all of a classifier's training audio, for one warning at the end."""
 
-    def __init__(self, record: Json) -> None:
+    def __init__(self, record: Json, unit: str = "clips") -> None:
+        self._unit, self._if_long = unit, _IF_LONG[unit]
         self._profile, self.clips = record.get("audio_profile", {}), 0
         longest = self._profile["seconds"][1] if "seconds" in self._profile else 0.0
         self._far_longer, self._has_far_longer = max(_FAR_LONGER * (record["clip_seconds"] or np.inf), longest), False
         self._counts: Counter[str] = Counter()
 
-    def add(self, conditions: Conditions | None, seconds: float | None) -> None:
-        """Count one clip. What is None is not compared."""
+    def add(self, conditions: Conditions | None, seconds: float) -> None:
         self.clips += 1
         if conditions and "bandwidth_hz" in self._profile:
             low, high = self._profile["bandwidth_hz"]
@@ -114,29 +119,29 @@ class MismatchCounter:
                 self._counts[f"more noise (training: peaks {low:.0f} dB or more above the noise)"] += 1
             elif conditions.snr_db > high + 2 * _SNR_MARGIN_DB:
                 self._counts[f"less noise (training: peaks {high:.0f} dB or less above the noise)"] += 1
-        if seconds is not None and "seconds" in self._profile:
+        if "seconds" in self._profile:
             low, high = self._profile["seconds"]
             if seconds < low / _LENGTH_FACTOR:
-                self._counts[f"a shorter length (training: {low:.1f} s or more)"] += 1
+                self._counts[f"{_SHORTER} (training: {low:.1f} s or more)"] += 1
             elif seconds > high * _LENGTH_FACTOR:
-                self._counts[f"a greater length (training: {high:.1f} s or less; {_IN_PARTS})"] += 1
-        if seconds is not None and seconds > self._far_longer:
+                self._counts[f"a greater length (training: {high:.1f} s or less; {self._if_long})"] += 1
+        if seconds > self._far_longer:
             self._has_far_longer = True
 
-    def differences(self, unit: str = "clips") -> list[str]:
-        """Each way in which at least a tenth of the clips differ."""
+    def differences(self) -> list[str]:
+        """Each way in which at least a tenth of the clips differ. Even one that is too short is worth a warning."""
         return [
-            f"{count} of {self.clips} {unit} {'has' if count == 1 else 'have'} {difference}"
+            f"{count} of {self.clips} {self._unit} {'has' if count == 1 else 'have'} {difference}"
             for difference, count in self._counts.most_common()
-            if count >= _DIFFERING_SHARE * self.clips
+            if count >= _DIFFERING_SHARE * self.clips or difference.startswith(_SHORTER)
         ]
 
-    def message(self, unit: str = "clips") -> str | None:
-        differences = self.differences(unit)
+    def message(self) -> str | None:
+        differences, remedy = self.differences(), self._if_long
         if not differences:
-            return f"some audio is far longer than the training clips; {_IN_PARTS}" if self._has_far_longer else None
-        if self._has_far_longer and not any(_IN_PARTS in difference for difference in differences):
-            differences.append(f"some audio is far longer ({_IN_PARTS})")
+            return f"some audio is far longer than the training clips; {remedy}" if self._has_far_longer else None
+        if self._has_far_longer and not any(remedy in difference for difference in differences):
+            differences.append(f"some audio is far longer ({remedy})")
         return (
             f"this audio differs from all that the classifier was trained on, so its labels may be wrong: "
             f"{'; '.join(differences)}. Fit on audio like this, or check the labels with `pyparaling score`."

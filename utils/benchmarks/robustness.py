@@ -56,7 +56,7 @@ def main(data, rirs, noise, voices):
 
     with tempfile.TemporaryDirectory() as work:
         extraction = Extraction(extractor, extractor.recommended, Output(*[Path(work)] * 3), jobs)
-        plain = extraction.of_clips(audio, "compact-v1", "embedding")
+        plain = extraction.of_clips(audio, extractor.description["name"], "embedding")
         copies = DegradedCorpus(audio, dataset, extraction, Degrader(), seed=0).training_copies(plain)
         degraded = extraction.of_copies(audio.groups(10), degrade, "degrading")
     vectors = {"clean": plain.read(dataset.keys, extractor.recommended)}
@@ -68,9 +68,7 @@ def main(data, rirs, noise, voices):
         ("the default", replace(plain, copies=copies), None),
         ("the default, on half of the speakers", replace(plain, copies=copies), 2),
     ):
-        study = Study(
-            dataset, [system], ScoreSettings(decision="posterior", folds=folds), degraded=sample, measurements=None
-        )
+        study = Study(dataset, [system], ScoreSettings(folds=folds), degraded=sample, measurements=None)
         scores = list(run_study(study, jobs.count).results.conditions.values())
         click.echo(f"| {name} | {' | '.join(f'{score:.1f}' for score in [*scores, np.mean(scores[1:])])} |")
 

@@ -1,6 +1,7 @@
 """Checks of decoded audio, and warnings about audio that can be read but is probably not what the user meant."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 _WARNINGS_OF_A_KIND = 5
 _MAX_PEAK = 16  # 24 dB above full scale, which leaves room for float recorders and lossy codecs
 _CANCELLED_SHARE = 0.25  # the sum of unrelated channels has all their energy, and that of equal ones has more
-_SILENT_POWER = 1e-8
+_SILENT_POWER = 1e-6  # a pause may hold nothing but a hum of opposite signs
 
 _warned: dict[str, set[str]] = defaultdict(set)
 
@@ -37,31 +38,43 @@ def check_rate(rate: int, name: str) -> None:
         raise AudioError(f"{name}: its rate of {rate} Hz is outside {MIN_RATE} to {MAX_RATE} Hz")
 
 
+def check_length(seconds: float, max_seconds: float, name: str) -> None:
+    if seconds > max_seconds:
+        raise AudioError(f"{name}: is longer than the limit of {max_seconds:g} s (max_duration); give a shorter part")
+
+
 def checked_floats(blocks: Iterable[Floats], name: str) -> Iterator[Floats]:
-    """Pass blocks on, refusing samples that are not finite, and warning of those far beyond full scale."""
+    """Pass blocks on, refusing samples that are not finite, or far beyond full scale."""
     for block in blocks:
         peak = np.abs(block).max(initial=0)
         if not np.isfinite(peak):
             raise AudioError(f"{name}: holds NaN or infinite samples")
         if peak > _MAX_PEAK:
-            warn(
-                "scale",
-                name,
-                f"its samples reach {peak:.0f}, but full scale is 1, so results will be wrong; "
-                "divide them by 32768 if they were 16-bit integers, and save the file again",
+            raise AudioError(
+                f"{name}: its samples reach {peak:.0f}, but full scale is 1; "
+                "divide them by 32768 if they were 16-bit integers"
             )
         yield block
 
 
-def averaged_channels(blocks: Iterable[Floats], name: str) -> Iterator[Floats]:
-    """Turn blocks of shape (samples, channels) into (samples,), and warn if the channels cancel each other."""
+def averaged_channels(blocks: Iterable[Floats], name: str, check_from: float = math.inf) -> Iterator[Floats]:
+    """From blocks of shape (samples, channels) to (samples,).
+
+    Channels that cancel each other are refused at the end, and also at any time after `check_from` samples.
+    """
     energy = energy_of_sum = 0.0
-    count = 0
+    count, cancels = 0, False
     for block in blocks:
         mono = block.mean(axis=1)
         energy += float(np.einsum("ij,ij->", block, block))
         energy_of_sum += float(np.einsum("i,i->", mono, mono)) * block.shape[1] ** 2
-        count += block.size
+        count += len(block)
+        cancels = energy > _SILENT_POWER * count * block.shape[1] and energy_of_sum < _CANCELLED_SHARE * energy
+        if cancels and count >= check_from:
+            break
         yield mono
-    if energy > _SILENT_POWER * count and energy_of_sum < _CANCELLED_SHARE * energy:
-        warn("phase", name, "its channels cancel when averaged, as if one were inverted; choose one with --channel 0")
+    if cancels:
+        raise AudioError(
+            f"{name}: its channels cancel when averaged, as if one were inverted; "
+            "choose one with --channel 0, or give only one"
+        )

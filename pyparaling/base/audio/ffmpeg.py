@@ -16,7 +16,7 @@ import numpy as np
 
 from pyparaling.base.arrays import Floats
 from pyparaling.base.audio.caches import SharedCache
-from pyparaling.base.audio.checks import check_rate, warn
+from pyparaling.base.audio.checks import check_length, check_rate, warn
 from pyparaling.base.audio.sources import (
     TEMPORARY_BYTES,
     TEMPORARY_FILES,
@@ -55,9 +55,9 @@ _unpacked = SharedCache[Source](TEMPORARY_FILES, TEMPORARY_BYTES, lambda source:
 
 
 class FFmpegDecoder:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, max_seconds: float) -> None:
         self._source = source
-        scan = _scans.get(source.version, lambda: _scan(source))
+        scan = _scans.get((source.version, max_seconds), lambda: _scan(source, max_seconds))
         self.layout = scan.layout
         if scan.warning:
             warn("damaged", source.name, scan.warning)
@@ -168,7 +168,7 @@ def _joined(frames: Iterable[Any]) -> Iterator[Any]:
         yield queue.read()
 
 
-def _scan(source: Source) -> _Scan:
+def _scan(source: Source, max_seconds: float) -> _Scan:
     """Decode the whole file, to find its true length and any damage."""
     damaged: list[tuple[float, float]] = []
     with _opened(source) as stream:
@@ -180,7 +180,10 @@ def _scan(source: Source) -> _Scan:
             raise AudioError(f"{source.name}: {'damaged' if damaged else 'holds no samples'}")
         rate, channels, codec = head.sample_rate, head.layout.nb_channels, stream.codec_context.codec.canonical_name
         check_rate(rate, source.name)
-        samples = sum(len(block) for block in _blocks(chain([head], frames)))
+        samples = 0
+        for block in _blocks(chain([head], frames)):
+            samples += len(block)
+            check_length(samples / rate, max_seconds, source.name)
         seconds, stated = samples / rate, _stated_seconds(stream)
         is_short = stated > 1.05 * seconds + 0.1
         if is_short and stream.container.format.name in _STATE_EXACT_LENGTH:

@@ -13,7 +13,7 @@ import numpy as np
 import soxr
 
 from pyparaling.base.arrays import Floats
-from pyparaling.base.audio.checks import averaged_channels, check_rate, checked_floats
+from pyparaling.base.audio.checks import averaged_channels, check_length, check_rate, checked_floats
 from pyparaling.base.audio.files import opened_decoder
 from pyparaling.base.audio.sources import Source, SourceType, naming_temporary_folder, opened_source, temporary_source
 from pyparaling.base.audio.types import (
@@ -53,13 +53,13 @@ def _info(audio: Audio, layout: Layout) -> AudioInfo:
     )
 
 
-def read_blocks(audio: Audio) -> Iterator[Floats]:
+def read_blocks(audio: Audio, max_seconds: float = math.inf) -> Iterator[Floats]:
     """Yield the audio at 16 kHz, in blocks of shape (samples,)."""
-    with _opened(audio) as decoder:
-        yield from _blocks(audio, decoder)
+    with _opened(audio, max_seconds) as decoder:
+        yield from _blocks(audio, decoder, max_seconds)
 
 
-def read_blocks_from(stream: BinaryIO, name: str, channel: int | None = None) -> Iterator[Floats]:
+def read_blocks_from(stream: BinaryIO, name: str, max_seconds: float = math.inf) -> Iterator[Floats]:
     """Decode an open binary file from its current position. Messages call it `name`."""
     if hasattr(stream, "seekable") and stream.seekable():
         offset = stream.tell()
@@ -67,8 +67,8 @@ def read_blocks_from(stream: BinaryIO, name: str, channel: int | None = None) ->
     else:
         with naming_temporary_folder(name):
             source = temporary_source(name, lambda file: shutil.copyfileobj(stream, file))
-    with opened_decoder(source) as decoder:
-        yield from _blocks(Audio(name, channel=channel), decoder)
+    with opened_decoder(source, max_seconds) as decoder:
+        yield from _blocks(Audio(name), decoder, max_seconds)
 
 
 def read_samples(audio: Audio) -> Floats:
@@ -101,9 +101,9 @@ def sources_of(audio: Audio) -> list[tuple[str, SourceType]]:
 
 
 @contextmanager
-def _opened(audio: Audio) -> Iterator[Decoder]:
+def _opened(audio: Audio, max_seconds: float = math.inf) -> Iterator[Decoder]:
     if audio.cut is None:
-        with opened_source(*sources_of(audio)[0]) as source, opened_decoder(source) as decoder:
+        with opened_source(*sources_of(audio)[0]) as source, opened_decoder(source, max_seconds) as decoder:
             yield decoder
     else:
         from pyparaling.base.audio.cuts import CutDecoder  # lhotse takes seconds to import
@@ -111,9 +111,11 @@ def _opened(audio: Audio) -> Iterator[Decoder]:
         yield CutDecoder(audio.cut, audio.source)
 
 
-def _blocks(audio: Audio, decoder: Decoder) -> Iterator[Floats]:
+def _blocks(audio: Audio, decoder: Decoder, max_seconds: float) -> Iterator[Floats]:
     layout = decoder.layout
-    blocks = decoder.blocks(*_span(audio, layout))
+    first, last = _span(audio, layout)
+    check_length((last - first) / layout.rate, max_seconds, audio.source)
+    blocks = decoder.blocks(first, last)
     if not layout.is_integer:
         blocks = checked_floats(blocks, audio.source)
     channel = 0 if layout.channels == 1 else audio.channel

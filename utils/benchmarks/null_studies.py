@@ -1,0 +1,160 @@
+"""Small studies of real voices with random labels, in which nothing may be found. See docs/scoring.md."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import click
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pyparaling.augment.multi_condition import Degrader
+from pyparaling.base.audio import Audio
+from pyparaling.base.jobs import Jobs, core_count
+from pyparaling.classify.dataset import Dataset
+from pyparaling.classify.scorer import Scorer
+from pyparaling.classify.settings import ScoreSettings
+from pyparaling.classify.study import Study, run_study
+from pyparaling.classify.systems import System
+from pyparaling.classify.whitening import Copies
+from pyparaling.corpora.clips import Clip
+from pyparaling.corpora.data import load_data
+from pyparaling.corpora.validation import validate_audio
+from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.models import load_extractor
+from pyparaling.stages.cache import Output
+from pyparaling.stages.extract import Extraction
+from pyparaling.stages.robustness import DegradedCorpus
+
+MOST_CLIPS = 16  # of one speaker
+
+
+@dataclass(frozen=True)
+class Design:
+    speakers: int
+    clips: int | None  # of each speaker; None draws from 1 to MOST_CLIPS
+    classes: int = 2  # zero for regression
+    of_speakers: bool = True  # else each clip has a label of its own
+    first_class: float | None = None  # its share, if the classes differ in size
+    settings: dict = field(default_factory=dict)
+    choose_blocks: bool = False
+    degraded: bool = False
+
+
+DESIGNS = {
+    "6 speakers with 8 clips": Design(6, 8),
+    "12 speakers with 1 clip": Design(12, 1),
+    "12 speakers with 8 clips": Design(12, 8),
+    "20 speakers with 8 clips": Design(20, 8),
+    "40 speakers with 4 clips": Design(40, 4),
+    "13 speakers with unequal clips": Design(13, None),
+    "4 of 16 speakers in one class": Design(16, 6, first_class=0.25),
+    "3 classes, 12 speakers": Design(12, 6, 3),
+    "5 classes, 30 speakers with unequal clips": Design(30, None, 5),
+    "labels of clips, 6 speakers": Design(6, 6, of_speakers=False),
+    "labels of clips, 4 classes, unequal clips": Design(12, None, 4, of_speakers=False),
+    "a threshold": Design(12, 8, settings={"positive": "0"}),
+    "a threshold for a sensitivity": Design(20, 3, settings={"positive": "0", "sensitivity": 0.8}),
+    "the vote": Design(12, 8, settings={"decision": "svm"}),
+    "downsampling": Design(12, None, settings={"balance": "downsample"}),
+    "block selection": Design(10, 4, choose_blocks=True),
+    "degraded copies": Design(12, 4, degraded=True),
+    "regression": Design(12, 4, 0),
+}
+
+
+@dataclass(frozen=True)
+class Voices:
+    vectors: np.ndarray
+    widths: dict
+    copies: Copies  # with a row for each vector
+    speakers: list  # the rows of each
+
+    @classmethod
+    def of(cls, clips):
+        """The default model's vectors of up to MOST_CLIPS clips of each speaker, and of their degraded copies."""
+        by_speaker = defaultdict(list)
+        for row in np.random.default_rng(0).permutation(len(clips)):
+            by_speaker[clips[row].speaker].append(replace(clips[row], label=str(row % 2)))
+        jobs, extractor = Jobs(core_count()), load_extractor(None, Runtime())
+        audio = validate_audio([clip for own in by_speaker.values() for clip in own[:MOST_CLIPS]], False, jobs.count)
+        dataset = Dataset.of(audio.clips, regression=False)
+        with tempfile.TemporaryDirectory() as work:
+            extraction = Extraction(extractor, extractor.recommended, Output(*[Path(work)] * 3), jobs)
+            system = extraction.of_clips(audio, "voices", "embedding")
+            copies = DegradedCorpus(audio, dataset, extraction, Degrader(), seed=0).training_copies(system)
+        vectors, speakers = system.read(dataset.keys, extractor.recommended)[copies.rows], dataset.speakers[copies.rows]
+        return cls(vectors, dict(system.widths), copies, [np.flatnonzero(speakers == s) for s in np.unique(speakers)])
+
+    def study(self, rows, speakers, labels, design):
+        clips = [
+            Clip(str(row), Audio(str(row)), f"s{who}", str(label))
+            for row, who, label in zip(rows, speakers, labels, strict=True)
+        ]
+        columns = dict(
+            zip(self.widths, np.split(self.vectors[rows], np.cumsum([*self.widths.values()])[:-1], axis=1), strict=True)
+        )
+        copies = Copies(np.arange(len(rows)), self.copies.shifts[rows], self.copies.contrasts[rows])
+        model = {"name": "voices", "kind": "other"}
+
+        def read(keys, blocks):
+            return np.concatenate([columns[block] for block in blocks], axis=1)
+
+        system = System("voices", "candidate", model, self.widths, read, copies=copies if design.degraded else None)
+        settings = ScoreSettings(not design.classes, **design.settings)
+        return Study(
+            Dataset.of(clips, settings.regression), [system], settings, design.choose_blocks, measurements=None
+        )
+
+    def null_study(self, design, seed):
+        random = np.random.default_rng(seed)
+        chosen = [
+            random.permutation(self.speakers[speaker])[: design.clips or random.integers(1, MOST_CLIPS + 1)]
+            for speaker in random.permutation(len(self.speakers))[: design.speakers]
+        ]
+        speakers = np.repeat(np.arange(design.speakers), list(map(len, chosen)))
+        units = speakers if design.of_speakers else np.arange(len(speakers))
+        order = random.permutation(units.max() + 1)
+        if design.first_class:
+            labels = (order >= design.first_class * len(order)).astype(int)
+        else:
+            labels = order % design.classes if design.classes else order
+        return self.study(np.concatenate(chosen), speakers, labels[units], design)
+
+
+def outcome_of(study):
+    """The lead over chance, the AUC if there are two classes, and whether the report says "above chance"."""
+    findings = run_study(study, 1)
+    results, auc = findings.results, np.nan
+    if len(results.classes or ()) == 2:
+        scorer = Scorer(findings.dataset, findings.plan, positive=0)
+        rows, predictions = findings.speakers or (scorer.rows, findings.predictions.of(scorer.rows))
+        auc = scorer.figures(rows, predictions).metrics["auc"]
+    return results.score - results.chance, auc, results.is_above_chance
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--studies", default=50, show_default=True, help="For each design.")
+def main(data, studies):
+    """Print a Markdown table of null studies on DATA, which needs at least 40 speakers."""
+    voices, of_classes = Voices.of(load_data(data)), []
+    click.echo("| Design | Lead over chance | Its standard error | AUC | Above chance |\n|---|--:|--:|--:|--:|")
+
+    def show(name, outcomes):
+        leads, aucs, claims = np.array(outcomes).T
+        auc = "" if np.isnan(aucs).all() else f"{np.nanmean(aucs):.2f}"
+        error = leads.std(ddof=1) / np.sqrt(len(leads))
+        click.echo(f"| {name} | {leads.mean():+.2f} | {error:.2f} | {auc} | {claims.mean():.1%} |")
+
+    for number, (name, design) in enumerate(DESIGNS.items()):
+        with threadpool_limits(1):
+            outcomes = [outcome_of(voices.null_study(design, [number, seed])) for seed in range(studies)]
+        of_classes += outcomes if design.classes else []
+        show(name, outcomes)
+    show("all with classes", of_classes)
+
+
+if __name__ == "__main__":
+    main()
