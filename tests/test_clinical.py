@@ -15,6 +15,7 @@ from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.statistics import Statistics
 from pyparaling.classify.study import run_study
 from pyparaling.classify.thresholds import choose_threshold
+from pyparaling.report.wording import verdict
 
 
 def patients(speakers=40, each=4, shift=1.2, seed=0):
@@ -49,7 +50,10 @@ def test_detection_figures_equal_scikit_learns_for_clips_speakers_and_subgroups(
     assert (len(speakers), float(speakers[5]["p_ill"])) == (40, pytest.approx(np.mean(own), abs=2e-6))
     groups = {group["group"]: group for group in results["subgroups"]}
     assert list(groups) == ["f", "m", "20 to 33", "34 to 46", "47 to 59"]
-    assert_equal_to_scikit_learn(groups["f"], [row for row in evaluate.rows if row["sex"] == "f"])
+    assert_equal_to_scikit_learn(groups["f"], [row for row in speakers if int(row["speaker"]) % 2])
+    assert (groups["f"]["unit"], groups["f"]["classes"]) == ("speakers", {"ill": 7, "well": 13})
+    assert "one decision for each speaker" in (tmp_path / "out/tables/subgroups.md").read_text()
+    assert "Each clip counts once" in (tmp_path / "out/tables/systems.md").read_text()
     thresholds = {choice["fold"]: choice["threshold"] for choice in results["choices"]}
     assert all((float(r["p_ill"]) >= thresholds[r["fold"]]) == (r["prediction"] == "ill") for r in evaluate.rows)
     assert {"roc.pdf", "calibration.pdf"} <= {path.name for path in (tmp_path / "out/figures").iterdir()}
@@ -195,7 +199,6 @@ def test_no_refit_stores_the_model_that_was_scored(options, cli, tmp_path):
     predicted = read_rows(cli("predict", "--vectors", scp, tmp_path / "c", table).out)[: len(scored)]
     assert [row["label"] for row in predicted] == [row["prediction"] for row in scored]
     np.testing.assert_allclose(*([float(row["p_ill"]) for row in rows] for rows in (predicted, scored)), atol=1e-5)
-    assert read_json(tmp_path / "c/classifier.json")["format_version"] == (2 if options else 1)
 
     test = write_table(tmp_path / "test.csv", [row for row in read_rows(table) if row["split"] == "test"])
     cli("score", "--vectors", scp, tmp_path / "c", test, tmp_path / "s")
@@ -218,3 +221,45 @@ def test_fit_says_that_it_learned_from_the_test_split_and_score_notices(cli, ref
     assert "--classes ill,well" in refused(
         "score", "--map", "ill=sick", "--vectors", scp, tmp_path / "c", table, tmp_path / "t"
     )
+
+
+def by_age(voice_hears, seed, speakers=120, regression=False):
+    """Illness follows age and a hidden cause. The voice tells one of the two, or nothing."""
+    random, who = np.random.default_rng(seed), np.repeat(np.arange(speakers), 2)
+    causes = dict(zip(("age", "cause", "nothing"), random.normal(size=(3, speakers))[:, who], strict=True))
+    risk, vectors = causes["age"] + causes["cause"], random.normal(size=(len(who), 8))
+    vectors[:, :4] += 2 * causes[voice_hears][:, None]
+    study = study_of(vectors, labels=risk if regression else risk > 0, who=who, regression=regression)
+    ages = (50 + 10 * causes["age"]).round()
+    clips = [replace(clip, columns={"age": str(age)}) for clip, age in zip(study.dataset.clips, ages, strict=True)]
+    settings = ScoreSettings(regression, by=("age",), folds=5)
+    return replace(study, dataset=replace(study.dataset, clips=clips), settings=settings)
+
+
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("voice_hears", ["cause", "age", "nothing"])
+def test_the_voice_adds_to_age_only_if_it_tells_something_else(voice_hears, regression):
+    results = run_study(by_age(voice_hears, 0, regression=regression), 1).results
+    added, adds = results.added_value, voice_hears == "cause"
+    assert results.voice_adds == adds and results.is_above_chance == (voice_hears != "nothing")
+    assert added.unit == "speakers" and added.alone_interval[0] > results.chance
+    assert added.interval[0] <= added.difference == added.with_voice - added.alone <= added.interval[1]
+    assert ("The voice adds to age" if adds else "The voice adds nothing clear to age") in " ".join(verdict(results))
+
+
+@pytest.mark.slow
+def test_the_voice_seldom_seems_to_add_by_luck():
+    studies = [by_age(hears, seed, size) for hears in ("age", "nothing") for size in (12, 40) for seed in range(25)]
+    assert sum(run_study(replace(study, measurements=None), 1).results.voice_adds for study in studies) <= 5
+
+
+@pytest.mark.parametrize("decision", ["posterior", "svm"])
+def test_wrong_labels_are_found_whichever_rule_decides(decision):
+    random, labels = np.random.default_rng(0), np.arange(400) % 4
+    vectors, planted = random.normal(size=(400, 16)) + 3.2 * np.eye(16)[labels], np.arange(10) * 39
+    labels[planted] = (labels[planted] + 1) % 4
+    study = replace(
+        study_of(vectors, labels=labels, who=np.arange(400) // 40), settings=ScoreSettings(decision=decision)
+    )
+    doubted = [int(error.id) for error in run_study(study, 1).results.errors if error.doubtful_label]
+    assert len(doubted) >= 4 and set(doubted) <= set(planted)

@@ -7,6 +7,7 @@ import pytest
 import scipy.signal
 import soundfile
 import soxr
+from studies import study_of
 from support import RATE, kinds, read_json, voice, write_table, write_wav
 
 from pyparaling.base.audio import Audio
@@ -16,8 +17,10 @@ from pyparaling.classify.measurements import Sample
 from pyparaling.classify.scorer import Scorer
 from pyparaling.classify.settings import ScoreSettings
 from pyparaling.classify.splitters import make_plan
+from pyparaling.classify.study import run_study
 from pyparaling.corpora.clips import Clip
 from pyparaling.features.recording import measure_envelope
+from pyparaling.report.wording import audit_summary, verdict
 from pyparaling.stages.measure import measure_corpus
 
 PATIENTS, MEN = ("03", "08", "11", "14", "15"), ("03", "10", "11", "12", "15")
@@ -30,12 +33,20 @@ PLANTED = {
     "leading silence": lambda path, x: write_wav(path, np.pad(x, (RATE // 2, 0))),
     "trailing silence": lambda path, x: write_wav(path, np.pad(x, (0, 2 * RATE))),
     "noise floor": lambda path, x: write_wav(path, x + np.random.default_rng(0).normal(0, x.std() / 30, len(x))),
+    "DC offset": lambda path, x: write_wav(path, x + 0.05),
     "level": lambda path, x: write_wav(path, x / 3),
 }
 
 
 def clip_of(path, label):
-    return Clip(path.stem, Audio(str(path)), path.name[:2], label, columns={"sex": str(path.name[:2] in MEN)})
+    return Clip(
+        path.stem,
+        Audio(str(path)),
+        path.name[:2],
+        label,
+        text=path.name[2:5],
+        columns={"sex": str(path.name[:2] in MEN)},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +60,8 @@ def findings(clips, measurements, by=()):
     plan = make_plan(dataset, ScoreSettings(folds=5))
     predicted = np.where(np.arange(len(clips)) % 10, dataset.targets, (dataset.targets + 1) % len(dataset.classes))
     audit = audit_confounds(Sample.of(dataset, plan, measurements), Scorer(dataset, plan), predicted, by)
-    return [[fact.name for fact in audit.named(finding)] for finding in ("confound", "cue")]
+    confounds, cues = ([fact.name for fact in facts] for facts in (audit.confounds, audit.named("cue")))
+    return confounds or ["together"] * bool(audit.finding), cues
 
 
 @pytest.mark.parametrize("name", PLANTED)
@@ -73,6 +85,35 @@ def test_real_emotions_differ_in_cues_and_not_in_confounds(emodb, measured):
     assert not findings(clips, measured, ["sex"])[0]
     confounds, cues = findings([clip for clip in clips if clip.label in "WT"], measured)  # anger and sadness
     assert cues and not confounds
+
+
+def test_groups_that_read_different_sentences_are_named(emodb, measured):
+    clips = [clip_of(path, str(path.name[:2] in PATIENTS)) for path in emodb]
+    clips = [clip for clip in clips if (clip.label == "True") == (clip.text[0] == "a")]
+    assert findings(clips, measured)[0] == ["text", "duration"]  # the sentences of one group are longer too
+
+
+@pytest.mark.parametrize("tells", [False, True])
+def test_words_are_audited_where_no_sentence_recurs(tells):
+    random, labels = np.random.default_rng(0), np.arange(24) % 2
+    texts = [f"w{n} w{random.integers(9)}{' Pain,' * (tells and label)} the end" for n, label in enumerate(labels)]
+    clips = [Clip(str(n), Audio(str(n)), str(n), str(labels[n]), text=text) for n, text in enumerate(texts)]
+    assert findings(clips, {})[0] == ["text"] * tells
+
+
+def test_variables_that_explain_the_result_only_together_are_a_confound():
+    """The label is whether two columns agree, so neither tells anything alone. The voice tells no more than both."""
+    random = np.random.default_rng(0)
+    first, second = random.integers(2, size=(2, 200))
+    labels = (first == second) ^ (random.random(200) < 0.2)
+    study = study_of(random.normal(size=(200, 8)) + 2 * (first == second)[:, None], labels=labels, who=np.arange(200))
+    cells = [{"sex": str(one), "site": str(other)} for one, other in zip(first, second, strict=True)]
+    clips = [replace(clip, columns=own) for clip, own in zip(study.dataset.clips, cells, strict=True)]
+    study = replace(study, dataset=replace(study.dataset, clips=clips), settings=ScoreSettings(by=("sex", "site")))
+    results = run_study(study, 1).results
+    assert results.is_above_chance and not results.audit.confounds and "confound" in kinds(results.to_json())
+    assert "only sex and site scores" in verdict(results)[1] and "adds nothing clear" in verdict(results)[1]
+    assert "No confound was found" not in audit_summary(results)
 
 
 @pytest.mark.slow
@@ -103,7 +144,9 @@ def test_the_report_leads_with_the_confound_and_plays_the_errors(embed, cli, emo
         rows.append({"file": copy, "speaker": path.name[:2], "label": label, "sex": path.name[:2] in MEN})
     options = ["--positive", "ill", "--by", "sex", *["--embed-audio"] * embed]
     cli("compare", "--model", "fbank", *options, write_table(tmp_path / "t.csv", rows), tmp_path / "out")
-    assert "confound" in kinds(read_json(tmp_path / "out/results.json"))
+    (said,) = [w["message"] for w in read_json(tmp_path / "out/results.json")["warnings"] if w["kind"] == "confound"]
+    assert said.startswith("the groups were recorded differently: the sample rate is typically 16000 Hz for <b>well")
+    assert "bandwidth" not in said and "scores" not in said
     assert ("data:audio" in (tmp_path / "out/report.html").read_text()) == embed
     page, errors = browser.new_page(viewport={"width": 1280 if embed else 360, "height": 800}), []
     page.on("pageerror", lambda error: errors.append(error))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/*.md"))]
 PAGES += sorted(ROOT.glob("pyparaling/models/*/*.md"))
 FILE_NAME = re.compile(r"(?:#|//) (\w+\.\w+)\n")  # an example that starts with one is saved, for a later one to run
 EXAMPLE = re.compile(r"^```(bash|python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -217,24 +217,21 @@ def test_a_movie_cannot_take_its_samples_from_another_file(saved):
         read_samples(audio)
 
 
-def test_channels_that_cancel_are_warned_of(warnings, tmp_path):
+def test_channels_that_cancel_are_refused(warnings, tmp_path):
     left, right = voice(), voice(hertz=230, seed=1)
-    for name, other in {"equal": left, "unrelated": right, "silent": 0 * left, "inverted": -0.9 * left}.items():
-        audio = Audio(str(write_wav(tmp_path / f"{name}.wav", np.c_[left, other])))
-        for channel in (0, None, None):
-            read_samples(replace(audio, channel=channel))
-    (message,) = warnings()
-    assert "inverted.wav" in message
-    assert "--channel" in message
+    for name, other in {"equal": left, "unrelated": right, "silent": 0 * left}.items():
+        read_samples(Audio(str(write_wav(tmp_path / f"{name}.wav", np.c_[left, other]))))
+    inverted = Audio(str(write_wav(tmp_path / "inverted.wav", np.c_[left, -0.9 * left])))
+    assert len(read_samples(replace(inverted, channel=0))) == len(left) and not warnings()
+    with pytest.raises(AudioError, match=r"inverted\.wav.*--channel"):
+        read_samples(inverted)
 
 
-def test_floats_on_the_scale_of_integers_are_warned_of(warnings, tmp_path):
-    for number, gain in enumerate([1, 8, *[32768] * 7]):
-        read_samples(Audio(str(write_wav(tmp_path / f"{number}.wav", gain * voice(), subtype="FLOAT"))))
-    assert "2.wav: its samples reach" in warnings()[0]
-    assert "divide them by 32768" in warnings()[0]
-    assert len(warnings()) == 5
-    assert "not named" in warnings()[-1]
+def test_floats_on_the_scale_of_integers_are_refused(tmp_path):
+    loud, wrong = (Audio(str(write_wav(tmp_path / f"{n}.wav", n * voice(), subtype="FLOAT"))) for n in (8, 32768))
+    np.testing.assert_array_equal(read_samples(loud), 8 * voice())
+    with pytest.raises(AudioError, match=r"32768\.wav: its samples reach .* divide them by 32768"):
+        read_samples(wrong)
 
 
 def test_damaged_files_are_read_or_refused(saved):

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from media import encode
 from support import RATE, ROOT, distance, read_json, read_rows, voice, write_table, write_wav
 
 import pyparaling
+from pyparaling.base.audio import ffmpeg
 from pyparaling.cli import main
 from pyparaling.corpora.data import load_data
 from pyparaling.corpora.rttm import Turn, read_rttm
@@ -318,10 +320,68 @@ def test_a_regressor_gives_numbers_and_nan_for_silence(cli, emodb, unseen, call,
     rows = [row | {"label": 10 * (row["label"] == LABELS["W"])} for row in emodb_rows(emodb, ["09", "11", "13"])[::3]]
     folder = fit(tmp_path, rows, "--regression")
     loaded = pyparaling.load_classifier(folder)
-    angry, sad, silence = loaded.predict([*unseen, np.zeros(RATE)], RATE)
+    with pytest.warns(UserWarning, match="1 of 2 predicted values lie outside .* 0 to 10"):
+        angry, sad, silence = loaded.predict([*unseen, np.zeros(RATE)], RATE)
+    assert "1 of 2 predicted values" in cli("predict", folder, *unseen).err
     assert angry > sad and np.isnan(silence)
     with pytest.raises(pyparaling.InputError, match="regressor"):
         loaded.predict_proba(unseen)
     windows = read_rows(cli("predict", "--window", 1, "--html", tmp_path / "p.html", folder, call[0]).out)
     assert windows[0]["label"] == "" and list(windows[0])[-1] == "label"
     assert "no speech" in (tmp_path / "p.html").read_text("utf-8")
+
+
+def test_short_windows_and_turns_are_warned_of(cli, classifier, unseen, tmp_path):
+    assert "windows have a shorter length" in cli("predict", "--window", 0.5, classifier, unseen[1]).err
+    assert "length" not in cli("predict", "--timeline", classifier, unseen[1]).err
+    turns = [(0, 1.4)] * 11 + [(1.5, 0.12)]
+    lines = (f"SPEAKER {unseen[1].stem} 1 {a} {b} <NA> <NA> s{n} <NA> <NA>\n" for n, (a, b) in enumerate(turns))
+    (tmp_path / "t.rttm").write_text("".join(lines))
+    assert "1 of 12 segments has a shorter" in cli("predict", "--rttm", tmp_path / "t.rttm", classifier, unseen[1]).err
+
+
+def test_a_page_replaces_only_a_timeline(cli, refused, classifier, unseen, tmp_path):
+    report = (classifier / "report.html").read_bytes()
+    assert "not a timeline page" in refused("predict", "--html", classifier / "report.html", classifier, unseen[0])
+    assert (classifier / "report.html").read_bytes() == report
+    for clip in unseen:
+        cli("predict", "--html", tmp_path / "page.html", classifier, clip)
+    assert unseen[1].stem in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_audio_that_would_give_a_wrong_label_is_refused_on_every_way_in(refused, classifier, unseen, tmp_path):
+    samples, loaded = soundfile.read(unseen[1], dtype="float32")[0], pyparaling.load_classifier(classifier)
+    (tmp_path / "t.rttm").write_text("SPEAKER bad 1 0 1.4 <NA> <NA> s <NA> <NA>\n")
+    for bad, cause in ((np.c_[samples, -samples], "cancel"), (32768 * samples, "divide them by 32768")):
+        path = write_wav(tmp_path / "bad.wav", bad, subtype="FLOAT")
+        for options in ([], ["--segments"], ["--timeline"], ["--rttm", tmp_path / "t.rttm"]):
+            assert cause in refused("predict", *options, classifier, path)
+        with pytest.raises(pyparaling.InputError, match=cause):
+            loaded.predict([bad], RATE)
+        with pytest.raises(pyparaling.InputError, match=cause):
+            next(loaded.stream(np.array_split(bad, 50), RATE, window=1.5))
+
+
+def test_a_sound_past_the_limit_is_refused_without_being_decoded(classifier, unseen, monkeypatch, tmp_path):
+    loaded, silence = pyparaling.load_classifier(classifier, max_duration=10), np.zeros(120 * RATE, np.float32)
+    flac, piped = write_wav(tmp_path / "s.flac", silence), encode(silence, "matroska", "flac", piped=True)
+    lengths, check = [], ffmpeg.check_length
+    monkeypatch.setattr(ffmpeg, "check_length", lambda seconds, *rest: lengths.append(seconds) or check(seconds, *rest))
+    for sound in (flac, flac.read_bytes(), piped, io.BytesIO(piped), silence):
+        with pytest.raises(pyparaling.InputError, match="longer than the limit of 10 s"):
+            loaded.predict([sound], RATE)
+    with pytest.raises(pyparaling.InputError, match="limit"):
+        loaded.segments(flac)
+    assert 10 < max(lengths) < 20
+    assert loaded.predict(unseen).tolist() == list(LABELS.values())
+
+
+def test_a_pilot_study_stores_a_classifier_as_good_as_its_score(cli, emodb, tmp_path):
+    def takes(speakers, label):
+        return [path for who in speakers for path in [p for p in emodb if p.match(f"{who}???{label}?.wav")][:4]]
+
+    pilot = takes(["03", "08", "09"], "T")[:10] + takes(["03", "08", "09"], "W")[:11]
+    folder = fit(tmp_path, [{"file": path, "label": path.name[5]} for path in pilot], "--model=compact-v2")
+    new = takes(["13", "14"], "T") + takes(["13", "14"], "W")
+    assert read_json(folder / "results.json")["uar"] > 90
+    assert sum(row["label"] == row["id"][-2] for row in read_rows(cli("predict", folder, *new).out)) >= 15

@@ -25,7 +25,7 @@ def test_paths_arrays_and_the_command_agree(cli, tmp_path):
     samples = soundfile.read(path)[0]
     for sound in (path, str(path), samples, samples.T, soundfile.read(path, dtype="int16")[0]):
         assert distance(model.embed(sound, 44100), expected) < 2e-3
-    assert model.blocks() == [f"layer{layer}_{pool}" for layer in (3, 4, 5, 6) for pool in ("mean", "std")]
+    assert model.blocks() == pyparaling.load_model("compact-v2").blocks() == ["utterance"]
     assert pyparaling.load_model("hybrid-v1").blocks() == ["layer4_mean", "layer4_std", "layer4_zero_ratio"]
     assert model.blocks(layers="1,2", pool="std") == model.blocks(layers=[1, 2], pool=["std"])
 
@@ -46,7 +46,7 @@ def test_the_transformer_works_in_a_grid_search(tones):
     search.fit(files, labels, groups=[row["speaker"] for row in rows])
     assert search.best_score_ == 1
     assert pickle.loads(pickle.dumps(search)).predict(np.array(files)[:, None]).tolist() == labels
-    assert pyparaling.Embedder().get_feature_names_out()[-1] == "layer6_std_511"
+    assert pyparaling.Embedder().get_feature_names_out()[-1] == "utterance_4095"
 
 
 def test_lhotse_stores_and_loads_a_layer(tmp_path):

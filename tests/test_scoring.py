@@ -17,20 +17,34 @@ COSTS = LinearSvm.C_VALUES
 
 
 def svm(cost):
-    return make_pipeline(StandardScaler(), SVC(C=cost, kernel="linear", class_weight="balanced", break_ties=True))
+    svc = SVC(C=cost, kernel="linear", class_weight="balanced", decision_function_shape="ovo")
+    return make_pipeline(StandardScaler(), svc)
+
+
+def voted(cost, vectors, labels, new):
+    """scikit-learn's SVMs, each with its intercept midway between the mean outputs of its two classes."""
+    model = svm(cost).fit(vectors, labels)
+    trained, outputs = model.decision_function(vectors), model.decision_function(new)
+    votes, margins = np.zeros((2, len(new), 3))
+    for pair, classes in enumerate([[0, 1], [0, 2], [1, 2]]):
+        centred = outputs[:, pair] - np.mean([trained[labels == label, pair].mean() for label in classes])
+        votes[:, classes] += np.c_[centred > 0, centred <= 0]
+        margins[:, classes] += np.c_[centred, -centred]
+    return np.lexsort((margins, votes))[:, -1]
 
 
 def test_the_papers_protocol_equals_scikit_learns(evaluate):
     vectors, labels, who = blobs(each=30)
     labels[::4] = 0
     train, dev, test = who < 3, who == 3, who > 3
-    results = evaluate(vectors, labels, who, split=np.select([train, dev], ["train", "dev"], "test"))
-    on_dev = [
-        recall_score(labels[dev], svm(c).fit(vectors[train], labels[train]).predict(vectors[dev]), average="macro")
+    split = np.select([train, dev], ["train", "dev"], "test")
+    results = evaluate(vectors, labels, who, split=split, options=["--decision", "svm"])
+    on_dev = {
+        c: recall_score(labels[dev], voted(c, vectors[train], labels[train], vectors[dev]), average="macro")
         for c in COSTS
-    ]
-    cost = COSTS[np.argmax(on_dev)]
-    expected = svm(cost).fit(vectors[~test], labels[~test]).predict(vectors[test])
+    }
+    cost = max(COSTS, key=lambda c: (round(on_dev[c], 9), c))
+    expected = voted(cost, vectors[~test], labels[~test], vectors[test])
     assert results["choices"][0]["C"] == cost
     assert [int(row["prediction"]) for row in evaluate.rows] == expected.tolist()
     assert results["uar"] == pytest.approx(100 * recall_score(labels[test], expected, average="macro"))
@@ -39,11 +53,9 @@ def test_the_papers_protocol_equals_scikit_learns(evaluate):
 
 def test_each_speaker_is_predicted_by_the_others(evaluate):
     vectors, labels, who = blobs()
-    results = evaluate(vectors, labels, who)
+    results = evaluate(vectors, labels, who, options=["--decision", "svm"])
     for speaker, choice in enumerate(results["choices"]):
-        expected = (
-            svm(choice["C"]).fit(vectors[who != speaker], labels[who != speaker]).predict(vectors[who == speaker])
-        )
+        expected = voted(choice["C"], vectors[who != speaker], labels[who != speaker], vectors[who == speaker])
         assert [int(row["prediction"]) for row in evaluate.rows if row["speaker"] == str(speaker)] == expected.tolist()
     assert "recall" in evaluate.said
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from matplotlib.figure import Figure
-from support import COMMAND, ROOT, read_rows, shell
+from support import COMMAND, ROOT, read_json, read_rows, shell
 
 from pyparaling.report.pdf import save_pdf
 from pyparaling.stages import slurm
@@ -34,10 +34,17 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @pytest.mark.parametrize("model", ["compact-v2", "compact-v1", "hybrid-v1"])
-def test_a_shipped_models_classifier_predicts_without_torch(cli, tones, tmp_path, model):
+def test_a_shipped_models_classifier_predicts_without_torch_and_kaldiio(cli, tones, tmp_path, model):
     cli("fit", *QUICK, "--model", model, tones, tmp_path / "c")
+    precision = read_json(tmp_path / "c/results.json")["systems"][0]["precision"]
+    assert precision == ("int8" if model == "compact-v2" else "float32")
+    by_default, as_fitted = (
+        cli("predict", *how, tmp_path / "c", tones).out for how in ([], ["--precision", precision])
+    )
+    assert by_default == as_fitted
     (tmp_path / "blocked").mkdir()
-    for name in ("torch", "sklearn", "onnx"):  # each takes longer to import than predict takes to run
+    # The first three take longer to import than predict takes to run, and the last may not be distributed.
+    for name in ("torch", "sklearn", "onnx", "kaldiio"):
         (tmp_path / "blocked" / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
     environment, clip = os.environ | {"PYTHONPATH": str(tmp_path / "blocked")}, tones.parent / "s0_high0.wav"
     assert read_rows(shell(*COMMAND, "predict", tmp_path / "c", clip, env=environment).out)[0]["label"] == "high"

@@ -138,7 +138,9 @@ def test_equal_files_are_duplicates_whatever_their_vectors(cli, tmp_path):
     table, scp = write_scored(tmp_path, *blobs())
     for number, hertz in ((0, 100), (1, 200), (50, 100)):
         write_wav(tmp_path / f"u{number:05d}.wav", voice(hertz=hertz))
-    assert "1 recording(s) occur more than once: u00000 = u00050" in cli("evaluate", table, scp, tmp_path / "out").err
+    assert (
+        "1 pair(s) of clips hold the same audio: u00000 = u00050" in cli("evaluate", table, scp, tmp_path / "out").err
+    )
 
 
 def test_speakers_that_look_alike_are_named_and_share_a_fold(evaluate):
@@ -177,7 +179,7 @@ def test_cuts_of_one_recording_share_a_fold_and_perturbed_ones_only_train(has_sp
 def test_the_dataset_carries_every_column_and_predictions_keep_those_asked_for(evaluate):
     vectors, labels, who = blobs()
     evaluate(vectors, labels, who, Site=who % 2, options=["--keep-columns", "speaker,Site"])
-    assert list(evaluate.rows[0])[-2:] == ["prediction", "Site"]
+    assert list(evaluate.rows[0])[-2:] == ["p_2", "Site"]
     assert [int(row["Site"]) for row in evaluate.rows] == (who % 2).tolist()
     clips = [Clip(key, Audio(key), label=key, columns={"site": key}) for key in "ab"]
     assert Dataset.of(clips, False).column("Site") == ["a", "b"]

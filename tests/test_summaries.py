@@ -353,7 +353,7 @@ def test_the_page_shows_what_decided(cli, browser, tmp_path):
         assert min(tops("rect:not([class])")) > line - 0.5
         assert len(tops("rect.passed-over")) == len(skipped)
         assert page.locator("td.text").first.inner_text() == "<b>said"
-        if options:
+        if "25s" in options:
             best = max(skipped, key=lambda row: float(row["score"]))
             earlier = [row for row in found if float(row["score"]) > float(best["score"])]
             left = 25 - sum(float(row["end"]) - float(row["start"]) for row in earlier)
@@ -429,3 +429,15 @@ def test_the_shipped_model_on_amis_test_series(cli, real_data, tmp_path):
     cli("summarize", "run", "--budget", "20%", "default", table, tmp_path / "run")
     lead = scored(cli, table, tmp_path / "run")["lead"]
     assert all(lead[name]["score"] > 0 for name in ("time_recall", "rouge1", "rouge2"))
+
+
+def test_the_default_budget_is_a_fifth_and_the_model_may_decide_instead(cli, tmp_path):
+    ends = np.cumsum(np.random.default_rng(0).uniform(1, 8, 200))
+    rows = [{"document": "d", "start": start + 0.3, "end": end} for start, end in zip([0, *ends], ends, strict=False)]
+    table, records = write_table(tmp_path / "t.csv", rows), []
+    for options in ([], ["--budget", "model"]):
+        cli("summarize", "run", *options, "default", table, tmp_path / "run")
+        records.append(read_json(tmp_path / "run" / "summary.json"))
+    speech = sum(row["end"] - row["start"] for row in rows)
+    assert 0.17 < records[0]["seconds"] / speech <= 0.2 < records[1]["seconds"] / speech
+    assert records[1]["budget"] is None

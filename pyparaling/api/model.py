@@ -154,8 +154,7 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
         A shipped model ("compact-v2", "compact-v1" or "hybrid-v1"), a model folder, "hf:NAME", "whisper:NAME",
         "opensmile:SET" or "fbank".
     precision : {"auto", "float32", "bfloat16", "int8"}, default "auto"
-        The arithmetic of the network. "auto" is int8 for compact-v2 on a CPU. Otherwise, it is bfloat16 where the
-        hardware supports it, and float32 elsewhere.
+        The arithmetic of the network. "auto" is int8 for compact-v2 on a CPU. Otherwise, it is float32.
     device : {"auto", "cpu", "cuda"}, default "auto"
         Where the network runs. "auto" takes a GPU if there is one.
 

@@ -33,7 +33,6 @@ _SHARE_OF_RESULT = 0.5  # a fact matters if its gain is at least this share of t
 _LEAST_GAIN = 0.15  # and at least this, with an interval that excludes chance
 _PLAIN_GAIN = 0.7  # which is worth naming even if there are too few speakers for such an interval
 _LEAST_GAIN_BEYOND_VOICE = 0.4  # where labels vary within speakers, since the voice never explains all of a cue
-_NEARLY_ALL = 0.8  # of the result's gain: if all facts together reach this, the result must be clearly higher
 _EFFORT_AND_TEMPO = [VoiceMeasures._fields.index(name) for name in ("f0", "f0_range", "spectral_tilt", "speech_rate")]
 _TREES = 30
 _LONGEST_LEVEL = 30  # characters that are shown
@@ -149,20 +148,14 @@ class _Auditor:
         self._linear = LogisticRegression(class_weight="balanced", max_iter=300) if classes else Ridge()
 
     def together(self, columns: Sequence[_Column], facts: list[FactScore]) -> Audit:
-        everything = np.concatenate([column.matrix for column in columns], axis=1)
-        predicted = self._sample.cross_predict(self._forest, lambda train: everything)
-        result, score = self._result, self._score(predicted)
+        """Real emotions show in level, length and silence together, so those count only for labels of speakers."""
+        predicted = self._by_forest(columns)
+        score = suspect = self._score(predicted)
+        if not self._sample.dataset.labels_belong_to_speakers and any(column.follows_voice for column in columns):
+            suspect = self._score(self._by_forest([column for column in columns if not column.follows_voice]))
+        finding = CONFOUND if self._is_clear(suspect, _LEAST_GAIN) and self._explains_much(suspect) else None
         lead = self._statistics.difference_interval(self._metric, self._predicted, predicted)
-        is_confound = self._is_clear(score, _LEAST_GAIN) and self._explains_much(score)
-        if is_confound and not self._sample.dataset.labels_belong_to_speakers and self._sample.measured:
-
-            def beyond_voice(train: Ints) -> Floats:
-                parts = (self._without_voice(c, train) if c.follows_voice else c.matrix for c in columns)
-                return np.concatenate(list(parts), axis=1)
-
-            is_level = lead[0] <= 0 and self._gain(score) >= _NEARLY_ALL * self._gain(result) > 0
-            is_confound = is_level or self._is_artefact(self._trained(self._forest, beyond_voice))
-        return Audit(len(self.rows), result.value, *score, facts, CONFOUND if is_confound else None, lead)
+        return Audit(len(self.rows), self._result.value, *score, facts, finding, lead)
 
     def judge(self, column: _Column) -> FactScore:
         dataset = self._sample.dataset
@@ -182,6 +175,10 @@ class _Auditor:
             rest = self._trained(self._tree, lambda train: self._without_voice(column, train))
             beyond_voice, finding = rest.value, CONFOUND if self._is_artefact(rest) else finding and CUE
         return FactScore(column.name, column.of_recording, typical, *score, beyond_voice, finding)
+
+    def _by_forest(self, columns: Sequence[_Column]) -> Floats:
+        matrix = np.column_stack([column.matrix for column in columns] or [np.zeros(len(self._sample.rows))])
+        return self._sample.cross_predict(self._forest, lambda train: matrix)
 
     def _trained(self, estimator: Any, features: Callable[[Ints], Floats]) -> _Score:
         return self._score(self._sample.cross_predict(estimator, features))

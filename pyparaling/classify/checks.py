@@ -53,7 +53,7 @@ def _confounds(evidence: Evidence) -> Iterator[Alert]:
             remedy = f"use groups that are matched for {fact.name}"
             yield Alert("confound", f"{message}, and by itself scores {score}. {_LEARNED}; {remedy}")
     if audit.finding and not audit.confounds:
-        message = f"without the voice, {audit.variables} together score {metric.format(audit.score)}, {result}"
+        message = f"{audit.variables} together, without the voice, score {metric.format(audit.score)}, {result}"
         yield Alert("confound", f"{message}. {_LEARNED}; use groups that are matched, and recorded alike")
 
 
@@ -124,12 +124,9 @@ def _scored(dataset: Dataset, fold: Fold) -> Ints:
 
 
 def _duplicates(evidence: Evidence) -> Iterator[Alert]:
-    dataset = evidence.dataset
-    keys = defaultdict(list)
-    for clip, content in zip(dataset.clips, dataset.contents.tolist(), strict=True):
-        keys[content].append(clip.key)
-    if copies := [" = ".join(equal) for equal in keys.values() if len(equal) > 1]:
-        message = f"{len(copies)} recording(s) occur more than once: {some_of(copies, 10)}"
+    keys = evidence.dataset.keys
+    if pairs := [f"{keys[first]} = {keys[second]}" for first, second in evidence.dataset.duplicates]:
+        message = f"{len(pairs)} pair(s) of clips hold the same audio: {some_of(pairs, 10)}"
         yield Alert("duplicates", f"{message}. No clip was trained on while its duplicate was scored")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pyparaling.base.arrays import Bools, Floats, Ints
 from pyparaling.base.errors import InputError, some_of
 from pyparaling.base.tables import column_key, to_number
-from pyparaling.classify.grouping import joined_if_enough, people_of, sources_of, without_meetings
+from pyparaling.classify.grouping import joined, joined_if_enough, people_of, sources_of, without_meetings
 from pyparaling.classify.lookalikes import find_lookalikes
 from pyparaling.corpora.clips import Clip
 from pyparaling.corpora.copies import with_original_speakers
@@ -27,7 +27,7 @@ class Dataset:
     classes: tuple[str, ...]  # empty for regression
     targets: Floats  # the index of the class, or the value; NaN where unlabelled
     speakers: Ints  # an index into the sorted names, or NO_SPEAKER
-    contents: Ints  # equal for clips with the same audio
+    duplicates: Sequence[tuple[int, int]] = ()  # the rows of two clips that share audio
 
     @classmethod
     def of(cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = ()) -> Self:
@@ -53,7 +53,6 @@ class Dataset:
             () if regression else tuple(labels),
             np.array([np.nan if clip.label is None else values[clip.label] for clip in clips], np.float64),
             np.array([indices[clip.speaker] if clip.speaker else NO_SPEAKER for clip in clips]),
-            np.arange(len(clips)),
         )
 
     @property
@@ -101,6 +100,13 @@ class Dataset:
     def unit_without_speakers(self, rows: Ints) -> str:
         """What folds and intervals then keep whole."""
         return "recordings" if 1 < len(np.unique(self.recordings[rows])) < len(rows) else "clips"
+
+    @cached_property
+    def contents(self) -> Ints:
+        """Equal for duplicates, and for the duplicates of those."""
+        rows = np.arange(len(self.clips))
+        first, second = np.array(self.duplicates, np.int64).reshape(-1, 2).T
+        return joined(np.r_[rows, first], np.r_[rows, second])[: len(rows)]
 
     @cached_property
     def sources(self) -> Ints:

@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pyparaling.base.arrays import Floats
@@ -28,12 +26,11 @@ _SEARCH_COLUMNS = 8
 
 def with_duplicates(dataset: Dataset, vectors: Floats, landmarks: Mapping[str, Landmarks]) -> Dataset:
     """They are found by their files' bytes, by their `vectors`, and by their sound. `landmarks` is by key."""
-    count, similar = len(dataset.clips), matching_pairs([landmarks.get(key, NO_LANDMARKS) for key in dataset.keys])
+    similar = matching_pairs([landmarks.get(key, NO_LANDMARKS) for key in dataset.keys])
     # Overlapping segments and known copies sound alike, and are no mistake.
     similar = similar[dataset.sources[similar[:, 0]] != dataset.sources[similar[:, 1]]]
-    pairs = np.array([*_equal_files(dataset.clips), *_equal_vectors(vectors), *similar], np.int64).reshape(-1, 2)
-    graph = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
-    return replace(dataset, contents=connected_components(graph, directed=False)[1])
+    pairs = [*_equal_files(dataset.clips), *_equal_vectors(vectors), *similar.tolist()]
+    return replace(dataset, duplicates=sorted({(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]}))
 
 
 def _equal_files(clips: Sequence[Clip]) -> Iterator[tuple[int, int]]:

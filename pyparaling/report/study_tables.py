@@ -76,17 +76,17 @@ def _levels(results: Results) -> ReportTable:
 
 def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results, note: str) -> ReportTable:
     names, unit = _names(results), groups[0].unit
+    sizes = list(dict.fromkeys(["speakers", unit]))
     counted = results.classes if results.classes and len(results.classes) == 2 else []
     rows = [
         [
             group.group if name == "corpora" else f"{group.column}: {group.group}",
-            *map(str, [group.speakers, group.clips, *(group.classes[label] for label in counted)]),
+            *map(str, [*(getattr(group, size) for size in sizes), *(group.classes[label] for label in counted)]),
             *_cells(group, names),
         ]
         for group in groups
     ]
-    counts = [f"{label} {unit}" for label in counted]
-    header = ["corpus" if name == "corpora" else "group", "speakers", "clips", *counts, *map(title_of, names)]
+    header = ["corpus" if name == "corpora" else "group", *sizes, *counted, *map(title_of, names)]
     return ReportTable(name, f"{title}, with one decision for each {unit.removesuffix('s')}", header, rows, note)
 
 

@@ -92,17 +92,17 @@ def _confounds(results: Results) -> Iterator[str]:
         names = listed([fact.name for fact in audit.confounds])
         yield f"This score may be misleading: the labels are confounded with {names}."
     if audit.finding or (audit.interval[0] > results.chance and not audit.has_clear_lead):
-        relation = "the voice scores clearly higher" if audit.has_clear_lead else "the voice adds nothing clear to that"
-        yield f"Without the voice, {audit.variables} together score {metric.format(audit.score)}, and {relation}."
+        relation = "the voice scores clearly higher" if audit.has_clear_lead else "the voice adds nothing clear to them"
+        yield f"A model of only {audit.variables} scores {metric.format(audit.score)}, and {relation}."
 
 
 def added_value(results: Results) -> Iterator[str]:
     if added := results.added_value:
         metric, columns = METRICS[results.metric], listed(added.columns)
         yield (
-            f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {columns}: the {added.unit} score "
-            f"{metric.format(added.alone)} by {columns} alone and {metric.format(added.with_voice)} with the voice, "
-            f"a difference of {metric.format(added.difference)} ({span(added.interval, metric)})."
+            f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {columns}: the score is "
+            f"{metric.format(added.alone)} without it and {metric.format(added.with_voice)} with it, a difference of "
+            f"{metric.format(added.difference)} ({span(added.interval, metric)}) over {added.unit}."
         )
 
 

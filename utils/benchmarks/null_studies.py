@@ -66,46 +66,46 @@ DESIGNS = {
 
 @dataclass(frozen=True)
 class Voices:
-    vectors: np.ndarray
-    widths: dict
+    vectors: np.ndarray  # the default model's
+    layers: dict  # by block, to select from
     copies: Copies  # with a row for each vector
     speakers: list  # the rows of each
 
     @classmethod
-    def of(cls, clips):
-        """The default model's vectors of up to MOST_CLIPS clips of each speaker, and of their degraded copies."""
+    def of(cls, clips, most_clips=MOST_CLIPS):
         by_speaker = defaultdict(list)
         for row in np.random.default_rng(0).permutation(len(clips)):
             by_speaker[clips[row].speaker].append(replace(clips[row], label=str(row % 2)))
         jobs, extractor = Jobs(core_count()), load_extractor(None, Runtime())
-        audio = validate_audio([clip for own in by_speaker.values() for clip in own[:MOST_CLIPS]], False, jobs.count)
-        dataset = Dataset.of(audio.clips, regression=False)
+        audio = validate_audio([clip for own in by_speaker.values() for clip in own[:most_clips]], False, jobs.count)
+        dataset, blocks = Dataset.of(audio.clips, regression=False), extractor.choose_blocks([2, 4], ["mean", "std"])
         with tempfile.TemporaryDirectory() as work:
             extraction = Extraction(extractor, extractor.recommended, Output(*[Path(work)] * 3), jobs)
             system = extraction.of_clips(audio, "voices", "embedding")
+            pooled = replace(extraction, blocks=blocks).of_clips(audio, "layers", "pooling layers")
             copies = DegradedCorpus(audio, dataset, extraction, Degrader(), seed=0).training_copies(system)
-        vectors, speakers = system.read(dataset.keys, extractor.recommended)[copies.rows], dataset.speakers[copies.rows]
-        return cls(vectors, dict(system.widths), copies, [np.flatnonzero(speakers == s) for s in np.unique(speakers)])
+        keys, speakers = [dataset.keys[row] for row in copies.rows], dataset.speakers[copies.rows]
+        layers = {block: pooled.read(keys, [block]) for block in blocks}
+        rows = [np.flatnonzero(speakers == speaker) for speaker in np.unique(speakers)]
+        return cls(system.read(keys, extractor.recommended), layers, copies, rows)
 
     def study(self, rows, speakers, labels, design):
-        clips = [
-            Clip(str(row), Audio(str(row)), f"s{who}", str(label))
-            for row, who, label in zip(rows, speakers, labels, strict=True)
-        ]
-        columns = dict(
-            zip(self.widths, np.split(self.vectors[rows], np.cumsum([*self.widths.values()])[:-1], axis=1), strict=True)
+        facts = zip(rows, speakers, labels, strict=True)
+        clips = [Clip(str(row), Audio(str(row)), f"s{speaker}", str(label)) for row, speaker, label in facts]
+        matrices = self.layers if design.choose_blocks else {"all": self.vectors}
+        system = System(
+            "voices",
+            "candidate",
+            {"name": "voices", "kind": "other"},
+            {block: matrix.shape[1] for block, matrix in matrices.items()},
+            lambda keys, blocks: np.concatenate([matrices[block][list(map(int, keys))] for block in blocks], axis=1),
         )
-        copies = Copies(np.arange(len(rows)), self.copies.shifts[rows], self.copies.contrasts[rows])
-        model = {"name": "voices", "kind": "other"}
-
-        def read(keys, blocks):
-            return np.concatenate([columns[block] for block in blocks], axis=1)
-
-        system = System("voices", "candidate", model, self.widths, read, copies=copies if design.degraded else None)
+        if design.degraded:
+            copies = Copies(np.arange(len(rows)), self.copies.shifts[rows], self.copies.contrasts[rows])
+            system = replace(system, copies=copies)
         settings = ScoreSettings(not design.classes, **design.settings)
-        return Study(
-            Dataset.of(clips, settings.regression), [system], settings, design.choose_blocks, measurements=None
-        )
+        dataset = Dataset.of(clips, settings.regression)
+        return Study(dataset, [system], settings, design.choose_blocks, measurements=None)
 
     def null_study(self, design, seed):
         random = np.random.default_rng(seed)

@@ -33,9 +33,10 @@ FOLDER = click.Path(exists=True, path_type=Path)
 @click.option("--rirs", type=FOLDER, required=True, help="Recorded room impulse responses.")
 @click.option("--noise", type=FOLDER, required=True, help="Recorded noises.")
 @click.option("--voices", type=FOLDER, required=True, help="Speech of other people, for babble.")
-def main(data, rirs, noise, voices):
+@click.option("--model", help="The extractor, if not the default one.")
+def main(data, rirs, noise, voices, model):
     """Print a Markdown table of the UAR on DATA, with every clip degraded in each of five ways."""
-    jobs, extractor = Jobs(core_count()), load_extractor(None, Runtime())
+    jobs, extractor = Jobs(core_count()), load_extractor(model, Runtime())
     audio = validate_audio(load_data(data), False, jobs.count)
     dataset = Dataset.of(audio.clips, regression=False)
     rows = {key: row for row, key in enumerate(dataset.keys)}

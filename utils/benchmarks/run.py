@@ -82,7 +82,9 @@ def start_up(work, emodb, librispeech):
 def fitting(work, emodb, librispeech):
     """The default `fit` beside its parts, and then its classifier on long recordings."""
     variants = {"plain": ["--no-augment", "--no-audit"], "augmented": ["--no-audit"], "default": []}
-    plain, augmented, default = (ours("fit", *options, emodb, work / name) for name, options in variants.items())
+    plain, augmented, default = (
+        ours("fit", "--model", "compact-v1", *options, emodb, work / name) for name, options in variants.items()
+    )
     for name, own, peer in (
         ("fit --no-augment --no-audit", plain, None),
         ("fit --no-audit", augmented, plain),
@@ -158,7 +160,7 @@ def compact(work, emodb, librispeech):
     systems = {"openSMILE ComParE": ["opensmile", emodb]} if installed("opensmile") else {}
     for model in ("compact-v1", "compact-v2"):
         systems |= {f"{model}, {precision}": ["compact", emodb, model, precision] for precision in ("float32", "int8")}
-    best = beside_the_first(systems | {"compact-v1, auto": ["compact", emodb, "compact-v1", "auto"]})
+    best = beside_the_first(systems | {"compact-v1, bfloat16": ["compact", emodb, "compact-v1", "bfloat16"]})
     limits, (front_end, layers) = worker("steady", "limits").said, worker("steady", "arithmetic").said
     for precision in ("float32", "int8"):
         limit = 1 / (front_end / limits["float32"] + layers / limits[precision])
@@ -170,7 +172,7 @@ def wav2vec2(work, emodb, librispeech):
     if installed("transformers"):
         worker("steady", "save", "wav2vec2", work / "model")
         systems = {"wav2vec2 base in its library, float32": ["wav2vec2_library", emodb]}
-        for layer, precision in ((12, "float32"), (4, "float32"), (4, "auto")):
+        for layer, precision in ((12, "float32"), (4, "float32"), (4, "bfloat16")):
             systems[f"ours, --layers {layer}, {precision}"] = ["large", emodb, work / "model", precision, layer]
         beside_the_first(systems)
 
@@ -179,7 +181,7 @@ def whisper(work, emodb, librispeech):
     if installed("transformers"):
         worker("steady", "save", "whisper", work / "model")
         prefixes = ("hf:", "whisper:")
-        beside_the_first({f"{p}, layer 4": ["large", emodb, f"{p}{work / 'model'}", "auto", 4] for p in prefixes})
+        beside_the_first({f"{p}, layer 4": ["large", emodb, f"{p}{work / 'model'}", "bfloat16", 4] for p in prefixes})
 
 
 def short_clips(work, emodb, librispeech):
@@ -221,7 +223,10 @@ def growth(work, emodb, librispeech):
         ("one recording of 3 h", "18m.wav", "3h.wav"),
         ("100,000 clips of 0.3 s", "10k.csv", "100k.csv"),
     ):
-        tenth, whole = (ours("embed", work / source, work / source.split(".")[0]) for source in (small, large))
+        tenth, whole = (
+            ours("embed", "--model", "compact-v1", work / source, work / source.split(".")[0])
+            for source in (small, large)
+        )
         row(
             f"`embed`, {name}",
             f"{whole.seconds:.0f} s",
