@@ -70,8 +70,8 @@ def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(vo
         kept = 100 * balanced_accuracy_score(labels[~studied], predicted)
         outcomes.append((findings.results.score, kept, findings.results.is_above_chance))
     promised, kept, found = np.mean(outcomes, axis=0)
-    print(outcomes, promised, kept, found)
-    assert 60 < promised < 85 and abs(kept - promised) < 6 and found >= 0.5
+    assert 60 < promised < 85 and found >= 0.5
+    assert -4 < kept - promised < 10  # the stored classifier learns from more speakers than any fold
 
 
 @pytest.mark.slow
@@ -94,6 +94,12 @@ def test_the_classes_of_the_training_speakers_say_nothing_of_the_test_labels(siz
     (counts,) = {tuple(np.bincount(labels[fold.outer.train])) for fold in plan.folds}
     assert counts == tuple(size - -(-size // len(plan.folds)) for size in sizes)
     assert len(plan.scored_rows(dataset)) == len(labels)
+
+
+@pytest.mark.parametrize(("labels", "folds"), [([0, 0, 1], None), ([0, 0, 0, 1], 2)])
+def test_the_smallest_studies_keep_enough_speakers_to_train(labels, folds):
+    dataset = study_of(np.zeros((len(labels), 1)), labels=labels, who=range(len(labels))).dataset
+    assert all(len(fold.outer.train) == 2 for fold in make_plan(dataset, ScoreSettings(folds=folds)).folds)
 
 
 @pytest.mark.slow

@@ -101,3 +101,9 @@ def test_the_paired_test_has_its_size_and_power(gain, fewest, most):
         covered += low <= 100 * gain <= high
     assert fewest <= rejections / 300 <= most
     assert covered / 300 >= 0.92
+
+
+@pytest.mark.parametrize("speakers", [1, 3])
+def test_a_few_right_speakers_of_one_class_prove_little(speakers):
+    low, high = Statistics(np.zeros(speakers), np.arange(speakers), 2).interval(UAR, np.zeros(speakers))
+    assert low < 50 and high == 100

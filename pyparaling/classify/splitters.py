@@ -189,6 +189,7 @@ def _spared(dataset: Dataset, rows: Ints, parts: Ints) -> Bools:
         tested = np.bincount(own_parts[members], minlength=len(spared))
         for part in np.flatnonzero((tested < tested.max()) & (len(members) - tested > 1)):
             spared[part, random.choice(members[own_parts[members] != part])] = True
+    spared[len(labels) - np.bincount(own_parts) - spared.sum(axis=1) < _FEWEST_TO_TRAIN] = False
     return spared[:, groups]
 
 

@@ -72,7 +72,8 @@ class Statistics:
         sums = self._sums(metric, predicted)
         score = float(metric.from_sums(sums.sum(axis=0)))
         if metric is UAR:
-            return (score, score) if np.ptp(predicted) == 0 else self._uar_interval(sums, inflation)
+            is_chance = np.ptp(predicted) == 0 and np.ptp(self.targets) > 0  # as one answer for all must be
+            return (score, score) if is_chance else self._uar_interval(sums, inflation)
         if np.isinf(metric.highest):
             largest_error = float(np.ptp(np.concatenate([self.targets, predicted])))
             if len(sums) < 2 or score == 0:

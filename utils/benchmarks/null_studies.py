@@ -137,7 +137,8 @@ def outcome_of(study):
 @click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--studies", default=50, show_default=True, help="For each design.")
-def main(data, studies):
+@click.option("--design", "only", type=click.Choice(DESIGNS), help="Run this design alone.")
+def main(data, studies, only):
     """Print a Markdown table of null studies on DATA, which needs at least 40 speakers."""
     voices, of_classes = Voices.of(load_data(data)), []
     click.echo("| Design | Lead over chance | Its standard error | AUC | Above chance |\n|---|--:|--:|--:|--:|")
@@ -149,11 +150,14 @@ def main(data, studies):
         click.echo(f"| {name} | {leads.mean():+.2f} | {error:.2f} | {auc} | {claims.mean():.1%} |")
 
     for number, (name, design) in enumerate(DESIGNS.items()):
+        if only not in (None, name):
+            continue
         with threadpool_limits(1):
             outcomes = [outcome_of(voices.null_study(design, [number, seed])) for seed in range(studies)]
         of_classes += outcomes if design.classes else []
         show(name, outcomes)
-    show("all with classes", of_classes)
+    if not only:
+        show("all with classes", of_classes)
 
 
 if __name__ == "__main__":
