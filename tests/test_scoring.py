@@ -17,13 +17,12 @@ COSTS = LinearSvm.C_VALUES
 
 
 def svm(cost):
-    svc = SVC(C=cost, kernel="linear", class_weight="balanced", decision_function_shape="ovo")
-    return make_pipeline(StandardScaler(), svc)
+    return make_pipeline(StandardScaler(), SVC(C=cost, kernel="linear", class_weight="balanced", break_ties=True))
 
 
 def voted(cost, vectors, labels, new):
     """scikit-learn's SVMs, each with its intercept midway between the mean outputs of its two classes."""
-    model = svm(cost).fit(vectors, labels)
+    model = svm(cost).set_params(svc__break_ties=False, svc__decision_function_shape="ovo").fit(vectors, labels)
     trained, outputs = model.decision_function(vectors), model.decision_function(new)
     votes, margins = np.zeros((2, len(new), 3))
     for pair, classes in enumerate([[0, 1], [0, 2], [1, 2]]):
