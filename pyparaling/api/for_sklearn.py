@@ -113,7 +113,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         --------
         >>> from pyparaling import Embedder
         >>> Embedder().get_feature_names_out()[:2].tolist()
-        ['layer3_mean_0', 'layer3_mean_1']
+        ['utterance_0', 'utterance_1']
         """
         extractor, blocks = self._loaded()._extractor, self._loaded().blocks(layers=self.layers, pool=self.pool)
         vectors = extractor.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], blocks)
