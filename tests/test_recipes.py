@@ -261,7 +261,8 @@ def test_the_template_trains_on_the_users_own_german(emodb, real_data, tmp_path)
     rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]
     table = write_table(tmp_path / "my table.csv", rows)
     shell(*recipe("template", tmp_path), "--table", table, "--label-column=mood", "--asr-data", table, "--language=de")
-    assert read_json(tmp_path / "exp/classifier/classifier.json")["extractor"]["name"].endswith("exp/hybrid")
+    assert read_json(tmp_path / "exp/classifier/classifier.json")["extractor"]["name"] == "hybrid"
+    assert read_json(tmp_path / "exp/classifier/results.json")["systems"][0]["model"]["name"].endswith("exp/hybrid")
 
 
 @pytest.mark.slow

@@ -118,7 +118,8 @@ def what_is_missing(ours, released):
         return sorted(keys_of(records[1]) - keys_of(records[0]))
     # A classifier's record is private to `predict`, and its format has a version of its own.
     if released.suffix == ".json" and released.name != "classifier.json":
-        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)))
+        private = {("settings", "calibrate")}  # it was no option, and the manual did not name it
+        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)) - private)
     return []
 
 

@@ -141,7 +141,7 @@ def test_augmentation_keeps_the_score_of_unseen_speakers_under_every_condition(c
     rows = [{"file": p, "speaker": p.name[:2], "label": p.name[5]} for p in emodb if p.name[5] in "WTNA"]
     table, scores = write_table(tmp_path / "t.csv", rows), {}
     for option in ("--augment", "--no-augment"):
-        cli("fit", option, "--no-controls", "--folds", 3, table, tmp_path / option)
+        cli("fit", option, "--model", "compact-v1", "--no-controls", "--folds", 3, table, tmp_path / option)
         scores[option] = read_json(tmp_path / option / "results.json")["conditions"]
     assert scores["--augment"]["clean"] > 90
     assert min(scores["--augment"].values()) > 82

@@ -137,7 +137,7 @@ def test_only_the_test_split_is_scored(cli, tmp_path):
         row | {"split": {"d0": "train", "d1": "", "d2": "dev", "d3": "Test"}[row["document"]]} for row in timed_rows()
     ]
     table, test_only = write_table(tmp_path / "t.csv", rows), write_table(tmp_path / "test.csv", rows[180:])
-    cli("summarize", "run", "default", table, tmp_path / "run")
+    cli("summarize", "run", "--budget", "model", "default", table, tmp_path / "run")
     result = scored(cli, table, tmp_path / "run")
     assert (result["documents"], result["sentences"]) == (1, 60)
     assert result == scored(cli, test_only, tmp_path / "run")
@@ -255,7 +255,15 @@ def test_scores_equal_scikit_learns_and_rows_keep_their_order(cli, tmp_path):
         "--fill expected-f" in cli("summarize", "fit", "--bins", "1,4", "--budget", 0.2, training, tmp_path / "m").out
     )
     rows = [row | {"note": "=A1"} for row in np.random.default_rng(0).permutation(timed_rows(seed=1))]
-    cli("summarize", "run", tmp_path / "m", write_table(tmp_path / "test.csv", rows), tmp_path / "run")
+    cli(
+        "summarize",
+        "run",
+        "--budget",
+        "model",
+        tmp_path / "m",
+        write_table(tmp_path / "test.csv", rows),
+        tmp_path / "run",
+    )
     found = read_rows(tmp_path / "run" / "sentences.csv")
     assert [(row["start"], row["note"]) for row in found] == [(str(row["start"]), "'=A1") for row in rows]
     systems = scored(cli, tmp_path / "test.csv", tmp_path / "run")["systems"]
@@ -292,7 +300,7 @@ def test_a_planted_prosodic_rule_is_recovered_on_unseen_speakers(cli, planted, t
     cli("summarize", "fit", "--bins", 1, *options, planted[0], tmp_path / "m")
     figures = {}
     for flag in ("--audio", "--no-audio"):
-        cli("summarize", "run", flag, tmp_path / "m", planted[1], tmp_path / "run")
+        cli("summarize", "run", "--budget", "model", flag, tmp_path / "m", planted[1], tmp_path / "run")
         figures[flag] = scored(cli, planted[1], tmp_path / "run")["systems"]["summary"]
     assert figures["--audio"]["f"]["score"] > 0.85
     assert figures["--no-audio"]["auc"]["score"] < 0.7
@@ -420,7 +428,7 @@ def test_the_shipped_model_on_amis_test_series(cli, real_data, tmp_path):
         read_rows(table.with_name("train.csv"))[2]["text"]
         == "Um well this is the kick-off meeting for our our project."
     )
-    cli("summarize", "run", "default", table, tmp_path / "run")
+    cli("summarize", "run", "--budget", "model", "default", table, tmp_path / "run")
     result = scored(cli, table, tmp_path / "run")
     assert result["documents"] == 20
     assert result["systems"]["every sentence"]["f"]["score"] == pytest.approx(0.297, abs=0.002)
