@@ -7,16 +7,15 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.version import VERSION
+from pyparaling.runtime import VERSION
+from pyparaling.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from pyparaling.api.arks import read_ark
     from pyparaling.api.classifier import Classifier, Segment, load_classifier
     from pyparaling.api.fit import fit
     from pyparaling.api.for_lhotse import LayerConfig, LayerExtractor
     from pyparaling.api.for_sklearn import Embedder
-    from pyparaling.api.model import Model, load_model
+    from pyparaling.api.model import Model, load_model, read_ark
 
 # ONNX Runtime reads this when it loads. Else it stores a device id, and queues events to send to its maker.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

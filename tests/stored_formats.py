@@ -13,7 +13,7 @@ import numpy as np
 from support import read_rows, voice, write_table, write_tones, write_wav
 
 from pyparaling import load_model
-from pyparaling.classify.classifier import StoredClassifier
+from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.cli import main
 from pyparaling.hmm.intervals import read_ctm
 

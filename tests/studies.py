@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from pyparaling.base.audio import Audio
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.study import Study
-from pyparaling.classify.systems import System
-from pyparaling.corpora.clips import Clip
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.study import Study
+from pyparaling.scoring.systems import System
 
 
 def study_of(*matrices, labels, who, roles=("candidate", "control"), models=({}, {}), regression=False, **options):

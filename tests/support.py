@@ -90,7 +90,7 @@ def blobs(speakers=6, each=18, classes=3, width=8, seed=0):
 
 
 def write_blocks(folder, vectors, names, kind="hybrid", **model):
-    from pyparaling.embed.folder import write_vectors
+    from pyparaling.embed.vectors import write_vectors
 
     folder.mkdir()
     pairs = ((f"u{number:05d}", vector) for number, vector in enumerate(np.float32(vectors)))
@@ -114,7 +114,7 @@ def shell(*command, status=0, **options):
 
 
 def random_graph(random, states, columns):
-    from pyparaling.hmm.graph import make_graph
+    from pyparaling.hmm.search import make_graph
 
     source, target = np.nonzero(random.random((states, states)) < 0.6)
     initial, final = (np.where(random.random(states) < 0.6, -random.random(states), -np.inf) for _ in range(2))

@@ -5,10 +5,11 @@ import pytest
 from support import distance, load_scp, shell, write_table
 
 from pyparaling import read_ark
-from pyparaling.base.ark import ArkWriter
-from pyparaling.base.audio import Audio, read_blocks
+from pyparaling.audio.loader import read_blocks
+from pyparaling.audio.types import Audio
 from pyparaling.features.speaker import FRONT_ENDS, speaker_features
 from pyparaling.features.spectra import MFCC
+from pyparaling.io.ark import ArkWriter
 
 
 @pytest.fixture

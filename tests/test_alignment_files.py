@@ -11,14 +11,13 @@ from parselmouth.praat import call
 from support import shell, voice, write_table, write_wav
 
 from pyparaling import read_ark
-from pyparaling.base.audio import Audio
-from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs
-from pyparaling.base.textgrids import Interval, read_tiers, write_tiers
-from pyparaling.corpora.clips import Clip
-from pyparaling.hmm.targets import read_targets
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip
+from pyparaling.hmm.targets import are_transition_ids, read_targets
 from pyparaling.hmm.textgrid_folder import read_textgrids, textgrid_names
-from pyparaling.hmm.transition_ids import are_transition_ids
+from pyparaling.io.textgrids import Interval, read_tiers, write_tiers
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs
 
 HEADER = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
 SHORT = HEADER + '0\n2\n<exists>\n1\n"IntervalTier"\n"phones"\n0\n2\n2\n0\n1\n"é"\n1\n2\n"b"\n'

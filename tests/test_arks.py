@@ -12,10 +12,10 @@ import pytest
 from support import read_json, shell
 
 from pyparaling import read_ark
-from pyparaling.base import ark_stream
-from pyparaling.base.ark import read_index
-from pyparaling.base.errors import InputError
-from pyparaling.embed.folder import write_vectors
+from pyparaling.embed.vectors import write_vectors
+from pyparaling.io import ark_stream
+from pyparaling.io.ark import read_index
+from pyparaling.runtime.errors import InputError
 
 MATRIX = np.arange(120, dtype=np.float32).reshape(20, 6)
 

@@ -9,13 +9,13 @@ from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 from studies import study_of
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table
 
-from pyparaling.classify.breakdown import grouped
-from pyparaling.classify.metrics import UAR
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.statistics import Statistics
-from pyparaling.classify.study import run_study
-from pyparaling.classify.thresholds import choose_threshold
+from pyparaling.diagnostics.breakdown import grouped
 from pyparaling.report.wording import verdict
+from pyparaling.scoring.dataset import ScoreSettings
+from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.model import choose_threshold
+from pyparaling.scoring.statistics import Statistics
+from pyparaling.scoring.study import run_study
 
 
 def patients(speakers=40, each=4, shift=1.2, seed=0):

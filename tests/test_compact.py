@@ -10,10 +10,10 @@ from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, wr
 
 from pyparaling import load_model
 from pyparaling.cli import main
-from pyparaling.features.voice_frames import voice_frames
+from pyparaling.features.pitch import voice_frames
 from pyparaling.nnet import distillation, muon
 from pyparaling.nnet.distillation_data import open_distillation_data
-from pyparaling.nnet.folder import open_network
+from pyparaling.nnet.stored import open_network
 
 SMALL = ["--layers", 2, "--width", 32, "--batch-size", 8]
 TEACH = ["teach", "--teacher", "fbank", "--hours", 0.09]

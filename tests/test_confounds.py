@@ -10,17 +10,16 @@ import soxr
 from studies import study_of
 from support import RATE, kinds, read_json, voice, write_table, write_wav
 
-from pyparaling.base.audio import Audio
-from pyparaling.classify.audit import audit_confounds
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.measurements import Sample
-from pyparaling.classify.scorer import Scorer
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.splitters import make_plan
-from pyparaling.classify.study import run_study
-from pyparaling.corpora.clips import Clip
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip
+from pyparaling.diagnostics.audit import audit_confounds
+from pyparaling.diagnostics.measurements import Sample
 from pyparaling.features.recording import measure_envelope
 from pyparaling.report.wording import audit_summary, verdict
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.scorer import Scorer
+from pyparaling.scoring.splitters import make_plan
+from pyparaling.scoring.study import run_study
 from pyparaling.stages.measure import measure_corpus
 
 PATIENTS, MEN = ("03", "08", "11", "14", "15"), ("03", "10", "11", "12", "15")

@@ -9,10 +9,10 @@ from sklearn.metrics import balanced_accuracy_score
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table, write_tones
 
 import pyparaling
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.several import corpus_names
-from pyparaling.embed.fbank import FbankExtractor
+from pyparaling.data.clips import DataOptions
+from pyparaling.data.loading import corpus_names
+from pyparaling.embed.baselines import FbankExtractor
+from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.stages.targets import load_targets
 
 QUICK = ["--model", "fbank", "--no-augment"]

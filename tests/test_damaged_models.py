@@ -9,8 +9,8 @@ import safetensors.numpy
 from support import ROOT, read_json, write_table, write_wav
 
 from pyparaling import InputError, load_model
-from pyparaling.base.stored import SHIPPED, read_arrays, write_arrays
-from pyparaling.nnet.folder import open_network, save_weights
+from pyparaling.io.stored import SHIPPED, read_arrays, write_arrays
+from pyparaling.nnet.stored import open_network, save_weights
 
 RELEASED = ROOT / "tests" / "fixtures" / "v1"
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"

@@ -10,12 +10,13 @@ import torch
 from support import RATE, distance, load_scp, read_json, read_rows, voice, write_wav
 
 from pyparaling import load_model, read_ark
-from pyparaling.base.audio import Audio, read_samples
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import Audio
 from pyparaling.embed.blocks import AGGREGATIONS
 from pyparaling.embed.pooling import pool_frames
-from pyparaling.features.context import hybrid_features
-from pyparaling.nnet.folder import open_network
+from pyparaling.features.spectra import hybrid_features
 from pyparaling.nnet.hybrid import load_hybrid
+from pyparaling.nnet.stored import open_network
 
 
 def by_scipy(frames):

@@ -6,7 +6,7 @@ import click
 import pytest
 
 from pyparaling.cli import main, pyparaling
-from pyparaling.stages import pack
+from pyparaling.stages import train as pack
 
 
 def all_commands(group, prefix=""):

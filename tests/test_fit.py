@@ -8,10 +8,10 @@ import pytest
 from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
 from pyparaling import InputError
-from pyparaling.classify.calibration import fit_sigmoids
-from pyparaling.classify.classifier import StoredClassifier
-from pyparaling.classify.pairs import class_pairs, posteriors
-from pyparaling.corpora import validation
+from pyparaling.classifier.stored import StoredClassifier
+from pyparaling.data import validation
+from pyparaling.scoring.model import class_pairs, posteriors
+from pyparaling.scoring.selection import fit_sigmoids
 
 
 @pytest.mark.slow

@@ -7,13 +7,12 @@ from support import write_wav
 from test_tables import save_workbook, touch, warnings_reach_caplog  # noqa: F401
 
 from pyparaling import InputError
-from pyparaling.base.audio import read_samples
-from pyparaling.corpora.columns import kept_columns, require_labels
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.labels import read_label_map
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.patterns import PathPattern
-from pyparaling.stages.cache import Destination, cached_stage
+from pyparaling.audio.loader import read_samples
+from pyparaling.data.clips import DataOptions
+from pyparaling.data.columns import PathPattern, kept_columns, require_labels
+from pyparaling.data.loading import load_data
+from pyparaling.data.selection import read_label_map
+from pyparaling.runtime.cache import Destination, cached_stage
 
 
 def load(source, *fields, **options):

@@ -9,9 +9,9 @@ from stored_formats import behaviour, write_inputs
 from support import RATE, ROOT, distance, read_json, read_rows, voice
 
 from pyparaling import load_model, read_ark
-from pyparaling.base.stored import SHIPPED
-from pyparaling.corpora.data import load_data
-from pyparaling.nnet.folder import open_network, shipped_names
+from pyparaling.data.loading import load_data
+from pyparaling.io.stored import SHIPPED
+from pyparaling.nnet.stored import open_network, shipped_names
 
 RELEASES = sorted((ROOT / "tests" / "fixtures").glob("v*"))
 # The weights and front end behind a released name never change.

@@ -15,9 +15,9 @@ import soundfile
 from support import shell, voice, write_table, write_wav
 
 from pyparaling import InputError
-from pyparaling.base.textgrids import Interval, write_tiers
-from pyparaling.corpora.data import load_data
 from pyparaling.corpora.download import unpack
+from pyparaling.data.loading import load_data
+from pyparaling.io.textgrids import Interval, write_tiers
 
 
 @pytest.fixture

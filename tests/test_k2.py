@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.k2]
 
 def test_k2_finds_the_paths_of_the_default_back_end():
     from pyparaling.hmm.k2_search import K2Search
-    from pyparaling.hmm.viterbi import viterbi
+    from pyparaling.hmm.search import viterbi
 
     random = np.random.default_rng(0)
     graphs = [random_graph(random, states, states) for states in random.integers(1, 9, 200)]
@@ -25,7 +25,7 @@ def test_k2_finds_the_paths_of_the_default_back_end():
 
 def test_k2_aligns_and_decodes_real_speech_alike(cli, emodb, tmp_path):
     from pyparaling.corpora.emodb import read_emodb
-    from pyparaling.corpora.options import DataOptions
+    from pyparaling.data.clips import DataOptions
 
     clips = read_emodb(emodb[0].parent, DataOptions())[:58]
     rows = [{"file": clip.audio.source, "speaker": clip.speaker, "text": clip.text} for clip in clips]

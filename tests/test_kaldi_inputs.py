@@ -10,10 +10,10 @@ from media import encode
 from support import RATE, load_scp, voice, write_scored, write_wav
 
 from pyparaling import read_ark
-from pyparaling.base.audio import probe, read_samples
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.kaldi import write_kaldi
-from pyparaling.corpora.manifests import write_manifests
+from pyparaling.audio.loader import probe, read_samples
+from pyparaling.data.kaldi import write_kaldi
+from pyparaling.data.loading import load_data
+from pyparaling.data.manifests import write_manifests
 
 
 def write_directory(folder, **files):

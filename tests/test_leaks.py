@@ -9,16 +9,13 @@ import soundfile
 import soxr
 from support import RATE, kinds, read_json, read_rows, write_table, write_wav
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.errors import InputError
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.splitters import make_plan
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.several import load_corpora
-from pyparaling.features.landmarks import matching_pairs
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.loading import load_corpora, load_data
+from pyparaling.features.landmarks import pairs_of_same_sound
+from pyparaling.runtime.errors import InputError
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.splitters import make_plan
 from pyparaling.stages.measure import landmarks_of
 
 QUICK = ["--model", "fbank", "--no-augment", "--no-controls", "--no-audit"]
@@ -141,13 +138,13 @@ def test_a_copy_is_known_by_its_sound(how, emodb, tmp_path):
     copies = [SAVED_AGAIN[how](tmp_path / path.name, 0.9 * soundfile.read(path)[0]) for path in originals]
     clips = [Clip(str(path), Audio(str(path))) for path in originals + copies]
     landmarks = landmarks_of(clips, 1)
-    pairs = matching_pairs([landmarks[clip.key] for clip in clips])
+    pairs = pairs_of_same_sound([landmarks[clip.key] for clip in clips])
     assert sorted(pairs.tolist()) == [[n, n + len(copies)] for n in range(len(copies))]
 
 
 def test_two_takes_of_a_sentence_are_no_duplicates(emodb):
     landmarks = landmarks_of([Clip(path.name, Audio(str(path))) for path in emodb], 1)
-    assert min(map(len, landmarks.values())) > 20 and not len(matching_pairs(list(landmarks.values())))
+    assert min(map(len, landmarks.values())) > 20 and not len(pairs_of_same_sound(list(landmarks.values())))
 
 
 def test_fit_and_score_know_clips_that_were_saved_again(cli, emodb, tmp_path):

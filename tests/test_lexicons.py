@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from pyparaling.base.errors import InputError
 from pyparaling.hmm.aligner import load_lexicon, save_lexicon
-from pyparaling.hmm.g2p import cmu_dictionary
-from pyparaling.hmm.lexicon import Lexicon, read_lexicon, read_tags
+from pyparaling.hmm.lexicon import Lexicon, cmu_dictionary, read_lexicon, read_tags
+from pyparaling.runtime.errors import InputError
 
 
 @pytest.fixture

@@ -17,13 +17,13 @@ from lhotse.cut import MixedCut, MultiCut
 from media import chirp, encode
 from support import RATE, voice, write_wav
 
-from pyparaling.base.audio import Audio, AudioError, probe, read_samples
-from pyparaling.base.errors import InputError
-from pyparaling.corpora import manifest_files
-from pyparaling.corpora.clips import audio_fingerprint
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.manifests import holds_manifests
-from pyparaling.corpora.options import DataOptions
+from pyparaling.audio.loader import probe, read_samples
+from pyparaling.audio.types import Audio, AudioError
+from pyparaling.data import manifest_files
+from pyparaling.data.clips import DataOptions, audio_fingerprint
+from pyparaling.data.loading import load_data
+from pyparaling.data.manifests import holds_manifests
+from pyparaling.runtime.errors import InputError
 
 PIPES = DataOptions(allow_pipes=True)
 

@@ -16,9 +16,10 @@ import soundfile
 from media import Pipe, amr, chirp, delay_and_error, encode, shortened_sphere, with_external_data
 from support import RATE, voice, write_wav
 
-from pyparaling.base.audio import Audio, AudioError, ffmpeg, probe, read_blocks, read_blocks_from, read_samples
-from pyparaling.base.audio.checks import reset_warnings
-from pyparaling.corpora.data import load_data
+from pyparaling.audio import ffmpeg
+from pyparaling.audio.loader import probe, read_blocks, read_blocks_from, read_samples
+from pyparaling.audio.types import Audio, AudioError, reset_warnings
+from pyparaling.data.loading import load_data
 
 FORMATS = {
     "a.m4a": {"format": "ipod", "codec": "aac"},

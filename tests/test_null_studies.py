@@ -9,12 +9,12 @@ from sklearn.metrics import balanced_accuracy_score
 from studies import study_of
 
 from pyparaling import load_model
-from pyparaling.base.audio import Audio
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.splitters import make_plan
-from pyparaling.classify.study import run_study
-from pyparaling.classify.svm import LinearSvm
-from pyparaling.corpora.clips import Clip
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip
+from pyparaling.scoring.dataset import ScoreSettings
+from pyparaling.scoring.head import LinearSvm
+from pyparaling.scoring.splitters import make_plan
+from pyparaling.scoring.study import run_study
 
 on_real_voices = pytest.mark.xdist_group("voices")
 

@@ -10,10 +10,11 @@ from support import RATE, ROOT, distance, voice, write_scored, write_table, writ
 from support import blobs as synthetic_vectors
 
 from pyparaling import load_classifier, load_model
-from pyparaling.base.audio import Audio, read_samples
-from pyparaling.classify.pairs import SUREST, class_pairs, posteriors
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import Audio
 from pyparaling.graphs.builder import FLOAT, Graph
 from pyparaling.graphs.classifier import coupled, pair_wins
+from pyparaling.scoring.model import SUREST, class_pairs, posteriors
 
 SHIPPED = ["compact-v2", "compact-v1", "hybrid-v1"]
 QUICK = ["--no-controls", "--no-augment", "--no-audit"]

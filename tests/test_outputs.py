@@ -9,7 +9,7 @@ import pytest
 from support import COMMAND, ROOT, blobs, load_scp, shell, voice, write_scored, write_wav
 
 from pyparaling import InputError
-from pyparaling.stages.cache import Destination, cached_stage
+from pyparaling.runtime.cache import Destination, cached_stage
 
 
 @pytest.mark.slow

@@ -13,12 +13,12 @@ from media import encode
 from support import RATE, ROOT, distance, read_json, read_rows, voice, write_table, write_wav
 
 import pyparaling
-from pyparaling.base.audio import ffmpeg
+from pyparaling.audio import ffmpeg
+from pyparaling.classifier.audio_profile import describe_training_audio
 from pyparaling.cli import main
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.rttm import Turn, read_rttm
-from pyparaling.corpora.validation import validate_audio
-from pyparaling.stages.training_audio import describe_training_audio
+from pyparaling.data.loading import load_data
+from pyparaling.data.validation import validate_audio
+from pyparaling.io.rttm import Turn, read_rttm
 
 RELEASED = ROOT / "tests" / "fixtures" / "v1" / "classifier"
 LABELS = {"W": "<b>angry", "T": "=sad"}

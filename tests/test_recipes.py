@@ -14,7 +14,7 @@ import pytest
 from support import ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
 
 from pyparaling import read_ark
-from pyparaling.base.ark import ArkWriter
+from pyparaling.io.ark import ArkWriter
 
 RECIPES = sorted((ROOT / "egs").glob("*/run.sh"))
 SMALL = {

@@ -11,8 +11,8 @@ import pytest
 from released_files import PLACE, WRITING, outcome_of, replace_path, run_command, write_inputs
 from support import ROOT, distance, read_json, read_rows
 
-from pyparaling.classify.results import Results
-from pyparaling.corpora.data import load_data
+from pyparaling.data.loading import load_data
+from pyparaling.scoring.results import Results
 
 pytestmark = pytest.mark.slow
 FROZEN = {name: ROOT / "tests" / "fixtures" / name for name in ("991f077", "b9a40b7")}

@@ -10,14 +10,14 @@ from studies import study_of
 from support import RATE, read_json, read_rows, voice, write_table, write_wav
 
 import pyparaling
+from pyparaling.audio.types import Audio
 from pyparaling.augment.corpus import CorpusDegrader
 from pyparaling.augment.degradations import rms, simulate_room
 from pyparaling.augment.multi_condition import CONDITIONS, Degrader, Recording
-from pyparaling.base.audio import Audio
-from pyparaling.classify import whitening
-from pyparaling.classify.scaling import Scaler
-from pyparaling.classify.study import run_study
-from pyparaling.classify.whitening import Copies, Whitening
+from pyparaling.scoring import whitening
+from pyparaling.scoring.scaling import Scaler
+from pyparaling.scoring.study import run_study
+from pyparaling.scoring.whitening import Copies, Whitening
 
 
 def test_whitening_equals_the_inverse_covariance_of_the_training_copies():

@@ -9,9 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from support import blobs, kinds, read_json, read_rows, write_blocks, write_scored
 
-from pyparaling.classify.matrix import BlockMatrix
-from pyparaling.classify.svm import LinearSvm
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
+from pyparaling.scoring.head import BlockMatrix, LinearSvm
 
 COSTS = LinearSvm.C_VALUES
 

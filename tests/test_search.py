@@ -7,8 +7,7 @@ import pytest
 from scipy.special import softmax
 from support import random_graph
 
-from pyparaling.hmm.posteriors import state_posteriors
-from pyparaling.hmm.viterbi import viterbi
+from pyparaling.hmm.search import state_posteriors, viterbi
 
 
 def every_path(graph, scores):

@@ -8,8 +8,8 @@ import pytest
 from matplotlib.figure import Figure
 from support import COMMAND, ROOT, read_json, read_rows, shell
 
-from pyparaling.report.pdf import save_pdf
-from pyparaling.stages import slurm
+from pyparaling.report.drawing import save_pdf
+from pyparaling.runtime import slurm
 
 QUICK = ["--no-controls", "--no-augment", "--no-audit"]
 FORKING = """

@@ -5,8 +5,8 @@ import pytest
 import scipy.stats
 from sklearn.metrics import recall_score
 
-from pyparaling.classify.metrics import CCC, MAE, PEARSON, UAR
-from pyparaling.classify.statistics import Statistics
+from pyparaling.scoring.metrics import CCC, MAE, PEARSON, UAR
+from pyparaling.scoring.statistics import Statistics
 
 TRIALS = 500
 

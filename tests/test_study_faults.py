@@ -9,18 +9,17 @@ from sklearn.linear_model import LogisticRegression
 from studies import study_of
 from support import ROOT, blobs, kinds, read_json, read_rows, voice, write_scored, write_wav
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.stored import write_json
-from pyparaling.classify import svm
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.heads import Head
-from pyparaling.classify.pairs import class_pairs
-from pyparaling.classify.results import Results
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.splitters import make_plan
-from pyparaling.classify.study import run_study
-from pyparaling.corpora.clips import Clip
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip
+from pyparaling.io.stored import write_json
 from pyparaling.report.wording import verdict
+from pyparaling.scoring import head as svm
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.head import Head
+from pyparaling.scoring.model import class_pairs
+from pyparaling.scoring.results import Results
+from pyparaling.scoring.splitters import make_plan
+from pyparaling.scoring.study import run_study
 
 
 def test_blank_splits_train_and_a_submission_never_saw_its_clips(evaluate, tmp_path):

@@ -14,17 +14,16 @@ from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 from sklearn.mixture import GaussianMixture
 from support import COMMAND, RATE, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
-from pyparaling.base import text_files
-from pyparaling.base.audio import Audio
-from pyparaling.base.stored import SHIPPED
-from pyparaling.report import summary_files
-from pyparaling.summarize import spool
+from pyparaling.audio.types import Audio
+from pyparaling.io import text as text_files
+from pyparaling.io.stored import SHIPPED
+from pyparaling.summarize import documents as spool
+from pyparaling.summarize import page as summary_files
 from pyparaling.summarize.budget import fill_by_expected_f, fill_by_score, passed_over
-from pyparaling.summarize.chain import Chain, states_of
-from pyparaling.summarize.emissions import fit_mixtures, mixture_scores
-from pyparaling.summarize.pauses import cut_at_pauses
-from pyparaling.summarize.prosody import NAMES, prosody
-from pyparaling.summarize.rouge import words_of
+from pyparaling.summarize.features import NAMES, prosody
+from pyparaling.summarize.model import Chain, fit_mixtures, mixture_scores, states_of
+from pyparaling.summarize.scores import words_of
+from pyparaling.summarize.sentences import cut_at_pauses
 
 
 def timed_rows(documents=4, count=60, seed=0):

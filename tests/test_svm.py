@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from pyparaling.classify.svm import LinearSvm
+from pyparaling.scoring.head import LinearSvm
 
 
 @pytest.mark.parametrize("c", [1e-5, 0.01, 1])

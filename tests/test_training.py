@@ -12,11 +12,11 @@ from support import distance, load_scp, read_json, read_rows, shell, write_table
 from pyparaling import read_ark
 from pyparaling.cli import main
 from pyparaling.corpora.emodb import read_emodb
-from pyparaling.corpora.options import DataOptions
+from pyparaling.data.clips import DataOptions
 from pyparaling.hmm.intervals import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
-from pyparaling.nnet import frames
-from pyparaling.nnet.verification import equal_error_rate
+from pyparaling.nnet import hybrid_training as frames
+from pyparaling.nnet.xvector_training import equal_error_rate
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
 
@@ -77,7 +77,7 @@ def test_transcripts_too_long_are_listed_and_fail_the_stage_if_most_are(cli, ref
 
 def test_the_shipped_hybrid_aligns_english(cli, real_data, tmp_path):
     cli("prepare", "librispeech", "--splits", "dev-clean", real_data / "LibriSpeech", tmp_path / "data")
-    from pyparaling.corpora.data import load_data
+    from pyparaling.data.loading import load_data
 
     clip = load_data(tmp_path / "data")[0]
     table = write_table(tmp_path / "t.csv", [{"id": "a", "file": clip.audio.source, "text": clip.text, "speaker": "s"}])

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from support import RATE, shell, voice
 
-from pyparaling.base.audio import Audio, read_samples
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import Audio
 from pyparaling.features import vad
 from pyparaling.features.cutting import cut_spans, sliding_spans, sliding_windows
 

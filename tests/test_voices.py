@@ -5,11 +5,11 @@ import parselmouth
 import pytest
 from support import RATE, distance, voice
 
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import Audio
 from pyparaling.augment.voices import augment_waveform, psola
-from pyparaling.base.audio import Audio, read_samples
-from pyparaling.features.pitch import VOICING_THRESHOLD, _best_path, track_pitch
+from pyparaling.features.pitch import VOICING_THRESHOLD, _best_path, track_pitch, voice_frames
 from pyparaling.features.spectra import frame_count
-from pyparaling.features.voice_frames import voice_frames
 
 
 def praat_f0(samples):

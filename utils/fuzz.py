@@ -174,7 +174,7 @@ TARGETS = {
 
 
 def run_once(target, data):
-    from pyparaling.base.errors import InputError
+    from pyparaling.runtime.errors import InputError
 
     with suppress(InputError, OSError):
         target.parse(importlib.import_module(target.module), data)

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of
-from pyparaling.base.errors import InputError
-from pyparaling.classify.classifier import StoredClassifier
+from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of_sounds
+from pyparaling.classifier.predict import extractor_of
+from pyparaling.classifier.predictor import Answer, Predictor
+from pyparaling.classifier.segments import NOT_SPEECH, SegmentSettings, find_segments, label_segments
+from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.embed.extractor import Runtime
 from pyparaling.features.cutting import Span, cut_spans
-from pyparaling.stages.predict import extractor_of
-from pyparaling.stages.predictor import Prediction, Predictor
-from pyparaling.stages.segments import NOT_SPEECH, SegmentSettings, find_segments, label_segments
+from pyparaling.runtime.errors import InputError
 
 _SOUNDS_PER_BATCH = 16
 _WINDOWS_PER_CHECK = 20
@@ -212,8 +212,8 @@ class Classifier:
         rate = checked_rate(sample_rate)
         return self._windows(self._predictor.stream(mono_chunks(chunks, rate), rate, length, step))
 
-    def _windows(self, windows: Iterable[tuple[Span, Prediction]]) -> Iterator[Segment]:
-        recent: list[Prediction] = []
+    def _windows(self, windows: Iterable[tuple[Span, Answer]]) -> Iterator[Segment]:
+        recent: list[Answer] = []
         checked = False
         for span, prediction in windows:
             yield self._segment(span, prediction)
@@ -225,24 +225,24 @@ class Classifier:
         if not checked:
             self._warn_once(recent, "windows", stacklevel=3)
 
-    def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Prediction]:
-        signals = signals_of(sounds, rate, self._max_seconds)
+    def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Answer]:
+        signals = signals_of_sounds(sounds, rate, self._max_seconds)
         batches = iter(lambda: list(islice(signals, _SOUNDS_PER_BATCH)), [])
         predictions = list(self._predictor.predict_clips(batches))
         self._warn_once(predictions, "clips", stacklevel=4)
         return predictions
 
-    def _warn_once(self, predictions: Sequence[Prediction], unit: str, stacklevel: int) -> None:
+    def _warn_once(self, predictions: Sequence[Answer], unit: str, stacklevel: int) -> None:
         for kind, message in self._predictor.warnings(predictions, unit).items():
             if self._warned.setdefault(kind, call := object()) is call:
                 warnings.warn(message, stacklevel=stacklevel)
 
-    def _label(self, prediction: Prediction) -> str | float:
+    def _label(self, prediction: Answer) -> str | float:
         if prediction.label is None:
             return "" if self._classes else math.nan
         return prediction.label
 
-    def _segment(self, span: Span, prediction: Prediction) -> Segment:
+    def _segment(self, span: Span, prediction: Answer) -> Segment:
         posteriors = dict(zip(self._classes, prediction.posteriors, strict=True))
         return Segment(round(float(span[0]), 3), round(float(span[1]), 3), self._label(prediction), posteriors)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from pyparaling.api.classifier import Classifier, load_classifier
 from pyparaling.api.model import Layers, Pools, load_model
-from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs, core_count
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.several import load_corpora
+from pyparaling.data.clips import DataOptions
+from pyparaling.data.loading import load_corpora
 from pyparaling.embed.extractor import Runtime
 from pyparaling.report.files import ReportSettings
-from pyparaling.stages.cache import Destination
+from pyparaling.runtime.cache import Destination
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs, core_count
+from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.stages.fit import FitSettings, fit_targets
 from pyparaling.stages.fit_inputs import Inputs
 from pyparaling.stages.targets import Target

@@ -9,9 +9,9 @@ from lhotse.features.base import FeatureExtractor, register_extractor
 from lhotse.utils import compute_num_frames
 
 from pyparaling.api.model import Model, load_model
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.features.spectra import FRAMES_PER_SECOND, WINDOW
+from pyparaling.runtime.arrays import Floats
 
 
 @dataclass

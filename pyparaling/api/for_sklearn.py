@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pyparaling.api.model import Layers, Model, Pools, load_model
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.files import digest
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import numbered_columns
 from pyparaling.embed.models import DEFAULT_MODEL
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.files import digest
 
 
 class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]

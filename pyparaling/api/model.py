@@ -1,20 +1,23 @@
-"""A loaded model, which turns audio into vectors."""
+"""A loaded model, which turns audio into vectors, and the reading of stored vectors."""
 
 import os
 from collections.abc import Iterable, Sequence
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pyparaling.api.sounds import Sound, signal_of, signals_of
-from pyparaling.base.arrays import Floats
-from pyparaling.base.jobs import core_count
+from pyparaling.api.sounds import Sound, signal_of_sound, signals_of_sounds
 from pyparaling.embed.blocks import pools_by_layer
-from pyparaling.embed.extraction import extract
-from pyparaling.embed.extractor import Extractor, Runtime
+from pyparaling.embed.extractor import Extractor, Runtime, extract
 from pyparaling.embed.models import load_extractor
+from pyparaling.embed.vectors import open_vectors
+from pyparaling.io.ark import read_entries, read_index
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.jobs import core_count
 
 Layers = int | Sequence[int] | str | None
 Pools = Sequence[str] | str | None
@@ -116,7 +119,7 @@ class Model:
         (2, 4096)
         """
         blocks = self.blocks(layers=layers, pool=pool)
-        return extract(self._extractor, list(signals_of(sounds, sample_rate)), blocks, core_count())
+        return extract(self._extractor, list(signals_of_sounds(sounds, sample_rate)), blocks, core_count())
 
     def frames(self, sound: Sound, sample_rate: int | None = None, *, layer: int | None = None) -> Floats:
         """Give the activations of one layer for each frame, without pooling.
@@ -141,7 +144,7 @@ class Model:
         (98, 1024)
         """
         chosen = list(pools_by_layer(self.blocks(layers=layer)) or self._extractor.default_layers())[:1]
-        stream = self._extractor.activations([signal_of(sound, sample_rate)], chosen)
+        stream = self._extractor.activations([signal_of_sound(sound, sample_rate)], chosen)
         return np.concatenate([rows for activations in stream for _, rows in activations.by_clip()])
 
 
@@ -175,3 +178,29 @@ def _listed(choice: Any) -> Any:
     if choice is None or (isinstance(choice, str) and choice == "all"):
         return choice
     return [part.strip() for part in choice.split(",")] if isinstance(choice, str) else list(choice)
+
+
+def read_ark(source: str | PathLike[str]) -> dict[str, NDArray[Any]]:
+    """Read Kaldi vectors or matrices. Unlike kaldiio, this never runs a pipe or unpickles an entry.
+
+    Parameters
+    ----------
+    source : str or path
+        An ark file, an scp file, or the output folder of ``pyparaling embed``, whose joined vectors are read.
+
+    Returns
+    -------
+    dict of str to ndarray
+        For each key, a vector of shape (n_features,) or a matrix of shape (n_frames, n_features).
+
+    Examples
+    --------
+    After ``pyparaling embed table.csv vectors``:
+
+    >>> import pyparaling
+    >>> pyparaling.read_ark("vectors")["low1"].shape
+    (4096,)
+    """
+    path = Path(source)
+    index = open_vectors(path).index if path.is_dir() else read_index(path)
+    return dict(zip(index, read_entries(index.values()), strict=True))

@@ -13,11 +13,19 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import BLOCK_SECONDS, MAX_RATE, MIN_RATE, Audio, read_blocks, read_blocks_from, resampled
-from pyparaling.base.audio.checks import averaged_channels, check_length, checked_floats
-from pyparaling.base.errors import InputError
+from pyparaling.audio.loader import read_blocks, read_blocks_from, resampled
+from pyparaling.audio.types import (
+    BLOCK_SECONDS,
+    MAX_RATE,
+    MIN_RATE,
+    Audio,
+    averaged_channels,
+    check_length,
+    checked_floats,
+)
 from pyparaling.embed.extractor import Signal
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError
 
 Sound = str | os.PathLike[str] | bytes | IO[bytes] | ArrayLike
 _BYTES = (bytes, bytearray, memoryview)
@@ -25,7 +33,7 @@ _MAX_CHANNELS = 64
 _LIVE_CHECK_SECONDS = 1  # a live source may never end, so its channels are compared from then on
 
 
-def signals_of(sounds: Iterable[Sound], rate: int | None, max_seconds: float = math.inf) -> Iterator[Signal]:
+def signals_of_sounds(sounds: Iterable[Sound], rate: int | None, max_seconds: float = math.inf) -> Iterator[Signal]:
     """A signal for each item of a list. Files are read only when their signals are."""
     is_one_waveform = isinstance(sounds, np.ndarray) and sounds.ndim == 1 and sounds.dtype.kind in "fiu"
     if isinstance(sounds, str | os.PathLike):
@@ -34,12 +42,12 @@ def signals_of(sounds: Iterable[Sound], rate: int | None, max_seconds: float = m
         raise InputError("this is one recording, where a list is needed; put it in brackets")
     count = 0
     for count, sound in enumerate(sounds, 1):
-        yield signal_of(sound, rate, f"item {count - 1} of the list", max_seconds)
+        yield signal_of_sound(sound, rate, f"item {count - 1} of the list", max_seconds)
     if not count:
         raise InputError("the list of recordings is empty")
 
 
-def signal_of(sound: Any, rate: int | None, name: str = "the audio", max_seconds: float = math.inf) -> Signal:
+def signal_of_sound(sound: Any, rate: int | None, name: str = "the audio", max_seconds: float = math.inf) -> Signal:
     """Messages call bytes and nameless open files `name`."""
     if isinstance(sound, str | os.PathLike):
         return read_blocks(Audio(os.fspath(sound)), max_seconds)
@@ -60,7 +68,7 @@ def signal_of(sound: Any, rate: int | None, name: str = "the audio", max_seconds
 def rereadable(sound: Any, rate: int | None, max_seconds: float) -> Iterator[Callable[[], Signal]]:
     """Yield a function that gives the signal anew at each call. An open file is copied, for it may be a pipe."""
     if not hasattr(sound, "read"):
-        yield lambda: signal_of(sound, rate, max_seconds=max_seconds)
+        yield lambda: signal_of_sound(sound, rate, max_seconds=max_seconds)
         return
     name = _name_of_file(sound, "the audio")
     with tempfile.TemporaryFile() as copy:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pyparaling.augment.multi_condition import BABBLE_VOICES, CONDITIONS, Condition, Degrader, Recording
-from pyparaling.base.arrays import Floats
+from pyparaling.runtime.arrays import Floats
 
 LONGEST_SECONDS = 30.0  # of a longer clip, only an excerpt is degraded
 _VOICE_SECONDS = 4.0

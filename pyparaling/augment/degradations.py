@@ -12,8 +12,8 @@ import scipy.signal
 import soundfile
 import soxr
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.runtime.arrays import Floats
 
 Random = np.random.Generator
 TELEPHONE_RATE = 8000

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import SAMPLE_RATE, Audio
 from pyparaling.augment.degradations import (
     TELEPHONE_CODECS,
     TELEPHONE_RATE,
@@ -22,8 +24,7 @@ from pyparaling.augment.degradations import (
     synthetic_noise,
     through_codec,
 )
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE, Audio, read_samples
+from pyparaling.runtime.arrays import Floats
 
 _CHANCES = {"pauses": 0.35, "room": 0.4, "babble": 0.4, "noise": 0.45, "microphone": 0.3, "band": 0.45}
 _LONGEST_RESPONSE_SECONDS = 3.0

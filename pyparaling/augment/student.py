@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.augment.degradations import (
     Random,
     change_speed,
@@ -19,8 +20,7 @@ from pyparaling.augment.degradations import (
     synthetic_noise,
 )
 from pyparaling.augment.multi_condition import Recording
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.runtime.arrays import Floats
 
 _CHANCES = {"room": 0.35, "babble": 0.3, "noise": 0.3, "floor": 0.5, "microphone": 0.35, "band": 0.35}
 _BANK_SIZE, _NOISE_SECONDS, _ROOM_SECONDS = 400, 5, 1

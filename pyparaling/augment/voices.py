@@ -1,4 +1,4 @@
-"""Waveform augmentation for distillation: F0 contour, tempo, vocal effort, breathiness, reverberation and noise.
+"""Changes of the voice, for training acoustic models: F0, tempo, vocal effort, breathiness and vocal tract length.
 
 Audiobooks hold little expressive or noisy speech, so these transforms make it. Waveforms have shape (samples,).
 """
@@ -9,16 +9,22 @@ import soxr
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import fftconvolve
 
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.augment.xvector import simulated_room
-from pyparaling.base.arrays import Floats, compiled
-from pyparaling.base.audio import SAMPLE_RATE
 from pyparaling.features.pitch import VOICING_THRESHOLD, track_pitch
-from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
+from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, STEP, WINDOW, mel
+from pyparaling.runtime.arrays import Floats, compiled
 
 Random = np.random.Generator
 _HOP = 64  # of the STFT. It is under one pitch period, so that breath noise follows the glottal pulses
 _ROOT_HANN = np.sin(np.pi * (np.arange(2 * _HOP) + 0.5) / (2 * _HOP)).astype(np.float32)
 _UNVOICED_PERIOD = 100  # samples between the pitch marks of unvoiced speech
+_WARP_STD = 0.04  # of the logarithm of the frequency warping factor
+_GAIN_STD, _RIPPLE_STD = 0.6, 0.4  # in log energy
+# Shape (4, filters): a random channel response is a weighted sum of these cosines.
+_RIPPLES = np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, FBANK.filters)))
+_CENTRE_MELS = FBANK.mel_edges[1:-1]
+_UNCHANGED_SHARE = 0.25  # some clips stay as they are, because interpolation between bands blurs the spectrum
 
 
 def change_voice(samples: Floats, random: Random) -> Floats:
@@ -160,3 +166,19 @@ def _overlap_add(samples: Floats, marks: np.ndarray, ratios: Floats, tempo: Floa
         step = min(after / ratios[frame], WINDOW)
         position, source = position + step, source + step * tempo[frame]
     return result[: int(position) + WINDOW]
+
+
+def perturb_features(features: Floats, random: np.random.Generator) -> Floats:
+    """Perturb the hybrid's features, which have shape (frames, 123)."""
+    if random.random() < _UNCHANGED_SHARE:
+        return features
+    warped_mels = mel(700 * np.expm1(_CENTRE_MELS / 1127) * np.exp(random.normal(0, _WARP_STD)))
+    source_bands = np.interp(warped_mels, _CENTRE_MELS, np.arange(FBANK.filters))
+    warp = np.eye(FBANK.width, dtype=np.float32)
+    warp[1:, 1:] = (1 - np.abs(np.arange(FBANK.filters)[:, None] - source_bands)).clip(min=0)
+    perturbed = (features.reshape(-1, FBANK.width) @ warp).reshape(features.shape)
+    # A channel adds a constant to each log band, so the deltas do not change. The energy follows the low bands.
+    channel_response = random.normal(0, _RIPPLE_STD, len(_RIPPLES)) @ _RIPPLES
+    energy_offset = channel_response[: FBANK.filters // 3].mean()
+    perturbed[:, : FBANK.width] += random.normal(0, _GAIN_STD) + np.r_[energy_offset, channel_response]
+    return np.asarray(perturbed)

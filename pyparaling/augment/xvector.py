@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE, Audio, probe, read_samples
-from pyparaling.base.errors import InputError
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import audio_files
+from pyparaling.audio.loader import probe, read_samples
+from pyparaling.audio.types import SAMPLE_RATE, Audio
+from pyparaling.data.clips import Clip
+from pyparaling.data.walk import audio_files
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError
 
 _SNRS_DB = {"noise": (15, 10, 5, 0), "music": (15, 10, 8, 5), "babble": (20, 17, 15, 13)}
 _BABBLE_SPEAKERS = (3, 7)

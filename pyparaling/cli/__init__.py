@@ -8,9 +8,9 @@ import sys
 
 import click
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.version import VERSION
-from pyparaling.cli import acoustic, benchmark, corpora, predict, scoring, summaries, vectors
+from pyparaling.cli import acoustic, corpora, predict, scoring, summaries, vectors
+from pyparaling.runtime import VERSION
+from pyparaling.runtime.errors import InputError
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # the exit codes that shells use for SIGINT and SIGPIPE
 _REMEDIES: dict[int | None, str] = {
@@ -39,7 +39,7 @@ def pyparaling() -> None:
     """
 
 
-for module in (corpora, acoustic, vectors, scoring, benchmark, predict, summaries):
+for module in (corpora, acoustic, vectors, scoring, predict, summaries):
     for command in module.COMMANDS:
         pyparaling.add_command(command)
 

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import COUNT, EXISTING, PATH
-from pyparaling.cli.reading import reading_options
+from pyparaling.cli.options import COUNT, EXISTING, PATH, reading_options
 
 _STATES = click.IntRange(1, 30_000)
 _LAYERS = click.IntRange(1, 32)
@@ -60,10 +59,9 @@ def align(
     Every clip of DATA needs a transcript. OUT receives the times of words (words.ctm) and phones (phones.ctm), and
     the tied state of each frame (ali.ark), which `train hybrid` learns from.
     """
-    from pyparaling.corpora.data import load_data
+    from pyparaling.data.loading import load_data
     from pyparaling.hmm.train import GmmSettings
-    from pyparaling.stages.align import AlignSettings, align_corpus
-    from pyparaling.stages.decode import choose_lexicon, open_acoustic_model
+    from pyparaling.stages.align import AlignSettings, align_corpus, choose_lexicon, open_acoustic_model
 
     clips = load_data(data, reading)
     pretrained = open_acoustic_model(model) if model else None
@@ -96,8 +94,8 @@ def decode(
     MODEL is hybrid-v1, or the output folder of `align` or `train hybrid`. It recognises the phones of DATA with a
     phone bigram. ALIGNMENTS holds the reference phones: it is the output folder of `align`, or a phone CTM file.
     """
-    from pyparaling.corpora.data import load_data
-    from pyparaling.stages.decode import decode_corpus
+    from pyparaling.data.loading import load_data
+    from pyparaling.stages.align import decode_corpus
 
     result = decode_corpus(model, load_data(data, reading), alignments, out, speakers, jobs, search)
     prefix = "synthetic data: " if result["synthetic"] else ""
@@ -150,7 +148,7 @@ def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: A
     reverberation and noise. It stores each segment with the frames of a large teacher model as its targets. DATA
     needs no transcripts or labels.
     """
-    from pyparaling.corpora.data import load_data
+    from pyparaling.data.loading import load_data
     from pyparaling.embed.models import load_extractor
     from pyparaling.stages.teach import TeachSettings, write_distillation_data
 
@@ -205,9 +203,9 @@ def hybrid(
     of Kaldi's pdf ids, a phone CTM file, or a folder of TextGrids. Without --held-out, it validates on the speakers
     that `align` held out, or else on 5% of the speakers. Pass OUT to `embed` or `fit` as --model.
     """
-    from pyparaling.corpora.data import load_data
-    from pyparaling.nnet.hybrid_shape import HybridShape
-    from pyparaling.stages.train_hybrid import HybridSettings, train_hybrid
+    from pyparaling.data.loading import load_data
+    from pyparaling.nnet.shapes import HybridShape
+    from pyparaling.stages.train import HybridSettings, train_hybrid
 
     shape = HybridShape(layers, width)
     train_hybrid(load_data(data, reading), alignments, out, HybridSettings(shape=shape, **settings), jobs)
@@ -238,8 +236,8 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
     the teacher's frames. With data from `teach --clean`, it hears degraded copies of the speech and becomes a robust
     network like compact-v2. Pass OUT to `embed` or `fit` as --model.
     """
-    from pyparaling.nnet.compact_shape import CompactShape
-    from pyparaling.stages.train_compact import CompactSettings, train_compact
+    from pyparaling.nnet.shapes import CompactShape
+    from pyparaling.stages.train import CompactSettings, train_compact
 
     train_compact(distillation_data, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)
 
@@ -286,8 +284,8 @@ def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, 
     --trials, 5% of the speakers (at least two) are held out to measure the equal error rate of speaker verification.
     Pass OUT to `embed` or `fit` as --model.
     """
-    from pyparaling.corpora.data import load_data
-    from pyparaling.stages.train_xvector import XvectorSettings, train_xvector
+    from pyparaling.data.loading import load_data
+    from pyparaling.stages.train import XvectorSettings, train_xvector
 
     trial_clips = load_data(trials, reading) if trials else ()
     train_xvector(load_data(data, reading), out, XvectorSettings(**settings), jobs, trial_clips)
@@ -301,7 +299,7 @@ def pack(model: Path, out: Any) -> None:
 
     MODEL is an output folder of `train`. The copy in OUT stores its weight matrices as float16.
     """
-    from pyparaling.stages.pack import pack_network
+    from pyparaling.stages.train import pack_network
 
     pack_network(model, out)
 

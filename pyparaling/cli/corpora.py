@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH
-from pyparaling.cli.reading import reading_options
+from pyparaling.cli.options import EXISTING, PATH, reading_options
 
 
 @click.command()
@@ -65,7 +64,7 @@ def download(name: str, out: Any, url: str | None, md5: str | None) -> None:
     NAME is emodb, ravdess, voiced, speechocean762, ami (its annotations only), or a part of LibriSpeech such as
     librispeech/dev-clean.
     """
-    from pyparaling.stages.download import download_corpus
+    from pyparaling.stages.prepare import download_corpus
 
     download_corpus(name, out, url, md5)
 
@@ -82,7 +81,7 @@ def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> N
     A frame has 40 log mel filter banks and the log energy, with their deltas and delta-deltas: 123 values every
     10 ms. They are written to OUT/feats.ark and OUT/feats.scp.
     """
-    from pyparaling.corpora.data import load_data
+    from pyparaling.data.loading import load_data
     from pyparaling.stages.features import write_features
 
     write_features(load_data(data, reading), out, jobs, skip_bad)
@@ -98,7 +97,7 @@ def synthesize(out: Any, sentences: int) -> None:
 
     OUT receives the audio and two tables: asr.csv has transcripts, and styles.csv has speaking styles as labels.
     """
-    from pyparaling.stages.synthesize import synthesize_corpus
+    from pyparaling.stages.prepare import synthesize_corpus
 
     synthesize_corpus(out, sentences)
 

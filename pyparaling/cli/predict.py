@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, POSITIVE
-from pyparaling.cli.reading import keep_columns, reading_options
+from pyparaling.cli.options import EXISTING, PATH, POSITIVE, keep_columns, reading_options
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -93,14 +92,14 @@ def predict(
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter(f"{html} must end in .html.", param_hint="--html")
 
-    from pyparaling.base.tables import write_rows
-    from pyparaling.classify.classifier import StoredClassifier
-    from pyparaling.corpora.several import load_several
-    from pyparaling.corpora.validation import validate_audio
-    from pyparaling.stages import predict as stage
-    from pyparaling.stages.predictor import Predictor
-    from pyparaling.stages.segments import SegmentSettings, predict_segments
-    from pyparaling.stages.timeline_page import prepare_page, write_timeline_page
+    from pyparaling.classifier import predict as stage
+    from pyparaling.classifier.predictor import Predictor
+    from pyparaling.classifier.segments import SegmentSettings, predict_segments
+    from pyparaling.classifier.stored import StoredClassifier
+    from pyparaling.data.loading import load_several
+    from pyparaling.data.validation import validate_audio
+    from pyparaling.io.cells import write_rows
+    from pyparaling.report.timeline import prepare_page, write_timeline_page
 
     classifier, clips = StoredClassifier.load(folder), load_several(data, reading)
     places = ["speaker", "start", "end"] if segments else ["start", "end"] if timeline else []

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH
-from pyparaling.cli.reading import reading_with
+from pyparaling.cli.options import EXISTING, PATH, reading_with
 
 _reading = reading_with("document", "start", "end", "speaker", "file", "label", "split", "fold", "text")
 _audio = click.option(
@@ -76,15 +75,15 @@ def fit(
     SENTENCES is a table with the columns document, start, end and label (1 for a sentence in the summary, else 0), or
     a folder of lhotse manifests. Rows whose split is test are left out. The summariser is written to the folder OUT.
     """
-    from pyparaling.report.summaries import held_out_tables
-    from pyparaling.stages.summarize import fit_summariser
     from pyparaling.summarize.budget import Budget
-    from pyparaling.summarize.sources import SentenceSource
-    from pyparaling.summarize.tuning import FitSettings
+    from pyparaling.summarize.commands import fit_summariser
+    from pyparaling.summarize.scores import held_out_tables
+    from pyparaling.summarize.sentences import SentenceSource
+    from pyparaling.summarize.tuning import TuningSettings
 
     if not bins:
         raise click.BadParameter("name at least one number.", param_hint="--bins")
-    settings = FitSettings(kind, bins, normalise == "speaker", None if budget is None else Budget.parse(budget))
+    settings = TuningSettings(kind, bins, normalise == "speaker", None if budget is None else Budget.parse(budget))
     record = fit_summariser(SentenceSource(sentences, reading, audio), out, settings, embeddings, jobs.count)
     click.echo("\n\n".join(table.plain() for table in held_out_tables(record)))
 
@@ -115,9 +114,9 @@ def run(model: str, sentences: Path, out: Any, budget: str, fill: str, audio: bo
     the columns document, start and end, a folder of lhotse manifests, an audio file or a folder of audio. The folder
     OUT gets summary.html, sentences.csv and, where there is audio, each summary as a WAV.
     """
-    from pyparaling.stages.summarize import RunSettings, summarise
     from pyparaling.summarize.budget import Budget
-    from pyparaling.summarize.sources import SentenceSource
+    from pyparaling.summarize.commands import RunSettings, summarise
+    from pyparaling.summarize.sentences import SentenceSource
 
     settings = RunSettings(None if budget == "model" else Budget.parse(budget), fill)
     record = summarise(model, SentenceSource(sentences, reading, audio), out, settings, jobs.count)
@@ -138,9 +137,9 @@ def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
     RUN is the output of `summarize run`, and SENTENCES holds the labels. If it has a test split, only that is scored.
     If it has a text column, ROUGE is computed too.
     """
-    from pyparaling.report.summaries import recovery_table, score_table
-    from pyparaling.stages.summarize import score_run
-    from pyparaling.summarize.sources import SentenceSource
+    from pyparaling.summarize.commands import score_run
+    from pyparaling.summarize.scores import recovery_table, score_table
+    from pyparaling.summarize.sentences import SentenceSource
 
     result = score_run(SentenceSource(sentences, reading), run)
     if format == "json":
@@ -161,7 +160,7 @@ def import_ami(annotations: Path, out: Any, audio: Path | None, text: bool) -> N
     ANNOTATIONS is the folder or archive of AMI's manual annotations. The folder OUT gets train.csv and test.csv, whose
     labels are the extractive summaries.
     """
-    from pyparaling.stages import import_ami as stage
+    from pyparaling.stages import prepare as stage
 
     stage.import_ami(annotations, out, audio, text)
 

@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH
-from pyparaling.cli.reading import reading_options
+from pyparaling.cli.options import EXISTING, PATH, reading_options
 from pyparaling.embed.blocks import AGGREGATIONS
 
 
@@ -44,7 +43,7 @@ def embed(
     embeddings.ark with all blocks joined. For baselines, --model also takes fbank (pooled filter banks) and
     untrained:M (the network of M with random weights).
     """
-    from pyparaling.corpora.data import load_data
+    from pyparaling.data.loading import load_data
     from pyparaling.embed.models import load_extractor
     from pyparaling.stages.embed import EmbedSettings, embed_corpus
 
@@ -68,7 +67,7 @@ def embed(
 @options.local_jobs
 def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
     """Pool frame-level features into one vector for each clip. FRAMES is any Kaldi scp or ark."""
-    from pyparaling.stages.aggregate import aggregate_frames
+    from pyparaling.stages.embed import aggregate_frames
 
     if not pool:
         raise click.BadParameter("name at least one pooling function.", param_hint="--pool")
@@ -91,7 +90,7 @@ def export(source: str, file: Path, force: bool, model: str | None, layers: Any,
     are copied too.
     """
     if file.suffix.lower() == ".onnx":
-        from pyparaling.stages.export_onnx import export_onnx
+        from pyparaling.classifier.export import export_onnx
 
         export_onnx(source, file, force, model, layers, pool)
         return

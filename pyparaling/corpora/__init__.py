@@ -1,1 +1,1 @@
-"""Corpora, read from any layout into one list of clips."""
+"""One module for each named corpus. `known` lists them."""

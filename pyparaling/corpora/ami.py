@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from pyparaling.base.errors import InputError
+from pyparaling.runtime.errors import InputError
 
 TEST_SERIES = ("ES2004", "ES2014", "IS1009", "TS3003", "TS3007")
 _NITE = "{http://nite.sourceforge.net/}"

@@ -6,14 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.text_files import read_lines, read_text
-from pyparaling.base.textgrids import read_tiers
-from pyparaling.corpora.clips import Clip, safe_id
-from pyparaling.corpora.folder import warn_of_missing_audio
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.walk import audio_files, input_files
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip, DataOptions, safe_id
+from pyparaling.data.folder import warn_of_missing_audio
+from pyparaling.data.walk import audio_files, input_files
+from pyparaling.io.text import read_lines, read_text
+from pyparaling.io.textgrids import read_tiers
+from pyparaling.runtime.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from pyparaling.base.audio import Audio
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.walk import audio_files
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.walk import audio_files
 
 PUBLISHED_CLIPS = {"train": 3671, "test": 3771}
 LAST_HEARD_ACTOR = 1045  # compact-v2 learned from the audio of the actors up to this one, so they must not be tested

@@ -11,9 +11,9 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.progress import progress_bar
 from pyparaling.corpora import emodb, librispeech, ravdess, voiced
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import progress_bar
 
 _AMI_URL = "http://groups.inf.ed.ac.uk/ami/AMICorpusAnnotations/ami_public_manual_1.6.2.zip"
 _SPEECHOCEAN_URL = "https://www.openslr.org/resources/101/speechocean762.tar.gz"

@@ -2,8 +2,8 @@
 
 from pathlib import Path, PurePosixPath
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.tables import read_table
+from pyparaling.io.tables import read_table
+from pyparaling.runtime.errors import InputError
 
 # The unweighted accuracy of frozen models under EmoBox's own classifier, averaged over the folds.
 PUBLISHED = {

@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from pyparaling.base.audio import Audio
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.walk import audio_files
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.walk import audio_files
 
 PUBLISHED_CLIPS = {"all": 588}
 _EMOTIONS = {

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.text_files import read_pairs
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.walk import input_files
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.walk import input_files
+from pyparaling.io.text import read_pairs
 
 
 def part_url(part: str) -> str:

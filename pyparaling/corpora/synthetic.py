@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE, resampled
-from pyparaling.base.errors import import_extra
-from pyparaling.base.tables import write_csv
+from pyparaling.audio.loader import resampled
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.io.cells import write_csv
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import import_extra
 
 
 @dataclass(frozen=True)

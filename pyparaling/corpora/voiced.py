@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.errors import InputError
-from pyparaling.base.text_files import read_text
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.prepared import AUDIO_FOLDER
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.prepared import AUDIO_FOLDER
+from pyparaling.io.text import read_text
+from pyparaling.runtime.errors import InputError
 
 URL = "https://physionet.org/static/published-projects/voiced/voiced-database-1.0.0.zip"
 PUBLISHED_CLIPS = {"all": 208}

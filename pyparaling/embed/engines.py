@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from pyparaling.base.errors import InputError
 from pyparaling.embed.extractor import Runtime
-from pyparaling.nnet.folder import Network
+from pyparaling.nnet.stored import Network
+from pyparaling.runtime.errors import InputError
 
 Arrays = Sequence[NDArray[Any]]
 Tag = TypeVar("Tag")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.errors import InputError
-from pyparaling.base.files import replacing
-from pyparaling.base.tables import read_pairs, to_number, write_csv
-from pyparaling.embed.folder import open_vectors
+from pyparaling.embed.vectors import open_vectors
+from pyparaling.io.cells import to_number, write_csv
+from pyparaling.io.text import read_pairs
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.files import replacing
 
 _MAX_NUMBERED_CLASSES = 10  # more distinct numbers than this are taken for a regression target
 

@@ -1,23 +1,28 @@
-"""The interface of extractors, which turn clips into vectors."""
+"""The interface of extractors, which turn clips into vectors, and the loop that runs one on all cores."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, pools_by_layer
 from pyparaling.embed.pooling import Moments
 from pyparaling.features.spectra import WINDOW
-from pyparaling.nnet.folder import Network
+from pyparaling.io.stored import Json
+from pyparaling.nnet.stored import Network
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.jobs import Item, Result, network_threads, thread_map
 
 Signal = Iterable[Floats]  # a waveform at 16 kHz, as a stream of arrays of shape (samples,)
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
+_SIGNALS_PER_BATCH = 16
+_ALL_CORES = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -147,3 +152,41 @@ def windows_of(signal: Signal, size: int) -> Iterator[Floats]:
             yield pending[:size]
             pending = pending[size:]
     yield pending if len(pending) >= WINDOW else np.pad(pending, (0, WINDOW - len(pending)))
+
+
+def map_batches(function: Callable[[Item], Result], batches: Iterable[Item], threads: int | None) -> Iterator[Result]:
+    """Apply a function that runs a network to each batch, in order. Each thread takes whole batches.
+
+    While it lasts, that changes the thread counts of the networks and of BLAS for the whole process. With
+    `threads=None`, the calling thread does the work and no such setting changes, which suits a server.
+    """
+    if threads is None:
+        yield from map(function, batches)
+        return
+    with network_threads(1):
+        yield from thread_map(function, batches, threads)
+
+
+def extract_batches(
+    extractor: Extractor, batches: Iterable[Sequence[Signal]], blocks: Sequence[str], threads: int
+) -> Iterator[Floats]:
+    """Yield a matrix of signals × joined blocks for each batch, in order."""
+    return map_batches(partial(extract_batch, extractor, blocks), batches, threads)
+
+
+def extract(extractor: Extractor, signals: Sequence[Signal], blocks: Sequence[str], threads: int) -> Floats:
+    """A matrix of signals × joined blocks."""
+    batches = (signals[first : first + _SIGNALS_PER_BATCH] for first in range(0, len(signals), _SIGNALS_PER_BATCH))
+    with _ALL_CORES:  # overlapping calls would restore each other's thread counts in the wrong order
+        if len(signals) <= _SIGNALS_PER_BATCH:
+            with network_threads(threads):
+                return extract_batch(extractor, blocks, signals)
+        return np.concatenate(list(extract_batches(extractor, batches, blocks, threads)))
+
+
+def extract_batch(extractor: Extractor, blocks: Sequence[str], signals: Sequence[Signal]) -> Floats:
+    return join_blocks(extractor.vectors(signals, blocks), blocks)
+
+
+def join_blocks(vectors: dict[str, Floats], blocks: Sequence[str]) -> Floats:
+    return np.concatenate([vectors[name] for name in blocks], axis=1)

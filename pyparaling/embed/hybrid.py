@@ -12,15 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.stored import Json
 from pyparaling.embed.blocks import block_names
 from pyparaling.embed.engines import Arrays, choose_engine
 from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal
-from pyparaling.features.context import DELTA_CONTEXT, DELTA_FILTERS, Chunk, chunked, deltas_of_padded
-from pyparaling.features.spectra import FBANK
-from pyparaling.nnet.folder import Network, Weights
-from pyparaling.nnet.hybrid_shape import CONTEXT, FEATURES, WINDOW_FRAMES
+from pyparaling.features.spectra import DELTA_CONTEXT, DELTA_FILTERS, FBANK, Chunk, chunked, deltas_of_padded
+from pyparaling.io.stored import Json
+from pyparaling.nnet.shapes import CONTEXT, FEATURES, WINDOW_FRAMES
+from pyparaling.nnet.stored import Network, Weights
+from pyparaling.runtime.arrays import Floats, Ints
 
 _STATIC_CONTEXT = CONTEXT + DELTA_CONTEXT
 _STATIC_WINDOW_FRAMES = 2 * _STATIC_CONTEXT + 1

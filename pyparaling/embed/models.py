@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.files import digest
-from pyparaling.base.stored import Json
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.nnet.folder import Network, StoredNetwork, open_network
+from pyparaling.io.stored import Json
+from pyparaling.nnet.stored import Network, StoredNetwork, open_network
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.files import digest
 
 DEFAULT_MODEL = "compact-v2"
 KINDS_WITH_UNTRAINED = ("hybrid", "compact", "robust")
@@ -60,15 +60,15 @@ def by_short_name(extractors: Sequence[Extractor]) -> dict[str, Extractor]:
 
 def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
     if model == "fbank":
-        from pyparaling.embed.fbank import FbankExtractor
+        from pyparaling.embed.baselines import FbankExtractor
 
         return FbankExtractor()
     if isinstance(model, str) and model.startswith("opensmile:"):
-        from pyparaling.embed.smile import SmileExtractor
+        from pyparaling.embed.baselines import SmileExtractor
 
         return SmileExtractor(model.partition(":")[2])
     if isinstance(model, str) and model.startswith("whisper:"):
-        from pyparaling.embed.whisper import WhisperExtractor
+        from pyparaling.embed.hugging_face import WhisperExtractor
 
         return WhisperExtractor(model.partition(":")[2], runtime)
     if (isinstance(model, str) and model.startswith("hf:")) or Path(model, "config.json").is_file():
@@ -82,7 +82,7 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
 
 def _trained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     if stored.kind == "xvector":
-        from pyparaling.embed.xvector import XvectorExtractor
+        from pyparaling.embed.baselines import XvectorExtractor
 
         return XvectorExtractor(stored, _describe(stored), runtime)
     return _of_network(Network(stored.kind, stored.record["shape"], stored.weights()), _describe(stored), runtime)
@@ -93,8 +93,7 @@ def _of_network(network: Network, description: Json, runtime: Runtime) -> Extrac
         from pyparaling.embed.hybrid import HybridExtractor
 
         return HybridExtractor(network, description, runtime)
-    from pyparaling.embed.compact import CompactExtractor
-    from pyparaling.embed.robust import RobustExtractor
+    from pyparaling.embed.compact import CompactExtractor, RobustExtractor
 
     return (RobustExtractor if network.kind == "robust" else CompactExtractor)(network, description, runtime)
 

@@ -4,16 +4,14 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pyparaling.base.jobs import read_ahead
-from pyparaling.base.onnx_sessions import open_session
 from pyparaling.embed.engines import Arrays, Tag
-from pyparaling.embed.threads import allowed_threads
 from pyparaling.graphs.builder import FLOAT, INT64, Graph, take
 from pyparaling.graphs.compact import compact, robust
 from pyparaling.graphs.dense import DenseLayers, Quantisation
 from pyparaling.graphs.hybrid import hybrid
-from pyparaling.nnet.compact_shape import WEIGHT_LIMIT, CompactShape
-from pyparaling.nnet.folder import Network
+from pyparaling.nnet.shapes import WEIGHT_LIMIT, CompactShape
+from pyparaling.nnet.stored import Network
+from pyparaling.runtime.jobs import allowed_threads, open_session, read_ahead
 
 _INPUTS = {  # the type and the number of axes of each
     "hybrid": ((FLOAT, 2), (INT64, 1), (FLOAT, 2)),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyparaling.base.arrays import Floats, Ints, compiled
+from pyparaling.runtime.arrays import Floats, Ints, compiled
 
 # The rows of the sums. Powers are taken of the difference from a clip's first frame, the origin. That keeps them
 # small, and exactly zero for a constant unit.

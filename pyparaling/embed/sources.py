@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from pyparaling.base.audio import Audio, AudioInfo
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.stored import read_record
-from pyparaling.base.tables import to_number, write_pairs
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.several import outside_corpus
-from pyparaling.embed.folder import BLOCKS_FILE, open_vectors
+from pyparaling.audio.types import Audio, AudioInfo
+from pyparaling.data.clips import Clip
+from pyparaling.data.loading import outside_corpus
+from pyparaling.embed.vectors import BLOCKS_FILE, open_vectors
+from pyparaling.io.cells import to_number
+from pyparaling.io.stored import read_record
+from pyparaling.io.text import write_pairs
+from pyparaling.runtime.errors import InputError, some_of
 
 PATHS_FILE, CHECKSUMS_FILE = "utt2file", "utt2checksum"
 _SAMPLED_PLACES, _SAMPLED_BYTES = 8, 8192

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from pyparaling.embed.engines import Arrays, Tag
 from pyparaling.nnet.compact import Compact
-from pyparaling.nnet.compact_shape import STACKED_STEPS, STRIDE, CompactShape
 from pyparaling.nnet.devices import as_array, choose_device, choose_dtype
-from pyparaling.nnet.folder import Network
 from pyparaling.nnet.loop import with_weights
 from pyparaling.nnet.robust import Robust
+from pyparaling.nnet.shapes import STACKED_STEPS, STRIDE, CompactShape
+from pyparaling.nnet.stored import Network
 from pyparaling.nnet.windows import Windows
 
 Outputs = Iterator[tuple[str, Tensor]]

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.runtime.arrays import Floats
 
 Span = tuple[float, float]  # a start and an end, in seconds
 _TOLERANCE = 1e-6  # of a hop: a window that is this near the last one takes its place

@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from pyparaling.base.arrays import Floats, Ints, compiled
+from pyparaling.runtime.arrays import Floats, Ints, compiled
 
 Landmarks = NDArray[np.uint32]  # sorted, without repeats
 NO_LANDMARKS: Landmarks = np.zeros(0, np.uint32)
@@ -39,7 +39,7 @@ def find_landmarks(blocks: Iterable[Floats]) -> Landmarks:
     return found
 
 
-def matching_pairs(clips: Sequence[Landmarks]) -> Ints:
+def pairs_of_same_sound(clips: Sequence[Landmarks]) -> Ints:
     """Pairs × 2 of the positions of clips that hold the same sound, with the lower position first."""
     sizes = np.array([len(landmarks) for landmarks in clips])
     if not sizes.any():

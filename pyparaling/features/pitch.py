@@ -1,12 +1,12 @@
-"""F0 tracking: a Viterbi search over candidate periods, scored by normalised cross-correlation."""
+"""F0 tracking by a Viterbi search over candidate periods, and compact-v1's input features, which include it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats, compiled
-from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.features.spectra import STEP, WINDOW, frame_count
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.features.spectra import STEP, WINDOW, FrontEnd, frame_count
+from pyparaling.runtime.arrays import Floats, compiled
 
 LOWEST_HERTZ = 55
 VOICING_THRESHOLD = 0.6
@@ -24,6 +24,14 @@ PERIOD_WEIGHTS = (1 - 10 * _PERIODS / _RATE).astype(np.float32)
 OCTAVE_JUMP_COST = 0.8
 DRIFT_RATE = 0.06  # of a recursive filter that tracks the content under 40 Hz, to remove it
 BALLAST = 1e-3  # a share of the mean energy, added to the denominator so that hum in a pause counts as unvoiced
+FINE_FBANK = FrontEnd("fbank", filters=80)
+VOICE_FEATURES = FINE_FBANK.width + 6
+BAND_FLOOR = 1e-5  # 50 dB under a band's mean
+_CENTRE_HERTZ = 700 * np.expm1(FINE_FBANK.mel_edges[1:-1] / 1127)
+# The channel response is estimated over about 600 Hz, so dividing by it keeps formants and harmonics.
+_GAUSSIANS = np.exp(-0.5 * ((_CENTRE_HERTZ[:, None] - _CENTRE_HERTZ) / 600) ** 2)
+CHANNEL_SMOOTHING = (_GAUSSIANS / _GAUSSIANS.sum(axis=0)).astype(np.float32)
+TYPICAL_LOG_F0 = 5.2  # 180 Hz
 
 
 class Pitch(NamedTuple):
@@ -99,3 +107,30 @@ def _best_path(gains: Floats, step_cost: float) -> np.ndarray:
     for frame in range(count - 1, 0, -1):
         path[frame - 1] = backpointers[frame, path[frame]]
     return path
+
+
+def voice_frames(samples: Floats) -> Floats:
+    """From a waveform of shape (samples,), at least one frame long, to features of shape (frames, VOICE_FEATURES).
+
+    The constants bring each column near mean 0 and standard deviation 1.
+    """
+    samples = samples / max(np.abs(samples).max(), np.float32(1e-9))
+    power = np.exp(FINE_FBANK.compute([samples]))
+    mean_power = power.mean(axis=0)
+    floor = BAND_FLOOR * mean_power[1:].mean()
+    mean_power[1:] = mean_power[1:] @ CHANNEL_SMOOTHING
+    power /= mean_power + floor
+    hertz, voicing = track_pitch(samples)
+    log_f0, weight = np.log(hertz), voicing * voicing
+    mean_log_f0 = (log_f0 @ weight + 1e-3 * TYPICAL_LOG_F0) / (weight.sum() + 1e-3)
+    frames = np.empty((len(power), VOICE_FEATURES), np.float32)
+    frames[:, : FINE_FBANK.width] = (np.log(power + BAND_FLOOR) + 4) / 3
+    frames[:, FINE_FBANK.width :].T[:] = (
+        1.5 * np.sqrt(power[:, 0]) - 1,  # amplitude
+        3 * voicing - 1.5,
+        4 * weight * (log_f0 - TYPICAL_LOG_F0),  # absolute F0
+        8 * weight * (log_f0 - mean_log_f0),  # relative F0
+        60 * weight * np.diff(log_f0, prepend=log_f0[0]).clip(-0.1, 0.1),  # F0 slope
+        np.full(len(power), 3 * (mean_log_f0 - TYPICAL_LOG_F0)),  # mean F0
+    )
+    return frames

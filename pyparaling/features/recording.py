@@ -1,13 +1,12 @@
-"""Facts about how a clip was recorded, which say nothing of the voice but may give its label away."""
+"""Facts about how a clip was recorded. They may give its label away, or set it apart from a classifier's training."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.runtime.arrays import Floats
 
 HEAD_SECONDS = 20
 _FRAME = SAMPLE_RATE // 50
@@ -21,6 +20,12 @@ _TELEPHONE_BANDS = slice(1, 13)
 _FFT_SIZE = 512
 _HANN = np.hanning(_FFT_SIZE).astype(np.float32)
 _FULL_SCALE, _CLIPPED_SHARE = 0.98, 0.002
+_BAND_HZ = SAMPLE_RATE / 2 / _BANDS
+_REFERENCE_BANDS = slice(6, 13)  # 1500 to 3250 Hz, which even a telephone passes
+_BANDWIDTH_DROP_DB = 35
+_QUIET_PERCENTILE, _SPEECH_PERCENTILE = 10, 95
+_MIN_FRAMES = 10
+_MAX_SNR_DB = 50.0  # less noise than this makes no difference
 
 
 class Envelope(NamedTuple):
@@ -73,14 +78,42 @@ def measure_channel(samples: Floats) -> Channel:
     A filter, a codec or a low sample rate does that; a soft or dull voice falls far more slowly. The noise floor is the
     mean over the telephone band of each frequency's quietest frames, since a clip may have no pause.
     """
-    frames = samples[: len(samples) // _FFT_SIZE * _FFT_SIZE].reshape(-1, _FFT_SIZE)
-    frames = frames[np.ptp(frames, axis=1) > 0]
-    if not len(frames):
+    bands = _band_powers(samples, remove_offset=False)[:, :-1]  # resampling weakens the last one
+    if not len(bands):
         return Channel()
-    power = np.square(np.abs(scipy.fft.rfft(frames * _HANN)[:, 1:])) / (_HANN @ _HANN)
-    bands = power.reshape(len(frames), _BANDS, -1).mean(axis=2)[:, :-1] + 1e-30  # resampling weakens the last one
     levels = 10 * np.log10(bands.mean(axis=0))
     edges = range(_LOWEST_EDGE, len(levels) - 2)
     cut = (edge for edge in edges if np.median(levels[edge - 3 : edge]) - levels[edge + 2 :].max() > _EDGE_DROP_DB)
     floor = 10 * np.log10(np.percentile(bands[:, _TELEPHONE_BANDS], _NOISE_PERCENTILE, axis=0)).mean()
-    return Channel(next(cut, _BANDS) * SAMPLE_RATE / 2 / _BANDS, max(float(floor), _LOWEST_DB))
+    return Channel(next(cut, _BANDS) * _BAND_HZ, max(float(floor), _LOWEST_DB))
+
+
+class Conditions(NamedTuple):
+    bandwidth_hz: float
+    snr_db: float
+
+
+def measure_conditions(samples: Floats) -> Conditions | None:
+    """Measure 16 kHz samples, or return None if they are too short or digitally silent.
+
+    The bandwidth ends with the highest band that is within 35 dB of the level around 2 kHz. The signal-to-noise
+    ratio (SNR) compares the loud frames with the noise floor, which is the sum of each band's quiet frames.
+    """
+    bands = _band_powers(samples, remove_offset=True)
+    if len(bands) < _MIN_FRAMES:
+        return None
+    spectrum = bands.mean(axis=0)
+    audible = spectrum >= np.median(spectrum[_REFERENCE_BANDS]) * 10 ** (-_BANDWIDTH_DROP_DB / 10)
+    noise = np.percentile(bands, _QUIET_PERCENTILE, axis=0).sum()
+    speech = np.percentile(bands.sum(axis=1), _SPEECH_PERCENTILE)
+    snr = min(float(10 * np.log10(speech / noise)), _MAX_SNR_DB)
+    return Conditions(float((np.flatnonzero(audible)[-1] + 1) * _BAND_HZ), snr)
+
+
+def _band_powers(samples: Floats, remove_offset: bool) -> Floats:
+    """Frames × bands, without the frames of digital silence."""
+    frames = samples[: len(samples) // _FFT_SIZE * _FFT_SIZE].reshape(-1, _FFT_SIZE)
+    frames = frames[np.ptp(frames, axis=1) > 0]
+    frames = frames - remove_offset * frames.mean(axis=1, keepdims=True)
+    power = np.square(np.abs(np.fft.rfft(frames * _HANN)[:, 1:])) / (_HANN @ _HANN)
+    return np.asarray(power.reshape(len(frames), _BANDS, _FFT_SIZE // 2 // _BANDS).mean(axis=2) + 1e-30)

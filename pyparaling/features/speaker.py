@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pyparaling.base.arrays import Bools, Floats
 from pyparaling.features.spectra import FrontEnd
+from pyparaling.runtime.arrays import Bools, Floats
 
 FRONT_ENDS = {
     "mfcc": FrontEnd("mfcc", filters=30, cepstra=30, high_hz=7600.0),

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.onnx_sessions import open_session
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.jobs import open_session
 
 # The model reads frames of 32 ms, each preceded by the end of the frame before it.
 _FRAME, _CONTEXT = 512, 64

@@ -5,9 +5,9 @@ Audio is cut into steps of 10 ms. The spectrum of a step is taken over 25 ms aro
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.features.spectra import FFT_SIZE, STEP, WINDOW, FrontEnd
+from pyparaling.runtime.arrays import Floats
 
 FILTER_BANK = FrontEnd("fbank", filters=80)
 SPECTRUM_STEPS, PITCH_STEPS, SMOOTHING_STEPS = (-1, 0, 1), (-2, -1, 0, 1, 2), (-2, -1, 0, 1, 2)

@@ -7,10 +7,10 @@ import scipy.fft
 import scipy.ndimage
 import scipy.signal
 
-from pyparaling.base.arrays import Floats, compiled
-from pyparaling.base.audio import SAMPLE_RATE
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.features.pitch import VOICING_THRESHOLD, track_pitch
 from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
+from pyparaling.runtime.arrays import Floats, compiled
 
 _FFT_SIZE = 512
 _BIN_HERTZ = scipy.fft.rfftfreq(_FFT_SIZE, 1 / SAMPLE_RATE)

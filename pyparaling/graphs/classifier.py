@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats, Ints
 from pyparaling.graphs.builder import Value, join
+from pyparaling.runtime.arrays import Floats, Ints
 
 
 def pair_wins(outputs: Value, sigmoids: Floats, pairs: Ints, surest: float) -> Value:

@@ -6,7 +6,7 @@ from pyparaling.graphs.builder import Value, join
 from pyparaling.graphs.dense import DenseLayers, affine
 from pyparaling.graphs.front_end import front_end
 from pyparaling.graphs.windows import Windows
-from pyparaling.nnet.compact_shape import ACTIVITY_FLOOR, CONTEXT_GAIN, STACKED_STEPS, STRIDE, CompactShape
+from pyparaling.nnet.shapes import ACTIVITY_FLOOR, CONTEXT_GAIN, STACKED_STEPS, STRIDE, CompactShape
 
 Outputs = Iterator[tuple[str, Value]]
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
 from pyparaling.graphs.builder import Value
-from pyparaling.nnet.folder import Weights
-from pyparaling.nnet.quantisation import quantise
+from pyparaling.nnet.stored import Weights, quantise
+from pyparaling.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)

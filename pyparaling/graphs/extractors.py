@@ -11,9 +11,8 @@ from pyparaling.graphs.dense import DenseLayers
 from pyparaling.graphs.hybrid import hidden_layers
 from pyparaling.graphs.spectra import around, filter_bank_powers, with_deltas
 from pyparaling.graphs.voice_frames import voice_frames
-from pyparaling.nnet.compact_shape import FRAME_SAMPLES, STRIDE, WINDOW_SAMPLES, CompactShape
-from pyparaling.nnet.folder import Network
-from pyparaling.nnet.hybrid_shape import CONTEXT
+from pyparaling.nnet.shapes import CONTEXT, FRAME_SAMPLES, STRIDE, WINDOW_SAMPLES, CompactShape
+from pyparaling.nnet.stored import Network
 
 
 def outputs_of(network: Network, samples: Value, names: Sequence[str]) -> dict[str, Value]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
 from pyparaling.features import voice_filters as filters
 from pyparaling.features.spectra import FFT_SIZE, STEP, WINDOW
 from pyparaling.features.voice_filters import FLOOR, TINY, TYPICAL_LOG_F0
 from pyparaling.graphs.builder import Value, join
 from pyparaling.graphs.windows import Windows
+from pyparaling.runtime.arrays import Floats
 
 
 def front_end(samples: Value, steps: Windows) -> tuple[Value, Value]:

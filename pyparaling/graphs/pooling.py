@@ -1,7 +1,7 @@
 """`embed.pooling` and the block `utterance` in a graph. Each function returns shape (1, columns)."""
 
 from pyparaling.graphs.builder import Value, join
-from pyparaling.nnet.projection import Projection
+from pyparaling.nnet.stored import Projection
 
 
 def pooled(frames: Value, pool: str) -> Value:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pyparaling.features.context import DELTA_CONTEXT, DELTA_FILTERS
 from pyparaling.features.spectra import (
+    DELTA_CONTEXT,
+    DELTA_FILTERS,
     FFT_SIZE,
     INT16_SCALE,
     POVEY_WINDOW,

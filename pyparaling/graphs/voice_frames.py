@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyparaling.features import pitch
-from pyparaling.features.voice_frames import BAND_FLOOR, CHANNEL_SMOOTHING, FINE_FBANK, TYPICAL_LOG_F0
+from pyparaling.features.pitch import BAND_FLOOR, CHANNEL_SMOOTHING, FINE_FBANK, TYPICAL_LOG_F0
 from pyparaling.graphs.builder import FLOAT, INT64, Value, join
 from pyparaling.graphs.spectra import filter_bank_powers, frame_count, frames_of
 

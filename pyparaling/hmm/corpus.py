@@ -5,20 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import tracked_map
-from pyparaling.base.textgrids import Interval
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.validation import ValidatedAudio, signal_of, validate_audio
-from pyparaling.hmm.aligner import AcousticModel
+from pyparaling.data.clips import Clip
+from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
+from pyparaling.hmm.aligner import AcousticModel, Lattice
 from pyparaling.hmm.gmm import Gmm, gmm_features
 from pyparaling.hmm.intervals import timed
 from pyparaling.hmm.lexicon import Transcripts
+from pyparaling.hmm.search import SearchBackend
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.train import GmmSettings, train_gmm
-from pyparaling.hmm.utterance import Lattice
-from pyparaling.hmm.viterbi import SearchBackend
+from pyparaling.io.textgrids import Interval
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.jobs import tracked_map
 
 _TRAINING_HOURS = 15  # a GMM of this size gains nothing from more, and its frames are held in memory
 

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import kaldialign
 import numpy as np
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.audio import read_blocks
-from pyparaling.base.jobs import tracked_map
-from pyparaling.base.stored import Json
-from pyparaling.corpora.clips import Clip
+from pyparaling.audio.loader import read_blocks
+from pyparaling.data.clips import Clip
 from pyparaling.hmm.aligner import AcousticModel
-from pyparaling.hmm.graph import matching_pairs
+from pyparaling.hmm.search import SearchBackend, matching_pairs
 from pyparaling.hmm.topology import SILENCE_ID, STATES_PER_PHONE, Hmm
-from pyparaling.hmm.viterbi import SearchBackend
+from pyparaling.io.stored import Json
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.jobs import tracked_map
 
 
 @dataclass(frozen=True)

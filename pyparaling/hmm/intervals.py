@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.tables import normalised, read_lines, to_number
-from pyparaling.base.textgrids import Interval
 from pyparaling.features.spectra import FRAMES_PER_SECOND
+from pyparaling.hmm.aligner import NO_WORD, Alignment
 from pyparaling.hmm.lexicon import Word
-from pyparaling.hmm.utterance import NO_WORD, Alignment
+from pyparaling.io.cells import to_number
+from pyparaling.io.text import normalised, read_lines
+from pyparaling.io.textgrids import Interval
+from pyparaling.runtime.errors import InputError
 
 
 def timed(alignment: Alignment, phones: Sequence[str], transcript: Sequence[Word]) -> dict[str, list[Interval]]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.errors import InputError
-from pyparaling.hmm.graph import Graph
+from pyparaling.hmm.search import Graph
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.errors import InputError
 
 _NO_BEAM = 1e9
 _LATTICE_BEAM = 1.0  # only the best path is needed, and this margin covers float32's rounding

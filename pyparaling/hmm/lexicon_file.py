@@ -7,8 +7,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import normalised, read_lines
+from pyparaling.io.text import normalised, read_lines
+from pyparaling.runtime.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 

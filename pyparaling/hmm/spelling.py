@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from itertools import groupby
 
-from pyparaling.base.tables import normalised
+from pyparaling.io.text import normalised
 
 TAG = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}")
 _TOKEN = re.compile(rf"{TAG.pattern}|[^\s<\[{{—\u200b]+")

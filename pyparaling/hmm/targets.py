@@ -2,36 +2,37 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pyparaling.base.ark import read_entries, read_index
-from pyparaling.base.arrays import Ints
-from pyparaling.base.audio import read_blocks
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import Jobs, tracked_map
-from pyparaling.base.stored import read_record
-from pyparaling.base.textgrids import Interval
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import visible_files
-from pyparaling.corpora.validation import validate_audio
-from pyparaling.features.context import add_deltas
-from pyparaling.features.spectra import FRAMES_PER_SECOND
-from pyparaling.hmm.aligner import ALIGNMENT_FILE
+from pyparaling.audio.loader import read_blocks
+from pyparaling.data.clips import Clip
+from pyparaling.data.validation import validate_audio
+from pyparaling.data.walk import visible_files
+from pyparaling.features.spectra import FRAMES_PER_SECOND, add_deltas
+from pyparaling.hmm.aligner import ALIGNMENT_FILE, Alignment
 from pyparaling.hmm.gmm import gmm_features
 from pyparaling.hmm.intervals import read_phone_ctm
-from pyparaling.hmm.textgrid_folder import MAX_OVERSHOOT_SECONDS, read_textgrids
+from pyparaling.hmm.textgrid_folder import MAX_TIER_OVERSHOOT, read_textgrids
 from pyparaling.hmm.topology import GARBAGE, MAX_PHONES, NOISE, SILENCE, SILENCE_ID, Hmm
 from pyparaling.hmm.train import with_transitions
-from pyparaling.hmm.transition_ids import are_transition_ids
 from pyparaling.hmm.tree import tie_states
-from pyparaling.hmm.utterance import Alignment
+from pyparaling.io.ark import read_entries, read_index
+from pyparaling.io.stored import read_record
+from pyparaling.io.textgrids import Interval
+from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.jobs import Jobs, tracked_map
 
 log = logging.getLogger(__name__)
 
+_MAX_FRAMES = 2_000_000  # far more than the decision needs
+_MAX_DISTANCE = 3  # a state of Kaldi's silence model has four transitions
+_MIN_PAIRS = 5
+_MIN_SHARE = 0.75  # below 1, because silence also has backward transitions, whose ids precede the self-loop's
 MAX_STATES = 30_000
 _NON_SPEECH = {
     **dict.fromkeys(["", "sil", "sp", "<eps>", "<sil>", "[sil]", "<p:>", "<p>", "pau", "h#"], SILENCE),
@@ -39,6 +40,31 @@ _NON_SPEECH = {
     **dict.fromkeys(["nsn", "<nib>"], NOISE),
 }
 _ALI_TO_PDF = "convert them with Kaldi's `ali-to-pdf final.mdl 'ark:gunzip -c ali.*.gz |' ark:pdfs.ark`"
+
+
+def are_transition_ids(alignments: Collection[Ints]) -> bool:
+    """Decide from the ids alone, without the model. Each alignment has one id for each frame.
+
+    A pdf id repeats for as long as its HMM state lasts. With transition ids, which start at 1, the same stay is a run
+    of the state's self-loop beside one frame of the transition that leaves the state. That transition has a slightly
+    higher id, and never repeats. Kaldi puts it before the run, or after it if the graph was built with --reorder=false.
+    """
+    if any(ids.min() == 0 for ids in alignments):
+        return False
+    ids = np.concatenate([np.pad(ids, 1) for ids in alignments])[:_MAX_FRAMES].astype(np.int32)
+    starts = np.flatnonzero(np.diff(ids, prepend=-1))
+    values, lengths = ids[starts], np.diff(starts, append=len(ids))
+    runs = np.flatnonzero((lengths > 1) & (values > 0))
+    runs = runs[runs + 1 < len(values)]
+    for side in (-1, 1):
+        loops, neighbours = np.unique([values[runs], values[runs + side]], axis=1)
+        is_exit = (loops < neighbours) & (neighbours <= loops + _MAX_DISTANCE) & ~np.isin(neighbours, loops)
+        if side == 1:
+            # A monophone's pdf ids also rise by one. Unlike them, the self-loops of Kaldi's topologies have odd ids.
+            is_exit &= loops % 2 == 1
+        if len(loops) >= _MIN_PAIRS and is_exit.mean() >= _MIN_SHARE:
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -121,7 +147,7 @@ def _from_phones(
     features = list(tracked_map(lambda clip: gmm_features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs"))
     alignments = []
     for clip, frames in zip(clips, features, strict=True):
-        if max(phone.end for phone in timed[clip.key]) > len(frames) / FRAMES_PER_SECOND + MAX_OVERSHOOT_SECONDS:
+        if max(phone.end for phone in timed[clip.key]) > len(frames) / FRAMES_PER_SECOND + MAX_TIER_OVERSHOOT:
             raise InputError(f"{source}: the phones of {clip.key} run past its audio; give times from the clip's start")
         owners = np.full(len(frames), -1)
         for number, (start, end, _) in enumerate(timed[clip.key]):

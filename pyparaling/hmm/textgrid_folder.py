@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.tables import normalised
-from pyparaling.base.textgrids import Interval, read_tiers
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.folder import visible_files
+from pyparaling.data.clips import Clip
+from pyparaling.data.walk import visible_files
+from pyparaling.io.text import normalised
+from pyparaling.io.textgrids import Interval, read_tiers
+from pyparaling.runtime.errors import InputError, some_of
 
-MAX_OVERSHOOT_SECONDS = 0.5  # how far the phones of another tool may run past the end of their clip
+MAX_TIER_OVERSHOOT = 0.5  # how far the phones of another tool may run past the end of their clip
 _MAX_NAME_LENGTH = 255 - len(".TextGrid")
 _PHONE_TIERS = ("phones", "phone", "mau", "phonalign")  # the last two are from MAUS and SPPAS
 
@@ -83,7 +83,7 @@ def read_textgrids(folder: Path, clips: Sequence[Clip]) -> dict[str, list[Interv
         tiers = phone_tiers(path)
         phones = tiers.get(str(clip.speaker).lower()) or sorted(phone for tier in tiers.values() for phone in tier)
         first, last = clip.audio.start, clip.audio.end or inf
-        is_longer_than_clip = bool(phones) and phones[-1].end > last - first + MAX_OVERSHOOT_SECONDS
+        is_longer_than_clip = bool(phones) and phones[-1].end > last - first + MAX_TIER_OVERSHOOT
         covers_recording = strength < inf or (is_longer_than_clip and path.stem == Path(clip.audio.source).stem)
         if not covers_recording:
             first, last = 0.0, inf

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from pyparaling.base.arrays import Bools, Floats, Ints
-from pyparaling.base.errors import InputError
-from pyparaling.base.stored import read_arrays, write_arrays
-from pyparaling.hmm.graph import Graph, make_graph
+from pyparaling.hmm.search import Graph, make_graph
+from pyparaling.io.stored import read_arrays, write_arrays
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.errors import InputError
 
 STATES_PER_PHONE = 3
 SILENCE, GARBAGE, NOISE = "SIL", "SPN", "NSN"

@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.jobs import thread_map
-from pyparaling.base.progress import progress_bar
-from pyparaling.hmm.aligner import AcousticModel
-from pyparaling.hmm.gmm import FRAMES_PER_GAUSSIAN, Gmm, Mixture, frame_statistics, transform_features
-from pyparaling.hmm.projection import estimate_projection, splice
+from pyparaling.hmm.aligner import AcousticModel, Alignment, Lattice
+from pyparaling.hmm.gmm import (
+    FRAMES_PER_GAUSSIAN,
+    Gmm,
+    Mixture,
+    estimate_projection,
+    frame_statistics,
+    splice,
+    transform_features,
+)
+from pyparaling.hmm.search import SearchBackend
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.tree import tie_states
-from pyparaling.hmm.utterance import Alignment, Lattice
-from pyparaling.hmm.viterbi import SearchBackend
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.jobs import progress_bar, thread_map
 
 log = logging.getLogger(__name__)
 

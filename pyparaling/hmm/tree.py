@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyparaling.base.arrays import Bools, Floats, Ints, compiled
+from pyparaling.hmm.aligner import Alignment
 from pyparaling.hmm.topology import STATES_PER_PHONE, Hmm
-from pyparaling.hmm.utterance import Alignment
+from pyparaling.runtime.arrays import Bools, Floats, Ints, compiled
 
 log = logging.getLogger(__name__)
 

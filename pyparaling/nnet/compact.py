@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from pyparaling.features.voice_frames import VOICE_FEATURES
-from pyparaling.nnet.compact_shape import CONTEXT_GAIN, STACKED_STEPS, STRIDE, CompactShape
+from pyparaling.features.pitch import VOICE_FEATURES
+from pyparaling.nnet.shapes import CONTEXT_GAIN, STACKED_STEPS, STRIDE, CompactShape
 
 STACKED_FRAMES = len(STACKED_STEPS)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.augment.student import TELEPHONE_GAINS, Degradation, StudentDegrader
-from pyparaling.nnet.compact_shape import FRAME_SAMPLES
+from pyparaling.nnet.shapes import FRAME_SAMPLES
 
 _SIZE_STEP = 32  # in frames: few sizes of FFT need few plans
 _MU, _CODEC_LEVEL = 255, 0.07  # the RMS at which speech enters the codec

@@ -1,17 +1,21 @@
-"""Where a network runs, and in which precision."""
+"""Where a network runs: its device, its precision, and the processes that torchrun starts."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import torch
 from numpy.typing import NDArray
+from torch import distributed
 
-from pyparaling.base.errors import InputError
+from pyparaling.runtime.errors import InputError
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever on the OpenMP threads of its parent
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+Result = TypeVar("Result")
+_TIMEOUT = timedelta(days=2)  # the other ranks wait while rank 0 computes features
 
 
 def choose_device(name: str) -> torch.device:
@@ -50,3 +54,43 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def rank_and_size() -> tuple[int, int]:
+    joined = distributed.is_available() and distributed.is_initialized()
+    return (distributed.get_rank(), distributed.get_world_size()) if joined else (0, 1)
+
+
+def threads_per_process(threads: int) -> int:
+    return max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[bool]:
+    """Yield whether this is the main process. The other ranks first run all the work that it sends them."""
+    if "WORLD_SIZE" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
+        yield True
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
+    is_main = distributed.get_rank() == 0
+    while not is_main and (work := _broadcast(None)):
+        work()
+    yield is_main
+    if is_main:
+        _broadcast(None)
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def run_in_all_processes(work: Callable[[], Result]) -> Result:
+    if rank_and_size()[1] > 1:
+        _broadcast(work)
+    return work()
+
+
+def _broadcast(message: Any) -> Any:
+    messages = [message]
+    distributed.broadcast_object_list(messages, device=torch.device("cpu"))
+    return messages[0]

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyparaling.base.arrays import Ints
-from pyparaling.base.stored import Json
+from pyparaling.io.stored import Json
 from pyparaling.nnet.compact import Compact, stack_frames
-from pyparaling.nnet.compact_shape import STRIDE, CompactShape
 from pyparaling.nnet.devices import choose_device, choose_dtype
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, open_distillation_data
 from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, split_into_rounds
 from pyparaling.nnet.muon import Muon
+from pyparaling.nnet.shapes import STRIDE, CompactShape
+from pyparaling.runtime.arrays import Ints
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import SAMPLE_RATE, Audio
 from pyparaling.augment.voices import augment_waveform, change_voice, crop_or_pad
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.audio import SAMPLE_RATE, Audio, read_samples
-from pyparaling.base.errors import InputError
-from pyparaling.base.stored import Json, read_record
-from pyparaling.features.foreground import trim_background
 from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
+from pyparaling.io.stored import Json, read_record
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.errors import InputError
 
 FORMAT_NAME = "lessons"  # as it is stored on disk
-RECORD_FILE, SAMPLES_FILE, TARGETS_FILE = "lessons.json", "samples.npy", "targets.npy"
+LESSONS_FILE, SAMPLES_FILE, TARGETS_FILE = "lessons.json", "samples.npy", "targets.npy"
 LENGTHS_FILE = "lengths.npy"  # only in version 2, whose examples are clean and keep their own length
 EXAMPLE_FRAMES = 320
 EXAMPLE_SAMPLES = (EXAMPLE_FRAMES - 1) * STEP + WINDOW
@@ -26,6 +27,9 @@ EXAMPLES_PER_HOUR = 3600 * FRAMES_PER_SECOND / EXAMPLE_FRAMES
 _SOURCE_SECONDS = 4.5  # longer than an example, because augmentation may speed the speech up
 _MARGIN_STEPS = 15  # of background that a clean example keeps on each side
 _SHORTEST_SAMPLES = 20 * STEP
+_SMOOTHING_STEPS = 5
+_FLOOR_SHARE = 0.35  # the threshold lies this far along the way from the noise floor to the peak, in decibels
+_DEPTHS = (15, 40)  # and at least and at most this many decibels below the peak
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ class DistillationData:
 
 def open_distillation_data(folder: Path) -> DistillationData:
     """Open an output folder of `teach`. The arrays are memory-mapped."""
-    record = read_record(folder / RECORD_FILE, FORMAT_NAME)
+    record = read_record(folder / LESSONS_FILE, FORMAT_NAME)
     names = [SAMPLES_FILE, TARGETS_FILE, *([LENGTHS_FILE] if record.get("clean") else [])]
     try:
         arrays: list[Any] = [np.asarray(np.load(folder / name, mmap_mode="r")) for name in names]
@@ -119,3 +123,19 @@ def select_examples(sources: Sequence[DistillationData], hours: float | None) ->
     if hours > (available := len(examples) / EXAMPLES_PER_HOUR):
         raise InputError(f"--hours {hours:g}: the data holds only {available:.3g} h; generate more with `teach`")
     return examples[: math.ceil(hours * EXAMPLES_PER_HOUR)]
+
+
+def foreground(samples: Floats, margin_steps: int) -> NDArray[np.bool_]:
+    """For each step of 10 ms, whether foreground sound lies within `margin_steps` of it."""
+    steps = np.pad(samples, (0, -len(samples) % STEP)).reshape(-1, STEP)
+    power = uniform_filter1d(steps.var(axis=1, dtype=np.float64), _SMOOTHING_STEPS)
+    decibels = 10 * np.log10(power.clip(min=1e-20))
+    peak, floor = decibels.max(), np.percentile(decibels, 10)
+    threshold = peak - np.clip((1 - _FLOOR_SHARE) * (peak - floor), *_DEPTHS)
+    return np.asarray(maximum_filter1d(decibels > threshold, 2 * margin_steps + 1), bool)
+
+
+def trim_background(samples: Floats, margin_steps: int) -> Floats:
+    """Cut off what lies more than `margin_steps` before or after the foreground."""
+    steps = np.flatnonzero(foreground(samples, margin_steps))
+    return samples[steps[0] * STEP : (steps[-1] + 1) * STEP]

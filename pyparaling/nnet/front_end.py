@@ -7,11 +7,11 @@ do not count in the normalisation, and F0 comes from a softmax over periods inst
 import torch
 from torch import Tensor, nn
 
-from pyparaling.base.arrays import Floats
 from pyparaling.features import voice_filters as filters
 from pyparaling.features.spectra import FFT_SIZE, STEP, WINDOW
 from pyparaling.features.voice_filters import FLOOR, TINY, TYPICAL_LOG_F0
 from pyparaling.nnet.windows import Windows
+from pyparaling.runtime.arrays import Floats
 
 
 def front_end(samples: Tensor, steps: Windows) -> tuple[Tensor, Tensor]:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.features.context import hybrid_features
+from pyparaling.features.spectra import hybrid_features
 from pyparaling.nnet.devices import choose_dtype, mixed_precision
-from pyparaling.nnet.folder import StoredNetwork
-from pyparaling.nnet.hybrid_shape import CONTEXT, FEATURES, WINDOW_FRAMES, HybridShape
 from pyparaling.nnet.loop import with_weights
+from pyparaling.nnet.shapes import CONTEXT, FEATURES, WINDOW_FRAMES, HybridShape
+from pyparaling.nnet.stored import StoredNetwork
+from pyparaling.runtime.arrays import Floats, Ints
 
 _SCORING_BATCH = 2048
 

@@ -17,14 +17,20 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.files import replacing
-from pyparaling.base.jobs import read_ahead
-from pyparaling.base.progress import progress_bar
-from pyparaling.base.stored import Json
-from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
-from pyparaling.nnet.folder import Weights
-from pyparaling.nnet.process_group import rank_and_size, run_in_all_processes, threads_per_process
+from pyparaling.io.stored import Json
+from pyparaling.nnet.devices import (
+    choose_device,
+    choose_dtype,
+    mixed_precision,
+    rank_and_size,
+    run_in_all_processes,
+    threads_per_process,
+    torch_threads,
+)
+from pyparaling.nnet.stored import Weights
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.files import replacing
+from pyparaling.runtime.jobs import progress_bar, read_ahead
 
 log = logging.getLogger(__name__)
 

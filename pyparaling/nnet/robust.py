@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.nnet.compact import Compact
-from pyparaling.nnet.compact_shape import ACTIVITY_FLOOR, STACKED_STEPS, STRIDE, CompactShape
 from pyparaling.nnet.front_end import front_end
+from pyparaling.nnet.shapes import ACTIVITY_FLOOR, STACKED_STEPS, STRIDE, CompactShape
 from pyparaling.nnet.windows import Windows
 
 

@@ -15,17 +15,16 @@ from torch import Tensor, nn
 from pyparaling.augment.degradations import Random, rms
 from pyparaling.augment.multi_condition import Recording
 from pyparaling.augment.student import Degradation, StudentDegrader
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.base.stored import Json
-from pyparaling.features.foreground import foreground
-from pyparaling.nnet.compact_shape import FRAME_SAMPLES, STRIDE, CompactShape
+from pyparaling.io.stored import Json
 from pyparaling.nnet.degradation import BatchDegrader, as_tensors
 from pyparaling.nnet.distillation import ExampleOrder, report_explained
-from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data
-from pyparaling.nnet.folder import Weights
+from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, foreground, open_distillation_data
 from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings
 from pyparaling.nnet.robust import Robust
+from pyparaling.nnet.shapes import FRAME_SAMPLES, STRIDE, CompactShape
+from pyparaling.nnet.stored import Weights
 from pyparaling.nnet.windows import Windows
+from pyparaling.runtime.arrays import Floats, Ints
 
 _CHANCES = {"clean": 0.2, "pauses": 0.25, "background": 0.04}  # background: the example is followed by noise alone
 _LONGEST_PAUSE_FRAMES, _ACTIVITY_MARGIN_STEPS = 25, 8

@@ -5,17 +5,15 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.jobs import tracked_map
-from pyparaling.nnet.compact_shape import WEIGHT_LIMIT
 from pyparaling.nnet.devices import torch_threads
-from pyparaling.nnet.folder import Weights
 from pyparaling.nnet.loop import weights_of
-from pyparaling.nnet.projection import Projection
-from pyparaling.nnet.quantisation import quantise
 from pyparaling.nnet.robust import Robust
 from pyparaling.nnet.robust_distillation import RobustDataset
+from pyparaling.nnet.shapes import WEIGHT_LIMIT
+from pyparaling.nnet.stored import Projection, Weights, quantise
 from pyparaling.nnet.windows import Windows
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.jobs import tracked_map
 
 _ROUNDED = ("spread.weight", "gather.weight", "up.weight", "down.weight")
 _EXAMPLES, _COPIES = 1500, 3

@@ -3,12 +3,11 @@
 import torch
 
 from pyparaling.nnet.compact import Compact
-from pyparaling.nnet.compact_shape import CompactShape
-from pyparaling.nnet.folder import StoredNetwork, Weights
 from pyparaling.nnet.hybrid import Hybrid
-from pyparaling.nnet.hybrid_shape import HybridShape
 from pyparaling.nnet.loop import weights_of
 from pyparaling.nnet.robust import Robust
+from pyparaling.nnet.shapes import CompactShape, HybridShape
+from pyparaling.nnet.stored import StoredNetwork, Weights
 
 
 def untrained_weights(stored: StoredNetwork) -> Weights:

@@ -5,11 +5,11 @@ from pathlib import Path
 from statistics import mean
 
 from pyparaling.augment.multi_condition import CONDITIONS
-from pyparaling.base.csv_output import write_csv
-from pyparaling.classify.metrics import UAR
-from pyparaling.classify.protocols import ACROSS, DEGRADED, EMOBOX, MOST_CLIPS_ACROSS, UNSEEN, Measurement
 from pyparaling.corpora.emobox import PUBLISHED
+from pyparaling.io.cells import write_csv
 from pyparaling.report.tables import ReportTable
+from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.protocols import ACROSS, DEGRADED, EMOBOX, MOST_CLIPS_ACROSS, UNSEEN, Measurement
 
 SCORES_FILE, MARKDOWN_FILE, LATEX_FILE = BENCHMARK_FILES = ("scores.csv", "benchmark.md", "benchmark.tex")
 Scores = Mapping[str, Sequence[Measurement]]  # by model

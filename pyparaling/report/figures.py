@@ -9,12 +9,12 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.classify.findings import Findings
-from pyparaling.classify.metrics import METRICS
-from pyparaling.classify.results import CANDIDATE, Results, Score, SystemScore
+from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.drawing import BLUE, GREY, MOST_NAMED, ORANGE, PALE, Picture, canvas, shortened
 from pyparaling.report.result_tables import speaker_scores, studied_systems
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.scoring.metrics import METRICS
+from pyparaling.scoring.results import CANDIDATE, Results, Score, SystemScore
 
 _ROLE_COLOURS = {"candidate": BLUE, "baseline": ORANGE, "control": GREY}
 

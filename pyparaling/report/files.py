@@ -12,27 +12,24 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.errors import some_of
-from pyparaling.base.stored import read_record, write_record
-from pyparaling.base.tables import write_csv
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.findings import Findings
-from pyparaling.classify.model import digits_for
-from pyparaling.classify.results import Results
-from pyparaling.classify.scorer import POSTERIOR_DIGITS
-from pyparaling.corpora.clips import split_role
-from pyparaling.corpora.columns import kept_columns
-from pyparaling.report.drawing import STYLE
+from pyparaling.data.clips import split_role
+from pyparaling.data.columns import kept_columns
+from pyparaling.diagnostics.findings import Findings
+from pyparaling.io.cells import write_csv
+from pyparaling.io.stored import read_record, write_record
+from pyparaling.report.drawing import STYLE, save_pdf
 from pyparaling.report.figures import result_figures
-from pyparaling.report.pages import write_page
-from pyparaling.report.pdf import save_pdf
-from pyparaling.report.players import embedded, linked
-from pyparaling.report.provenance import provenance
+from pyparaling.report.pages import embedded, linked, write_page
 from pyparaling.report.result_tables import marked, result_tables
 from pyparaling.report.study_figures import study_figures
 from pyparaling.report.study_tables import data_tables
-from pyparaling.report.wording import audit_summary, caveats, explanation_summary, method, verdict
+from pyparaling.report.wording import audit_summary, caveats, explanation_summary, method, provenance, verdict
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import some_of
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.model import digits_for
+from pyparaling.scoring.results import Results
+from pyparaling.scoring.scorer import POSTERIOR_DIGITS
 
 log = logging.getLogger(__name__)
 

@@ -1,14 +1,60 @@
-"""Self-contained HTML pages. Whatever goes into one is escaped."""
+"""Self-contained HTML pages, and the audio in them. Whatever goes into a page is escaped."""
 
+import base64
+import io
+import os
+import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+from urllib.parse import quote
 
 import jinja2
+import soundfile
+
+from pyparaling.audio.loader import probe, read_blocks
+from pyparaling.audio.types import SAMPLE_RATE, Audio, AudioError
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pyparaling.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
+_MP3_COMPRESSION = 0.84  # 32 kbit/s
+_BASE64_STEP = 3 << 18  # a multiple of three bytes, so that the encoded pieces join
+_EMBEDDED_SECONDS = 60
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
     path.write_text(_TEMPLATES.get_template(template).render(**content), "utf-8", "backslashreplace")
+
+
+def linked(audio: Audio, folder: Path) -> str | None:
+    """A URL for a page in `folder`, if the audio is a file or a stretch of one."""
+    if audio.cut or audio.is_command or not os.path.isfile(audio.source):
+        return None
+    stretch = f"#t={audio.start:.3f}" + ("" if audio.end is None else f",{audio.end:.3f}")
+    path = Path(os.path.relpath(os.path.realpath(audio.source), folder)).as_posix()
+    return quote(os.fsencode(path)) + stretch * bool(audio.start or audio.end)
+
+
+def embedded(audio: Audio) -> str | None:
+    """A URL that holds the first minute of the audio, if that can be read."""
+    try:
+        if probe(audio).seconds > _EMBEDDED_SECONDS:
+            audio = replace(audio, end=audio.start + _EMBEDDED_SECONDS)
+        write_mp3(text := io.StringIO(), audio)
+    except AudioError:
+        return None
+    return f"data:audio/mpeg;base64,{text.getvalue()}"
+
+
+def write_mp3(page: TextIO, audio: Audio) -> None:
+    """As base64. Every browser plays MP3, and at a constant bit rate it seeks exactly."""
+    settings = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": _MP3_COMPRESSION}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "audio.mp3")
+        with soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, **settings) as mp3:
+            for block in read_blocks(audio):
+                mp3.write(block.clip(-1, 1))
+        with path.open("rb") as stream:
+            while data := stream.read(_BASE64_STEP):
+                page.write(base64.b64encode(data).decode())

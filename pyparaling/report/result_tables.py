@@ -1,16 +1,29 @@
-"""The tables of a study's results."""
+"""The tables of a study's results, and its summary for a terminal."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from pyparaling.classify.metrics import MAE, METRICS, Metric
-from pyparaling.classify.results import CONTROL, ConditionSample, Results, Score, SystemScore
 from pyparaling.report.study_tables import study_tables
 from pyparaling.report.tables import ReportTable
-from pyparaling.report.wording import baseline_name, blocks_in_words, span
+from pyparaling.report.wording import baseline_name, blocks_in_words, caveats, method, span, verdict
+from pyparaling.scoring.metrics import MAE, METRICS, Metric
+from pyparaling.scoring.results import CONTROL, ConditionSample, Results, Score, SystemScore
 
 _SCORE_COLUMNS = ("dev", "test", "interval")
 _NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
+_PRINTED = (
+    "systems",
+    "aggregations",
+    "seeds",
+    "confusion",
+    "scores",
+    "conditions",
+    "levels",
+    "subgroups",
+    "added_value",
+    "corpora",
+    "corpus_pairs",
+)
 
 
 def result_tables(results: Results) -> list[ReportTable]:
@@ -141,3 +154,9 @@ def _study(prefix: str, system: SystemScore, metric: Metric) -> list[ReportTable
         table("forward_selection", "sequential forward selection", ["step"], steps),
         table("combinations", "every combination", [], combinations),
     ]
+
+
+def summary(results: Results) -> str:
+    tables = {table.name: table.plain() for table in result_tables(results)}
+    closing = "\n".join([" ".join(verdict(results)), method(results), *caveats(results)])
+    return "\n\n".join([*(tables[name] for name in _PRINTED if name in tables), closing])

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from pyparaling.base.arrays import Bools, Floats
-from pyparaling.classify.findings import Findings
-from pyparaling.classify.results import Explanation, Figures, Results
+from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.drawing import BLUE, GREY, MOST_NAMED, ORANGE, Picture, canvas, shortened
+from pyparaling.runtime.arrays import Bools, Floats
+from pyparaling.scoring.results import Explanation, Figures, Results
 
 _Level = tuple[str, Figures | Results, Bools, Floats]  # a name, its figures, the truth, and the posteriors
 

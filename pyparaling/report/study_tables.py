@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyparaling.base.errors import listed
-from pyparaling.classify.findings import Findings
-from pyparaling.classify.metrics import METRICS
-from pyparaling.classify.results import CONFOUND, CUE, AddedValue, Audit, Explanation, Figures, Results, Subgroup
+from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.tables import ReportTable
 from pyparaling.report.wording import figure_with_interval, span, title_of
+from pyparaling.runtime.errors import listed
+from pyparaling.scoring.metrics import METRICS
+from pyparaling.scoring.results import CONFOUND, CUE, AddedValue, Audit, Explanation, Figures, Results, Subgroup
 
 _FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
 

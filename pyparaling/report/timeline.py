@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.files import replacing
-from pyparaling.report.pages import write_page
-from pyparaling.report.players import write_mp3
+from pyparaling.audio.types import Audio
+from pyparaling.classifier.predict import Labelled
+from pyparaling.classifier.predictor import Predictor
+from pyparaling.data.validation import ValidatedAudio
+from pyparaling.report.pages import write_mp3, write_page
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.files import replacing
 
 _AUDIO_PLACE = "<audio-data>"  # users' text is escaped, so it never holds this
 _ROW_SECONDS = (60, 120, 300, 600, 1200)
@@ -19,6 +23,8 @@ _TICKS_PER_ROW = 6
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442", "#333333")
 _NO_SPEECH, _NO_SPEECH_COLOUR = "no speech", "#d8dee4"
+_MAX_HOURS = 12  # the page holds the audio, at 19 MB an hour
+_MAX_PLAYERS = 500  # browsers refuse to load many more
 
 
 class TimelineSegment(NamedTuple):
@@ -154,3 +160,34 @@ def _clock(seconds: float, decimals: int = 0) -> str:
     hours, minutes = divmod(int(minutes), 60)
     tail = f"{rest:0{2 + bool(decimals) + decimals}.{decimals}f}"
     return f"{hours}:{minutes:02d}:{tail}" if hours else f"{minutes}:{tail}"
+
+
+def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
+    """Refuse before the work what would fail after it."""
+    if path.exists() and path.stat().st_size and not is_timeline(path):
+        raise InputError(f"--html: {path} exists and is not a timeline page; choose another name, or delete it")
+    lengths = [info.seconds for info in audio.infos for _ in range(info.channels if each_channel else 1)]
+    if sum(lengths) > _MAX_HOURS * 3600 or len(lengths) > _MAX_PLAYERS:
+        raise InputError(
+            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings or channels, and "
+            f"this is {sum(lengths) / 3600:.1f} hours in {len(lengths)}; give fewer files at a time"
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_timeline_page(
+    path: Path, predictor: Predictor, audio: ValidatedAudio, results: Sequence[Labelled], windows: bool
+) -> None:
+    segments = defaultdict(list)
+    for clip, prediction in results:
+        posterior = None if prediction.label is None else max(prediction.posteriors, default=None)
+        times = clip.audio.start, clip.audio.end or 0.0
+        segment = TimelineSegment(*times, clip.speaker or "", clip.audio.channel, prediction.label, posterior)
+        segments[clip.key].append(segment)
+    recordings = [
+        TimelineRecording(unquote(clip.key), clip.audio, info.seconds, segments[clip.key])
+        for clip, info in zip(audio.clips, audio.infos, strict=True)
+        if clip.key not in audio.faults
+    ]
+    warnings = predictor.warnings([result.prediction for result in results], "windows" if windows else "segments")
+    write_timeline(path, recordings, predictor.classifier.classes, windows, list(warnings.values()))

@@ -1,12 +1,13 @@
-"""Results in words."""
+"""Results in words: the verdict, its caveats, and paragraphs that could go into a paper's method section."""
 
 from collections.abc import Iterator, Sequence
 
-from pyparaling.base.errors import listed
-from pyparaling.classify.metrics import METRICS, Metric
-from pyparaling.classify.results import CUE, BaselineScore, Figures, Results
-from pyparaling.classify.statistics import SIGNIFICANCE
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
+from pyparaling.runtime import VERSION
+from pyparaling.runtime.errors import listed
+from pyparaling.scoring.metrics import METRICS, Metric
+from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results, SystemScore
+from pyparaling.scoring.statistics import SIGNIFICANCE
 
 _DEFINITIONS = {
     "uar": "UAR is the unweighted average recall: the percentage of a class's clips that get the right label, "
@@ -19,6 +20,18 @@ _DECISION_RULES = {
 }
 _DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
 _STRONG_CORRELATION = 0.3
+_REBALANCED = (
+    "Some folds left one further speaker of a class out of training, so that the sizes of the classes "
+    "said nothing about the test labels."
+)
+_NAMES = (
+    "It holds the names of speakers and the paths of files, and so do results.json and the tables and predictions "
+    "beside it. Share them only with people who may see those."
+)
+_STORED = {
+    "refitted": "The stored classifier was then trained on every labelled clip.",
+    "scored": "The stored classifier is the one that was scored, and has not seen the test split.",
+}
 
 
 def span(interval: Sequence[float], metric: Metric) -> str:
@@ -73,7 +86,7 @@ def verdict(results: Results) -> list[str]:
         f"{'above' if results.is_above_chance else 'not clearly above'} "
         f"chance ({metric.format(results.chance)})."
     ]
-    sentences += [*_confounds(results), _DEFINITIONS[results.metric], *_decisions(results), *added_value(results)]
+    sentences += [*_confounds(results), _DEFINITIONS[results.metric], *_decisions(results), *_added_value(results)]
     if results.by_corpus and results.corpus_pairs:
         mean = sum(results.by_corpus.values()) / len(results.by_corpus)
         sentences.append(f"The mean of the {len(results.by_corpus)} corpora's own scores is {metric.format(mean)}.")
@@ -96,7 +109,7 @@ def _confounds(results: Results) -> Iterator[str]:
         yield f"A model of only {audit.variables} scores {metric.format(audit.score)}, and {relation}."
 
 
-def added_value(results: Results) -> Iterator[str]:
+def _added_value(results: Results) -> Iterator[str]:
     if added := results.added_value:
         metric, columns = METRICS[results.metric], listed(added.columns)
         yield (
@@ -212,3 +225,56 @@ def explanation_summary(results: Results) -> str:
         + f"A linear model of the measures alone scores a {metric.title} of {metric.format(explanation.score)} "
         f"({span(explanation.interval, metric)}). These are associations, and do not show what the classifier uses."
     )
+
+
+def provenance(results: Results) -> list[str]:
+    versions = listed([f"{name} {version}" for name, version in results.versions.items()])
+    training = [] if results.stored_model == "given" else [_training(results)]
+    systems = " ".join(map(_system, results.systems))
+    return [
+        _data(results),
+        systems,
+        *training,
+        f"This report was made by pyparaling {VERSION}, with {versions}. {_NAMES}",
+    ]
+
+
+def _data(results: Results) -> str:
+    data = results.data
+    sentences = [f"The data has {data.clips} clips of {data.speakers} known speakers."]
+    if data.corpora:
+        sentences.append(f"They come from the corpora {listed(data.corpora)}.")
+    if data.unlabelled:
+        sentences.append(f"{data.unlabelled} clip(s) have no label, so they were predicted but not scored.")
+    if results.skipped:
+        sentences.append(f"{len(results.skipped)} further clip(s) could not be used, and were left out.")
+    return " ".join([*sentences, f"The fingerprint of its ids, speakers, labels and splits is {data.digest}."])
+
+
+def _system(system: SystemScore) -> str:
+    model = system.model["name"] + (
+        f" (fingerprint {system.model['fingerprint']})" if "fingerprint" in system.model else ""
+    )
+    return f"The {system.role} {system.name} uses vectors from {model}, with {blocks_in_words(system.blocks)}."
+
+
+def _training(results: Results) -> str:
+    settings, head = results.settings, results.systems[0].head
+    scale = "by the training clips" if settings["scale"] == "train" else f"for each {settings['scale']} apart"
+    learner = f"a linear SVM with the {head['loss'].replace('_', ' ')} loss" if "loss" in head else head["name"]
+    if not results.classes:
+        learner, balance = "a linear support vector regressor", ""
+    elif settings["balance"] == "weights":
+        balance = "Classes were weighted by the inverse of their size."
+    else:
+        balance = f"Classes were downsampled to the smallest, and {settings['repeats']} such models were averaged."
+    c_values = listed([f"{c:g}" for c in sorted({choice.C for choice in results.choices})])
+    sentences = [
+        f"The vectors were standardised {scale}, and given to {learner}.",
+        balance,
+        _REBALANCED if results.rebalanced else "",
+        f"The regularisation C was chosen without the test clips; the folds chose {c_values}.",
+        f"The random seed was {settings['seed']}.",
+        _STORED.get(results.stored_model or "", ""),
+    ]
+    return " ".join(filter(None, sentences))

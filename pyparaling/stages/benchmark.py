@@ -9,23 +9,23 @@ import numpy as np
 
 from pyparaling.augment.corpus import CorpusDegrader
 from pyparaling.augment.multi_condition import Degrader, Recording, with_recordings
-from pyparaling.base.arrays import Floats
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.files import digest
-from pyparaling.base.jobs import Jobs
-from pyparaling.classify import protocols
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.duplicates import with_duplicates
-from pyparaling.classify.protocols import Measurement
-from pyparaling.classify.scorer import DegradedSample
-from pyparaling.corpora.clips import Clip, audio_fingerprint
 from pyparaling.corpora.emobox import FoldLists, read_folds
-from pyparaling.corpora.validation import ValidatedAudio, validate_audio
+from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.data.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import by_short_name
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.benchmark import BENCHMARK_FILES, write_benchmark
-from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.files import digest
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.scoring import protocols
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.duplicates import with_duplicates
+from pyparaling.scoring.protocols import Measurement
+from pyparaling.scoring.scorer import DegradedSample
 from pyparaling.stages.extract import Extraction
 from pyparaling.stages.measure import landmarks_of
 from pyparaling.stages.recordings import recordings_in

@@ -8,18 +8,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.jobs import Jobs
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.results import Results
-from pyparaling.classify.study import Study, plan_study, run_study
-from pyparaling.classify.systems import System
-from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.validation import ValidatedAudio, validate_audio
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.data.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import by_short_name
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
-from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.results import Results
+from pyparaling.scoring.study import Study, plan_study, run_study
+from pyparaling.scoring.systems import System
 from pyparaling.stages.evaluate import StudySettings, used_columns
 from pyparaling.stages.extract import Extraction
 from pyparaling.stages.measure import landmarks_of, measure_corpus

@@ -1,31 +1,32 @@
-"""`embed`: one vector for each clip, from its audio."""
+"""`embed` and `aggregate`: one vector for each clip, from its audio or from its frames in an ark."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, tee
+from pathlib import Path
 
 import numpy as np
 
-from pyparaling.base.ark import ArkWriter
-from pyparaling.base.arrays import Floats
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.jobs import Jobs
-from pyparaling.base.stored import Json
-from pyparaling.base.tables import write_pairs
-from pyparaling.corpora.clips import Clip, audio_fingerprint, safe_id
-from pyparaling.corpora.validation import signal_of, validate_audio
+from pyparaling.data.clips import Clip, audio_fingerprint, safe_id
+from pyparaling.data.validation import signal_of, validate_audio
 from pyparaling.embed.blocks import pools_by_layer
-from pyparaling.embed.extraction import join_blocks
-from pyparaling.embed.extractor import Activations, Extractor, Signal, pooled
-from pyparaling.embed.folder import VECTOR_FILES, write_vectors
+from pyparaling.embed.extractor import Activations, Extractor, Signal, join_blocks, pooled
+from pyparaling.embed.pooling import pool_frames
 from pyparaling.embed.sources import CHECKSUMS_FILE, PATHS_FILE, write_sources
-from pyparaling.embed.threads import network_threads
+from pyparaling.embed.vectors import VECTOR_FILES, write_vectors
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.features.vad import speech_segments
-from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.stages.parts import Part, finishing_parts, part_entries
+from pyparaling.io.ark import ArkWriter, Entry, read_index
+from pyparaling.io.stored import Json
+from pyparaling.io.text import write_pairs
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.jobs import Jobs, network_threads, tracked_map
+from pyparaling.runtime.parts import Part, finishing_parts, part_entries
 
 log = logging.getLogger(__name__)
 
@@ -144,3 +145,41 @@ def _stored_vectors(parts: Iterable[Part[Clip]]) -> Iterator[tuple[str, Floats]]
         faults = part.report()["faults"]
         pairs = zip((clip.key for clip in part.items), np.load(part.file("npy")), strict=True)
         yield from (pair for pair in pairs if pair[0] not in faults)
+
+
+def aggregate_frames(frames: Path, out: Destination, pools: Sequence[str], jobs: Jobs) -> None:
+    index = read_index(frames)
+    if not index:
+        raise InputError(f"{frames}: holds no entries")
+    entries = [index[key] for key in sorted(index)]
+
+    def pooled_vectors(width: int) -> Iterator[tuple[str, Floats]]:
+        for key, vector in tracked_map(partial(_pool_entry, pools), entries, jobs.count, "pooling"):
+            if (columns := len(vector) // len(pools)) != width:
+                raise InputError(f"{frames}: {key} has {columns} columns, and others have {width}")
+            yield key, vector
+
+    def write(output: Output) -> None:
+        _, first_vector = _pool_entry(pools, entries[0])
+        width = len(first_vector) // len(pools)
+        record = {"model": {"name": str(frames), "kind": "other"}}
+        write_vectors(output.files, output.home, pooled_vectors(width), dict.fromkeys(pools, width), record)
+
+    arks = sorted({entry.path for entry in entries})
+    cached_stage(out, "aggregate", [frames, *arks, pools], write, VECTOR_FILES)
+
+
+def _pool_entry(pools: Sequence[str], entry: Entry) -> tuple[str, Floats]:
+    chunks = (_validate_frames(chunk, entry) for chunk in entry.blocks())
+    first = next(chunks, None)
+    if first is None or not len(first):
+        raise InputError(f"{entry.path}: {entry.key} has no frames; remove it from the scp")
+    return entry.key, np.concatenate(pool_frames(chain([first], chunks), pools))
+
+
+def _validate_frames(chunk: Floats, entry: Entry) -> Floats:
+    if chunk.ndim != 2:
+        raise InputError(f"{entry.path}: {entry.key} is one vector, not frames; it needs no pooling")
+    if not np.isfinite(chunk).all():
+        raise InputError(f"{entry.path}: {entry.key} holds NaN or infinite values; compute it again")
+    return chunk

@@ -4,18 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.results import Results
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.study import Study, plan_study, run_study
-from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.columns import column_cells, kept_columns
-from pyparaling.embed.folder import Vectors
+from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.data.columns import column_cells, kept_columns
+from pyparaling.embed.vectors import Vectors
 from pyparaling.report.files import REPORT_FILES, ReportSettings, read_results, write_findings
-from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.results import Results
+from pyparaling.scoring.study import Study, plan_study, run_study
 from pyparaling.stages.measure import landmarks_of, measure_corpus
-from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources
+from pyparaling.stages.stored_vectors import VectorSource, fingerprints, open_sources
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ class StudySettings:
 
 
 def evaluate_vectors(
-    clips: Sequence[Clip], sources: Sequence[Source], out: Destination, settings: StudySettings, threads: int
+    clips: Sequence[Clip], sources: Sequence[VectorSource], out: Destination, settings: StudySettings, threads: int
 ) -> Results:
     def write(output: Output) -> None:
         kept, skipped = with_vectors(clips, [vectors for _, vectors in opened], settings.skip_bad)

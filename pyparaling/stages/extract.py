@@ -5,18 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.files import digest
-from pyparaling.base.jobs import Jobs
-from pyparaling.base.stored import Json
-from pyparaling.classify.systems import System, default_role
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.validation import ValidatedAudio, signal_of
-from pyparaling.embed.extraction import join_blocks
-from pyparaling.embed.extractor import Extractor, Signal
-from pyparaling.embed.threads import network_threads
-from pyparaling.stages.cache import Output
-from pyparaling.stages.parts import Part, run_parts
+from pyparaling.data.clips import Clip
+from pyparaling.data.validation import ValidatedAudio, signal_of
+from pyparaling.embed.extractor import Extractor, Signal, join_blocks
+from pyparaling.io.stored import Json
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.cache import Output
+from pyparaling.runtime.files import digest
+from pyparaling.runtime.jobs import Jobs, network_threads
+from pyparaling.runtime.parts import Part, run_parts
+from pyparaling.scoring.systems import System, default_role
 
 
 @dataclass(frozen=True)

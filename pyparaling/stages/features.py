@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from pyparaling.base.ark import ArkWriter, Entry
-from pyparaling.base.arrays import Floats
-from pyparaling.base.jobs import Jobs
-from pyparaling.base.stored import Json
-from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.validation import ValidatedAudio, signal_of, validate_audio
-from pyparaling.features.context import hybrid_features
-from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.stages.parts import Part, part_entries, run_parts
+from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
+from pyparaling.features.spectra import hybrid_features
+from pyparaling.io.ark import ArkWriter, Entry
+from pyparaling.io.stored import Json
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.runtime.parts import Part, part_entries, run_parts
 
 FeatureFunction = Callable[[Iterable[Floats]], Iterable[Floats]]
 FEATURE_GROUP_SECONDS = 300

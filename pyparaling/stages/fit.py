@@ -9,35 +9,39 @@ from pathlib import Path
 import numpy as np
 
 from pyparaling.augment.multi_condition import Degrader
-from pyparaling.base.arrays import Ints
-from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs
-from pyparaling.base.stored import Json, write_json
-from pyparaling.classify.classifier import ARRAYS_FILE, RECORD_FILE, StoredClassifier
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.findings import Findings
-from pyparaling.classify.measurements import Measurements
-from pyparaling.classify.model import digits_for
-from pyparaling.classify.results import Results
-from pyparaling.classify.splitters import Plan
-from pyparaling.classify.study import Study, plan_study, run_study
-from pyparaling.corpora.clips import audio_fingerprint
-from pyparaling.corpora.validation import ValidatedAudio
+from pyparaling.classifier.audio_profile import describe_training_audio
+from pyparaling.classifier.predict import EXTRACTOR_FOLDER
+from pyparaling.classifier.stored import (
+    CLASSIFIER_ARRAYS,
+    CLASSIFIER_FILE,
+    TRAINING_FILE,
+    StoredClassifier,
+    write_training_clips,
+)
+from pyparaling.data.clips import audio_fingerprint
+from pyparaling.data.validation import ValidatedAudio
+from pyparaling.diagnostics.findings import Findings
+from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.embed.models import without_folders
 from pyparaling.features.landmarks import Landmarks
-from pyparaling.nnet.folder import RECORD_FILE as NETWORK_RECORD_FILE
-from pyparaling.nnet.folder import WEIGHTS_FILE, open_network
+from pyparaling.io.stored import Json, write_json
+from pyparaling.nnet.stored import NETWORK_FILE, WEIGHTS_FILE, open_network
 from pyparaling.report.files import REPORT_FILES, ReportSettings, read_results, write_findings
-from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.model import digits_for
+from pyparaling.scoring.results import Results
+from pyparaling.scoring.splitters import Plan
+from pyparaling.scoring.study import Study, plan_study, run_study
 from pyparaling.stages.evaluate import used_columns
 from pyparaling.stages.fit_inputs import Extracted, Inputs
 from pyparaling.stages.measure import landmarks_of, measure_corpus
-from pyparaling.stages.predict import EXTRACTOR_FOLDER
 from pyparaling.stages.recordings import recordings_in
 from pyparaling.stages.robustness import DegradedCorpus
 from pyparaling.stages.targets import Target
-from pyparaling.stages.training_audio import describe_training_audio
-from pyparaling.stages.training_clips import TRAINING_FILE, write_training_clips
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ def fit_targets(
         _plan(target, Dataset.of(target.clips, target.scoring.regression), settings)
         depends_on += [target.folder, target.scoring, audio_fingerprint(target.clips)]
         depends_on += used_columns(target.clips, target.scoring, settings.report)
-    files = [*REPORT_FILES, RECORD_FILE, ARRAYS_FILE, TRAINING_FILE]
+    files = [*REPORT_FILES, CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE]
     writes = [Path(target.folder, name).as_posix() for target in targets for name in files]
     cached_stage(out, "fit", depends_on, partial(_fit, targets, inputs, degrader, settings, jobs), writes)
     return [read_results(out.path / target.folder) for target in targets]
@@ -178,4 +182,4 @@ def _copy_network(source: Path, folder: Path) -> None:
     """The classifier then works without the user's model folder, and can be copied alone."""
     folder.mkdir()
     shutil.copyfile(source / WEIGHTS_FILE, folder / WEIGHTS_FILE)
-    write_json(folder / NETWORK_RECORD_FILE, without_folders(open_network(source).record))
+    write_json(folder / NETWORK_FILE, without_folders(open_network(source).record))

@@ -5,21 +5,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from pyparaling.base.audio import AudioError, probe
-from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs
-from pyparaling.classify.results import CANDIDATE, Alert
-from pyparaling.classify.systems import System
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.validation import ValidatedAudio, validate_audio
+from pyparaling.audio.loader import probe
+from pyparaling.audio.types import AudioError
+from pyparaling.data.clips import Clip
+from pyparaling.data.validation import ValidatedAudio, validate_audio
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.embed.folder import Vectors
 from pyparaling.embed.models import KINDS_WITH_UNTRAINED, exact_name, load_extractor
 from pyparaling.embed.sources import require_usable
-from pyparaling.stages.cache import Output
+from pyparaling.embed.vectors import Vectors
+from pyparaling.runtime.cache import Output
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.scoring.results import CANDIDATE, Alert
+from pyparaling.scoring.systems import System
 from pyparaling.stages.evaluate import with_vectors
 from pyparaling.stages.extract import Extraction
-from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources, whole_folder
+from pyparaling.stages.stored_vectors import VectorSource, fingerprints, open_sources, whole_folder
 
 _PROBED_CLIPS = 10
 
@@ -56,14 +57,18 @@ class Inputs:
 
     @classmethod
     def open(
-        cls, clips: Sequence[Clip], model: ModelChoice, vectors: Source | None, rivals: Sequence[Source] = ()
+        cls,
+        clips: Sequence[Clip],
+        model: ModelChoice,
+        vectors: VectorSource | None,
+        rivals: Sequence[VectorSource] = (),
     ) -> Self:
         others = open_sources(rivals, clips)
         if vectors is None:
             extractor = load_extractor(model.name, model.runtime)
             blocks = tuple(extractor.choose_blocks(model.layers, model.pools))
             return cls(clips, extractor, blocks, model.runtime, None, others)
-        vectors = Source(tuple(map(whole_folder, vectors.paths)))
+        vectors = VectorSource(tuple(map(whole_folder, vectors.paths)))
         (stored,) = open_sources([vectors], clips)
         maker, blocks = _maker_of(stored[1], model), tuple(stored[1].blocks)
         if model.layers or model.pools:

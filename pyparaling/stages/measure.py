@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyparaling.base.audio import AudioError, probe, read_blocks
-from pyparaling.base.jobs import tracked_map
-from pyparaling.classify.measurements import Measured, Measurements
-from pyparaling.corpora.clips import Clip
-from pyparaling.features.conditions import measure_conditions
+from pyparaling.audio.loader import probe, read_blocks
+from pyparaling.audio.types import AudioError
+from pyparaling.data.clips import Clip
+from pyparaling.diagnostics.measurements import Measured, Measurements
 from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, find_landmarks
-from pyparaling.features.recording import measure_channel, measure_envelope
+from pyparaling.features.recording import measure_channel, measure_conditions, measure_envelope
 from pyparaling.features.voice_measures import measure_voice
+from pyparaling.runtime.jobs import tracked_map
 
 log = logging.getLogger(__name__)
 

@@ -1,18 +1,24 @@
-"""`prepare`: any known corpus, checked and written as manifests or a Kaldi data directory."""
+"""The stages that bring corpora in: `prepare`, `download`, `synthesize` and `summarize import-ami`."""
 
 import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.corpora import aibo, bea, compare, cremad, emodb, emovo, librispeech, ravdess, turevdb, voiced
-from pyparaling.corpora.clips import Clip, audio_fingerprint, checked
-from pyparaling.corpora.columns import columns_fingerprint
-from pyparaling.corpora.data import (
+from pyparaling.audio.types import Audio
+from pyparaling.corpora import aibo, bea, cremad, emodb, emovo, librispeech, ravdess, turevdb, voiced
+from pyparaling.corpora import challenges as compare
+from pyparaling.corpora.ami import Act, read_ami
+from pyparaling.corpora.download import PUBLISHED_MD5, fetch, md5_of, official_url, unpack
+from pyparaling.corpora.synthetic import write_synthetic
+from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked
+from pyparaling.data.columns import columns_fingerprint
+from pyparaling.data.kaldi import kaldi_directories, write_kaldi
+from pyparaling.data.loading import (
     SOURCE_NOTE,
     apply_options,
     holds_own_manifests,
@@ -20,11 +26,13 @@ from pyparaling.corpora.data import (
     read_kaldi_input,
     require_source,
 )
-from pyparaling.corpora.kaldi import kaldi_directories, write_kaldi
-from pyparaling.corpora.manifests import NO_SPLIT, write_manifests
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.validation import validate_audio
-from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.data.manifest_files import NO_SPLIT
+from pyparaling.data.manifests import write_manifests
+from pyparaling.data.validation import validate_audio
+from pyparaling.data.walk import audio_files, visible_files
+from pyparaling.io.cells import write_csv
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 
@@ -137,3 +145,51 @@ def _describe(clips: Sequence[Clip], published: Mapping[str, int]) -> None:
             facts.append(some_of((f"{label} {count}" for label, count in classes), 12))
         differs = published.get(split, len(members)) != len(members)
         log.log(logging.WARNING if differs else logging.INFO, "%s: %s", split, "; ".join(facts))
+
+
+def download_corpus(name: str, out: Destination, mirror: str | None = None, md5: str | None = None) -> None:
+    """An archive from a `mirror` may be packed differently, so it is not held to the published checksum."""
+    url = mirror or official_url(name)
+    expected = md5 or (None if mirror else PUBLISHED_MD5.get(name))
+
+    def write(output: Output) -> None:
+        archive = output.scratch / Path(urlsplit(url).path).name
+        fetch(url, archive)
+        found = md5_of(archive)
+        if expected is None:
+            log.info("%s has the MD5 checksum %s; pass it as --md5 to get the same archive again", archive.name, found)
+        elif found != expected.lower():
+            archive.unlink()
+            raise InputError(f"{url}: has the MD5 checksum {found}, not {expected}; try again, or give --url a mirror")
+        unpack(archive, output.files)
+
+    cached_stage(out, "download", [url, md5] if md5 else [url], write, versioned=False)
+
+
+def synthesize_corpus(out: Destination, sentences: int) -> None:
+    writes = ["asr.csv", "styles.csv", "new.csv"]
+    cached_stage(out, "synthesize", [sentences], lambda output: write_synthetic(output.files, sentences), writes)
+
+
+def import_ami(source: Path, out: Destination, audio: Path | None, text: bool = False) -> None:
+    """Write train.csv and test.csv. `source` is the annotations' folder or archive; `text` adds the transcripts."""
+
+    def write(output: Output) -> None:
+        if source.is_file():
+            unpack(source, output.scratch)
+        files = {path.name: path for path in visible_files(source if source.is_dir() else output.scratch)}
+        splits = read_ami(files, recordings)
+        meetings = {act.document for acts in splits.values() for act in acts}
+        if not meetings:
+            raise InputError(f"{source}: holds no *.extsumm.xml; name AMI's manual annotations")
+        if audio and (missing := sorted(meetings - recordings.keys())):
+            log.warning("%s: has no Mix-Headset.wav for %s", audio, some_of(missing))
+        for split, acts in splits.items():
+            write_csv(output.files / f"{split}.csv", columns, map(attrgetter(*columns), acts))
+            log.info("%s: %d meetings, %d dialogue acts", split, len({act.document for act in acts}), len(acts))
+
+    columns = [name for name in Act._fields if text or name != "text"]
+    mixes = (path for path in (audio_files(audio) if audio else ()) if ".Mix-Headset" in path.name)
+    recordings = {path.name.split(".")[0]: str(path) for path in mixes}
+    annotations = visible_files(source) if source.is_dir() else [source]
+    cached_stage(out, "import-ami", [*annotations, recordings, columns], write, ["train.csv", "test.csv"])

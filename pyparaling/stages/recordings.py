@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from pyparaling.audio.loader import probe
+from pyparaling.audio.types import Audio
 from pyparaling.augment.multi_condition import Recording
-from pyparaling.base.audio import Audio, probe
-from pyparaling.base.errors import InputError
-from pyparaling.corpora.walk import audio_files
+from pyparaling.data.walk import audio_files
+from pyparaling.runtime.errors import InputError
 
 
 def recordings_in(folder: Path | None, option: str) -> list[Recording]:

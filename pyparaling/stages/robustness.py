@@ -7,13 +7,13 @@ import numpy as np
 
 from pyparaling.augment.corpus import LONGEST_SECONDS, CorpusDegrader
 from pyparaling.augment.multi_condition import CONDITIONS, Degrader, Recording
-from pyparaling.base.arrays import Floats, Ints
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.scorer import DegradedSample
-from pyparaling.classify.systems import System
-from pyparaling.classify.whitening import Copies
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.validation import ValidatedAudio
+from pyparaling.data.clips import Clip
+from pyparaling.data.validation import ValidatedAudio
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.scorer import DegradedSample
+from pyparaling.scoring.systems import System
+from pyparaling.scoring.whitening import Copies
 from pyparaling.stages.extract import Extraction
 
 _FEWEST_COPIES, _MOST_COPIES, _WANTED_COPIES = 3, 8, 1700  # a small corpus gets more copies of each clip

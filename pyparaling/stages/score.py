@@ -4,33 +4,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs
-from pyparaling.classify.classifier import ARRAYS_FILE, RECORD_FILE, StoredClassifier
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.findings import Findings
-from pyparaling.classify.measurements import Measurements
-from pyparaling.classify.results import CANDIDATE, Alert, Results
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.study import Study, apply_classifier
-from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.validation import validate_audio
+from pyparaling.classifier.audio_profile import MismatchCounter
+from pyparaling.classifier.stored import CLASSIFIER_ARRAYS, CLASSIFIER_FILE, StoredClassifier, overlap_warnings
+from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.data.validation import validate_audio
+from pyparaling.diagnostics.findings import Findings
+from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.sources import require_usable
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
-from pyparaling.stages.cache import Destination, Output, cached_stage
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.results import CANDIDATE, Alert, Results
+from pyparaling.scoring.study import Study, apply_classifier
 from pyparaling.stages.evaluate import StudySettings, used_columns, with_vectors
 from pyparaling.stages.extract import Extraction
 from pyparaling.stages.measure import landmarks_of, measure_corpus
-from pyparaling.stages.stored_vectors import Source, fingerprints, open_sources
-from pyparaling.stages.training_audio import MismatchCounter
-from pyparaling.stages.training_clips import overlap_warnings
+from pyparaling.stages.stored_vectors import VectorSource, fingerprints, open_sources
 
 
 def score_classifier(
     folder: Path,
     clips: Sequence[Clip],
-    given: Extractor | Source,
+    given: Extractor | VectorSource,
     out: Destination,
     settings: StudySettings,
     jobs: Jobs,
@@ -38,7 +36,7 @@ def score_classifier(
     """`given` is the classifier's extractor, or vectors that it made. The classifier fixes most of the scoring."""
 
     def write(output: Output) -> None:
-        if isinstance(given, Source):
+        if isinstance(given, VectorSource):
             kept, skipped = with_vectors(clips, [opened[0][1]], settings.skip_bad)
             system = replace(opened[0][0], widths={block: opened[0][0].widths[block] for block in blocks})
         else:
@@ -65,8 +63,8 @@ def score_classifier(
     classifier = StoredClassifier.load(folder)
     blocks, scoring = classifier.record["blocks"], _scoring(classifier, settings.scoring)
     Dataset.of(clips, scoring.regression, classifier.classes)  # which refuses unknown labels before any work
-    inputs = [folder / RECORD_FILE, folder / ARRAYS_FILE, audio_fingerprint(clips), settings]
-    if isinstance(given, Source):
+    inputs = [folder / CLASSIFIER_FILE, folder / CLASSIFIER_ARRAYS, audio_fingerprint(clips), settings]
+    if isinstance(given, VectorSource):
         opened = open_sources([given], clips)
         classifier.require_extractor(opened[0][1].model, given.paths[0])
         require_usable(given.paths, clips, blocks)

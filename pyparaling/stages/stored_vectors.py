@@ -5,27 +5,27 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from pyparaling.base.errors import InputError
-from pyparaling.classify.systems import System, default_role
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.several import in_corpus
-from pyparaling.embed.folder import BLOCKS_FILE, JOINED, Vectors, open_vectors
+from pyparaling.data.clips import Clip
+from pyparaling.data.loading import in_corpus
+from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors, open_vectors
+from pyparaling.runtime.errors import InputError
+from pyparaling.scoring.systems import System, default_role
 
 
 @dataclass(frozen=True)
-class Source:
+class VectorSource:
     paths: tuple[Path, ...]  # in the order of the corpora
     role: str | None = None  # without one, the kind of model decides
 
 
-def sources_of(paths: Sequence[Path], corpora: int, role: str | None, option: str) -> list[Source]:
+def vector_sources(paths: Sequence[Path], corpora: int, role: str | None, option: str) -> list[VectorSource]:
     """Each run of as many `paths` as there are corpora is one system."""
     if len(paths) % corpora:
         raise InputError(f"{option}: give it once for each of the {corpora} corpora, in their order")
-    return [Source(tuple(paths[first : first + corpora]), role) for first in range(0, len(paths), corpora)]
+    return [VectorSource(tuple(paths[first : first + corpora]), role) for first in range(0, len(paths), corpora)]
 
 
-def open_sources(sources: Sequence[Source], clips: Sequence[Clip]) -> list[tuple[System, Vectors]]:
+def open_sources(sources: Sequence[VectorSource], clips: Sequence[Clip]) -> list[tuple[System, Vectors]]:
     """Their keys are those of `clips`."""
     roles = {tuple(path.resolve() for path in source.paths): source.role for source in sources}
     corpora = list(dict.fromkeys(clip.corpus for clip in clips))

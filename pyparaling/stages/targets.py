@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from pyparaling.base.errors import InputError
-from pyparaling.base.tables import column_key, to_number
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.labels import select_labels
-from pyparaling.corpora.options import DataOptions
-from pyparaling.corpora.several import load_corpora
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.loading import load_corpora
+from pyparaling.data.selection import select_labels
+from pyparaling.io.cells import column_key, to_number
+from pyparaling.runtime.errors import InputError
+from pyparaling.scoring.dataset import ScoreSettings
 
 
 @dataclass(frozen=True)

@@ -8,28 +8,27 @@ from pathlib import Path
 
 import numpy as np
 
-from pyparaling.base.arrays import Floats
-from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.errors import InputError
-from pyparaling.base.jobs import Jobs
-from pyparaling.base.stored import Json, write_record
-from pyparaling.corpora.clips import Clip, audio_fingerprint
-from pyparaling.corpora.validation import validate_audio
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.data.validation import validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor
-from pyparaling.embed.threads import network_threads
+from pyparaling.io.stored import Json, write_record
 from pyparaling.nnet.distillation_data import (
     EXAMPLE_SAMPLES,
     FORMAT_NAME,
     LENGTHS_FILE,
-    RECORD_FILE,
+    LESSONS_FILE,
     SAMPLES_FILE,
     TARGETS_FILE,
     ExampleSource,
     draw_examples,
 )
-from pyparaling.stages.cache import Destination, Output, cached_stage
-from pyparaling.stages.parts import Part, run_parts
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs, network_threads
+from pyparaling.runtime.parts import Part, run_parts
 
 MAX_HOURS = 1000
 _EXAMPLES_PER_PART = 50
@@ -77,10 +76,10 @@ def write_distillation_data(
         }
         if settings.clean:
             record["clean"] = True
-        write_record(output.files / RECORD_FILE, FORMAT_NAME, record)
+        write_record(output.files / LESSONS_FILE, FORMAT_NAME, record)
 
     inputs = [audio_fingerprint(clips), teacher.description, teacher.precision, settings]
-    cached_stage(out, "teach", inputs, write, [RECORD_FILE, *files])
+    cached_stage(out, "teach", inputs, write, [LESSONS_FILE, *files])
 
 
 def _write_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:

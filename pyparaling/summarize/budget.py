@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from pyparaling.base.arrays import Bools, Floats, Ints
-from pyparaling.base.errors import InputError
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.errors import InputError
 
 BY_SCORE, BY_EXPECTED_F = "score", "expected-f"
 _NUMBER = r"(\d+\.?\d*|\.\d+)"

@@ -1,18 +1,35 @@
 """Evaluation of summaries against the labels, beside simple baselines, with intervals over documents."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
+import scipy.special
 
-from pyparaling.base.arrays import Bools, Floats, Ints
-from pyparaling.base.resampling import bootstrap_weights, interval
-from pyparaling.base.stored import Json
+from pyparaling.io.stored import Json
+from pyparaling.report.tables import ReportTable
+from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.summarize.budget import Budget, best_first, fill_in_order
 from pyparaling.summarize.documents import Document, Summary
-from pyparaling.summarize.rouge import ngram_overlap, words_of
 
 LONGEST = "the longest"
 _ROUGE_ORDERS = (1, 2)
+RESAMPLES = 1000
+CONFIDENCE = 0.95
+_HEADINGS = {
+    "precision": "precision",
+    "recall": "recall",
+    "f": "F",
+    "auc": "ROC AUC",
+    "kept": "share kept",
+    "time_kept": "time kept",
+    "time_recall": "time recall",
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+}
+_OF_SENTENCES = ("precision", "recall", "f", "auc", "kept", "time_kept")
 
 
 def area_under_roc(scores: Floats, positive: Bools) -> float:
@@ -29,7 +46,7 @@ def score_summaries(
     """Score each system's summaries of the documents, and the baselines. Unlabelled sentences do not count.
 
     A baseline gets the same budget. Without one, it keeps as many sentences of each document as the first system.
-    `lead` is the first system's score less that of the longest sentences, with a paired interval.
+    `lead` is the first system's score less that of the longest sentences, with a paired _percentile_interval.
     """
     first = next(iter(systems))
     systems = {**systems, **_baselines(documents, systems[first], budget)}
@@ -39,8 +56,8 @@ def score_summaries(
     values = {name: dict(_measures(documents, words, summaries, weights)) for name, summaries in systems.items()}
 
     def figure(resampled: Floats) -> Json:
-        bounds = interval(resampled[1:], len(documents)) if len(documents) > 1 else None
-        return {"score": float(resampled[0]), "interval": bounds}
+        bounds = _percentile_interval(resampled[1:], len(documents)) if len(documents) > 1 else None
+        return {"score": float(resampled[0]), "_percentile_interval": bounds}
 
     return {
         "documents": len(documents),
@@ -115,3 +132,96 @@ def _weighted_auc(ranks: Ints, positive: Bools, weights: Floats) -> float:
     positives, negatives = np.bincount(ranks, weights * positive), np.bincount(ranks, weights * ~positive)
     pairs = positives.sum() * negatives.sum()
     return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else 0.5
+
+
+def words_of(text: str) -> list[str]:
+    """Split text into lower-case runs of letters and digits, with no stemming and no stop list.
+
+    Each Chinese, Japanese or Korean character counts as a word.
+
+    >>> words_of("It's a T_V_, 你好!")
+    ['it', 's', 'a', 't', 'v', '你', '好']
+    """
+    return "".join(map(_spaced, unicodedata.normalize("NFKC", text).casefold())).split()
+
+
+def ngram_overlap(reference: Sequence[str], summary: Sequence[str], n: int) -> tuple[int, int]:
+    """Return how many of the reference's n-grams the summary matches, and how many there are.
+
+    >>> ngram_overlap("a b a b".split(), "b a c".split(), n=1)
+    (2, 4)
+    """
+    wanted = _ngrams(reference, n)
+    return (wanted & _ngrams(summary, n)).total(), wanted.total()
+
+
+def _ngrams(words: Sequence[str], n: int) -> Counter[tuple[str, ...]]:
+    return Counter(zip(*(words[first:] for first in range(n)), strict=False))
+
+
+@cache
+def _spaced(character: str) -> str:
+    # Combining marks (M) belong to their word, but the \w of regular expressions leaves them out.
+    if unicodedata.category(character)[0] not in "LMN":
+        return " "
+    return f" {character} " if unicodedata.east_asian_width(character) == "W" else character
+
+
+def bootstrap_weights(units: int) -> Floats:
+    """Resamples × units: how often each is drawn."""
+    random = np.random.default_rng(0)
+    weights = np.empty((RESAMPLES, units), np.float32)
+    for row in weights:
+        row[:] = np.bincount(random.integers(units, size=units), minlength=units)
+    return weights
+
+
+def _percentile_interval(resampled: Floats, units: int) -> list[float]:
+    """Hesterberg's expanded percentiles: the plain ones are too narrow for a few units."""
+    tail = 0.0
+    if units > 1:
+        tail = scipy.special.ndtr(np.sqrt(units / (units - 1)) * scipy.special.stdtrit(units - 1, (1 - CONFIDENCE) / 2))
+    return [float(bound) for bound in np.quantile(resampled, [tail, 1 - tail])]
+
+
+def score_table(result: Json) -> ReportTable:
+    """Tabulate the measures that count sentences."""
+    rows = [[name, *(_cell(row[key]) for key in _OF_SENTENCES)] for name, row in result["systems"].items()]
+    title = f"{result['sentences']} sentences of {result['documents']} document(s)"
+    if result["documents"] > 1:
+        title += "; 95% intervals over documents"
+    return ReportTable("summary", title, ["system", *(_HEADINGS[key] for key in _OF_SENTENCES)], rows)
+
+
+def recovery_table(result: Json, title: str = "Share of the reference summaries that is recovered") -> ReportTable:
+    """Tabulate the recall of time and, if the sentences have text, of words."""
+    keys = [key for key in result["lead"] if key not in _OF_SENTENCES]
+    rows = [[name, *(_cell(row[key]) for key in keys)] for name, row in result["systems"].items()]
+    rows.append([f"lead of {rows[0][0]} over the longest", *(_signed_cell(result["lead"][key]) for key in keys)])
+    return ReportTable("recovered", title, ["system", *(_HEADINGS[key] for key in keys)], rows)
+
+
+def held_out_tables(record: Json) -> list[ReportTable]:
+    """Tabulate a summariser's candidates and, if `fit` had a budget, the fill rules."""
+    rows = []
+    for inputs, candidates in record["held_out"].items():
+        for candidate in candidates:
+            is_chosen = record["designs"][inputs].items() <= candidate.items()
+            settings = [str(candidate["bins"]), f"{candidate['memory']:g}"]
+            figures = [f"{candidate[key]:.3f}" for key in ("f", "auc", "kept")]
+            rows.append([inputs, candidate["kind"], "chosen" if is_chosen else "", *settings, *figures])
+    header = ["features", "model", "", "bins", "transition weight", "F", "ROC AUC", "share kept"]
+    tables = [ReportTable("held_out", "The candidates, scored on held-out documents", header, rows, labels=3)]
+    for inputs, result in record.get("fill_rules", {}).items():
+        tables.append(recovery_table(result, f"Share of the held-out summaries that the budget recovers, by {inputs}"))
+    return tables
+
+
+def _cell(figure: Json) -> str:
+    bounds = " ({:.2f}-{:.2f})".format(*figure["interval"]) if figure["interval"] else ""
+    return f"{figure['score']:.3f}{bounds}"
+
+
+def _signed_cell(figure: Json) -> str:
+    bounds = " ({:+.3f} to {:+.3f})".format(*figure["interval"]) if figure["interval"] else ""
+    return f"{figure['score']:+.3f}{bounds}"

@@ -6,16 +6,14 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from pyparaling.base.audio import Audio
-from pyparaling.base.cells import column_key, to_number
-from pyparaling.base.csv_output import write_csv
-from pyparaling.base.errors import InputError, some_of
-from pyparaling.base.grids.delimited import delimited_grids
-from pyparaling.base.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
-from pyparaling.base.text_files import TextFile, normalised
-from pyparaling.corpora.audio_paths import AudioFinder
-from pyparaling.corpora.clips import clean_label
-from pyparaling.corpora.options import DataOptions
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import DataOptions, clean_label
+from pyparaling.data.table import AudioFinder
+from pyparaling.io.cells import column_key, to_number, write_csv
+from pyparaling.io.delimited import delimited_grids
+from pyparaling.io.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
+from pyparaling.io.text import TextFile, normalised
+from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.summarize.documents import Sentence
 
 log = logging.getLogger(__name__)
@@ -25,7 +23,7 @@ ADDED = ("score", "selected")
 _END_COLUMNS = ("end", "stop", "end_time", "duration")
 _OPTIONAL = ("speaker", "file", "label", "split", "fold", "text")
 _LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-Span = tuple[str, float, float]  # a document, a start and an end
+_Place = tuple[str, float, float]  # a document, a start and an end
 
 
 def open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Sentence]]:
@@ -66,7 +64,7 @@ def open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], It
     return header, map(sentence, rows)
 
 
-def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[Span, tuple[float, bool]]]:
+def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[_Place, tuple[float, bool]]]:
     """Yield each sentence of a run with its score and whether it is selected."""
     if not path.is_file():
         raise InputError(f"{path}: no such file; name the output of `summarize run`")
@@ -125,7 +123,7 @@ def _unused_name(name: str, header: Sequence[str]) -> str:
     return renamed
 
 
-def _span(row: Row, keys: Sequence[str], options: DataOptions) -> Span:
+def _span(row: Row, keys: Sequence[str], options: DataOptions) -> _Place:
     end_column = options.columns.get("end") or next((name for name in _END_COLUMNS if name in keys), "end")
     document = row.get(options.column("document"))
     start, end = row.seconds(options.column("start")), row.seconds(end_column)

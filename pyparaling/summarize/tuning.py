@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyparaling.base.arrays import Bools, Floats
-from pyparaling.base.errors import InputError
-from pyparaling.base.progress import progress_bar
-from pyparaling.base.stored import Json
+from pyparaling.io.stored import Json
+from pyparaling.runtime.arrays import Bools, Floats
+from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import progress_bar
 from pyparaling.summarize.budget import FILL_RULES, Budget, best_first
 from pyparaling.summarize.documents import Document, Summary
 from pyparaling.summarize.model import HYBRID, PAPER, DocumentFeatures, Ranker, RankerSettings
@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 _FOLDS = 3
 # The network sees a sentence's neighbours, so transitions at full weight may count them twice.
 _TRANSITION_WEIGHTS = {PAPER: (1.0,), HYBRID: (0.0, 0.3, 1.0)}
-Fold = tuple[Sequence[DocumentFeatures], Sequence[DocumentFeatures]]  # the training and the held-out documents
+_Fold = tuple[Sequence[DocumentFeatures], Sequence[DocumentFeatures]]  # the training and the held-out documents
 
 
 @dataclass(frozen=True)
-class FitSettings:
+class TuningSettings:
     kind: str = "auto"
     bins: tuple[int, ...] = (1, 2, 4, 8)
     by_speaker: bool = True
@@ -38,7 +38,7 @@ class Tuned:
     fill_rules: Json | None  # the held-out scores of the best candidate under each rule, if there is a budget
 
 
-def tune_ranker(training: Sequence[DocumentFeatures], settings: FitSettings) -> Tuned:
+def tune_ranker(training: Sequence[DocumentFeatures], settings: TuningSettings) -> Tuned:
     if not _has_both_labels(training):
         raise InputError("the labels need both 1 (in the summary) and 0; add a label column, or use --label-column")
     folds = _folds(training)
@@ -56,7 +56,7 @@ def tune_ranker(training: Sequence[DocumentFeatures], settings: FitSettings) -> 
     )
 
 
-def _cross_validate(folds: Sequence[Fold], settings: FitSettings) -> dict[RankerSettings, list[Summary]]:
+def _cross_validate(folds: Sequence[_Fold], settings: TuningSettings) -> dict[RankerSettings, list[Summary]]:
     """Return each candidate's summaries of the held-out documents."""
     kinds = (PAPER, HYBRID) if settings.kind == "auto" else (settings.kind,)
     all_bins = dict.fromkeys(settings.bins)
@@ -110,12 +110,12 @@ def _has_both_labels(part: Sequence[DocumentFeatures]) -> bool:
     return {sentence.label for features in part for sentence in features.document.sentences} >= {0, 1}
 
 
-def _folds(training: Sequence[DocumentFeatures]) -> list[Fold]:
+def _folds(training: Sequence[DocumentFeatures]) -> list[_Fold]:
     """Documents with the same `fold` stay together. A single document is cut in three."""
     parts = training if len(training) > 1 else _thirds(training[0])
     names = [features.document.sentences[0].fold or features.document.name for features in parts]
     groups = np.unique(names, return_inverse=True)[1] if len(set(names)) > 1 else np.arange(len(parts))
-    folds: list[Fold] = []
+    folds: list[_Fold] = []
     for fold in range(_FOLDS):
         train = [part for part, group in zip(parts, groups, strict=True) if group % _FOLDS != fold]
         held_out = [part for part, group in zip(parts, groups, strict=True) if group % _FOLDS == fold]

@@ -10,11 +10,12 @@ import numpy as np
 import soundfile
 import soxr
 
-from pyparaling.base.audio import SAMPLE_RATE, Audio, read_samples
-from pyparaling.base.jobs import core_count, thread_map
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.data import load_data
-from pyparaling.features.landmarks import matching_pairs
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import SAMPLE_RATE, Audio
+from pyparaling.data.clips import Clip
+from pyparaling.data.loading import load_data
+from pyparaling.features.landmarks import pairs_of_same_sound
+from pyparaling.runtime.jobs import core_count, thread_map
 from pyparaling.stages.measure import landmarks_of
 
 SPEEDS = (1, 0.93, 1.07, 0.86, 1.14, 0.79, 1.21)  # far enough apart that each makes a new sound
@@ -38,7 +39,7 @@ def main(data, count):
             clips.append(Clip(str(number), Audio(path)))
         start = time.perf_counter()
         landmarks = landmarks_of(clips, threads)
-        pairs = matching_pairs([landmarks[clip.key] for clip in clips])
+        pairs = pairs_of_same_sound([landmarks[clip.key] for clip in clips])
         middle = time.perf_counter()
         hours = sum(thread_map(lambda clip: len(read_samples(clip.audio)), clips, threads)) / SAMPLE_RATE / 3600
         seconds, decoding = middle - start, time.perf_counter() - middle

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from pyparaling.base.ark import ArkWriter, read_index
-from pyparaling.base.audio import SAMPLE_RATE
-from pyparaling.base.tables import write_csv
-from pyparaling.corpora.data import load_data
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.corpora.emodb import read_emodb
-from pyparaling.corpora.options import DataOptions
+from pyparaling.data.clips import DataOptions
+from pyparaling.data.loading import load_data
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
-from pyparaling.embed.folder import write_vectors
+from pyparaling.embed.vectors import write_vectors
+from pyparaling.io.ark import ArkWriter, read_index
+from pyparaling.io.cells import write_csv
 
 
 def table(emodb, work):

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import soundfile
 
-from pyparaling.base.ark import read_index
-from pyparaling.base.audio import SAMPLE_RATE, read_samples
-from pyparaling.base.jobs import core_count
-from pyparaling.corpora.data import load_data
-from pyparaling.hmm.g2p import cmu_dictionary
+from pyparaling.audio.loader import read_samples
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.data.loading import load_data
+from pyparaling.hmm.lexicon import cmu_dictionary
+from pyparaling.io.ark import read_index
+from pyparaling.runtime.jobs import core_count
 
 HALF = 0.693  # the cost of taking or leaving an optional silence
 

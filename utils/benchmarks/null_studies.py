@@ -9,21 +9,20 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from pyparaling.audio.types import Audio
 from pyparaling.augment.multi_condition import Degrader
-from pyparaling.base.audio import Audio
-from pyparaling.base.jobs import Jobs, core_count
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.scorer import Scorer
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.study import Study, run_study
-from pyparaling.classify.systems import System
-from pyparaling.classify.whitening import Copies
-from pyparaling.corpora.clips import Clip
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.validation import validate_audio
+from pyparaling.data.clips import Clip
+from pyparaling.data.loading import load_data
+from pyparaling.data.validation import validate_audio
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
-from pyparaling.stages.cache import Output
+from pyparaling.runtime.cache import Output
+from pyparaling.runtime.jobs import Jobs, core_count
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.scorer import Scorer
+from pyparaling.scoring.study import Study, run_study
+from pyparaling.scoring.systems import System
+from pyparaling.scoring.whitening import Copies
 from pyparaling.stages.extract import Extraction
 from pyparaling.stages.robustness import DegradedCorpus
 

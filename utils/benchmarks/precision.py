@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
 from pyparaling import read_ark
-from pyparaling.base.tables import write_csv
-from pyparaling.classify.classifier import StoredClassifier
+from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.cli import main
-from pyparaling.corpora.data import load_data
+from pyparaling.data.loading import load_data
+from pyparaling.io.cells import write_csv
 
 
 def run(*arguments):

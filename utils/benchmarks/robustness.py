@@ -8,19 +8,18 @@ import click
 import numpy as np
 import scipy.signal
 
+from pyparaling.audio.loader import read_samples
 from pyparaling.augment.degradations import add_noise, rms
 from pyparaling.augment.multi_condition import BABBLE_VOICES, CONDITIONS, Degrader
-from pyparaling.base.audio import read_samples
-from pyparaling.base.jobs import Jobs, core_count
-from pyparaling.classify.dataset import Dataset
-from pyparaling.classify.scorer import DegradedSample
-from pyparaling.classify.settings import ScoreSettings
-from pyparaling.classify.study import Study, run_study
-from pyparaling.corpora.data import load_data
-from pyparaling.corpora.validation import validate_audio
+from pyparaling.data.loading import load_data
+from pyparaling.data.validation import validate_audio
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
-from pyparaling.stages.cache import Output
+from pyparaling.runtime.cache import Output
+from pyparaling.runtime.jobs import Jobs, core_count
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.scorer import DegradedSample
+from pyparaling.scoring.study import Study, run_study
 from pyparaling.stages.extract import Extraction
 from pyparaling.stages.recordings import recordings_in
 from pyparaling.stages.robustness import DegradedCorpus

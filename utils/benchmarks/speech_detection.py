@@ -18,9 +18,9 @@ import soundfile
 import soxr
 
 import pyparaling
-from pyparaling.base.audio import SAMPLE_RATE as RATE
-from pyparaling.base.audio import probe, read_samples
-from pyparaling.corpora.data import load_data
+from pyparaling.audio.loader import probe, read_samples
+from pyparaling.audio.types import SAMPLE_RATE as RATE
+from pyparaling.data.loading import load_data
 from pyparaling.features.vad import has_speech
 
 WINDOW = int(2.5 * RATE)

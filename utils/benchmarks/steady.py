@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 from threadpoolctl import threadpool_limits
 
-from pyparaling.base.jobs import core_count, thread_map
+from pyparaling.runtime.jobs import core_count, thread_map
 
 
 def files_of(table):
@@ -33,9 +33,9 @@ def speed(extract, files):
 
 
 def _onnx_product(inputs, weight):
-    from pyparaling.base.onnx_sessions import open_session
     from pyparaling.graphs.builder import Graph
     from pyparaling.graphs.messages import DATA_TYPES
+    from pyparaling.runtime.jobs import open_session
 
     graph = Graph()
     given = graph.input("x", DATA_TYPES[inputs.dtype.name], inputs.shape)
@@ -67,7 +67,7 @@ def arithmetic():
     """GFLOP in compact-v2's matrix products for a second of audio: in the front end, and in the layers."""
     from pyparaling.features import voice_filters as filters
     from pyparaling.features.spectra import WINDOW
-    from pyparaling.nnet.folder import open_network
+    from pyparaling.nnet.stored import open_network
 
     halved = WINDOW * filters.BINS + filters.PITCH_FOURIER.size // 2  # the Fourier transforms use their symmetry
     front_end = halved + filters.BANDS.size + filters.DECIMATOR.size + filters.CORRELATOR.size
@@ -80,9 +80,9 @@ def plain(table):
     """PyTorch in float32, one clip at a time, five layers and five aggregations."""
     import torch
 
-    from pyparaling.features.context import hybrid_features
-    from pyparaling.nnet.folder import open_network
+    from pyparaling.features.spectra import hybrid_features
     from pyparaling.nnet.hybrid import load_hybrid
+    from pyparaling.nnet.stored import open_network
 
     @torch.no_grad()
     def vector(file):
@@ -213,7 +213,7 @@ def training():
 
     from pyparaling.nnet.devices import choose_dtype, mixed_precision
     from pyparaling.nnet.hybrid import Hybrid
-    from pyparaling.nnet.hybrid_shape import HybridShape
+    from pyparaling.nnet.shapes import HybridShape
 
     def steps(count):
         for pick in torch.randint(len(states), (count, 1024)):

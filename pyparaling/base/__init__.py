@@ -1,1 +1,0 @@
-"""What every other package shares: errors, audio, tables, arks, output folders and jobs."""

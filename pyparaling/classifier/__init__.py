@@ -1,0 +1,1 @@
+"""A stored classifier: its files, prediction, segments and export."""

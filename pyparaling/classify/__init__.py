@@ -1,1 +1,0 @@
-"""From vectors of any source to predictions and scores."""

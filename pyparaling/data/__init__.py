@@ -1,0 +1,1 @@
+"""Every kind of DATA, read as a list of `Clip`."""

@@ -1,0 +1,214 @@
+"""Kaldi data directories."""
+
+import logging
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pyparaling.audio.sources import archive_of
+from pyparaling.audio.types import Audio, AudioInfo
+from pyparaling.data.clips import (
+    AUGMENTED_FIELD,
+    ORIGIN_FIELD,
+    Clip,
+    DataOptions,
+    clean_label,
+    is_perturbed,
+    safe_id,
+    without_affixes,
+)
+from pyparaling.data.prepared import further_columns, with_saved_audio
+from pyparaling.io.cells import column_key, to_number
+from pyparaling.io.text import normalised, read_pairs, write_pairs
+from pyparaling.runtime.errors import InputError, some_of
+
+log = logging.getLogger(__name__)
+
+_COLUMN_FILE = re.compile(r"(?P<level>utt|spk)2(?P<name>[\w-]+)")
+_NO_COLUMNS = ("utt", "spk")  # spk2utt and utt2spk
+_MAX_NAME_LENGTH = 60  # of a column, such as a question in a survey, within a file's name
+_SOX_CODECS = (".mp3", ".ogg")
+
+
+def kaldi_directories(source: Path) -> list[Path]:
+    """Return `source` if it is a data directory, or else its sub-folders that are. Those are taken for splits."""
+    return [source] if (source / "wav.scp").is_file() else sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
+
+
+def read_kaldi(source: Path, options: DataOptions) -> list[Clip]:
+    folders = kaldi_directories(source)
+    if not folders:
+        raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
+    return [clip for folder in folders for clip in _clips(folder, None if folder == source else folder.name, options)]
+
+
+def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Clip]:
+    def pairs(name: str) -> dict[str, str]:
+        return read_pairs(folder / name, options.encoding) if (folder / name).is_file() else {}
+
+    recordings = {key: _recording(key, value, folder, options) for key, value in pairs("wav.scp").items()}
+    segments = recordings
+    if (folder / "segments").is_file():
+        segments = {key: _segment(key, value, recordings, folder) for key, value in pairs("segments").items()}
+    speakers = pairs("utt2spk")
+    if speakers and (lacking := sorted(segments.keys() - speakers.keys())):
+        raise InputError(f"{folder / 'utt2spk'}: has no speaker for {some_of(lacking)}; add them")
+    if surplus := sorted(speakers.keys() - segments.keys()):
+        raise InputError(f"{folder / 'utt2spk'}: there is no audio for {some_of(surplus)}; add or remove them")
+    anonymous = all(key == speaker for key, speaker in speakers.items())  # Kaldi's way to say "unknown"
+
+    def by_utterance(file: str) -> dict[str, str]:
+        values = pairs(file)
+        if file.startswith("utt2"):
+            return values
+        return {key: values[speaker] for key, speaker in speakers.items() if speaker in values}
+
+    files = _column_files(folder)
+
+    def field_values(field: str) -> dict[str, str]:
+        name = options.column(field)
+        names = [name] if name.startswith(("utt2", "spk2")) else [f"utt2{name}", f"spk2{name}"]
+        file = next((file for file in names if (folder / file).is_file()), files.get(column_key(name)))
+        if file is None and field in options.columns:
+            found = some_of(sorted(files.values()), 20) or "none"
+            raise InputError(
+                f"{folder}: has no {' or '.join(names)} (--{field}-column); its files of this kind: {found}"
+            )
+        return by_utterance(file) if file else {}
+
+    labels, splits, folds, texts = field_values("label"), field_values("split"), field_values("fold"), pairs("text")
+    columns = {}
+    for name, file in files.items():
+        try:
+            columns[name] = by_utterance(file)
+        except InputError as error:  # the command may not need this file at all
+            log.warning("ignoring %s", error)
+    origins, augmented = columns.pop(ORIGIN_FIELD, {}), columns.pop(AUGMENTED_FIELD, {})
+    originals = {} if origins else pairs("utt2uniq")
+    for key, audio in segments.items():
+        original = originals.get(key) or key
+        yield Clip(
+            key,
+            audio,
+            speaker=None if anonymous else normalised(speakers[key]),
+            label=clean_label(labels.get(key)),
+            split=splits.get(key, split) or split,
+            fold=folds.get(key) or None,
+            text=texts.get(key),
+            origin=origins.get(key) or originals.get(key) or None,
+            augmented=bool(augmented.get(key)) or (key != original and _is_copy(key, original)),
+            columns={name: values.get(key, "") for name, values in columns.items()},
+        )
+
+
+def _is_copy(key: str, original: str) -> bool:
+    """Some recipes keep the unchanged utterance as sp1.0-KEY."""
+    return is_perturbed(key) or without_affixes(key) != original
+
+
+def _column_files(folder: Path) -> dict[str, str]:
+    """Map each column to the name of its file. utt2X sorts after spk2X, and so takes its place."""
+    matches = (_COLUMN_FILE.fullmatch(path.name) for path in sorted(folder.glob("???2*")) if path.is_file())
+    return {column_key(match["name"]): match[0] for match in matches if match and match["name"] not in _NO_COLUMNS}
+
+
+def _recording(key: str, location: str, folder: Path, options: DataOptions) -> Audio:
+    if not location:
+        raise InputError(f"{folder / 'wav.scp'}: {key} has no path; add one after the key")
+    if location.endswith("|"):
+        if not options.allow_pipes:
+            raise InputError(f"{folder / 'wav.scp'}: {key} is a command; if you trust it, run with --allow-pipes")
+        return Audio(location[:-1].strip(), is_command=True)
+    # Kaldi's paths start at the recipe's folder, which is the current one or lies above the data.
+    places = [Path(location).absolute(), *(base / location for base in (folder.absolute() / "wav.scp").parents)]
+    found = (place for place in places if os.path.isfile(place) or archive_of(str(place)))
+    return Audio(str(next(found, places[0])))
+
+
+def _segment(key: str, value: str, recordings: dict[str, Audio], folder: Path) -> Audio:
+    name, *numbers = value.split() or [""]
+    start, end, *channel = [to_number(number) for number in numbers] + [None] * (2 - len(numbers))
+    if start is None or end is None or start < 0 or (end <= start and end != -1):
+        raise InputError(f"{folder / 'segments'}: {key} needs a recording, a start and a later end, not {value!r}")
+    if name not in recordings:
+        raise InputError(f"{folder / 'segments'}: {key} is in the recording {name}, which wav.scp lacks")
+    chosen = int(channel[0]) if channel and channel[0] is not None and channel[0] >= 0 else None
+    return replace(recordings[name], start=start, end=None if end == -1 else end, channel=chosen)
+
+
+def write_kaldi(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path) -> None:
+    """Write a data directory into `folder`, which will be moved to `home`.
+
+    Kaldi wants speakers and utterances in one order. Where they are not, utterances get their speaker as a prefix.
+    """
+    clips, infos = with_saved_audio(clips, infos, _is_no_kaldi_source, "PCM_16", folder, home)
+    speakers = [safe_id(clip.speaker or clip.key) for clip in clips]
+    keys = [clip.key for clip in clips]
+    if speakers != sorted(speakers):
+        # "#" sorts before letters, digits and the usual separators, so that speaker 1 stays ahead of 1_2 and 13.
+        keys = [f"{speaker}#{key}" for speaker, key in zip(speakers, keys, strict=True)]
+        log.info("Kaldi's utterance ids are SPEAKER#KEY, so that they sort by speaker")
+    segmented = any(clip.audio.start or clip.audio.end is not None for clip in clips)
+    locations = [_location(clip.audio, info) for clip, info in zip(clips, infos, strict=True)]
+    if segmented:
+        names = {location: f"recording{number:07d}" for number, location in enumerate(dict.fromkeys(locations))}
+        write_pairs(folder / "wav.scp", ((name, location) for location, name in names.items()))
+        spans = (
+            f"{names[location]} {clip.audio.start:.4f} {clip.audio.start + info.seconds:.4f}"
+            for clip, info, location in zip(clips, infos, locations, strict=True)
+        )
+        write_pairs(folder / "segments", zip(keys, spans, strict=True))
+    else:
+        write_pairs(folder / "wav.scp", zip(keys, locations, strict=True))
+    write_pairs(folder / "utt2spk", zip(keys, speakers, strict=True))
+    utterances = defaultdict(list)
+    for key, speaker in sorted(zip(keys, speakers, strict=True)):
+        utterances[speaker].append(key)
+    write_pairs(folder / "spk2utt", ((speaker, " ".join(listed)) for speaker, listed in utterances.items()))
+    rows = [_values_by_file(clip) for clip in clips]
+    for file in {file for row in rows for file, value in row.items() if value}:
+        write_pairs(folder / file, ((key, row.get(file) or "") for key, row in zip(keys, rows, strict=True)))
+
+
+def _values_by_file(clip: Clip) -> dict[str, str | None]:
+    columns = {re.sub(r"[^\w-]", "_", name)[:_MAX_NAME_LENGTH]: value for name, value in further_columns(clip).items()}
+    return {f"utt2{name}": value for name, value in columns.items() if name not in _NO_COLUMNS} | {
+        "text": clip.text,
+        "utt2label": clip.label,
+        "utt2split": clip.split,
+        "utt2fold": clip.fold,
+        f"utt2{ORIGIN_FIELD}": clip.origin,
+        f"utt2{AUGMENTED_FIELD}": "1" if clip.augmented else None,
+    }
+
+
+def _is_no_kaldi_source(audio: Audio, info: AudioInfo) -> bool:
+    """Of all that lies in archives, Kaldi reads only plain WAV entries of an ark."""
+    archive = None if audio.is_command else archive_of(audio.source)
+    if audio.cut is not None or archive is None:
+        return audio.cut is not None
+    if archive.endswith(".tar") or not info.plain_wav:
+        return True
+    with open(archive, "rb") as ark:
+        ark.seek(int(audio.source.rpartition(":")[2]))
+        return ark.read(4) != b"RIFF"
+
+
+def _location(audio: Audio, info: AudioInfo) -> str:
+    """Kaldi reads only 16-bit WAV by itself, so other audio goes through sox or ffmpeg."""
+    channel = None if info.channels == 1 else audio.channel
+    to_wav = f"-t wav -e signed -b 16 - remix {'-' if channel is None else channel + 1} |"
+    if audio.is_command:
+        return f"{audio.source} |" if channel is None else f"{audio.source} | sox -D - {to_wav}"
+    looks_like_ark = re.search(r":\d+$", audio.source) and not archive_of(audio.source)
+    if info.plain_wav and not looks_like_ark:
+        return audio.source
+    if not info.needs_ffmpeg or audio.source.lower().endswith(_SOX_CODECS):
+        return f"sox -D {shlex.quote(audio.source)} {to_wav}"
+    mixed = range(info.channels) if channel is None else [channel]
+    mix = shlex.quote(f"pan=mono|c0<{'+'.join(f'c{number}' for number in mixed)}")
+    return f"ffmpeg -nostdin -v error -i {shlex.quote(audio.source)} -vn -af {mix} -bitexact -f wav - |"

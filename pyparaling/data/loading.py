@@ -1,0 +1,209 @@
+"""DATA: whatever the user names as input, read as clips. Several paths are merged, or kept apart as corpora."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions, checked, keys_of_paths, mark_copies, safe_id, split_role
+from pyparaling.data.columns import require_labels
+from pyparaling.data.folder import read_folder
+from pyparaling.data.kaldi import kaldi_directories, read_kaldi
+from pyparaling.data.manifest_files import find_manifests
+from pyparaling.data.manifests import holds_manifests, read_manifests
+from pyparaling.data.selection import select_labels
+from pyparaling.data.table import read_label_table
+from pyparaling.data.walk import is_audio, own_and_written_files, written_files
+from pyparaling.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# `prepare` leaves this file in an output that lies in its own source. It holds the path to the source: "." or "..".
+SOURCE_NOTE = ".source"
+
+
+def load_data(source: Path, options: DataOptions | None = None) -> list[Clip]:
+    options = options or DataOptions()
+    return apply_options(checked(read_data(source, options), source), options, source)
+
+
+def apply_options(clips: list[Clip], options: DataOptions, source: Path) -> list[Clip]:
+    """What holds for every kind of DATA: the marks of copies, --map, --classes and --channel."""
+    clips = select_labels(mark_copies(clips), options, source)
+    if options.channel is None:
+        return clips
+    return [replace(clip, audio=replace(clip.audio, channel=options.channel)) for clip in clips]
+
+
+def require_source(source: Path) -> None:
+    if not os.path.exists(source):
+        cause = "is a link that leads nowhere, or in a circle" if os.path.islink(source) else "no such file or folder"
+        raise InputError(f"{source}: {cause}")
+
+
+def read_data(source: Path, options: DataOptions, skip_prepared: bool = False) -> list[Clip]:
+    """With `skip_prepared`, what `prepare` wrote into a folder is read only if the folder has no data of its own."""
+    require_source(source)
+    folder = _Folder(source, skip_prepared or options.pattern is not None) if source.is_dir() else None
+    if holds_manifests(source) and not (folder and folder.has_only_output_manifests()):
+        clips = read_manifests(source, options)
+    elif folder and (directories := folder.kaldi_input()):
+        clips = _read_directories(source, directories, options)
+    elif folder or is_audio(source):
+        return read_folder(source, options)
+    else:
+        clips = read_label_table(source, options)
+    if options.pattern:
+        log.warning("%s: --pattern is not used here, since it is for folders of audio", source)
+    return clips
+
+
+def read_kaldi_input(source: Path, options: DataOptions) -> list[Clip]:
+    """A Kaldi data directory, or a folder of them, even if it also holds manifests."""
+    folder = _Folder(source, skip_prepared=False)
+    return _read_directories(source, folder.kaldi_input() or folder.kaldi, options)
+
+
+def _read_directories(source: Path, directories: list[Path], options: DataOptions) -> list[Clip]:
+    return [
+        clip if directory == source or clip.split else replace(clip, split=directory.name)
+        for directory in directories
+        for clip in read_kaldi(directory, options)
+    ]
+
+
+def holds_own_manifests(folder: Path) -> bool:
+    """Whether the folder has manifests that `prepare` did not write."""
+    manifests = {manifest.path for manifest in find_manifests(folder) if manifest.kind != "supervisions"}
+    return bool(manifests - written_files(folder))
+
+
+class _Folder:
+    """A folder named as DATA. It may hold the output of `prepare`, on purpose or because that was OUT once."""
+
+    def __init__(self, path: Path, skip_prepared: bool) -> None:
+        self.path, self.skip_prepared = path, skip_prepared
+        self.kaldi = kaldi_directories(path)
+        self.own_kaldi = [folder for folder in self.kaldi if folder / "wav.scp" not in written_files(folder)]
+
+    def has_only_output_manifests(self) -> bool:
+        if not written_files(self.path) or holds_own_manifests(self.path):
+            return False
+        return self._is_output(self.path)
+
+    def kaldi_input(self) -> list[Path]:
+        if self.kaldi == [self.path] and not self.own_kaldi and self._is_output(self.path):
+            below = sorted(scp.parent for scp in self.path.glob("[!.]*/wav.scp"))
+            return [folder for folder in below if folder / "wav.scp" not in written_files(folder)]
+        return [folder for folder in self.kaldi if folder in self.own_kaldi or not self._is_output(folder)]
+
+    def _is_output(self, prepared: Path) -> bool:
+        """Whether to pass over what `prepare` wrote in `prepared`, which is this folder or one directly below."""
+        note, is_below = prepared / SOURCE_NOTE, prepared != self.path
+        if note.is_file() and note.read_bytes() == (b".." if is_below else b"."):
+            return True
+        if self.skip_prepared:
+            return bool(self.own_kaldi) or self._has_audio()
+        # Beside the audio itself, only folders such as train and test are meant as its splits.
+        return is_below and not split_role(prepared.name) and self._has_audio()
+
+    def _has_audio(self) -> bool:
+        return any(map(is_audio, own_and_written_files(self.path)[0]))
+
+
+def load_several(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
+    """The clips of each path in turn. A key that names different audio in two paths is prefixed with its path."""
+    paths = {os.path.abspath(source): source for source in sources}
+    loaded = {path: load_data(source, options) for path, source in paths.items()}
+    if len(loaded) == 1:
+        return loaded.popitem()[1]
+    if sum(map(len, loaded.values())) > MAX_CLIPS:
+        raise InputError(f"the data holds more than the limit of {MAX_CLIPS:,} clips; give fewer paths at a time")
+    audio_of: dict[str, set[Audio]] = defaultdict(set)
+    for clips in loaded.values():
+        for clip in clips:
+            audio_of[clip.key].add(clip.audio)
+    root = os.path.commonpath([os.path.dirname(path) for path in paths])
+    names = {path: Path(path).relative_to(root).as_posix() for path in paths}
+    prefixes = keys_of_paths(names.values())
+
+    merged: dict[str, Clip] = {}
+    for path, clips in loaded.items():
+        for clip in clips:
+            key = clip.key
+            if len(audio_of[key]) > 1:
+                is_audio_file = os.path.abspath(clip.audio.source) == path
+                key = prefixes[names[path]] if is_audio_file else f"{prefixes[names[path]]}/{key}"
+            while key in merged and merged[key].audio != clip.audio:  # a prefixed key may meet one that was there
+                key += "+"
+            merged.setdefault(key, replace(clip, key=key))
+    return list(merged.values())
+
+
+def load_corpora(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
+    """Labelled data. With several corpora, keys and speakers begin with their corpus's name, so that they differ."""
+    if not sources:
+        raise InputError("no DATA was given; name at least one corpus")
+    corpora = {}
+    for name, source in zip(corpus_names(sources), sources, strict=True):
+        corpora[name] = load_data(source, options)
+        require_labels(corpora[name], source)
+    if len(corpora) == 1:
+        return corpora.popitem()[1]
+    if sum(map(len, corpora.values())) > MAX_CLIPS:
+        raise InputError(f"the corpora hold more than the limit of {MAX_CLIPS:,} clips; leave some out")
+    unshared: dict[str, None] = {}
+    for column in ("split", "fold"):
+        have = [name for name, clips in corpora.items() if len({getattr(clip, column) for clip in clips}) > 1]
+        if len(have) < len(corpora):
+            unshared[column] = None
+        if 0 < len(have) < len(corpora):
+            log.info("not every corpus has a %s, so that of %s is not used", column, ", ".join(have))
+    unchanged = {name: {clip.recording for clip in clips if not clip.augmented} for name, clips in corpora.items()}
+
+    def origin_of(clip: Clip, name: str) -> str | None:
+        """Copies may be given as a corpus of their own."""
+        home = next((other for other in (name, *corpora) if clip.origin in unchanged[other]), name)
+        return clip.origin and in_corpus(home, clip.origin)
+
+    return [
+        replace(
+            clip,
+            key=in_corpus(name, clip.key),
+            speaker=clip.speaker and in_corpus(name, clip.speaker),
+            origin=origin_of(clip, name),
+            corpus=name,
+            **unshared,  # type: ignore[arg-type]
+        )
+        for name, clips in corpora.items()
+        for clip in clips
+    ]
+
+
+def in_corpus(corpus: str | None, name: str) -> str:
+    """A key or a speaker, as a study of several corpora calls it."""
+    return f"{safe_id(corpus)}/{name}" if corpus else name
+
+
+def outside_corpus(corpus: str | None, name: str) -> str:
+    return name.removeprefix(in_corpus(corpus, ""))
+
+
+def corpus_names(sources: Sequence[Path]) -> list[str]:
+    """Each path's last part without its suffixes. Equal names gain as many of their folders as tell them apart."""
+    paths = [Path(os.path.abspath(source)) for source in sources]
+    if twice := [path for path, count in Counter(paths).items() if count > 1]:
+        raise InputError(f"{twice[0]}: is given twice as DATA; give each corpus once")
+    stems = [path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem for path in paths]
+    names, depth = stems, 0
+    while len(set(names)) < len(names):
+        depth += 1
+        has_more = depth < max(len(path.parts) for path in paths)
+        names = [
+            name if names.count(name) == 1 else "/".join([*path.parts[1:-1][-depth:], stem]) if has_more else str(path)
+            for name, path, stem in zip(names, paths, stems, strict=True)
+        ]
+    return names

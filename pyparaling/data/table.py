@@ -1,0 +1,302 @@
+"""A label table, which has one row for each clip, and the audio files that it names."""
+
+import logging
+import os
+import sys
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
+from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
+from pyparaling.data.columns import PackedColumns
+from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
+from pyparaling.io.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
+from pyparaling.io.text import normalised
+from pyparaling.runtime.errors import InputError, some_of
+
+log = logging.getLogger(__name__)
+
+_SAMPLED_NAMES = 10
+_SEARCHED_FOLDERS = 200
+_USUAL_FOLDERS = ("audio", "clips", "wav", "wavs")  # beside the table's own folder
+TEXT_FIELDS = ("speaker", "label", "split", "fold", "text")
+FILE_COLUMNS = (
+    *("file", "file_name", "filename", "file name", "audio_filepath", "path", "file_path", "filepath"),
+    *("wav", "wav_path", "wav_filename", "audio", "audio_path", "audio_file"),
+)
+_FIELDS = ("id", *TEXT_FIELDS, "start", "end")
+_END_COLUMNS = ("end", "stop", "end_time")
+# These may also be times of day, so they are read only when the user says so.
+_LIKE_START = ("start_time", "starttime", "start time", "start_sec", "start_seconds", "begin", "onset", "tmin", "xmin")
+
+
+class AudioFinder:
+    """Spells a table's paths as they are on disk. A missing file keeps its name, since `evaluate` needs none."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")
+        self._stems: dict[str, dict[str, list[str]]] = {}  # for each folder, the audio files of each stem
+
+    def find(self, name: str) -> str | None:
+        """Windows turns slashes, macOS decomposes accents, and many tables leave out the extension."""
+        turned = name.replace("\\", "/")
+        spellings = dict.fromkeys([name, turned, normalised(turned), unicodedata.normalize("NFD", turned)])
+        for spelling in spellings:
+            if os.path.isfile(self.path(spelling)):
+                return spelling
+        if os.path.splitext(name)[1].lower() in AUDIO_SUFFIXES:
+            return None
+        for spelling in spellings:
+            folder, stem = os.path.split(spelling)
+            files = self._audio_by_stem(folder).get(stem, [])
+            if len(files) > 1:
+                raise InputError(f"{self.path(name)}: may be {' or '.join(sorted(files))}; write the extension")
+            if files:
+                return spelling + files[0].removeprefix(stem)
+        return None
+
+    def relative_name(self, name: str) -> str:
+        """The path with forward slashes, and relative to the root if it lies below it."""
+        found = self.find(name) or name.replace("\\", "/")
+        is_plain = os.sep == "/" and not {"", "."} & set(found.split("/"))
+        if is_plain:  # pathlib would take most of the time for a long table
+            return found
+        path = Path(found)
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def path(self, name: str) -> str:
+        return os.path.join(self._prefix, name.replace("/", os.sep))
+
+    def _audio_by_stem(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._stems:
+            stems = self._stems[folder] = defaultdict(list)
+            with suppress(OSError):
+                for file in os.listdir(self.path(folder)):
+                    stem, suffix = os.path.splitext(file)
+                    if suffix.lower() in AUDIO_SUFFIXES:
+                        stems[stem].append(file)
+        return self._stems[folder]
+
+
+def audio_finder(table: Path, names: Collection[str], audio_root: Path | None) -> AudioFinder:
+    """Paths start at `audio_root`, or else at the table's folder.
+
+    If the files are not there but in exactly one of its sub-folders, as in Common Voice's clips/, that one is used.
+    """
+    if audio_root is not None:
+        if not audio_root.is_dir():
+            raise InputError(f"{audio_root}: no such folder; correct --audio-root")
+        return AudioFinder(audio_root.absolute())
+    beside = AudioFinder(table.absolute().parent)
+    sample = list(islice(names, 0, None, max(1, len(names) // _SAMPLED_NAMES)))
+    if not sample or any(map(beside.find, sample)):
+        return beside
+
+    def holding(folders: list[Path]) -> list[AudioFinder]:
+        finders = map(AudioFinder, dict.fromkeys(folders))
+        return [finder for finder in finders if any(map(finder.find, sample))]
+
+    below = holding(_subfolders(beside.root))
+    if len(below) == 1:
+        log.info("%s: its audio is read from %s", table, os.path.join(below[0].root, ""))
+        return below[0]
+    parent = beside.root.resolve().parent
+    if elsewhere := below or holding([Path.cwd(), parent, *(parent / name for name in _USUAL_FOLDERS)]):
+        log.warning(
+            "%s: %s is not beside it, but files of its names are in %s; pass --audio-root, or write the folders in it",
+            *(table, sample[0], some_of(os.path.join(finder.root, "") for finder in elsewhere)),
+        )
+    return beside
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        visible = (folder / name for name in sorted(os.listdir(folder)) if not name.startswith("."))
+        return list(islice(filter(os.path.isdir, visible), _SEARCHED_FOLDERS))
+    return []
+
+
+class _Times(NamedTuple):
+    """The columns that give a clip's place in its file."""
+
+    start: str | None
+    end: str | None
+    duration: str | None
+
+
+class _Entry(NamedTuple):
+    """A row, reduced to what its clip needs."""
+
+    position: int
+    file: str
+    id: str | None
+    start: float
+    end: float | None
+    speaker: str | None
+    label: str | None
+    split: str | None
+    fold: str | None
+    text: str | None
+    columns: PackedColumns
+
+
+def read_label_table(path: Path, options: DataOptions, use_ids: bool = True) -> list[Clip]:
+    """The clips, in the table's order. Without `use_ids`, keys come from the paths even if there is a column `id`."""
+    header, rows = _open_label_table(path, options)
+    first = next(rows, None)
+    if first is None:
+        return []
+    keys = list(dict.fromkeys(map(column_key, header)))
+    file_column = options.columns.get("file") or _file_column(path, keys, first, options)
+    entries = list(_entries(chain([first], rows), keys, file_column, _time_columns(path, keys, options), options))
+    written = dict.fromkeys(entry.file for entry in entries)
+    finder = audio_finder(path, written, options.audio_root)
+    names = {file: finder.relative_name(file) for file in written}
+    del written
+    _refuse_two_labels(entries, names, first.origin)
+    use_ids = use_ids and _ids_are_keys(entries, names, first.origin, options)
+    path_keys, uses = keys_of_paths(names.values()), Counter(names[entry.file] for entry in entries)
+    commas_are_decimal = _commas_are_decimal({entry.label for entry in entries if entry.label}, first.decimal_comma)
+    clips = []
+    while entries:  # each entry is freed as its clip is made
+        entry = entries.pop()
+        name, label = names[entry.file], entry.label
+        audio = Audio(finder.path(name), entry.start, entry.end)
+        key = segment_key(path_keys[name], audio) if uses[name] > 1 else path_keys[name]
+        if use_ids and entry.id:
+            key = safe_id(entry.id)
+        if commas_are_decimal and label and has_ambiguous_comma(label):
+            label = label.replace(",", ".")
+        clips.append(Clip(key, audio, entry.speaker, label, entry.split, entry.fold, entry.text, columns=entry.columns))
+    return clips[::-1]
+
+
+def segment_key(file_key: str, audio: Audio) -> str:
+    """The key of one of a file's several clips, with its times in milliseconds."""
+    if not audio.start and audio.end is None:
+        return file_key
+    end = "end" if audio.end is None else f"{round(audio.end * 1000):08d}"
+    return f"{file_key}-{round(audio.start * 1000):08d}-{end}"
+
+
+def _open_label_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Row]]:
+    required = [options.columns.get("file") or FILE_COLUMNS]
+    try:
+        header, rows = open_table(path, required, options.encoding, [options.column(name) for name in _FIELDS])
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{error}, or pass --file-column") from error
+    for ours, theirs in options.columns.items():
+        if column_key(theirs) not in map(column_key, header):
+            found = some_of(filter(None, header), LISTED_COLUMNS)
+            raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
+    return header, rows
+
+
+def _file_column(path: Path, keys: Collection[str], first: Row, options: DataOptions) -> str:
+    """`file`, or else another usual name. Of several, such as filename and path, the one that leads to a file."""
+    present = [name for name in FILE_COLUMNS if name in keys]
+    if present[0] == "file" or len(present) == 1:
+        return present[0]
+    finder = AudioFinder(options.audio_root or path.parent)
+    return next((name for name in present if finder.find(first.cells.get(name, ""))), present[0])
+
+
+def _time_columns(path: Path, keys: Collection[str], options: DataOptions) -> _Times:
+    def first_of(names: Iterable[str]) -> str | None:
+        return next((name for name in names if name in keys), None)
+
+    start = options.columns.get("start") or first_of(["start"])
+    is_nemo = "offset" in keys and "duration" in keys and "onset" not in keys  # after an onset, an offset is the end
+    if start is None and is_nemo:
+        start = "offset"
+    end = options.columns.get("end") or first_of(_END_COLUMNS if start else ["end"])
+    # Without a start, a duration only describes the whole file.
+    duration = first_of(["duration"]) if start else None
+    if start and not end and not duration:
+        log.warning("%s: has a start but no end, so each clip runs to the end of its file; pass --end-column", path)
+    if not start and (unread := first_of(_LIKE_START)):
+        log.warning("%s: its column %s is not read; to cut clips, pass --start-column and --end-column", path, unread)
+    return _Times(start, end, None if end else duration)
+
+
+def _entries(
+    rows: Iterable[Row], keys: Sequence[str], file_column: str, times: _Times, options: DataOptions
+) -> Iterator[_Entry]:
+    positions = {key: position for position, key in enumerate(keys) if key}
+    id_column, speaker, label, split, fold, text = (
+        key if (key := column_key(options.column(name))) in positions else None for name in ("id", *TEXT_FIELDS)
+    )
+
+    def shared(row: Row, column: str | None) -> str | None:
+        """Rows that have the same value share one string."""
+        cell = column and row.get(column)
+        return sys.intern(normalised(cell)) if cell else None
+
+    for row in rows:
+        file = row.get(file_column)
+        if file is None:
+            raise InputError(f"{row.place}: names no file; fill the cell or delete the row")
+        yield _Entry(
+            row.position,
+            file,
+            id_column and row.get(id_column),
+            *_span(row, times),
+            shared(row, speaker),
+            clean_label(shared(row, label)),
+            shared(row, split),
+            shared(row, fold),
+            shared(row, text),
+            PackedColumns(positions, row.cells.values()),
+        )
+
+
+def _span(row: Row, times: _Times) -> tuple[float, float | None]:
+    start = (row.seconds(times.start) if times.start else None) or 0.0
+    end = row.seconds(times.end) if times.end else None
+    if times.duration and (duration := row.seconds(times.duration)) is not None:
+        end = round(start + duration, 9)
+    if end is not None and end <= start:
+        raise InputError(f"{row.place}: ends at {end:g} s, not after its start at {start:g} s; correct the times")
+    return start, end
+
+
+def _refuse_two_labels(entries: Sequence[_Entry], names: dict[str, str], origin: str) -> None:
+    labels: dict[tuple[str, float, float | None], str | None] = {}
+    for entry in entries:
+        name = names[entry.file]
+        first = labels.setdefault((name, entry.start, entry.end), entry.label)
+        if first != entry.label:
+            raise InputError(
+                f"{origin} {entry.position}: {name} is listed twice, as {first!r} and {entry.label!r}; "
+                "keep one, or give each row its start and end"
+            )
+
+
+def _ids_are_keys(entries: Sequence[_Entry], names: dict[str, str], origin: str, options: DataOptions) -> bool:
+    """A column `id` that repeats does not identify clips. That is fine if an option gives it another role."""
+    owners: dict[str, _Entry] = {}
+    for entry in entries:
+        first = owners.setdefault(entry.id, entry) if entry.id else entry
+        if (names[first.file], first.start, first.end) == (names[entry.file], entry.start, entry.end):
+            continue
+        if "id" not in options.columns and "id" in map(column_key, options.columns.values()):
+            return False
+        raise InputError(
+            f"{origin} {entry.position}: the id {entry.id} is listed twice, here and in row {first.position}; "
+            f"if it is the person, pass --speaker-column {options.column('id')}; "
+            "otherwise name a column that differs for each clip with --id-column"
+        )
+    return True
+
+
+def _commas_are_decimal(labels: Collection[str], decimal_comma: bool) -> bool:
+    """Whether a label such as 2,107 is 2.107: all labels are numbers, and the table uses decimal commas."""
+    if any("." in label or to_number(label, decimal_comma=True) is None for label in labels):
+        return False
+    return decimal_comma or shows_decimal_commas(labels)

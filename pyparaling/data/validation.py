@@ -1,0 +1,110 @@
+"""Validation of audio. Bad clips are collected, so that they are all named at once, or skipped on request."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyparaling.audio.loader import probe_in_turn, read_blocks
+from pyparaling.audio.types import SAMPLE_RATE, AudioError, AudioInfo, reset_warnings
+from pyparaling.data.clips import Clip
+from pyparaling.io.text import write_pairs
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.jobs import tracked_map
+
+log = logging.getLogger(__name__)
+
+GROUP_SECONDS = 40
+SKIPPED_FILE = "skipped.txt"
+_NAMED_AT_ONCE = 100
+
+
+def signal_of(clip: Clip, faults: dict[str, str]) -> Iterator[Floats]:
+    """Yield the clip's samples. An error ends them early and is noted in `faults`, so that the batch can go on."""
+    try:
+        yield from read_blocks(clip.audio)
+    except AudioError as error:
+        faults[clip.key] = str(error)
+
+
+@dataclass
+class ValidatedAudio:
+    """The clips whose audio opens, and the error message of each other clip by its key."""
+
+    clips: list[Clip]
+    infos: list[AudioInfo]
+    faults: dict[str, str]
+    skip_bad: bool
+
+    def groups(self, seconds: float = GROUP_SECONDS) -> list[list[Clip]]:
+        """Group consecutive clips, so that each group is long enough to fill a batch."""
+        groups: list[list[Clip]] = []
+        filled = seconds
+        for clip, info in zip(self.clips, self.infos, strict=True):
+            if filled >= seconds:
+                groups.append([])
+                filled = 0
+            groups[-1].append(clip)
+            filled += max(info.seconds, 0.1)
+        return groups
+
+    def of(self, clips: Sequence[Clip]) -> "ValidatedAudio":
+        """For some of the clips, which may have other labels."""
+        infos = {clip.key: info for clip, info in zip(self.clips, self.infos, strict=True)}
+        return ValidatedAudio(list(clips), [infos[clip.key] for clip in clips], self.faults, self.skip_bad)
+
+    def raise_or_skip(self, later_faults: Iterable[Mapping[str, str]] = (), folder: Path | None = None) -> None:
+        """Raise an error if any clip was bad. With `skip_bad`, drop those clips and list them in `folder`."""
+        for faults in later_faults:
+            self.faults.update(faults)
+        kept = [pair for pair in zip(self.clips, self.infos, strict=True) if pair[0].key not in self.faults]
+        self.clips, self.infos = [clip for clip, _ in kept], [info for _, info in kept]
+        if not self.faults:
+            return
+        causes = some_of(dict.fromkeys(cause for _, cause in sorted(self.faults.items())), _NAMED_AT_ONCE)
+        if not self.clips:
+            raise InputError(f"no clip can be read; repair the files or their paths: {causes}")
+        if not self.skip_bad:
+            raise InputError(f"bad audio in {len(self.faults)} clip(s); repair them, or pass --skip-bad: {causes}")
+        log.warning("skipped %d bad clip(s): %s", len(self.faults), causes)
+        if folder:
+            write_pairs(folder / SKIPPED_FILE, self.faults.items())
+
+
+def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: bool = False) -> ValidatedAudio:
+    """Open every clip and find its length. `decode` also finds the errors that only the samples show."""
+
+    def measure(clip: Clip) -> AudioInfo | str:
+        try:
+            return probe(clip.audio)
+        except AudioError as error:
+            return str(error)
+
+    reset_warnings()
+    probe = probe_in_turn()
+    found = ValidatedAudio([], [], {}, skip_bad)
+    # Reading a header takes less time than handing it to a thread. Compressed files and commands take far longer.
+    only_headers = all(not clip.audio.is_command and clip.audio.source.endswith((".wav", ".flac")) for clip in clips)
+    results = map(measure, clips) if only_headers else tracked_map(measure, clips, threads, "measuring audio")
+    for clip, result in zip(clips, results, strict=True):
+        if isinstance(result, AudioInfo):
+            found.clips.append(clip)
+            found.infos.append(result)
+        else:
+            found.faults[clip.key] = result
+    refusing = not found.clips or (found.faults and not skip_bad)
+    if decode or refusing:
+        reading = tracked_map(
+            lambda clip: deque(signal_of(clip, found.faults), maxlen=0),
+            found.clips,
+            threads,
+            "checking audio",
+        )
+        deque(reading, maxlen=0)
+        found.raise_or_skip()
+    if low := [info.rate for info in found.infos if info.rate < SAMPLE_RATE]:
+        message = "upsampling %d clip(s) from as low as %d Hz; such audio has nothing above %d Hz"
+        log.warning(message, len(low), min(low), min(low) // 2)
+    return found

@@ -1,0 +1,1 @@
+"""What a score rests on: subgroups, confounds, voice measures, errors and warnings."""

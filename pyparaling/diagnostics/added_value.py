@@ -1,0 +1,115 @@
+"""Whether the voice adds anything to the `--by` columns, such as age and sex.
+
+In each fold, one linear model learns from the columns, and a second from the columns and the classifier's scores. The
+scores that it learns from are those of the inner folds, which are as uncertain as those of new speakers.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from pyparaling.data.columns import column_cells
+from pyparaling.diagnostics.breakdown import grouped, numbers_in
+from pyparaling.diagnostics.measurements import standardised
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.model import speaker_means
+from pyparaling.scoring.results import AddedValue
+from pyparaling.scoring.scaling import location_and_scale
+from pyparaling.scoring.scorer import Predictions, Scorer
+from pyparaling.scoring.selection import quiet_solvers
+from pyparaling.scoring.splitters import Plan
+from pyparaling.scoring.systems import Outcomes
+
+
+class _Units(NamedTuple):
+    """Clips, or speakers if labels belong to them."""
+
+    rows: Ints  # the first of each
+    columns: Floats
+    voice: Floats
+
+
+def added_value(
+    scorer: Scorer, plan: Plan, outcomes: Outcomes, by_clip: Predictions, names: Sequence[str]
+) -> AddedValue | None:
+    """`plan` is that of `outcomes`, unless they are a stored classifier's, to which every clip is new."""
+    dataset, metric, is_stored = scorer.dataset, scorer.metric, outcomes[0].held_out is None
+    if not names or not plan.folds:
+        return None
+    columns = np.concatenate([part for name in names for part in _encoded(dataset, name)], axis=1)
+    scores, parts = _scores(by_clip.values, by_clip.posteriors), []
+    for number, fold in enumerate(plan.folds):
+        train, test = fold.inner_test_rows, fold.outer.test[dataset.labelled[fold.outer.test]]
+        held_out = None if is_stored else outcomes[number].held_out
+        learned = _scores(held_out.values, held_out.posteriors) if held_out else scores[train]
+        if len(test):
+            sides = _units(dataset, train, columns, learned), _units(dataset, test, columns, scores[test])
+            parts.append((sides[1].rows, *_predictions(dataset, *sides)))
+    rows, alone, with_voice = map(np.concatenate, zip(*parts, strict=True))
+    statistics = replace(scorer.statistics_of(rows), cross_validated=len(parts) > 1)
+    first, second = (metric(statistics.targets, predicted, statistics.classes) for predicted in (alone, with_voice))
+    return AddedValue(
+        columns=list(names),
+        unit="speakers" if dataset.labels_belong_to_speakers else "clips",
+        alone=first,
+        alone_interval=statistics.interval(metric, alone),
+        with_voice=second,
+        with_voice_interval=statistics.interval(metric, with_voice),
+        difference=second - first,
+        interval=statistics.difference_interval(metric, with_voice, alone),
+        p_value=statistics.p_value(metric, with_voice, alone),
+    )
+
+
+def _encoded(dataset: Dataset, name: str) -> Iterator[Floats]:
+    """A number comes with its square, since a label may be commonest in middle age."""
+    cells = column_cells(dataset.clips, name, "--by")
+    if (numbers := numbers_in(cells)) is None:
+        levels, members = grouped(cells)
+        yield np.eye(len(levels))[members]
+    else:
+        scaled = standardised(numbers[:, None], np.arange(len(numbers)))
+        yield np.column_stack([scaled, scaled**2, np.isnan(numbers)])
+
+
+def _scores(values: Floats, posteriors: Floats | None) -> Floats:
+    """A regressor's values, or a centred log posterior for each class."""
+    if posteriors is None:
+        return values[:, None]
+    logs = np.log(posteriors + 1e-6)
+    return np.asarray(logs - logs.mean(axis=1, keepdims=True))
+
+
+def _units(dataset: Dataset, rows: Ints, columns: Floats, voice: Floats) -> _Units:
+    if not dataset.labels_belong_to_speakers:
+        return _Units(rows, columns[rows], voice)
+    first, means = speaker_means(columns[rows], dataset.speakers[rows])
+    return _Units(rows[first], means, speaker_means(voice, dataset.speakers[rows])[1])
+
+
+def _predictions(dataset: Dataset, train: _Units, test: _Units) -> tuple[Floats, Floats]:
+    """From the columns alone, and from the columns with the voice."""
+    targets, count = dataset.targets[train.rows], len(train.rows)
+    if np.ptp(targets) == 0:
+        return np.full(len(test.rows), targets[0]), np.full(len(test.rows), targets[0])
+    location, scale = (0.0, 1.0) if dataset.classes else location_and_scale(targets)
+    model = LogisticRegression(class_weight="balanced", max_iter=300) if dataset.classes else Ridge()
+
+    def predicted(matrix: Floats) -> Floats:
+        with quiet_solvers():
+            model.fit(matrix[:count], targets / scale - location / scale)
+        return np.asarray(model.predict(matrix[count:]) * scale + location)
+
+    columns, voice = np.concatenate([train.columns, test.columns]), np.concatenate([train.voice, test.voice])
+    if not dataset.classes:
+        voice = voice / scale - location / scale
+    else:  # one score for each row of the model's weights, of which two classes have only one
+        known = np.unique(targets).astype(np.int64)
+        voice = voice[:, known if len(known) > 2 else known[1:]]
+    alone, with_voice = predicted(columns), predicted(np.column_stack([voice, columns]))
+    # A negative weight would reverse the classifier's answer, on nothing but chance in the held-out clips.
+    return alone, with_voice if np.trace(np.atleast_2d(model.coef_)) > 0 else alone

@@ -1,0 +1,146 @@
+"""Parts of the test clips: one decision for each speaker, subgroups, corpora, and the most confident errors."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import confusion_matrix
+
+from pyparaling.data.columns import column_cells
+from pyparaling.io.cells import to_number
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.scoring.model import apply_threshold, speaker_means
+from pyparaling.scoring.results import Mistake, SpeakerLevel, Subgroup
+from pyparaling.scoring.scorer import Predictions, Scorer
+
+UNKNOWN = "unknown"
+_MOST_NUMBERS, _BINS, _MOST_GROUPS = 6, 3, 20
+_CONFIDENT_ERRORS, _MOST_DOUBTFUL = 10, 50
+_TRUSTED_PRECISION, _FEWEST_TRUSTED = 0.9, 10
+_OUTLYING = 6  # times the median absolute error, which is four standard deviations of a normal error
+
+
+class SpeakerDecisions(NamedTuple):
+    rows: Ints  # each speaker's first scored clip
+    predictions: Predictions  # by speaker
+
+
+def decide_speakers(scorer: Scorer, by_clip: Predictions, rows: Ints) -> SpeakerDecisions | None:
+    """By the mean of the posteriors, votes or values of `rows`. None unless labels belong to speakers."""
+    if not scorer.dataset.labels_belong_to_speakers:
+        return None
+    speakers, scored = scorer.dataset.speakers[rows], by_clip.of(rows)
+    first, evidence = speaker_means(scored.evidence, speakers)
+    posteriors = None if scored.posteriors is None else speaker_means(scored.posteriors, speakers)[1]
+    thresholds = scored.speaker_thresholds[first]
+    values: Floats
+    if scorer.positive is not None and not np.isnan(thresholds).any():
+        values = apply_threshold(evidence, scorer.positive, thresholds).astype(np.float64)
+    else:
+        values = evidence.argmax(axis=1).astype(np.float64) if scorer.dataset.classes else evidence[:, 0]
+    return SpeakerDecisions(rows[first], Predictions(values, evidence, posteriors, thresholds))
+
+
+def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
+    (rows, predictions), classes = decisions, range(len(scorer.dataset.classes))
+    confusion = None
+    if classes:
+        confusion = confusion_matrix(scorer.dataset.targets[rows], predictions.values, labels=classes).tolist()
+    return SpeakerLevel(**vars(scorer.figures(rows, predictions)), speakers=len(rows), confusion=confusion)
+
+
+def subgroups(scorer: Scorer, by_clip: Predictions, column: str, of_speakers: bool) -> Iterator[Subgroup]:
+    """With `of_speakers`, a group decides each of its speakers once, if labels belong to speakers."""
+    dataset = scorer.dataset
+    cells = column_cells(dataset.clips, column, "--by")
+    names, members = grouped([cells[row] for row in scorer.rows.tolist()], as_text=column == "corpus")
+    for number, name in enumerate(names):
+        rows = scorer.rows[members == number]
+        speakers = decide_speakers(scorer, by_clip, rows) if of_speakers else None
+        decided, predictions = speakers or (rows, by_clip.of(rows))
+        counts = Counter(dataset.clips[row].label or "" for row in decided.tolist())
+        yield Subgroup(
+            **vars(scorer.figures(decided, predictions)),
+            column=column,
+            group=name,
+            clips=len(rows),
+            speakers=len({dataset.clips[row].speaker for row in rows.tolist()} - {None}),
+            classes={label: counts[label] for label in dataset.classes},
+            unit="speakers" if speakers else "clips",
+        )
+
+
+def numbers_in(cells: Sequence[str]) -> Floats | None:
+    """The values of a column of many different numbers, with NaN for cells such as "" and "NA". Else None."""
+    values = {cell: to_number(cell) for cell in set(cells)}
+    distinct = set(values.values()) - {None}
+    if len(distinct) <= _MOST_NUMBERS or sum(value is None for value in values.values()) > len(distinct) / 2:
+        return None
+    return np.array([values[cell] for cell in cells], np.float64)
+
+
+def grouped(cells: Sequence[str], as_text: bool = False) -> tuple[list[str], Ints]:
+    """The names of the groups, and each cell's group. Numbers fall into thirds, and rare values into one group.
+
+    >>> grouped([*map(str, range(20, 29)), ""])[0]
+    ['20 to 22', '23 to 25', '26 to 28', 'unknown']
+    """
+    numbers = None if as_text else numbers_in(cells)
+    if numbers is None:
+        counts = Counter(cell for cell in cells if cell)
+        common = {cell for cell, _ in counts.most_common(None if as_text else _MOST_GROUPS)}
+        rest = f"{len(counts) - len(common)} rarer values"
+        labels = [cell if cell in common else rest if cell else UNKNOWN for cell in cells]
+        names = [*sorted(common, key=lambda cell: (to_number(cell) or 0, cell)), rest, UNKNOWN]
+    else:
+        edges = np.nanquantile(numbers, np.arange(1, _BINS) / _BINS)
+        bins = np.where(np.isnan(numbers), _BINS, np.searchsorted(edges, numbers))
+        spans = {n: (numbers[bins == n].min(), numbers[bins == n].max()) for n in range(_BINS) if (bins == n).any()}
+        titles = {n: f"{low:.10g}" + f" to {high:.10g}" * bool(high > low) for n, (low, high) in spans.items()}
+        labels, names = [titles.get(n, UNKNOWN) for n in bins.tolist()], [*titles.values(), UNKNOWN]
+    used = set(labels)
+    names = [name for name in dict.fromkeys(names) if name in used]
+    return names, np.array(list(map(names.index, labels)))
+
+
+def find_mistakes(scorer: Scorer, by_clip: Predictions) -> list[Mistake]:
+    """The doubtful labels come first, and each kind is in the order of confidence."""
+    dataset, rows, targets = scorer.dataset, scorer.rows, scorer.statistics.targets
+    found, positions = by_clip.of(rows), np.arange(len(rows))
+    if found.posteriors is not None:  # even where the vote decided, since votes are no confidence
+        confidence = found.posteriors[positions, found.values.astype(np.int64)]
+        surprise = confidence - found.posteriors[positions, targets.astype(np.int64)]
+        doubtful = _in_trusted_range(confidence, found.values, targets)
+    else:
+        surprise = np.abs(found.values - targets)
+        doubtful = surprise > _OUTLYING * np.median(surprise)
+    wrong = np.flatnonzero(found.values != targets)
+    wrong = wrong[np.argsort(-surprise[wrong], kind="stable")]
+    mistakes = []
+    for position in [*wrong[doubtful[wrong]][:_MOST_DOUBTFUL], *wrong[~doubtful[wrong]][:_CONFIDENT_ERRORS]]:
+        clip, value, posterior = dataset.clips[rows[position]], found.values[position], None
+        if found.posteriors is not None:
+            posterior = float(found.posteriors[position, int(value)])
+        prediction = dataset.classes[int(value)] if dataset.classes else f"{value:.6g}"
+        mistakes.append(
+            Mistake(clip.key, clip.speaker, clip.label or "", prediction, bool(doubtful[position]), posterior)
+        )
+    return mistakes
+
+
+def _in_trusted_range(confidence: Floats, predicted: Floats, targets: Floats) -> Bools:
+    """As confident as half of a class's right predictions, where nine in ten such predictions are right.
+
+    Classes weigh the same, or guessing a class that has nine clips in ten would earn that trust.
+    """
+    trusted = np.zeros(len(predicted), bool)
+    classes = targets.astype(np.int64)
+    weights = 1 / np.bincount(classes)[classes]
+    for value in np.unique(predicted[predicted == targets]):
+        right = (predicted == value) & (targets == value)
+        confident = (predicted == value) & (confidence >= np.median(confidence[right]))
+        precision = np.average(right[confident], weights=weights[confident])
+        if confident.sum() >= _FEWEST_TRUSTED and precision >= _TRUSTED_PRECISION:
+            trusted |= confident
+    return trusted

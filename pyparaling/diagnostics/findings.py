@@ -1,0 +1,188 @@
+"""From the scored systems of a study to its results."""
+
+import platform
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+
+from pyparaling.diagnostics.added_value import added_value
+from pyparaling.diagnostics.audit import audit_confounds
+from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
+from pyparaling.diagnostics.explanation import explain
+from pyparaling.diagnostics.measurements import Measurements, Sample
+from pyparaling.diagnostics.warnings import Evidence, find_warnings
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.files import digest
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
+from pyparaling.scoring.results import BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
+from pyparaling.scoring.scaling import Scaler
+from pyparaling.scoring.scorer import DegradedSample, Predictions, Scorer
+from pyparaling.scoring.selection import Outcome, quiet_solvers
+from pyparaling.scoring.splitters import Plan
+from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, groups_by_role, seed_families, winners
+
+_PROJECTED_CLIPS = 1500
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a study has computed."""
+
+    scorer: Scorer
+    scored: Sequence[ScoredSystem]
+    settings: ScoreSettings
+    audit_plan: Plan
+    measurements: Measurements | None
+    degraded: DegradedSample | None
+    skipped: Sequence[str]
+
+
+class Components(NamedTuple):
+    """The first two principal components of some clips' vectors."""
+
+    rows: Ints
+    points: Floats  # rows × 2
+
+
+@dataclass(frozen=True)
+class Findings:
+    dataset: Dataset
+    plan: Plan
+    results: Results
+    outcomes: Outcomes  # of the system that each fold chose
+    predictions: Predictions  # by clip
+    speakers: SpeakerDecisions | None
+    measurements: Measurements
+    projection: Components
+    refitted: Outcome | None = None  # the first system, trained on every labelled clip
+
+
+def gather_findings(trial: Trial) -> Findings:
+    scorer, dataset, measurements = trial.scorer, trial.scorer.dataset, trial.measurements or {}
+    outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
+    predictions = scorer.pooled(outcomes)
+    speakers = decide_speakers(scorer, predictions, scorer.rows)
+    corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
+    results = replace(
+        _results(trial, predictions),
+        speaker_level=speaker_level(scorer, speakers) if speakers else None,
+        subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
+        added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),
+        by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
+        corpora=corpora or None,
+        errors=find_mistakes(scorer, predictions),
+    )
+    if trial.measurements is not None:
+        sample = Sample.of(dataset, trial.audit_plan, measurements)
+        columns = list(dict.fromkeys([*trial.settings.by, *["corpus"] * bool(corpora)]))
+        with quiet_solvers():
+            audit = audit_confounds(sample, scorer, predictions.values, columns)
+            results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
+    results = replace(results, warnings=find_warnings(Evidence(dataset, scorer.plan, results, measurements)))
+    projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
+    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
+
+
+def _results(trial: Trial, predictions: Predictions) -> Results:
+    scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
+    (_, ours), *rivals = groups_by_role(scored).items()
+    chosen = winners(ours)
+    outcomes = [outcome for _, outcome in chosen]
+    folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
+    figures = scorer.figures(scorer.rows, predictions.of(scorer.rows))
+    systems = [scorer.system_score(system) for system in scored]
+    conditions, condition_sample = scorer.conditions(scored[0], trial.degraded) if trial.degraded else (None, None)
+    scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
+    results = Results(
+        **vars(scorer.score(outcomes)),
+        metric=scorer.metric.name,
+        system=folds_won.most_common(1)[0][0],
+        mixture=dict(folds_won.most_common()) if len(folds_won) > 1 else None,
+        warnings=[],
+        metrics=figures.metrics,
+        intervals=figures.intervals,
+        chance=0.0,
+        positive=settings.positive,
+        by_speaker=scorer.by_speaker(scorer.predicted(outcomes)),
+        conditions=conditions,
+        condition_sample=condition_sample,
+        choices=[
+            _choice(fold.name, system.name, outcome, dataset)
+            for fold, (system, outcome) in zip(scorer.plan.folds, chosen, strict=True)
+        ],
+        systems=systems,
+        seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
+        baseline=_baseline(scorer, outcomes, *rivals[0]) if rivals else None,
+        fusion=None,
+        protocol=scorer.plan.protocol,
+        rebalanced=scorer.plan.rebalanced,
+        speaker_independent=settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled)),
+        scaling_speakers=scaling_speakers if settings.scale == "speaker" else None,
+        synthetic=any(clip.synthetic for clip in dataset.clips) or any(s.model.get("synthetic") for s in systems),
+        bootstrap=scorer.resampling,
+        skipped=list(trial.skipped),
+        data=_data_summary(dataset, len(scorer.rows)),
+        settings=asdict(settings) | {"decision": "threshold" if outcomes[0].threshold else settings.decision},
+        versions={"python": platform.python_version()}
+        | {name: version(name) for name in ("numpy", "scikit-learn", "scipy", "torch")},
+    )
+    if not dataset.classes:
+        return results
+    return _with_confusion(results, dataset.classes, scorer.confusion(scorer.predicted(outcomes)))
+
+
+def _choice(fold: str, system: str, outcome: Outcome, dataset: Dataset) -> FoldChoice:
+    choice = FoldChoice(fold, system, list(outcome.blocks), outcome.C, outcome.inner_score, outcome.augmented)
+    if not outcome.threshold:
+        return choice
+    for_speakers = outcome.threshold.for_speakers if dataset.labels_belong_to_speakers else None
+    return replace(choice, threshold=outcome.threshold.for_clips, speaker_threshold=for_speakers)
+
+
+def _with_confusion(results: Results, classes: Sequence[str], confusion: Ints) -> Results:
+    totals = confusion.sum(axis=1)
+    recall = {name: float(100 * confusion[i, i] / totals[i]) for i, name in enumerate(classes) if totals[i]}
+    return replace(
+        results,
+        classes=list(classes),
+        recall=recall,
+        confusion=confusion.tolist(),
+        accuracy=float(100 * np.trace(confusion) / totals.sum()),
+        chance=100 / len(recall),
+    )
+
+
+def _baseline(scorer: Scorer, ours: Outcomes, role: str, rivals: Sequence[ScoredSystem]) -> BaselineScore:
+    theirs = [outcome for _, outcome in winners(rivals)]
+    names = [system.name for system in rivals]
+    return BaselineScore(
+        **vars(scorer.score(theirs)), role=role, systems=names, paired=scorer.paired_test(ours, theirs)
+    )
+
+
+def _seed_spread(family: Sequence[ScoredSystem], systems: Sequence[SystemScore]) -> SeedSpread:
+    names = [system.name for system in family]
+    scores = [system.score for system in systems if system.name in names]
+    return SeedSpread(names, scores, float(np.mean(scores)), float(np.std(scores, ddof=1)))
+
+
+def _data_summary(dataset: Dataset, scored: int) -> DataSummary:
+    facts = [(clip.key, clip.speaker, clip.label, clip.split, clip.fold) for clip in dataset.clips]
+    unlabelled = int((~dataset.labelled).sum())
+    corpora = dataset.corpus_names if len(dataset.corpus_names) > 1 else None
+    return DataSummary(len(dataset.clips), scored, unlabelled, len(dataset.speaker_names), digest(facts)[:16], corpora)
+
+
+def _project(dataset: Dataset, scored: ScoredSystem) -> Components:
+    """Principal components never see a label, so they cannot flatter the classes."""
+    from sklearn.utils.extmath import randomized_svd
+
+    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(dataset.labelled))[:_PROJECTED_CLIPS])
+    matrices = scored.matrices(dataset, commonest_blocks(scored.best()))
+    vectors = np.concatenate([matrix[rows] for matrix in matrices.values()], axis=1)
+    left, values, _ = randomized_svd(Scaler.of(vectors).apply(vectors), 2, random_state=0)
+    return Components(rows, np.pad(left * values, ((0, 0), (0, 2 - len(values)))))

@@ -1,0 +1,76 @@
+"""The extractors to compare with: pooled filter banks, openSMILE and x-vectors."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.embed.blocks import block_names
+from pyparaling.embed.extractor import Activations, Extractor, FrameExtractor, Runtime, Signal, one_owner
+from pyparaling.features.speaker import speaker_features
+from pyparaling.features.spectra import hybrid_features
+from pyparaling.io.stored import Json
+from pyparaling.nnet.devices import choose_device
+from pyparaling.nnet.stored import StoredNetwork
+from pyparaling.nnet.xvector import load_xvector
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError, import_extra
+from pyparaling.runtime.files import digest
+
+log = logging.getLogger(__name__)
+
+_SMILE = "opensmile:"
+_MIN_SAMPLES = SAMPLE_RATE // 5  # openSMILE returns NaN for a clip of only a few frames
+_MAX_AMPLITUDE = 32767 / 32768  # openSMILE converts to 16 bits, where larger values would overflow
+
+
+class FbankExtractor(FrameExtractor):
+    def __init__(self) -> None:
+        self.description = {"name": "fbank", "kind": "fbank", "fingerprint": "fbank"}
+        self.layers, self.recommended = [0], block_names([0], ["mean", "std", "skewness", "kurtosis"])
+
+    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+        for clip, signal in enumerate(signals):
+            for frames in hybrid_features(signal):
+                yield Activations(0, frames, one_owner(clip, len(frames)))
+
+
+class SmileExtractor(Extractor):
+    def __init__(self, name: str) -> None:
+        opensmile = import_extra("opensmile", "opensmile")
+        feature_sets = opensmile.FeatureSet.__members__
+        if name not in feature_sets:
+            raise InputError(f"{_SMILE}{name}: no such feature set; choose from {', '.join(feature_sets)}")
+        log.info("openSMILE is licensed for non-commercial use only")
+        self._smile, self.recommended = opensmile.Smile(feature_sets[name]), [name]
+        fingerprint = digest(name, opensmile.__version__)[:16]
+        self.description = {"name": _SMILE + name, "kind": "opensmile", "fingerprint": fingerprint}
+
+    def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
+        return {self.recommended[0]: np.array([self._vector(signal) for signal in signals], np.float32)}
+
+    def column_names(self, block: str) -> list[str]:
+        return list(self._smile.feature_names)
+
+    def _vector(self, signal: Signal) -> Floats:
+        samples = np.concatenate([np.zeros(0, np.float32), *signal]).clip(-1, _MAX_AMPLITUDE)
+        return np.asarray(self._smile(np.pad(samples, (0, max(0, _MIN_SAMPLES - len(samples)))), SAMPLE_RATE).ravel())
+
+
+class XvectorExtractor(Extractor):
+    def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
+        self.description, self.recommended = description, ["xvector"]
+        self._front_end = stored.front_end
+        self._network = load_xvector(stored).to(choose_device(runtime.device))
+
+    def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
+        return {"xvector": np.array([self._vector(signal) for signal in signals], np.float32)}
+
+    def _vector(self, signal: Signal) -> Floats:
+        """Average the x-vectors of a long clip's segments, weighted by their lengths, as Kaldi does."""
+        vectors, lengths = [], []
+        for segment in speaker_features(self._front_end, signal):
+            vectors.append(self._network.vector(segment))
+            lengths.append(len(segment))
+        return np.asarray(np.average(vectors, axis=0, weights=lengths))

@@ -1,0 +1,150 @@
+"""The folder that `embed` and `aggregate` write: an ark for each block, an ark of all blocks, and blocks.json."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyparaling.embed.blocks import numbered_columns
+from pyparaling.io.ark import ArkWriter, Entry, read_entries, read_index
+from pyparaling.io.stored import Json, read_record, write_record
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError, some_of
+
+log = logging.getLogger(__name__)
+
+BLOCKS_FILE, JOINED = "blocks.json", "embeddings"
+VECTOR_FILES = (BLOCKS_FILE, f"{JOINED}.ark", f"{JOINED}.scp")
+_WRITE_AGAIN = "run the command that wrote this folder again, with --force"
+
+
+def write_vectors(
+    folder: Path, home: Path, vectors: Iterable[tuple[str, Floats]], widths: Mapping[str, int], record: Json
+) -> None:
+    """Write into `folder`. The scp files point into `home`, to which the folder will be moved."""
+    ends = np.cumsum(list(widths.values())).tolist()
+    blocks = [
+        {"name": name, "start": end - width, "end": end}
+        for (name, width), end in zip(widths.items(), ends, strict=True)
+    ]
+    with ExitStack() as stack:
+        arks = {name: stack.enter_context(ArkWriter(folder / f"{name}.ark", home)) for name in [*widths, JOINED]}
+        for key, vector in vectors:
+            arks[JOINED].write(key, vector)
+            for name, end in zip(widths, ends, strict=True):
+                arks[name].write(key, vector[end - widths[name] : end])
+    write_record(folder / BLOCKS_FILE, "blocks", record | {"blocks": blocks})
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """One system's vectors, on disk: an `embed` folder, or any scp or ark."""
+
+    source: Path
+    index: dict[str, Entry]
+    blocks: dict[str, slice]
+    model: Json
+    precision: str | None = None
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by block, where its columns have names
+
+    @property
+    def columns(self) -> list[str]:
+        columns: list[str] = []
+        for block, span in self.blocks.items():
+            names, width = self.names.get(block, ()), span.stop - span.start
+            columns += map(str, names) if len(names) == width else numbered_columns(block, width)
+        return columns
+
+    def matrix(self, keys: Sequence[str], blocks: Sequence[str] | None = None) -> Floats:
+        """Keys × columns: the vectors of `keys`, made of the named blocks, or of all of them."""
+        columns = [self.blocks[name] for name in blocks or self.blocks]
+        width = max(span.stop for span in self.blocks.values())
+        matrix = np.empty((len(keys), sum(span.stop - span.start for span in columns)), np.float32)
+        for row, key, array in zip(matrix, keys, read_entries(self.index[key] for key in keys), strict=True):
+            vector = _vector(array, key, self.source)
+            if len(vector) != width:
+                raise InputError(
+                    f"{self.source}: {key} has {len(vector)} values, and others have {width}; use one model"
+                )
+            with np.errstate(over="ignore"):  # a float64 that is too large becomes infinite, and is refused below
+                np.concatenate([vector[span] for span in columns], out=row, casting="unsafe")
+            if not np.isfinite(row).all():
+                raise InputError(f"{self.source}: {key} holds NaN or infinite values; extract it again")
+        return matrix
+
+    def require(self, keys: Sequence[str]) -> None:
+        if lacking := [key for key in keys if key not in self.index]:
+            raise InputError(
+                f"{self.source}: has no vector for {len(lacking)} of {len(keys)} clips ({some_of(lacking)}); "
+                "embed this data, or pass --skip-bad to score without them"
+            )
+
+
+def open_vectors(source: Path) -> Vectors:
+    if not source.exists():
+        raise InputError(f"{source}: no such file or folder")
+    if source.is_dir() and not (source / BLOCKS_FILE).exists() and (source / "xvector.scp").is_file():
+        source = source / "xvector.scp"  # as Kaldi's extract_xvectors.sh leaves it
+    record_path = source / BLOCKS_FILE if source.is_dir() else source.with_name(BLOCKS_FILE)
+    record = _read_blocks_record(record_path) if source.is_dir() or record_path.is_file() else {}
+    index = read_index(source / f"{JOINED}.scp" if source.is_dir() else source)
+    if not index:
+        raise InputError(f"{source}: holds no vectors")
+    first = next(iter(index.values()))
+    width = len(_vector(first.read(), first.key, source))
+    _warn_of_mixed_models(source, index)
+    names = record.get("columns", {})
+    if not source.is_dir():
+        model = {"name": str(source), "kind": "xvector" if source.name.startswith("xvector") else "other"}
+        joined = [name for of_block in names.values() for name in of_block]
+        own_names = {source.stem: joined if source.stem == JOINED else names.get(source.stem, ())}
+        return Vectors(source, index, {source.stem: slice(0, width)}, record.get("model", model), names=own_names)
+    if (described := max(block["end"] for block in record["blocks"])) != width:
+        raise InputError(f"{record_path}: describes {described} values, but {first.key} has {width}; {_WRITE_AGAIN}")
+    blocks = {block["name"]: slice(block["start"], block["end"]) for block in record["blocks"]}
+    return Vectors(source, index, blocks, record["model"], record.get("precision"), names)
+
+
+def _read_blocks_record(path: Path) -> Json:
+    record = read_record(path, "blocks")
+    model, blocks = record.get("model"), record.get("blocks")
+    if not _has_fields(model, name=str, kind=str) or not isinstance(record.get("precision"), str | None):
+        raise InputError(f"{path}: damaged, as it does not describe a model; {_WRITE_AGAIN}")
+    names = record.get("columns", {})
+    has_valid_names = isinstance(names, dict) and all(isinstance(own, list) for own in names.values())
+    if not isinstance(blocks, list) or not _are_valid_blocks(blocks) or not has_valid_names:
+        raise InputError(f"{path}: damaged, as it does not list the blocks' names and columns; {_WRITE_AGAIN}")
+    return record
+
+
+def _has_fields(value: object, **types: type) -> bool:
+    return isinstance(value, dict) and all(type(value.get(name)) is kind for name, kind in types.items())
+
+
+def _are_valid_blocks(blocks: list[Any]) -> bool:
+    if not blocks or not all(_has_fields(block, name=str, start=int, end=int) for block in blocks):
+        return False
+    has_distinct_names = len({block["name"] for block in blocks}) == len(blocks)
+    return has_distinct_names and all(0 <= block["start"] < block["end"] for block in blocks)
+
+
+def _warn_of_mixed_models(source: Path, index: Mapping[str, Entry]) -> None:
+    """An scp may join several folders, and their vectors can be compared only if one model made them all."""
+    records = [ark.with_name(BLOCKS_FILE) for ark in {entry.path for entry in index.values()}]
+    if len(records) > 1:
+        models = [_read_blocks_record(path)["model"] for path in sorted(records) if path.is_file()]
+        names = {str(model["fingerprint"]): model["name"] for model in models if "fingerprint" in model}
+        if len(names) > 1:
+            log.warning("%s: joins vectors of different models (%s); use one model", source, some_of(names.values()))
+
+
+def _vector(array: Floats, key: str, source: Path) -> Floats:
+    if not array.size:
+        raise InputError(f"{source}: the vector of {key} is empty; extract it again, or remove its line from the scp")
+    if array.ndim == 2 and len(array) != 1:
+        raise InputError(f"{source}: {key} holds frames, not one vector; pool them with `pyparaling aggregate`")
+    return array.ravel()

@@ -1,0 +1,1 @@
+"""File formats: text, tables, arks, TextGrids, RTTM and stored records."""

@@ -1,0 +1,163 @@
+"""Cached stages: an output folder appears whole, is locked while written, and is redone only after a change."""
+
+import errno
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.files import Stamp, content_digest, digest
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DAMAGED = "damaged"  # in place of a fingerprint: it is no longer known which files the stage wrote
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The output folder that the user named."""
+
+    path: Path
+    force: bool = False  # redo the stage, and overwrite edited output
+
+
+@dataclass(frozen=True)
+class Output:
+    """The folders of a running stage."""
+
+    files: Path  # what is written here is published
+    scratch: Path  # outlives a killed run with the same inputs: checkpoints and finished jobs
+    home: Path  # where the files will lie
+
+
+def cached_stage(
+    destination: Destination,
+    command: str,
+    depends_on: Iterable[object],
+    write: Callable[[Output], None],
+    writes: Iterable[str] = (),
+    versioned: bool = True,
+) -> None:
+    """Call `write` to fill the destination, unless it already holds the result of the same settings and inputs.
+
+    `writes` names files that the stage always writes, so that a clash with the user's own is refused before the work.
+    A `versioned` stage is also redone when pyparaling's source changes.
+    """
+    out = Path(os.path.realpath(destination.path))
+    if os.path.lexists(out) and not out.is_dir():
+        raise InputError(f"{out}: is a file or a broken link; name a folder for the output")
+    fingerprint = digest(versioned and _source_digest(), command, str(out), *depends_on)
+    stamp_path = Stamp.path(out, command)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(out) as work, _naming_full_disk(out):
+        earlier = _earlier_stamp(stamp_path, writes, destination.force)
+        if not destination.force:
+            _refuse_edited(out, earlier)
+            if earlier.fingerprint == fingerprint and all((out / name).is_file() for name in earlier.files):
+                log.info("%s is up to date", out)
+                return
+        _refuse_foreign(out, writes, earlier)
+        output = Output(work / "files", work / fingerprint[:16], out)
+        resuming = output.scratch.exists() and not destination.force
+        shutil.rmtree(output.files if resuming else work, ignore_errors=True)
+        output.files.mkdir(parents=True)
+        output.scratch.mkdir(exist_ok=True)
+        try:
+            write(output)
+            if not destination.force:
+                _refuse_edited(out, earlier)  # a long stage leaves time for that
+            _publish(output, stamp_path, fingerprint, earlier)
+        except (InputError, OSError):
+            has_progress = any(path.is_file() for path in output.scratch.rglob("*"))
+            shutil.rmtree(output.files if has_progress else work, ignore_errors=True)
+            raise
+        shutil.rmtree(work)
+
+
+@cache
+def _source_digest() -> str:
+    """The version number alone would miss edits in an editable install."""
+    return content_digest(sorted(path for kind in ("py", "html") for path in _PACKAGE.rglob(f"*.{kind}")))
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[Path]:
+    """Yield the folder to work in.
+
+    The lock beside `out` holds whether or not `out` exists. The one inside it serves where the parent is read-only.
+    """
+    prefixes = [out.parent / f".{out.name}"] if os.access(out.parent, os.W_OK) or not out.is_dir() else []
+    prefixes += [out / ".pyparaling"] if out.is_dir() else []
+    with ExitStack() as stack:
+        for prefix in prefixes:
+            path = Path(f"{prefix}.lock")
+            try:
+                stack.enter_context(FileLock(path, timeout=0))
+            except Timeout as error:
+                raise InputError(
+                    f"{out}: another run is writing this folder; wait for it, or choose another"
+                ) from error
+            if os.name == "posix":  # Windows cannot delete an open file, and there filelock deletes it on release
+                stack.callback(path.unlink, missing_ok=True)
+        yield Path(f"{prefixes[-1]}.partial")  # inside `out` if possible, which may be a file system of its own
+
+
+@contextmanager
+def _naming_full_disk(out: Path) -> Iterator[None]:
+    """A failed write names no file. numpy's names no cause either."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _OUT_OF_SPACE or (error.errno is None and "written" in str(error)):
+            cause = error.strerror or "No space left on device"
+            raise InputError(f"{out}: cannot be written ({cause}); free some space, and run again") from error
+        raise
+
+
+def _earlier_stamp(path: Path, writes: Iterable[str], force: bool) -> Stamp:
+    try:
+        return Stamp.read(path)
+    except InputError:
+        if not force:
+            raise
+        return Stamp(_DAMAGED, dict.fromkeys(writes, 0))
+
+
+def _refuse_edited(out: Path, earlier: Stamp) -> None:
+    if edited := earlier.edited_files(out):
+        raise InputError(
+            f"{out}: {some_of(edited)} changed after this command wrote it; "
+            "choose another folder to keep the changes, or pass --force to overwrite them"
+        )
+
+
+def _refuse_foreign(out: Path, names: Iterable[str], earlier: Stamp) -> None:
+    foreign = sorted(name for name in names if name not in earlier.files and os.path.lexists(out / name))
+    if foreign and earlier.fingerprint != _DAMAGED:
+        raise InputError(f"{out}: holds {some_of(foreign)}, which this command did not write; choose another folder")
+
+
+def _publish(output: Output, stamp_path: Path, fingerprint: str, earlier: Stamp) -> None:
+    out, stamp = output.home, Stamp.of_folder(output.files, fingerprint)
+    if not out.exists():
+        stamp.write(output.files / stamp_path.name)
+        output.files.rename(out)
+        return
+    _refuse_foreign(out, stamp.files, earlier)
+    # Readers start from a JSON record, so it leaves first and arrives last. Other people's files stay.
+    Stamp(None, {**earlier.files, **stamp.files}).write(stamp_path)
+    for name in sorted(earlier.files, key=lambda name: not name.endswith(".json")):
+        (out / name).unlink(missing_ok=True)
+    for name in sorted(stamp.files, key=lambda name: name.endswith(".json")):
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(output.files / name, out / name)
+    stamp.write(stamp_path)

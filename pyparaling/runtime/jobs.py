@@ -1,0 +1,122 @@
+"""Parallel work in threads, with progress bars. The heavy loops release the GIL, so threads use all cores."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TextIO, TypeVar
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_ONLY_ERRORS = 3
+_counts = [1]
+
+
+@cache
+def _terminal() -> TextIO | None:
+    # A recipe copies standard error into its log, and names the terminal here to keep bars out of that log.
+    name = os.environ.get("PYPARALING_TERMINAL")
+    return open(name, "w") if name else None
+
+
+def progress_bar(title: str, total: float, done: float = 0) -> Any:
+    """A tqdm bar that shows only on a terminal, and only after the work has taken a second."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        file=_terminal() or sys.stderr,
+        disable=None,
+        delay=1,
+        leave=False,
+        bar_format=layout,
+    )
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """How many parallel jobs the user asked for, and where they run."""
+
+    requested: int = field(default_factory=core_count)
+    slurm: str | None = None  # the options for sbatch, or None to run on this machine
+
+    @property
+    def count(self) -> int:
+        """The number of threads on this machine, which is never more than its number of cores."""
+        return min(self.requested, core_count())
+
+    def threads_each(self, tasks: int) -> int:
+        """The number of threads that each of `tasks` parallel tasks may use."""
+        return max(1, self.count // max(tasks, 1))
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """`read_ahead` for work that fills the cores. BLAS has one thread while it lasts."""
+    with threadpool_limits(1, "blas"):
+        yield from read_ahead(function, items, threads) if threads > 1 else map(function, items)
+
+
+def read_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """Like `map`, in a thread pool. Only a few results are computed ahead of the caller, which bounds memory."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 4 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def tracked_map(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, title: str
+) -> Iterator[Result]:
+    """`thread_map` with a progress bar."""
+    with progress_bar(title, len(items)) as bar:
+        for result in thread_map(function, items, threads):
+            bar.update()
+            yield result
+
+
+def open_session(model: bytes | str) -> Any:
+    """A session without threads of its own. The caller's threads may share it, and it survives a fork."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.inter_op_num_threads = options.intra_op_num_threads = 1
+    options.log_severity_level = _ONLY_ERRORS
+    options.enable_mem_pattern = False  # it would keep a plan for every length of input
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+@contextmanager
+def network_threads(count: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        if "torch" in sys.modules:  # an extractor that needs it has imported it
+            from pyparaling.nnet.devices import torch_threads
+
+            stack.enter_context(torch_threads(count))
+        _counts.append(count)
+        stack.callback(_counts.pop)
+        yield
+
+
+def allowed_threads() -> int:
+    return _counts[-1]

@@ -1,0 +1,262 @@
+"""The clips of a study: what is to be predicted, who spoke, and which clips must share a fold."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pyparaling.data.clips import Clip, with_original_speakers
+from pyparaling.data.loading import outside_corpus
+from pyparaling.io.cells import column_key, to_number
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.errors import InputError, some_of
+
+_ENOUGH_GROUPS = 5
+MAX_CLASSES = 100
+NO_SPEAKER = -1
+
+
+@dataclass(frozen=True)
+class ScoreSettings:
+    regression: bool = False
+    balance: str = "weights"  # or downsample
+    repeats: int = 3  # of downsampling; their heads are averaged
+    scale: str = "train"  # or speaker, or corpus
+    speaker_clusters: int | None = None
+    decision: str = "posterior"  # or svm, the vote of the pairs of classes
+    folds: int | None = None
+    seed: int = 0
+    cross_corpus: bool = False
+    positive: str | None = None  # the class to detect, by a threshold on its posterior
+    sensitivity: float | None = None  # as a share, that the threshold must reach; else it is balanced
+    by: tuple[str, ...] = ()  # the columns of subgroups
+
+    @property
+    def rule(self) -> str:
+        """What decides the class in a model that is trained with these settings: svm, posterior or threshold."""
+        return "threshold" if self.positive is not None else self.decision
+
+
+def find_lookalikes(names: Sequence[str], what: str) -> list[tuple[str, str]]:
+    """Pairs such as 3 and 03, which may be two things. A pair that can only be a slip is refused.
+
+    >>> find_lookalikes(["03", "3", "4", "s1", "s01"], "speakers")
+    [('03', '3'), ('s1', 's01')]
+    """
+    by_appearance: dict[str, str] = {}
+    by_value: dict[str, str] = {}
+    by_case: dict[str, str] = {}
+    pairs = []
+    for name in names:
+        visible = _visible(name)
+        if (first := by_appearance.setdefault(visible, name)) != name:
+            raise InputError(
+                f"the {what} {first!a} and {name!a} differ only in spaces or invisible characters; spell them alike"
+            )
+        # Some corpora do use a and A for two things; longer words that differ only in case are a slip.
+        if (first := by_case.setdefault(visible.casefold(), name)) != name and len(visible) > 1:
+            raise InputError(f"the {what} {first!r} and {name!r} differ only in case; spell them alike or rename")
+        if (first := by_value.setdefault(_without_padding(visible), name)) != name:
+            pairs.append((first, name))
+    return pairs
+
+
+def _visible(name: str) -> str:
+    shown = "".join(letter for letter in name if letter.isspace() or unicodedata.category(letter) not in ("Cf", "Cc"))
+    return " ".join(shown.split())
+
+
+def _without_padding(name: str) -> str:
+    """As a spreadsheet may leave it: numbers without leading zeros or a closing .0."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$", "", plain)
+
+
+def people_of(clips: Sequence[Clip]) -> Ints:
+    """Speakers whose names look alike, or recur in another corpus, may be one person."""
+    names = sorted({clip.speaker for clip in clips if clip.speaker})
+    spellings = {other: first for first, other in find_lookalikes(names, "speakers")}
+    return _numbered(
+        clip.speaker and outside_corpus(clip.corpus, spellings.get(clip.speaker, clip.speaker)) for clip in clips
+    )
+
+
+def files_of(clips: Sequence[Clip]) -> Ints:
+    """The segments of one file, and their copies."""
+    files = _numbered(os.path.normpath(clip.audio.source) for clip in clips)
+    return joined(files, _numbered(clip.recording for clip in clips))
+
+
+def without_meetings(sources: Ints, targets: Floats, has_speaker: Bools) -> Ints:
+    """Where speakers are given and labels vary, as in a meeting, the recording does not give a label away."""
+    labelled = ~np.isnan(targets)
+    pairs = np.unique(np.stack([sources, targets])[:, labelled], axis=1)
+    varies = np.bincount(pairs[0].astype(np.int64), minlength=len(sources)) > 1
+    is_meeting = varies & (np.bincount(sources, labelled & ~has_speaker, len(sources)) == 0)
+    return np.where(is_meeting[sources], len(sources) + np.arange(len(sources)), sources)
+
+
+def joined(groups: Ints, links: Ints) -> Ints:
+    """Join the groups whose clips share a link."""
+    import scipy.sparse.csgraph  # not at the top, so that `predict` starts without it
+
+    groups = np.unique(groups, return_inverse=True)[1]
+    members = scipy.sparse.csr_array((np.ones(len(groups)), (groups, links)))
+    graph = scipy.sparse.block_array([[None, members], [members.T, None]])
+    return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][groups])
+
+
+def joined_if_enough(groups: Ints, links: Ints, labelled: Bools, are_clips: bool) -> Ints:
+    """A chain of links may join nearly all speakers, and leave too few groups to cross-validate."""
+    fewer = joined(groups, links)
+    before, after = len(np.unique(groups[labelled])), len(np.unique(fewer[labelled]))
+    return fewer if after >= 2 and (are_clips or after >= _ENOUGH_GROUPS or 3 * after >= before) else groups
+
+
+def _numbered(names: Iterable[Hashable | None]) -> Ints:
+    """Equal names get equal numbers, and each None a number of its own."""
+    first_rows: dict[Hashable, int] = {}
+    return np.array([row if name is None else first_rows.setdefault(name, row) for row, name in enumerate(names)])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Every array has one value for each clip. A row is a clip's position in `clips`."""
+
+    clips: Sequence[Clip]
+    classes: tuple[str, ...]  # empty for regression
+    targets: Floats  # the index of the class, or the value; NaN where unlabelled
+    speakers: Ints  # an index into the sorted names, or NO_SPEAKER
+    duplicates: Sequence[tuple[int, int]] = ()  # the rows of two clips that share audio
+
+    @classmethod
+    def of(cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = ()) -> Self:
+        """`classes` are those of a stored classifier. Without them, they are the labels that occur."""
+        clips = with_original_speakers(clips)
+        labels = sorted({clip.label for clip in clips if clip.label is not None})
+        if not labels:
+            raise InputError(f"no clip has a label, from {clips[0].key} on; add a label column, or use --label-column")
+        if classes and (unknown := [label for label in labels if label not in classes]):
+            raise InputError(
+                f"the classifier knows no class {some_of(unknown)}; rename labels with --map OLD=NEW, "
+                f"and keep the known ones with --classes {','.join(classes)}"
+            )
+        labels = list(classes) or labels
+        if len(labels) < 2:
+            raise InputError(f"every labelled clip is {labels[0]!r}; there must be at least two different labels")
+        values = _label_values(clips) if regression else _class_indices(labels)
+        names = sorted({clip.speaker for clip in clips if clip.speaker})
+        find_lookalikes(names, "speakers")
+        indices = {name: index for index, name in enumerate(names)}
+        return cls(
+            clips,
+            () if regression else tuple(labels),
+            np.array([np.nan if clip.label is None else values[clip.label] for clip in clips], np.float64),
+            np.array([indices[clip.speaker] if clip.speaker else NO_SPEAKER for clip in clips]),
+        )
+
+    @property
+    def keys(self) -> list[str]:
+        return [clip.key for clip in self.clips]
+
+    @cached_property
+    def labelled(self) -> Bools:
+        return np.asarray(~np.isnan(self.targets))
+
+    @cached_property
+    def speaker_names(self) -> list[str]:
+        return sorted({clip.speaker for clip in self.clips if clip.speaker})
+
+    @cached_property
+    def testable(self) -> Bools:
+        """False for perturbed copies of a recording that is also there unchanged: they only train."""
+        unchanged = {clip.recording for clip in self.clips if not clip.augmented}
+        return np.array([not (clip.augmented and clip.origin in unchanged) for clip in self.clips])
+
+    @cached_property
+    def corpus_names(self) -> list[str]:
+        return list(dict.fromkeys(clip.corpus or "" for clip in self.clips))
+
+    @cached_property
+    def corpora(self) -> Ints:
+        """An index into `corpus_names`."""
+        return np.array([self.corpus_names.index(clip.corpus or "") for clip in self.clips])
+
+    @cached_property
+    def labels_belong_to_speakers(self) -> bool:
+        """Whether each speaker has one label, as with a diagnosis or an age."""
+        rows = np.flatnonzero(self.labelled)
+        pairs = set(zip(self.speakers[rows].tolist(), self.targets[rows].tolist(), strict=True))
+        return self.knows_speakers(rows) and len(pairs) == len(np.unique(self.speakers[rows]))
+
+    def column(self, name: str) -> list[str | None]:
+        """Any column of the table that the clips came from, with None for an empty cell."""
+        return [clip.columns.get(column_key(name)) or None for clip in self.clips]
+
+    def knows_speakers(self, rows: Ints) -> bool:
+        speakers = self.speakers[rows]
+        return bool(NO_SPEAKER not in speakers and len(np.unique(speakers)) > 1)
+
+    def unit_without_speakers(self, rows: Ints) -> str:
+        """What folds and intervals then keep whole."""
+        return "recordings" if 1 < len(np.unique(self.recordings[rows])) < len(rows) else "clips"
+
+    @cached_property
+    def contents(self) -> Ints:
+        """Equal for duplicates, and for the duplicates of those."""
+        rows = np.arange(len(self.clips))
+        first, second = np.array(self.duplicates, np.int64).reshape(-1, 2).T
+        return joined(np.r_[rows, first], np.r_[rows, second])[: len(rows)]
+
+    @cached_property
+    def sources(self) -> Ints:
+        """Equal for the segments of one file, and their copies."""
+        return files_of(self.clips)
+
+    @cached_property
+    def recordings(self) -> Ints:
+        """As `sources`, but each clip of a meeting stands alone."""
+        return without_meetings(self.sources, self.targets, ~self._is_alone)
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The units that cross-validation keeps whole: speakers, joined where they share a recording or audio."""
+        groups = np.where(self._is_alone, -1 - np.arange(len(self.clips)), self.speakers)
+        for links in (people_of(self.clips), self.recordings, self.contents):
+            groups = joined_if_enough(groups, links, self.labelled, bool(self._is_alone.all()))
+        # Where joining whole speakers was given up, a duplicate follows its first copy.
+        _, first_rows, content = np.unique(self.contents, return_index=True, return_inverse=True)
+        return np.asarray(groups[first_rows[content]])
+
+    @cached_property
+    def _is_alone(self) -> Bools:
+        """A clip of no known speaker is its own unit, and so is each clip of a corpus with one speaker."""
+        return np.asarray((self.speakers == NO_SPEAKER) | (len(np.unique(self.speakers[self.labelled])) < 2))
+
+
+def _label_values(clips: Sequence[Clip]) -> Mapping[str, float]:
+    values = {}
+    for clip in clips:
+        if clip.label is not None:
+            value = to_number(clip.label)
+            if value is None:
+                raise InputError(f"{clip.key}: --regression needs a number such as 1234.5, not {clip.label!r}")
+            values[clip.label] = value
+    if len(set(values.values())) < 2:
+        raise InputError(f"the labels {some_of(values)} are all one number; there must be two different ones")
+    return values
+
+
+def _class_indices(labels: Sequence[str]) -> Mapping[str, float]:
+    find_lookalikes(labels, "labels")
+    if len(labels) > MAX_CLASSES:
+        raise InputError(
+            f"{len(labels)} labels ({some_of(labels)}) are more than the limit of {MAX_CLASSES} classes; "
+            "for numbers, pass --regression"
+        )
+    return {label: index for index, label in enumerate(labels)}

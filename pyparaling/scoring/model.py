@@ -1,0 +1,136 @@
+"""A trained linear model, and the rules that turn its output for each pair of classes into a decision."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.scoring.scaling import Scaler, location_and_scale
+
+SUREST = 1e-6  # no pair's probability is nearer to 0 or 1
+_SIGNIFICANT_DIGITS, _MOST_DIGITS = 6, 16
+
+
+def class_pairs(classes: int) -> Ints:
+    """
+    >>> class_pairs(3).tolist()
+    [[0, 1], [0, 2], [1, 2]]
+    """
+    return np.array(list(combinations(range(classes), 2)))
+
+
+def vote(outputs: Floats, classes: int) -> Floats:
+    """(…, outputs) to the class with most votes, and among those the one with the widest margins; or to the value."""
+    return vote_totals(outputs, classes).argmax(axis=-1) if classes else outputs[..., 0]
+
+
+def vote_totals(outputs: Floats, classes: int) -> Floats:
+    """(…, outputs) to (…, classes) of votes, plus less than a third of a vote for the margins."""
+    first, second = np.eye(classes, dtype=np.float32)[class_pairs(classes).T]
+    margins = outputs @ (first - second)
+    votes = (outputs > 0) @ first + (outputs <= 0) @ second
+    return np.asarray(votes + margins / (3 * (np.abs(margins) + 1)))
+
+
+def posteriors(outputs: Floats, sigmoids: Floats, classes: int) -> Floats:
+    """From clips × pairs of outputs to clips × classes, by the coupling of Wu et al. (2004)."""
+    first, second = class_pairs(classes).T
+    logits = outputs * sigmoids[:, 0] + sigmoids[:, 1]
+    wins = np.zeros((len(outputs), classes, classes))
+    wins[:, first, second] = np.exp(-np.logaddexp(0, -logits)).clip(SUREST, 1 - SUREST)
+    wins[:, second, first] = 1 - wins[:, first, second]
+    system = np.ones((len(outputs), classes + 1, classes + 1))
+    system[:, :-1, :-1], system[:, -1, -1] = -wins * wins.transpose(0, 2, 1), 0
+    system[:, range(classes), range(classes)] = np.square(wins).sum(axis=1)
+    return np.asarray(np.linalg.solve(system, np.eye(classes + 1)[None, :, -1:])[:, :-1, 0].clip(0, 1))
+
+
+class Threshold(NamedTuple):
+    positive: int  # the index of the class
+    for_clips: float
+    for_speakers: float  # on the mean posterior of a speaker's clips, which varies less
+
+
+def choose_threshold(posteriors: Floats, is_positive: Bools, sensitivity: float | None) -> float:
+    """The highest that is expected to reach `sensitivity`, or else one at which sensitivity equals specificity.
+
+    That point moves far less with a small sample than the one with the largest sum of the two.
+
+    >>> choose_threshold(np.array([0.1, 0.2, 0.4, 0.9]), np.array([False, False, True, True]), None)
+    0.3
+    """
+    positives, negatives = np.sort(posteriors[is_positive]), np.sort(posteriors[~is_positive])
+    if not len(positives) or not len(negatives):
+        return 0.5
+    values = np.unique(posteriors)
+    candidates = (np.r_[0, values] + np.r_[values, 1]) / 2
+    missed, passed = np.searchsorted(positives, candidates), np.searchsorted(negatives, candidates)
+    if sensitivity is None:
+        best = int(np.abs(missed / len(positives) - (1 - passed / len(negatives))).argmin())
+    else:  # a new positive falls below the k-th lowest of n with a chance of k / (n + 1)
+        allowed = max(int((1 - sensitivity) * (len(positives) + 1) + 1e-9) - 1, 0)
+        best = int(np.flatnonzero(missed <= allowed)[-1]) if missed[0] <= allowed else 0
+    return round(float(candidates[best]), 9)
+
+
+def apply_threshold(posteriors: Floats, positive: int, threshold: float | Floats) -> Ints:
+    """From clips × classes: the positive class where it reaches the threshold, and elsewhere the likeliest other."""
+    others = np.where(np.arange(posteriors.shape[1]) == positive, -1, posteriors)
+    return np.where(posteriors[:, positive] >= threshold, positive, others.argmax(axis=1))
+
+
+def speaker_means(values: Floats, speakers: Ints) -> tuple[Ints, Floats]:
+    """From clips × columns: the position of each speaker's first clip, and speakers × columns of means."""
+    _, first_rows, owners = np.unique(speakers, return_index=True, return_inverse=True)
+    sums = np.zeros((len(first_rows), values.shape[1]))
+    np.add.at(sums, owners, values)
+    return first_rows, sums / np.bincount(owners)[:, None]
+
+
+class Prediction(NamedTuple):
+    values: Floats  # for each clip, the index of its class, or its value
+    evidence: Floats  # what decided: clips × classes of posteriors or votes, or clips × 1 of values
+    posteriors: Floats | None  # clips × classes
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """By the threshold if there is one, else by the highest posterior, and else by the vote of the pairs."""
+
+    classes: int  # zero for regression
+    sigmoids: Floats | None = None  # pairs of classes × 2
+    by_vote: bool = False  # even though there are posteriors
+    threshold: Threshold | None = None
+
+    def apply(self, outputs: Floats) -> Prediction:
+        """`outputs` is clips × outputs of the head."""
+        if not self.classes:
+            return Prediction(outputs[:, 0], outputs, None)
+        probabilities = None if self.sigmoids is None else posteriors(outputs, self.sigmoids, self.classes)
+        evidence = vote_totals(outputs, self.classes) if probabilities is None or self.by_vote else probabilities
+        values = apply_threshold(evidence, *self.threshold[:2]) if self.threshold else evidence.argmax(axis=1)
+        return Prediction(values.astype(np.float64), evidence, probabilities)
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    scaler: Scaler
+    weights: Floats  # columns × outputs; for regression, in the units of the labels
+    bias: Floats  # outputs
+    rule: DecisionRule
+
+    def predict(self, vectors: Floats) -> Prediction:
+        """`vectors` is clips × columns."""
+        return self.rule.apply(self.scaler.apply(vectors) @ self.weights + self.bias)
+
+
+def digits_for(targets: Floats) -> int:
+    """The significant digits that keep apart the predictions of these regression labels.
+
+    >>> digits_for(np.array([30, 50])), digits_for(np.array([1.7e9, 1.7e9 + 2]))
+    (6, 15)
+    """
+    location, scale = location_and_scale(targets)
+    return min(_SIGNIFICANT_DIGITS + int(np.log10(max(abs(location) / scale, 1))), _MOST_DIGITS)

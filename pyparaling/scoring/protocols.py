@@ -1,0 +1,121 @@
+"""The protocols of the benchmark: unseen speakers, degraded audio, other corpora, and published folds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from pyparaling.corpora.emobox import FoldLists
+from pyparaling.data.clips import Clip, split_role
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.head import LinearSvm
+from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.scorer import DegradedSample, Scorer
+from pyparaling.scoring.splitters import Fold, Plan, make_plan, nested_fold, shared_speakers
+from pyparaling.scoring.systems import ScoredSystem, System, score_system
+
+UNSEEN, DEGRADED, ACROSS, EMOBOX = "unseen speakers", "degraded", "across corpora", "EmoBox"
+MOST_CLIPS_ACROSS = 600
+_MOST_SPEAKERS_LEFT_OUT, _FOLDS = 20, 5
+_SHARED_EMOTIONS = {  # each under the names that corpora give it, in order of preference
+    "angry": ("angry", "anger"),
+    "happy": ("happy", "happiness"),
+    "sad": ("sad", "sadness"),
+    "neutral": ("neutral", "calm"),
+}
+
+
+class Measurement(NamedTuple):
+    protocol: str
+    corpus: str
+    condition: str
+    metric: str
+    score: float
+    low: float | None  # of the 95% interval over speakers
+    high: float | None
+    clips: int
+    shares_speakers: bool = False
+
+
+def speaker_plan(dataset: Dataset) -> Plan:
+    """The corpus's own splits or folds; else leave one speaker out, or five folds if there are many speakers."""
+    has_own = any(len({getattr(clip, name) for clip in dataset.clips} - {None}) > 1 for name in ("split", "fold"))
+    is_large = len(dataset.speaker_names) > _MOST_SPEAKERS_LEFT_OUT
+    return make_plan(dataset, ScoreSettings(folds=_FOLDS if is_large and not has_own else None))
+
+
+def on_unseen_speakers(
+    corpus: str, dataset: Dataset, system: System, degraded: DegradedSample | None, threads: int
+) -> Iterator[Measurement]:
+    """The classifiers learn from clean clips alone, also where they are tested on `degraded` ones."""
+    scorer = Scorer(dataset, speaker_plan(dataset))
+    scored = _scored(system, dataset, scorer.plan.folds, threads)
+    score, metric = scorer.score(scored.best()), scorer.metric.title
+    yield Measurement(UNSEEN, corpus, "clean", metric, score.score, *score.interval, len(scorer.rows))
+    if degraded:
+        scores, sample = scorer.conditions(scored, degraded)
+        for name, value in scores.items():
+            yield Measurement(DEGRADED, corpus, name, metric, value, *sample.intervals[name], sample.clips)
+
+
+def on_published_folds(
+    corpus: str, dataset: Dataset, system: System, lists: FoldLists, threads: int
+) -> Iterator[Measurement]:
+    """The mean UAR of the folds, as EmoBox reports it. Nothing, if the folds do not name the corpus's files."""
+    names, testable = np.array([PurePath(clip.audio.source).stem for clip in dataset.clips]), _may_be_tested(dataset)
+    sides = {name: [np.isin(names, list(side)) & dataset.labelled for side in pair] for name, pair in lists.items()}
+    folds = [
+        nested_fold(dataset, name, np.flatnonzero(train), np.flatnonzero(test & testable))
+        for name, (train, test) in sides.items()
+        if train.any() and (test & testable).any()
+    ]
+    if folds:
+        outcomes = zip(folds, _scored(system, dataset, folds, threads).best(), strict=True)
+        scores = [UAR(dataset.targets[f.outer.test], o.prediction.values, len(dataset.classes)) for f, o in outcomes]
+        clips, shares = sum(len(f.outer.test) for f in folds), any(shared_speakers(dataset, f.outer) for f in folds)
+        yield Measurement(EMOBOX, corpus, "clean", UAR.title, float(np.mean(scores)), None, None, clips, shares)
+
+
+def shared_emotions(corpus: str, dataset: Dataset) -> dict[str, Clip]:
+    """By key, a sample of the clips that are angry, happy, sad or neutral. It is empty if the corpus lacks one."""
+    labels = {
+        next((name for name in names if name in dataset.classes), None): shared
+        for shared, names in _SHARED_EMOTIONS.items()
+    }
+    if None in labels:
+        return {}
+    rows: Ints = np.flatnonzero(_may_be_tested(dataset) & [clip.label in labels for clip in dataset.clips])
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_CLIPS_ACROSS])
+    return {
+        clip.key: Clip(
+            f"{corpus}/{clip.key}", clip.audio, f"{corpus}/{clip.speaker or ''}", labels[clip.label], corpus=corpus
+        )
+        for clip in (dataset.clips[row] for row in rows.tolist())
+    }
+
+
+def across_corpora(
+    clips: Sequence[Clip], vectors: Mapping[str, Floats], like: System, threads: int
+) -> Iterator[Measurement]:
+    """Test each corpus on a classifier of all others. No corpus is standardised apart."""
+    dataset, width = Dataset.of(clips, regression=False), like.width(like.widths)
+    system = replace(like, widths={"all": width}, read=lambda keys, _: np.array([vectors[key] for key in keys]))
+    scorer = Scorer(dataset, make_plan(dataset, ScoreSettings(cross_corpus=True)))
+    predictions = scorer.pooled(_scored(system, dataset, scorer.plan.folds, threads).best())
+    for fold in scorer.plan.folds:
+        figures = scorer.figures(fold.outer.test, predictions.of(fold.outer.test))
+        yield Measurement(ACROSS, fold.name, "clean", UAR.title, figures.score, *figures.interval, len(fold.outer.test))
+
+
+def _may_be_tested(dataset: Dataset) -> Bools:
+    """An extractor may have learned from the audio of a corpus's training split, so no protocol tests it."""
+    is_training = np.array([split_role(clip.split or "") == "train" for clip in dataset.clips])
+    return np.asarray(~is_training | is_training.all())
+
+
+def _scored(system: System, dataset: Dataset, folds: Sequence[Fold], threads: int) -> ScoredSystem:
+    settings = ScoreSettings(regression=not dataset.classes)
+    return score_system(system, dataset, folds, LinearSvm(classes=len(dataset.classes)), settings, False, threads)

@@ -1,0 +1,196 @@
+"""Model selection in one fold: choose C in the inner splits, calibrate, train on all training rows, and predict."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+from sklearn.exceptions import ConvergenceWarning
+
+from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.jobs import tracked_map
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.metrics import metrics_for
+from pyparaling.scoring.model import (
+    DecisionRule,
+    LinearModel,
+    Prediction,
+    Threshold,
+    choose_threshold,
+    class_pairs,
+    speaker_means,
+    vote,
+)
+from pyparaling.scoring.scaling import Scaler
+from pyparaling.scoring.splitters import Fold
+from pyparaling.scoring.statistics import SIGNIFICANCE, Statistics
+from pyparaling.scoring.training import Blocks, Request, Trainer
+
+# Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
+_TOLERATED_LOSS = 0.015
+_TOLERATED_SHARE_OF_LEAD = 0.25  # over chance; a larger loss need not be clear
+_CERTAIN = (20.0, 0.0)  # the sigmoid of a pair whose one class training lacks, so that it is never predicted
+_UNCALIBRATED = (3.0, 0.0)  # without held-out clips, a clip on the margin gets 95%
+_OFFSET_PENALTY = 0.5  # against a weight of one for each speaker
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one choice of blocks in one fold."""
+
+    blocks: Blocks
+    inner_score: float
+    C: float
+    prediction: Prediction  # of the fold's test rows
+    augmented: bool | None  # None if there were no degraded copies
+    model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
+    threshold: Threshold | None = None
+    held_out: Prediction | None = None  # of the fold's inner test rows; kept only for `--by`
+
+
+class _Tuned(NamedTuple):
+    score: float
+    C: float
+    rule: DecisionRule
+    held_out: Prediction  # of the inner test rows
+
+
+def run_folds(
+    trainer: Trainer, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str
+) -> list[list[Outcome]]:
+    """By fold, then by choice. The threads share the folds, or else the choices."""
+    with quiet_solvers():
+        if len(folds) > 2 or (len(folds) == 2 and len(choices) == 1):
+            return list(tracked_map(lambda fold: _run_fold(trainer, fold, choices, 1), folds, threads, title))
+        return [_run_fold(trainer, fold, choices, threads) for fold in folds]
+
+
+def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[Outcome]:
+    tuned, augmented = _tune(trainer, fold, choices, threads), None
+    if trainer.copies:
+        plain_trainer = replace(trainer, copies=None)
+        plain = _tune(plain_trainer, fold, choices, threads)
+        augmented = not _should_hold_back(trainer, fold, tuned[0], plain[0])
+        if not augmented:
+            trainer, tuned = plain_trainer, plain
+    requests = [Request(blocks, [best.C]) for blocks, best in zip(choices, tuned, strict=True)]
+    scalers, trained = trainer.train(fold.outer.train, requests, threads)
+    tested, outcomes = trainer.scaled(fold.outer.test, scalers), []
+    for best, fit in zip(tuned, trained, strict=True):
+        model = None
+        if len(choices) == 1:
+            scaler = Scaler.joined(scalers[name] for name in fit.blocks)
+            model = LinearModel(scaler, *fit.in_label_units(), best.rule)
+        prediction = best.rule.apply(fit.outputs(tested)[:, 0])
+        threshold, held_out = best.rule.threshold, best.held_out if trainer.settings.by else None
+        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model, threshold, held_out))
+    return outcomes
+
+
+def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
+    dataset, c_values = trainer.dataset, trainer.head.C_VALUES
+    classes, by_split = len(dataset.classes), []
+    for train, test in fold.inner:
+        scalers, trained = trainer.train(train, [Request(blocks, c_values) for blocks in choices], threads)
+        tested = trainer.scaled(test, scalers)
+        by_split.append([fit.outputs(tested) for fit in trained])
+    metric, targets, tuned = metrics_for(classes)[0], dataset.targets[fold.inner_test_rows], []
+    for parts in zip(*by_split, strict=True):
+        held_out = np.concatenate(parts)
+        scores = [metric(targets, column, classes) for column in vote(held_out, classes).T]
+        best = len(scores) - 1 - int(np.argmax(scores[::-1]))  # a few clips often tie, and then a larger C does better
+        rule = _calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
+        prediction = replace(rule, threshold=None).apply(held_out[:, best])
+        tuned.append(_Tuned(scores[best], c_values[best], rule, prediction))
+    return tuned
+
+
+def _learned_pairs(dataset: Dataset, train: Ints) -> Bools:
+    return np.asarray(np.isin(class_pairs(len(dataset.classes)), dataset.targets[train]).all(axis=1))
+
+
+def _calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRule:
+    """From the head's `outputs` for the rows that the inner splits held out."""
+    dataset, settings, classes = trainer.dataset, trainer.settings, len(trainer.dataset.classes)
+    rows = fold.inner_test_rows
+    learned = np.concatenate([np.tile(_learned_pairs(dataset, train), (len(test), 1)) for train, test in fold.inner])
+    sigmoids = fit_sigmoids(np.where(learned, outputs, np.nan), dataset.targets[rows], dataset.groups[rows], classes)
+    sigmoids[~_learned_pairs(dataset, fold.outer.train)] = _CERTAIN
+    rule = DecisionRule(classes, sigmoids, by_vote=settings.rule == "svm")
+    if settings.positive is None:
+        return rule
+    positive, posteriors = dataset.classes.index(settings.positive), rule.apply(outputs).evidence
+    is_positive = dataset.targets[rows] == positive
+    for_clips = for_speakers = choose_threshold(posteriors[:, positive], is_positive, settings.sensitivity)
+    if dataset.labels_belong_to_speakers:
+        first, means = speaker_means(posteriors, dataset.speakers[rows])
+        for_speakers = choose_threshold(means[:, positive], is_positive[first], settings.sensitivity)
+    return replace(rule, threshold=Threshold(positive, for_clips, for_speakers))
+
+
+def _should_hold_back(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:
+    """By clean held-out clips. Robustness is worth much of the lead over chance, so it is kept if that lead is."""
+    dataset, rows = trainer.dataset, fold.inner_test_rows
+    statistics = Statistics(dataset.targets[rows], np.arange(len(rows)), len(dataset.classes))
+    metric = metrics_for(statistics.classes)[0]
+    chance = statistics.chance(metric)
+    before, after = (
+        metric(statistics.targets, tuned.held_out.values, statistics.classes) for tuned in (plain, augmented)
+    )
+    if statistics.interval(metric, augmented.held_out.values)[0] <= chance and after < metric.highest:
+        return True
+    if before - after <= _TOLERATED_LOSS * metric.highest:
+        return False
+    is_large = before - after > _TOLERATED_SHARE_OF_LEAD * (before - chance)
+    return is_large or statistics.p_value(metric, plain.held_out.values, augmented.held_out.values) < SIGNIFICANCE
+
+
+@contextmanager
+def quiet_solvers() -> Iterator[None]:
+    """Their steps are capped on purpose, and tiny folds are no sign of a regression target."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
+
+
+def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int) -> Floats:
+    """Pairs × (slope, offset), from clips × pairs of outputs on clips that the head was not trained on.
+
+    An output is NaN where that head had not learned both classes of the pair.
+    All pairs share one slope. A pair's own would rest on a few speakers if one class has few, and when it falls to
+    zero by chance, that class is hardly ever predicted. The offsets undo the head's lean towards large classes.
+    """
+    pairs, parts = class_pairs(classes), []
+    speaker_counts = [len(np.unique(speakers[targets == target])) for target in range(classes)]
+    for pair, (first, second) in enumerate(pairs):
+        rows = np.flatnonzero(((targets == first) | (targets == second)) & ~np.isnan(outputs[:, pair]))
+        is_first = targets[rows] == first
+        if is_first.any() and not is_first.all():
+            sizes = np.where(is_first, is_first.sum(), (~is_first).sum())
+            # Platt's soft targets, by the smaller class on both sides, so that neither gains from its size.
+            doubt = 1 / (sizes.min() + 2)
+            weights = min(speaker_counts[first], speaker_counts[second]) / sizes
+            parts.append((np.full(len(rows), pair), outputs[rows, pair], np.where(is_first, 1 - doubt, doubt), weights))
+    if not parts or not np.nanstd(outputs):
+        return np.tile(_UNCALIBRATED, (len(pairs), 1))
+    pair_of, inputs, wanted, weights = map(np.concatenate, zip(*parts, strict=True))
+    spread = float(inputs.std()) or 1.0
+    inputs = inputs.astype(np.float64) / spread
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        slope, offsets = parameters[0], parameters[1:]
+        logits = slope * inputs + offsets[pair_of]
+        entropy = weights @ ((1 - wanted) * logits - log_expit(logits))
+        errors = weights * (expit(logits) - wanted)
+        gradient = np.r_[errors @ inputs, np.bincount(pair_of, errors, len(pairs)) + _OFFSET_PENALTY * offsets]
+        return float(entropy + _OFFSET_PENALTY / 2 * offsets @ offsets), gradient
+
+    # A negative slope would reverse the head's answer, on nothing but chance in the held-out clips.
+    bounds = [(0.01, None)] + [(None, None)] * len(pairs)
+    found = minimize(loss, np.r_[1.0, np.zeros(len(pairs))], jac=True, method="L-BFGS-B", bounds=bounds).x
+    return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)

@@ -1,0 +1,210 @@
+"""A system is one source of vectors. It is scored with each allowed choice of blocks, and each fold keeps its best."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from pyparaling.embed.blocks import layer_and_pool
+from pyparaling.io.stored import Json
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.head import Head
+from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
+from pyparaling.scoring.scaling import Scaler, group_scalers, scale_by_group, speakers_for_scaling
+from pyparaling.scoring.selection import Outcome, run_folds
+from pyparaling.scoring.splitters import Fold
+from pyparaling.scoring.training import Blocks, Trainer, largest_sample
+from pyparaling.scoring.whitening import Copies
+
+_ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
+_MOST_BLOCKS_COMBINED = 6
+
+Outcomes = list[Outcome]  # one for each fold
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    role: str
+    model: Json  # the extractor's description
+    widths: Mapping[str, int]  # of each block, in order
+    read: Callable[[Sequence[str], Sequence[str]], Floats]  # from keys and blocks to a new matrix of clips × columns
+    precision: str | None = None
+    source: str | None = None
+    speed: float | None = None
+    copies: Copies | None = None
+
+    def width(self, blocks: Iterable[str]) -> int:
+        return sum(self.widths[name] for name in blocks)
+
+    @property
+    def family(self) -> str:
+        """The same for models that differ only in their training seed."""
+        if "seed" not in self.model:
+            return self.name
+        shared = {key: value for key, value in self.model.items() if key not in ("name", "fingerprint", "seed")}
+        return json.dumps([shared, self.role, dict(self.widths)])
+
+
+@dataclass(frozen=True)
+class ScoredSystem:
+    system: System
+    head: Head | None  # None for a stored classifier
+    groups: Mapping[int | None, Blocks]  # the blocks that may be joined, by layer
+    scaling_groups: Ints | None  # of each clip, if speakers or corpora are standardised apart
+    grid: dict[Blocks, Outcomes]
+
+    @property
+    def name(self) -> str:
+        return self.system.name
+
+    def best(self, among: Iterable[Blocks] | None = None) -> Outcomes:
+        """In each fold, the best choice by that fold's inner splits alone."""
+        rivals = [self.grid[blocks] for blocks in among or self.grid]
+        return [max(outcomes, key=merit) for outcomes in zip(*rivals, strict=True)]
+
+    def matrices(self, dataset: Dataset, blocks: Sequence[str]) -> dict[str, Floats]:
+        joined = self.system.read(dataset.keys, blocks)
+        if self.scaling_groups is not None:
+            scale_by_group(joined, self.scaling_groups)
+        ends = np.cumsum([self.system.widths[name] for name in blocks])
+        return dict(zip(blocks, np.split(joined, ends[:-1], axis=1), strict=True))
+
+    def group_scalers(self, dataset: Dataset, rows: Ints) -> Scaler | None:
+        """For degraded copies of `rows`, which are standardised as the clean clips of their speaker or corpus are."""
+        if self.scaling_groups is None:
+            return None
+        return group_scalers(self.system.read(dataset.keys, list(self.system.widths)), self.scaling_groups, rows)
+
+
+def default_role(model: Json) -> str:
+    return _ROLES.get(model["kind"], CANDIDATE)
+
+
+def score_system(
+    system: System,
+    dataset: Dataset,
+    folds: Sequence[Fold],
+    head: Head,
+    settings: ScoreSettings,
+    choose_blocks: bool,
+    threads: int,
+) -> ScoredSystem:
+    """With `choose_blocks`, try every combination within each layer; else take the joined vector as it is."""
+    groups: dict[int | None, Blocks]
+    groups = _groups_by_layer(system.widths) if choose_blocks else {None: tuple(system.widths)}
+    scaling = dataset.corpora if settings.scale == "corpus" else None
+    if settings.scale == "speaker":
+        first_blocks = next(iter(groups.values()))
+        scaling = speakers_for_scaling(dataset, system.read(dataset.keys, first_blocks), settings.speaker_clusters)
+    head = sized_head(head, dataset, folds, settings, max(map(system.width, groups.values())))
+    scored = ScoredSystem(system, head, groups, scaling, {})
+    copies = system.copies
+    if copies and (scalers := scored.group_scalers(dataset, copies.rows)):
+        copies = Copies(copies.rows, copies.shifts * scalers.factor, copies.contrasts * scalers.factor[:, None])
+    for layer, group in groups.items():
+        choices = _combinations(group) if choose_blocks else [group]
+        trainer = Trainer(dataset, settings, head, scored.matrices(dataset, group), copies=copies)
+        title = system.name if layer is None else f"{system.name}, layer {layer}"
+        by_fold = run_folds(trainer, folds, choices, threads, title)
+        scored.grid.update(zip(choices, map(list, zip(*by_fold, strict=True)), strict=True))
+    return scored
+
+
+def sized_head(head: Head, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, columns: int) -> Head:
+    """One head for all splits, since a C or a calibration that was found for one loss does not suit another."""
+    return head.for_size(max(largest_sample(dataset, settings, fold.outer.train) for fold in folds), columns)
+
+
+def winners(rivals: Sequence[ScoredSystem]) -> list[tuple[ScoredSystem, Outcome]]:
+    """In each fold, the best system by that fold's inner splits alone, with its outcome."""
+    by_fold = zip(*(rival.best() for rival in rivals), strict=True)
+    return [max(zip(rivals, outcomes, strict=True), key=lambda pair: merit(pair[1])) for outcomes in by_fold]
+
+
+def groups_by_role(scored: Sequence[ScoredSystem]) -> dict[str, list[ScoredSystem]]:
+    """The first group gives the result, and the second its baseline. A model's further seeds do not compete."""
+    later_seeds = {system.name for family in seed_families(scored) for system in family[1:]}
+    groups = {
+        role: [system for system in scored if system.system.role == role and system.name not in later_seeds]
+        for role in (CANDIDATE, BASELINE, CONTROL)
+    }
+    return {role: group for role, group in groups.items() if group}
+
+
+def seed_families(scored: Sequence[ScoredSystem]) -> list[list[ScoredSystem]]:
+    families: dict[str, dict[int, ScoredSystem]] = defaultdict(dict)
+    for system in scored:
+        families[system.system.family].setdefault(system.system.model.get("seed", 0), system)
+    return [list(family.values()) for family in families.values() if len(family) > 1]
+
+
+def merit(outcome: Outcome) -> tuple[float, int]:
+    """A tie goes to fewer blocks, and then to the first."""
+    return round(outcome.inner_score, 9), -len(outcome.blocks)
+
+
+def commonest_blocks(outcomes: Outcomes) -> Blocks:
+    return Counter(outcome.blocks for outcome in outcomes).most_common(1)[0][0]
+
+
+def forward_selection(scored: ScoredSystem, group: Blocks) -> list[Outcomes]:
+    """Each step of adding, in every fold, the block that helps most there."""
+    if len(group) > _MOST_BLOCKS_COMBINED:
+        return []
+    steps: list[Outcomes] = []
+    chosen: list[Blocks] = [()] * len(scored.grid[group])
+    for _ in group:
+        outcomes = []
+        for fold, blocks in enumerate(chosen):
+            longer = [tuple(b for b in group if b in blocks or b == added) for added in group if added not in blocks]
+            outcomes.append(max((scored.grid[choice][fold] for choice in longer), key=merit))
+        steps.append(outcomes)
+        chosen = [outcome.blocks for outcome in outcomes]
+    return steps
+
+
+def _groups_by_layer(blocks: Iterable[str]) -> dict[int | None, Blocks]:
+    parts = {name: layer_and_pool(name) for name in blocks}
+    layers = sorted({part[0] for part in parts.values() if part})
+    if not layers:
+        return {None: tuple(parts)}
+    return {layer: tuple(name for name, part in parts.items() if not part or part[0] == layer) for layer in layers}
+
+
+def _combinations(group: Blocks) -> list[Blocks]:
+    sizes = range(1, len(group) + 1) if len(group) <= _MOST_BLOCKS_COMBINED else (1, len(group))
+    return [blocks for size in sizes for blocks in combinations(group, size)]
+
+
+def fuse(
+    groups: Sequence[Sequence[ScoredSystem]],
+    dataset: Dataset,
+    folds: Sequence[Fold],
+    head: Head,
+    settings: ScoreSettings,
+    threads: int,
+) -> Outcomes:
+    """From each group of systems comes its best one in that fold."""
+    by_name = {scored.name: scored for group in groups for scored in group}
+    folds_by_choice: dict[tuple[tuple[str, Blocks], ...], list[int]] = defaultdict(list)
+    for fold, chosen in enumerate(zip(*map(winners, groups), strict=True)):
+        folds_by_choice[tuple((scored.name, outcome.blocks) for scored, outcome in chosen)].append(fold)
+    columns = max(sum(by_name[name].system.width(blocks) for name, blocks in choice) for choice in folds_by_choice)
+    head = sized_head(head, dataset, folds, settings, columns)
+    outcomes: dict[int, Outcome] = {}
+    for choice, numbers in folds_by_choice.items():
+        widths = {name: by_name[name].system.width(blocks) for name, blocks in choice}
+        matrices, gains = {}, {}
+        for name, blocks in choice:
+            for block, matrix in by_name[name].matrices(dataset, blocks).items():
+                matrices[f"{name}:{block}"] = matrix
+                gains[f"{name}:{block}"] = (max(widths.values()) / widths[name]) ** 0.5
+        trainer = Trainer(dataset, settings, head, matrices, gains)
+        found = run_folds(trainer, [folds[number] for number in numbers], [tuple(matrices)], threads, "fusion")
+        outcomes |= {number: outcome for number, (outcome,) in zip(numbers, found, strict=True)}
+    return [outcomes[number] for number in sorted(outcomes)]

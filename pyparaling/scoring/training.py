@@ -1,0 +1,136 @@
+"""Trains the head on one set of rows: standardise, balance the classes, and fit for each choice of blocks and C."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.jobs import thread_map
+from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.head import BlockMatrix, Head
+from pyparaling.scoring.model import class_pairs
+from pyparaling.scoring.scaling import Scaler, location_and_scale
+from pyparaling.scoring.whitening import Copies, Whitening
+
+Blocks = tuple[str, ...]
+
+
+class Request(NamedTuple):
+    blocks: Blocks
+    c_values: Sequence[float]
+
+
+class Fitted(NamedTuple):
+    """For standardised vectors, and for several values of C at once."""
+
+    blocks: Blocks
+    weights: Floats  # columns × values of C × outputs
+    bias: Floats  # values of C × outputs
+    scale: float  # from the head's outputs to the units of regression labels
+    location: float
+
+    def outputs(self, scaled: BlockMatrix) -> Floats:
+        """Clips × values of C × outputs."""
+        products = scaled.select(self.blocks) @ self.weights.reshape(len(self.weights), -1)
+        return (products.reshape(-1, *self.bias.shape) + self.bias).astype(np.float64) * self.scale + self.location
+
+    def in_label_units(self) -> tuple[Floats, Floats]:
+        """The weights and bias of the first C. Regression labels may need the range and precision of float64."""
+        if (self.scale, self.location) == (1, 0):
+            return self.weights[:, 0], self.bias[0]
+        weights, bias = (part.astype(np.float64) * self.scale for part in (self.weights[:, 0], self.bias[0]))
+        return weights, bias + self.location
+
+
+@dataclass(frozen=True)
+class Trainer:
+    dataset: Dataset
+    settings: ScoreSettings
+    head: Head
+    matrices: Mapping[str, Floats]  # by block: clips × columns
+    gains: Mapping[str, float] | None = None  # by block, applied after standardisation
+    copies: Copies | None = None  # for multi-condition training, which needs all blocks joined
+
+    def train(self, rows: Ints, requests: Sequence[Request], threads: int) -> tuple[dict[str, Scaler], list[Fitted]]:
+        scalers = {name: self._scaler(name, rows) for name in self.matrices}
+        whitening = None
+        if self.copies:
+            joined = self.copies.limit(Scaler.joined(scalers.values()), rows)
+            ends = np.cumsum([len(scaler.mean) for scaler in scalers.values()])[:-1]
+            scalers = dict(zip(scalers, map(Scaler, *(np.split(part, ends) for part in joined)), strict=True))
+            whitening = Whitening(self.copies, rows, joined)
+        location, scale = (0.0, 1.0) if self.dataset.classes else location_and_scale(self.dataset.targets[rows])
+        repeats = []
+        for sample in self._balanced_samples(rows):
+            vectors = self.scaled(sample, scalers)
+            if whitening:
+                vectors = BlockMatrix.of(whitening.training_rows(sample, np.asarray(vectors)))
+            targets = self.dataset.targets[sample] / scale - location / scale
+            repeats.append(self._fit(vectors, targets, requests, threads))
+        trained = []
+        for request, fits in zip(requests, zip(*repeats, strict=True), strict=True):
+            weights, bias = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
+            if whitening:
+                weights = whitening.fold_into(weights.reshape(len(weights), -1)).reshape(weights.shape)
+            trained.append(Fitted(request.blocks, weights, bias, scale, location))
+        return scalers, trained
+
+    def scaled(self, rows: Ints, scalers: Mapping[str, Scaler]) -> BlockMatrix:
+        return BlockMatrix({name: scaler.apply(self.matrices[name][rows]) for name, scaler in scalers.items()})
+
+    def _fit(
+        self, vectors: BlockMatrix, targets: Floats, requests: Sequence[Request], threads: int
+    ) -> list[tuple[Floats, Floats]]:
+        def fit(request: Request) -> tuple[Floats, Floats]:
+            chosen = vectors if self.copies else vectors.select(request.blocks)
+            heads = self.head.fit_path(chosen, targets, request.c_values)
+            weights = np.stack([head.coef_.T for head in heads], axis=1, dtype=np.float32)
+            return weights, _centred_intercepts(heads, chosen, targets).astype(np.float32)
+
+        return list(thread_map(fit, requests, threads) if threads > 1 and len(requests) > 1 else map(fit, requests))
+
+    def _scaler(self, name: str, rows: Ints) -> Scaler:
+        gain = np.float32(self.gains[name] if self.gains else 1)
+        if self.settings.scale != "train":  # the matrices come standardised
+            zeros = np.zeros(self.matrices[name].shape[1], np.float32)
+            return Scaler(zeros, zeros + gain)
+        scaler = Scaler.of(self.matrices[name][rows])
+        return Scaler(scaler.mean, scaler.factor * gain)
+
+    def _balanced_samples(self, rows: Ints) -> Iterator[Ints]:
+        if self.settings.balance != "downsample" or not self.dataset.classes:
+            yield rows
+            return
+        targets = self.dataset.targets[rows]
+        members = [rows[targets == target] for target in np.unique(targets)]
+        smallest = min(map(len, members))
+        for repeat in range(self.settings.repeats):
+            random = np.random.default_rng([self.settings.seed, repeat])
+            yield np.sort(np.concatenate([random.permutation(of_class)[:smallest] for of_class in members]))
+
+
+def _centred_intercepts(heads: Sequence[Head], vectors: BlockMatrix, targets: Floats) -> Floats:
+    """Midway between the mean outputs of a pair's two classes; for regression, the one that leaves no mean error.
+
+    A head's own intercept may follow the sizes of the classes: with a small C, libsvm's favours the smaller class.
+    That is the class of a speaker who was left out, so it would predict test labels that the voice does not.
+    """
+    classes, weights = heads[0].classes, np.stack([head.coef_ for head in heads])
+    if not classes:
+        mean = vectors.combine_rows(np.full((1, len(targets)), 1 / len(targets), np.float32))[0]
+        return np.asarray(targets.mean() - weights @ mean)
+    members, pairs = np.eye(classes, dtype=np.float32)[targets.astype(np.int64)].T, class_pairs(classes)
+    sizes = members.sum(axis=1)
+    means = vectors.combine_rows(members / np.maximum(sizes, 1)[:, None])
+    midpoints = np.take_along_axis(weights @ means.T, pairs[None], axis=2).mean(axis=2)
+    return np.where(sizes[pairs].all(axis=1), -midpoints, [head.intercept_ for head in heads])
+
+
+def largest_sample(dataset: Dataset, settings: ScoreSettings, rows: Ints) -> int:
+    """How many of `rows` the head is given at once."""
+    if settings.balance != "downsample" or not dataset.classes:
+        return len(rows)
+    counts = np.unique(dataset.targets[rows], return_counts=True)[1]
+    return int(counts.min() * len(counts))

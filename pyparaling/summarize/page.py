@@ -1,0 +1,138 @@
+"""The files that present summaries: a WAV and Audacity labels for each document, and the HTML pages."""
+
+import wave
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from pyparaling.audio.loader import read_blocks
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.report.pages import write_page
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError
+from pyparaling.summarize.budget import BY_SCORE, Budget, passed_over
+from pyparaling.summarize.documents import Document, Sentence, Summary
+
+PAGE_FILE = "summary.html"
+SENTENCES_PER_PAGE, DOCUMENTS_PER_PAGE = 20_000, 200  # more would make a browser slow
+_GAP_SECONDS = 0.3
+_MAX_WAV_HOURS = 36  # a WAV holds 4 GiB
+_MAX_STEM = 150
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One document on a page. Sentences are named by their indices."""
+
+    document: Document
+    scores: list[float]
+    chosen: dict[int, float]  # with the second at which each starts in the WAV
+    passed_over: dict[int, float]  # with the seconds of the budget that were left at its turn
+    cut_off: float | None  # the score that decided, if one did
+    budget: float | None  # seconds
+    wav: str | None  # a URL
+    by_prosody: bool
+
+
+class SummaryWriter:
+    """Takes one document at a time, and keeps only those of the current page."""
+
+    def __init__(self, folder: Path, budget: Budget | None, fill: str) -> None:
+        self._folder, self._budget, self._fill = folder, budget, fill
+        self._sections: list[_Section] = []
+        self._page = 1
+
+    def add(self, document: Document, summary: Summary, threshold: float | None, by_prosody: bool) -> None:
+        """`threshold` is the ranker's, which decides when there is no budget."""
+        shown = sum(len(section.scores) for section in self._sections)
+        is_full = shown + len(document.sentences) > SENTENCES_PER_PAGE or len(self._sections) == DOCUMENTS_PER_PAGE
+        if self._sections and is_full:
+            self._write_page(has_next=True)
+        scores, selected = summary
+        indices, stem = np.flatnonzero(selected).tolist(), _stem(document.name)
+        chosen = [document.sentences[index] for index in indices]
+        _write_labels(chosen, self._folder / f"{stem}.labels.txt")
+        wav = f"{stem}.summary.wav" if chosen and document.has_audio else None
+        offsets = _write_wav(chosen, self._folder / wav) if wav else [0.0] * len(chosen)
+        seconds = self._budget.seconds_for(document.durations) if self._budget else None
+        cut_off, skipped = (threshold if seconds is None else None), {}
+        if seconds is not None and self._fill == BY_SCORE:
+            cut_off = float(scores[selected].min()) if chosen else None
+            skipped = passed_over(scores, document.durations, selected, seconds)
+        starts = dict(zip(indices, offsets, strict=True))
+        url = wav and quote(wav)
+        self._sections.append(_Section(document, scores.tolist(), starts, skipped, cut_off, seconds, url, by_prosody))
+
+    def finish(self) -> None:
+        self._write_page(has_next=False)
+
+    def _write_page(self, has_next: bool) -> None:
+        write_page(
+            self._folder / _page_name(self._page),
+            "summary.html",
+            sections=self._sections,
+            has_budget=self._budget is not None,
+            by_score=self._fill == BY_SCORE,
+            previous_page=_page_name(self._page - 1) if self._page > 1 else None,
+            next_page=_page_name(self._page + 1) if has_next else None,
+            clock=_clock,
+        )
+        self._sections, self._page = [], self._page + 1
+
+
+def _page_name(number: int) -> str:
+    return PAGE_FILE if number == 1 else f"summary-{number}.html"
+
+
+def _stem(name: str) -> str:
+    """A document's name may hold slashes and dots, and must not lead out of the folder."""
+    stem = quote(name, safe="+,=@", errors="surrogateescape")
+    stem = "%2E" + stem[1:] if stem.startswith(".") else stem
+    return stem if len(stem) <= _MAX_STEM else f"{stem[:_MAX_STEM]}-{sha256(stem.encode()).hexdigest()[:12]}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}:{rest:02d}"
+
+
+def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
+    lines = (
+        f"{sentence.start:.6f}\t{sentence.end:.6f}\t{' '.join((sentence.speaker or 'summary').split())}\n"
+        for sentence in chosen
+    )
+    path.write_text("".join(lines), "utf-8", "backslashreplace")
+
+
+def _write_wav(chosen: Sequence[Sentence], path: Path) -> list[float]:
+    """Return the second at which each sentence starts in the WAV. Where two overlap, the audio is written once."""
+    if sum(sentence.end - sentence.start + _GAP_SECONDS for sentence in chosen) > _MAX_WAV_HOURS * 3600:
+        raise InputError(
+            f"{chosen[0].document}: its summary is longer than a WAV's {_MAX_WAV_HOURS} hours; pass a smaller --budget"
+        )
+    offsets, reached, source = list[float](), 0.0, None
+    # Unlike soundfile, wave reports a full disk as an OSError with its cause.
+    with path.open("wb") as stream, wave.open(stream, "wb") as wav:
+        wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        for sentence in chosen:
+            audio = sentence.audio
+            assert audio
+            if source != (audio.source, audio.channel) or sentence.start > reached:
+                if offsets:
+                    wav.writeframesraw(_pcm16(np.zeros(int(_GAP_SECONDS * SAMPLE_RATE))))
+                reached, source = sentence.start, (audio.source, audio.channel)
+            overlap = reached - sentence.start
+            offsets.append(wav.tell() / SAMPLE_RATE - overlap)
+            if sentence.end > reached:
+                for block in read_blocks(replace(audio, start=audio.start + overlap)):
+                    wav.writeframesraw(_pcm16(block))
+                reached = sentence.end
+    return offsets
+
+
+def _pcm16(samples: Floats) -> bytes:
+    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes()
