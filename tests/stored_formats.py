@@ -15,7 +15,7 @@ from support import read_rows, voice, write_table, write_tones, write_wav
 from pyparaling import load_model
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.cli import main
-from pyparaling.hmm.intervals import read_ctm
+from pyparaling.hmm.aligner import read_ctm
 
 COMMANDS = """
 prepare table t.csv manifests

@@ -5,7 +5,6 @@ import numpy as np
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.study import Study
 from pyparaling.scoring.systems import System
 
 

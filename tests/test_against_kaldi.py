@@ -7,8 +7,7 @@ from support import distance, load_scp, shell, write_table
 from pyparaling import read_ark
 from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import Audio
-from pyparaling.features.speaker import FRONT_ENDS, speaker_features
-from pyparaling.features.spectra import MFCC
+from pyparaling.features.spectra import FRONT_ENDS, MFCC, speaker_features
 from pyparaling.io.ark import ArkWriter
 
 

@@ -15,7 +15,6 @@ from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.metrics import UAR
 from pyparaling.scoring.model import choose_threshold
 from pyparaling.scoring.statistics import Statistics
-from pyparaling.scoring.study import run_study
 
 
 def patients(speakers=40, each=4, shift=1.2, seed=0):

@@ -11,7 +11,7 @@ from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, wr
 from pyparaling import load_model
 from pyparaling.cli import main
 from pyparaling.features.pitch import voice_frames
-from pyparaling.nnet import distillation, muon
+from pyparaling.nnet import distillation
 from pyparaling.nnet.distillation_data import open_distillation_data
 from pyparaling.nnet.stored import open_network
 

@@ -19,8 +19,6 @@ from pyparaling.report.wording import audit_summary, verdict
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.splitters import make_plan
-from pyparaling.scoring.study import run_study
-from pyparaling.stages.measure import measure_corpus
 
 PATIENTS, MEN = ("03", "08", "11", "14", "15"), ("03", "10", "11", "12", "15")
 LOW_PASS = scipy.signal.butter(6, 4000, fs=RATE, output="sos")

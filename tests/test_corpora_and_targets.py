@@ -13,7 +13,7 @@ from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import corpus_names
 from pyparaling.embed.baselines import FbankExtractor
 from pyparaling.scoring.dataset import ScoreSettings
-from pyparaling.stages.targets import load_targets
+from pyparaling.stages.experiment import load_targets
 
 QUICK = ["--model", "fbank", "--no-augment"]
 

@@ -15,7 +15,7 @@ import soundfile
 from support import shell, voice, write_table, write_wav
 
 from pyparaling import InputError
-from pyparaling.corpora.download import unpack
+from pyparaling.corpora.known import unpack
 from pyparaling.data.loading import load_data
 from pyparaling.io.textgrids import Interval, write_tiers
 

@@ -16,7 +16,6 @@ from pyparaling.features.landmarks import pairs_of_same_sound
 from pyparaling.runtime.errors import InputError
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.splitters import make_plan
-from pyparaling.stages.measure import landmarks_of
 
 QUICK = ["--model", "fbank", "--no-augment", "--no-controls", "--no-audit"]
 SAVED_AGAIN = {

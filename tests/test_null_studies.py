@@ -14,7 +14,6 @@ from pyparaling.data.clips import Clip
 from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.splitters import make_plan
-from pyparaling.scoring.study import run_study
 
 on_real_voices = pytest.mark.xdist_group("voices")
 

@@ -6,15 +6,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 from support import RATE, ROOT, distance, voice, write_scored, write_table, write_tones
 from support import blobs as synthetic_vectors
 
 from pyparaling import load_classifier, load_model
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
-from pyparaling.graphs.builder import FLOAT, Graph
-from pyparaling.graphs.classifier import coupled, pair_wins
-from pyparaling.scoring.model import SUREST, class_pairs, posteriors
+from pyparaling.classifier.export import coupled
+from pyparaling.scoring.model import class_pairs, posteriors
 
 SHIPPED = ["compact-v2", "compact-v1", "hybrid-v1"]
 QUICK = ["--no-controls", "--no-augment", "--no-audit"]
@@ -69,14 +69,12 @@ def test_a_regressor_gives_its_value(cli, tmp_path):
 
 @pytest.mark.parametrize("classes", [2, 3, 7, 40])
 def test_coupling_by_elimination_equals_numpys_solver(classes):
-    random, pairs, graph = np.random.default_rng(classes), class_pairs(classes), Graph()
+    random, pairs = np.random.default_rng(classes), class_pairs(classes)
     sigmoids = random.normal([2, 0], 0.2, (len(pairs), 2))
-    result = coupled(pair_wins(graph.input("outputs", FLOAT, [1, None]), sigmoids, pairs, SUREST), classes)
-    session = onnxruntime.InferenceSession(graph.model({"posteriors": result}))
     for scale in (0.1, 1, 100):
         strengths = random.normal(0, scale, classes)
         for outputs in (random.normal(0, scale, len(pairs)), strengths[pairs[:, 0]] - strengths[pairs[:, 1]]):
-            found = session.run(None, {"outputs": np.float32(outputs[None])})[0]
+            found = coupled(torch.tensor(outputs[None]).float(), sigmoids, classes)
             np.testing.assert_allclose(found, posteriors(outputs[None], sigmoids, classes), atol=1e-4)
 
 

@@ -14,7 +14,7 @@ from support import RATE, ROOT, distance, read_json, read_rows, voice, write_tab
 
 import pyparaling
 from pyparaling.audio import ffmpeg
-from pyparaling.classifier.audio_profile import describe_training_audio
+from pyparaling.classifier.saving import describe_training_audio
 from pyparaling.cli import main
 from pyparaling.data.loading import load_data
 from pyparaling.data.validation import validate_audio

@@ -1,6 +1,7 @@
 """The public Python interface, and the shape of the package."""
 
 import ast
+import graphlib
 import pickle
 import sys
 
@@ -15,7 +16,10 @@ from support import ROOT, distance, read_rows, shell, voice, write_wav
 
 import pyparaling
 
-ORDER = "base corpora features augment hmm nnet graphs embed classify summarize report stages api cli"
+ORDER = (
+    "runtime audio io data corpora features augment hmm nnet embed scoring diagnostics classifier report summarize "
+    "stages api cli"
+)
 
 
 def test_paths_arrays_and_the_command_agree(cli, tmp_path):
@@ -68,10 +72,13 @@ def test_help_imports_nothing_heavy():
     assert "summarize" in shell(sys.executable, "-c", check).out
 
 
-def test_imports_run_one_way():
-    order = ORDER.split()
+def test_imports_run_one_way_and_form_no_cycle():
+    order, imports = ORDER.split(), {}
     for path in (ROOT / "pyparaling").glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            parts = node.module.split(".") if isinstance(node, ast.ImportFrom) else [""]
+        own = imports[f"pyparaling.{path.parent.name}.{path.stem}"] = set()
+        for node in (node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)):
+            parts = node.module.split(".")
             assert parts[0] != "kaldiio" or path.name == "ark.py"
             assert parts[0] != "pyparaling" or order.index(parts[1]) <= order.index(path.parent.name), path
+            own |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+    graphlib.TopologicalSorter(imports).prepare()

@@ -9,15 +9,14 @@ from support import RATE, ROOT, distance, read_json, voice, write_wav
 from pyparaling import load_model
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
-from pyparaling.augment.degradations import band_limit, rms, through_codec
-from pyparaling.augment.student import TELEPHONE_GAINS, Degradation, StudentDegrader, _butterworth
+from pyparaling.augment.degradations import TELEPHONE_GAINS, Degradation, _butterworth, rms, through_codec
+from pyparaling.embed.engines import TorchEngine
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
-from pyparaling.embed.torch_engine import TorchEngine
 from pyparaling.nnet import distillation
-from pyparaling.nnet.degradation import BatchDegrader, as_tensors
+from pyparaling.nnet.degradation import BatchDegrader
+from pyparaling.nnet.distillation import learn_projection
 from pyparaling.nnet.distillation_data import open_distillation_data
-from pyparaling.nnet.robust_embedding import learn_projection
 from pyparaling.nnet.stored import open_network
 
 SMALL = ["--layers", 2, "--width", 16, "--batch-size", 8, "--precision", "float32"]

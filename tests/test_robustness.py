@@ -11,13 +11,10 @@ from support import RATE, read_json, read_rows, voice, write_table, write_wav
 
 import pyparaling
 from pyparaling.audio.types import Audio
-from pyparaling.augment.corpus import CorpusDegrader
-from pyparaling.augment.degradations import rms, simulate_room
-from pyparaling.augment.multi_condition import CONDITIONS, Degrader, Recording
-from pyparaling.scoring import whitening
-from pyparaling.scoring.scaling import Scaler
-from pyparaling.scoring.study import run_study
-from pyparaling.scoring.whitening import Copies, Whitening
+from pyparaling.augment.corpus import CONDITIONS, CorpusDegrader
+from pyparaling.augment.degradations import Degrader, Recording, rms, simulate_room
+from pyparaling.scoring.model import Scaler
+from pyparaling.scoring.training import Copies, Whitening
 
 
 def test_whitening_equals_the_inverse_covariance_of_the_training_copies():

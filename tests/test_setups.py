@@ -8,8 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 from support import COMMAND, ROOT, read_json, read_rows, shell
 
-from pyparaling.report.drawing import save_pdf
-from pyparaling.runtime import slurm
+from pyparaling.report.figures import save_pdf
 
 QUICK = ["--no-controls", "--no-augment", "--no-audit"]
 FORKING = """

@@ -19,7 +19,6 @@ from pyparaling.scoring.head import Head
 from pyparaling.scoring.model import class_pairs
 from pyparaling.scoring.results import Results
 from pyparaling.scoring.splitters import make_plan
-from pyparaling.scoring.study import run_study
 
 
 def test_blank_splits_train_and_a_submission_never_saw_its_clips(evaluate, tmp_path):

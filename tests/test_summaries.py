@@ -19,7 +19,7 @@ from pyparaling.io import text as text_files
 from pyparaling.io.stored import SHIPPED
 from pyparaling.summarize import documents as spool
 from pyparaling.summarize import page as summary_files
-from pyparaling.summarize.budget import fill_by_expected_f, fill_by_score, passed_over
+from pyparaling.summarize.budget import fill_by_score, passed_over
 from pyparaling.summarize.features import NAMES, prosody
 from pyparaling.summarize.model import Chain, fit_mixtures, mixture_scores, states_of
 from pyparaling.summarize.scores import words_of

@@ -13,9 +13,8 @@ from pyparaling import read_ark
 from pyparaling.cli import main
 from pyparaling.corpora.emodb import read_emodb
 from pyparaling.data.clips import DataOptions
-from pyparaling.hmm.intervals import read_ctm
+from pyparaling.hmm.aligner import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
-from pyparaling.nnet import hybrid_training as frames
 from pyparaling.nnet.xvector_training import equal_error_rate
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]

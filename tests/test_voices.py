@@ -7,7 +7,7 @@ from support import RATE, distance, voice
 
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
-from pyparaling.augment.voices import augment_waveform, psola
+from pyparaling.augment.voices import psola
 from pyparaling.features.pitch import VOICING_THRESHOLD, _best_path, track_pitch, voice_frames
 from pyparaling.features.spectra import frame_count
 

@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,16 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyparaling.api.options import Data, checked_options, paths_of, reading_of, refuse_others, taken
 from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of_sounds
-from pyparaling.classifier.predict import extractor_of
 from pyparaling.classifier.predictor import Answer, Predictor
 from pyparaling.classifier.segments import NOT_SPEECH, SegmentSettings, find_segments, label_segments
-from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.extractor import SIGNALS_PER_BATCH, Runtime
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs, core_count
+from pyparaling.stages.predict import PredictSettings, prediction_table
 
-_SOUNDS_PER_BATCH = 16
 _WINDOWS_PER_CHECK = 20
 
 
@@ -130,6 +131,32 @@ class Classifier:
             raise InputError("a regressor has no class probabilities; call predict")
         return np.array([prediction.posteriors for prediction in self._predict(sounds, sample_rate)])
 
+    def predict_table(self, data: Data, **options: Any) -> list[dict[str, Any]]:
+        """Give the rows that ``pyparaling predict`` prints.
+
+        Parameters
+        ----------
+        data : str or path, or a list of them
+            Any DATA: an audio file, a folder of audio, a table, a Kaldi data directory, or lhotse manifests.
+        **options
+            The options of the command that `load_classifier` does not take, with underscores for hyphens, such as
+            ``segments=True``, ``html="calls.html"`` or ``keep_columns=["speaker"]``.
+
+        Returns
+        -------
+        list of dict
+            For each row, its cells by the names of their columns. A row without speech has the label None.
+
+        Examples
+        --------
+        >>> import pyparaling
+        >>> rows = pyparaling.load_classifier("classifier").predict_table(["low.wav", "high.wav"])
+        >>> [(row["id"], row["label"]) for row in rows]
+        [('low', 'low'), ('high', 'high')]
+        """
+        header, *rows = table_of(self._predictor, data, **options)
+        return [dict(zip(header, row, strict=True)) for row in rows]
+
     def segments(
         self,
         sound: Sound,
@@ -163,7 +190,7 @@ class Classifier:
         >>> classifier.segments([0.0] * 48000, sample_rate=16000)  # silence holds no speech
         []
         """
-        _require_positive(min_pause=min_pause, max_segment=max_segment)
+        checked_options(min_pause=min_pause, max_segment=max_segment)
         if self._predictor.classifier.record.get("vad") is False:
             warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
         with rereadable(sound, sample_rate, self._max_seconds) as signal:
@@ -207,7 +234,7 @@ class Classifier:
         >>> [(window.start, window.label) for window in classifier.stream(chunks, 16000, window=1, hop=1)]
         [(0.0, 'low'), (1.0, 'high')]
         """
-        _require_positive(window=window, hop=hop)
+        checked_options(window=window, hop=hop)
         length, step = self._predictor.window_and_hop(window, hop)
         rate = checked_rate(sample_rate)
         return self._windows(self._predictor.stream(mono_chunks(chunks, rate), rate, length, step))
@@ -227,7 +254,7 @@ class Classifier:
 
     def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Answer]:
         signals = signals_of_sounds(sounds, rate, self._max_seconds)
-        batches = iter(lambda: list(islice(signals, _SOUNDS_PER_BATCH)), [])
+        batches = iter(lambda: list(islice(signals, SIGNALS_PER_BATCH)), [])
         predictions = list(self._predictor.predict_clips(batches))
         self._warn_once(predictions, "clips", stacklevel=4)
         return predictions
@@ -286,13 +313,17 @@ def load_classifier(
     ...     classifier.predict([upload]).tolist()
     ['high']
     """
-    _require_positive(max_duration=max_duration)
-    stored = StoredClassifier.load(Path(folder))
-    extractor = extractor_of(stored, Path(folder), Runtime(precision, device), os.fspath(model) if model else None)
-    return Classifier(Predictor(stored, extractor, allow_vad=vad), max_duration or math.inf)
+    checked_options(max_duration=max_duration)
+    predictor = Predictor.load(Path(folder), Runtime(precision, device), os.fspath(model) if model else None, vad)
+    predictor.load_extractor()
+    return Classifier(predictor, max_duration or math.inf)
 
 
-def _require_positive(**seconds: float | None) -> None:
-    for name, value in seconds.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"{name} is {value}; give a number of seconds above zero")
+def table_of(predictor: Predictor, data: Data, **given: Any) -> Iterator[Sequence[Any]]:
+    """The header and the rows of `Classifier.predict_table`, which the command line prints."""
+    options = checked_options(**given)
+    predictor, reading = replace(predictor, threads=Jobs(options.pop("nj", core_count())).count), reading_of(options)
+    vectors = Path(options.pop("vectors")) if "vectors" in options else None
+    settings = taken(PredictSettings, options, vectors=vectors, encoding=reading.encoding)
+    refuse_others(options)
+    return prediction_table(predictor, paths_of(data), reading, settings)

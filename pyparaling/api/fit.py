@@ -1,29 +1,29 @@
-"""Training a classifier from Python."""
+"""Training and scoring from Python. The command line calls the same functions."""
 
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from pyparaling.api.classifier import Classifier, load_classifier
-from pyparaling.api.model import Layers, Pools, load_model
-from pyparaling.data.clips import DataOptions
-from pyparaling.data.loading import load_corpora
+from pyparaling.api.classifier import Classifier
+from pyparaling.api.model import Layers, Pools, layers_and_pools
+from pyparaling.api.options import Data, checked_options, paths_of, reading_of, refuse_others, taken
+from pyparaling.classifier.predictor import Predictor
 from pyparaling.embed.extractor import Runtime
-from pyparaling.report.files import ReportSettings
+from pyparaling.io.text import normalised
 from pyparaling.runtime.cache import Destination
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import Jobs, core_count
 from pyparaling.scoring.dataset import ScoreSettings
-from pyparaling.stages.fit import FitSettings, fit_targets
-from pyparaling.stages.fit_inputs import Inputs
-from pyparaling.stages.targets import Target
+from pyparaling.stages.experiment import Experiment
+from pyparaling.stages.scoring import run_experiment
 
 log = logging.getLogger(__name__)
 
 
 def fit(
-    data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    data: Data,
     out: str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | None = None,
@@ -56,6 +56,7 @@ def fit(
     precision: str = "auto",
     device: str = "auto",
     nj: int | None = None,
+    **options: Any,
 ) -> Classifier:
     """Train a classifier on labelled audio and score it on unseen speakers, as ``pyparaling fit`` does.
 
@@ -118,11 +119,14 @@ def fit(
         As in `load_model`.
     nj : int, optional
         The number of parallel jobs. The default is one for each core.
+    **options
+        Any other option of the command, with underscores for hyphens, such as ``vectors="exp/vectors"``,
+        ``baseline=["exp/xvectors"]``, ``split_column="set"`` or ``audit=False``.
 
     Returns
     -------
     Classifier
-        The warnings of ``results.json`` are also logged.
+        With several label columns, that of the first. The warnings of ``results.json`` are also logged.
 
     Examples
     --------
@@ -131,50 +135,34 @@ def fit(
     >>> classifier.classes_.tolist()
     ['high', 'low']
     """
-    if balance not in ("weights", "downsample"):
-        raise InputError(f"there is no balance {balance!r}; choose weights or downsample")
-    if scale not in ("train", "speaker", "corpus"):
-        raise InputError(f"there is no scale {scale!r}; choose train, speaker or corpus")
-    if sensitivity is not None and not 0 < sensitivity <= 1:
-        raise InputError(f"sensitivity is {sensitivity}; give a share such as 0.9")
-    for name, value, lowest in (("folds", folds, 2), ("nj", nj, 1), ("seed", seed, 0)):
-        if value is not None and value < lowest:
-            raise InputError(f"{name} is {value}; give a whole number of at least {lowest}")
-    columns = {"label": label_column, "speaker": speaker_column, "file": file_column}
-    options = DataOptions(
-        encoding,
-        columns={ours: theirs for ours, theirs in columns.items() if theirs},
-        pattern=pattern,
-        audio_root=_path(audio_root),
-        label_map=dict(label_map or {}),
-        classes=_names(classes),
-    )
-    clips = load_corpora([Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data)), options)
-    loaded = load_model(model, precision=precision, device=device)
-    blocks = tuple(loaded.blocks(layers=layers, pool=pool))
-    inputs = Inputs(clips, loaded._extractor, blocks, Runtime(precision, device), None, [])
-    scoring = ScoreSettings(
-        regression,
-        balance,
-        scale=scale,
-        folds=folds,
-        seed=seed,
-        cross_corpus=cross_corpus,
-        positive=positive,
-        sensitivity=sensitivity,
-        by=_names(by),
-    )
-    settings = FitSettings(ReportSettings(), controls, augment, _path(noise), _path(rirs), refit, skip_bad)
-    destination, jobs = Destination(Path(out), force), Jobs(nj or core_count())
-    (results,) = fit_targets([Target("", clips, scoring)], inputs, destination, settings, jobs)
-    for warning in results.warnings:
+    given = locals()
+    given |= given.pop("options")
+    results = run_experiment(experiment_of(store=True, **given))
+    for warning in (warning for own in results.values() for warning in own.warnings):
         log.warning("%s", warning.message)
-    return load_classifier(out, precision=precision, device=device)
+    return Classifier(Predictor.load(next(iter(results)), Runtime(precision, device)))
 
 
-def _path(path: str | os.PathLike[str] | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def _names(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(names.split(",") if isinstance(names, str) else names)
+def experiment_of(data: Data, out: str | os.PathLike[str], **given: Any) -> Experiment:
+    """Every scoring command goes through here, from the command line too."""
+    options = checked_options(**given)
+    if not 0 < options.get("sensitivity", 1) <= 100:
+        raise InputError(f"sensitivity is {options['sensitivity']}; give a share such as 0.9")
+    if options.get("sensitivity", 1) > 1:
+        options["sensitivity"] /= 100
+    if "positive" in options:
+        options["positive"] = normalised(options["positive"].strip())
+    options |= {name: paths_of(options[name]) for name in ("vectors", "baseline", "control") if name in options}
+    options["layers"], options["pool"] = layers_and_pools(options.get("layers"), options.get("pool"))
+    if isinstance(options.get("model"), os.PathLike):
+        options["model"] = Path(options["model"])
+    settings = {
+        "out": Destination(Path(out), options.pop("force", False)),
+        "reading": reading_of(options),
+        "scoring": taken(ScoreSettings, options),
+        "runtime": taken(Runtime, options),
+        "jobs": Jobs(options.pop("nj", core_count())),
+    }
+    experiment = taken(Experiment, options, data=paths_of(data), **settings)
+    refuse_others(options)
+    return experiment

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pyparaling.api.model import Layers, Model, Pools, load_model
-from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import numbered_columns
 from pyparaling.embed.models import DEFAULT_MODEL
 from pyparaling.runtime.arrays import Floats
@@ -116,8 +115,9 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ['utterance_0', 'utterance_1']
         """
         extractor, blocks = self._loaded()._extractor, self._loaded().blocks(layers=self.layers, pool=self.pool)
-        vectors = extractor.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], blocks)
-        names = [extractor.column_names(name) or numbered_columns(name, vectors[name].shape[1]) for name in blocks]
+        names = [
+            extractor.column_names(n) or numbered_columns(n, width) for n, width in extractor.widths(blocks).items()
+        ]
         return np.array([column for of_block in names for column in of_block], object)
 
     def __sklearn_tags__(self) -> Any:

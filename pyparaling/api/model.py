@@ -62,10 +62,7 @@ class Model:
         >>> pyparaling.load_model().blocks(layers=[2, 4], pool="mean")
         ['layer2_mean', 'layer4_mean']
         """
-        chosen_layers: Any = [layers] if isinstance(layers, Integral) else _listed(layers)
-        if isinstance(layers, str) and layers != "all":
-            chosen_layers = [int(layer) if layer.isdecimal() else layer for layer in chosen_layers]
-        return self._extractor.choose_blocks(chosen_layers, _listed(pool))
+        return self._extractor.choose_blocks(*layers_and_pools(layers, pool))
 
     def embed(
         self, sound: Sound, sample_rate: int | None = None, *, layers: Layers = None, pool: Pools = None
@@ -144,8 +141,7 @@ class Model:
         (98, 1024)
         """
         chosen = list(pools_by_layer(self.blocks(layers=layer)) or self._extractor.default_layers())[:1]
-        stream = self._extractor.activations([signal_of_sound(sound, sample_rate)], chosen)
-        return np.concatenate([rows for activations in stream for _, rows in activations.by_clip()])
+        return self._extractor.frames(signal_of_sound(sound, sample_rate), chosen)[0]
 
 
 def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "auto", device: str = "auto") -> Model:
@@ -172,6 +168,14 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
     ['layer4_mean', 'layer4_std', 'layer4_zero_ratio']
     """
     return Model(load_extractor(Path(name) if isinstance(name, os.PathLike) else name, Runtime(precision, device)))
+
+
+def layers_and_pools(layers: Layers, pool: Pools) -> tuple[Any, Any]:
+    """As lists, unless they are None or "all"."""
+    chosen: Any = [layers] if isinstance(layers, Integral) else _listed(layers)
+    if isinstance(layers, str) and layers != "all":
+        chosen = [int(layer) if layer.isdecimal() else layer for layer in chosen]
+    return chosen, _listed(pool)
 
 
 def _listed(choice: Any) -> Any:

@@ -26,8 +26,6 @@ from pyparaling.audio.sources import (
 from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Layout, check_length, check_rate, warn
 from pyparaling.runtime.arrays import Floats
 
-# Tags need not be UTF-8. PyAV 19 accepts them by itself, and no longer has this argument.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # Only formats that hold their own media. Playlists and scripts (hls, dash, concat, sdp and others) are absent.
 _DEMUXERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,dv,eac3,flac,flv,gsm,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,"
@@ -102,7 +100,7 @@ def _opened(source: Source) -> Iterator[Any]:
         reader, options = SourceReader(source), dict(_OPTIONS)
         if _RF64_OF_UNKNOWN_LENGTH.match(source.read(0, 64)):
             options["ignore_length"] = "1"
-        with av.open(reader, "r", container_options=options, io_open=refuse_other_files, **_ANY_TAGS) as media:
+        with av.open(reader, container_options=options, io_open=refuse_other_files, metadata_errors="ignore") as media:
             stream = media.streams.best("audio") or next(iter(media.streams.audio), None)
             if stream is None:
                 raise AudioError(f"{source.name}: has no audio track")

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -14,17 +15,22 @@ from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Decoder, Layout, w
 from pyparaling.runtime.arrays import Floats
 
 _HEADER_BYTES = 1024
-_MAX_CAF_CHUNKS = 100
 _INTEGER_SUBTYPES = frozenset(["PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "ULAW", "ALAW"])
 _SUBTYPES = _INTEGER_SUBTYPES | {"FLOAT", "DOUBLE"}
 _UNKNOWN_SAMPLES = 1 << 62
 _MPEG_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
 _MPEG_FORMAT_TAGS = (b"\x50\0", b"\x55\0")  # in a WAV's fmt chunk
-# libsndfile reads what there is of a truncated file, and says so only in its log.
-_SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size|riff)\s*: (?P<stated>\d+) \(should be (?P<found>\d+)\)", re.M)
-_SHORT_RF64 = re.compile(r"frame count (?P<found>\d+) does not match value from 'ds64' chunk of (?P<stated>\d+)")
+# By a container's mark: the place of its first chunk, the layout of a chunk's name and size, and their alignment.
+_CONTAINERS = {
+    b"RIFF": (12, "<4sI", 2),
+    b"RF64": (12, "<4sI", 2),
+    b"RIFX": (12, ">4sI", 2),
+    b"FORM": (12, ">4sI", 2),
+    b"caff": (8, ">4sq", 1),
+    b"riff": (40, "<4s12xq", 8),  # Wave64
+}
+_MAX_CHUNKS = 100
 _SPHERE_SAMPLES = re.compile(rb"NIST_1A\n.*?\nsample_count -i (\d+)", re.DOTALL)
-_NO_CHUNK_AFTER_DATA = re.compile(r"\ndata : \d+\n\*\*\* Unknown chunk marker \(\w+\) at position (\d+)")
 # A program that writes into a pipe cannot know the length, and states 0 or a number from here upward.
 _PLACEHOLDER_BYTES = 0x7F000000
 
@@ -73,12 +79,11 @@ class PcmDecoder:
 def open_pcm(source: Source) -> PcmDecoder | None:
     """Apply the routing rule: return a decoder if the header announces PCM or FLAC of known length, else None."""
     header = source.read(0, _HEADER_BYTES)
-    truncated = f"{source.name}: truncated (it is shorter than its header says)"
-    if header.startswith(b"caff") and _is_truncated_caf(source):
+    end, truncated = _stated_end(source, header), f"{source.name}: truncated (it is shorter than its header says)"
+    # Both libraries would read what there is of a truncated file. Writers may leave out the padding of the last chunk.
+    if end and end > source.size + (7 if header.startswith(b"riff") else 1):
         raise AudioError(truncated)
     if _is_mpeg(header):
-        if header.startswith(b"RIFF") and source.size < int.from_bytes(header[4:8], "little") < _PLACEHOLDER_BYTES:
-            raise AudioError(truncated)
         return None
     try:
         if source.is_whole_file:
@@ -88,17 +93,15 @@ def open_pcm(source: Source) -> PcmDecoder | None:
             file = soundfile.SoundFile(SourceReader(source))
     except soundfile.LibsndfileError:
         return None
-    log = file.extra_info
-    if _is_truncated(file, header, log):
+    # Some corpora in NIST's format count the samples of all channels together.
+    if (sphere := _SPHERE_SAMPLES.match(header)) and file.frames < int(sphere[1]) != file.frames * file.channels:
         file.close()
         raise AudioError(truncated)
-    subtype = file.subtype
-    if subtype not in _SUBTYPES or not 0 < file.frames < _UNKNOWN_SAMPLES:
+    if (subtype := file.subtype) not in _SUBTYPES or not 0 < file.frames < _UNKNOWN_SAMPLES:
         file.close()
         return None
-    rest = _NO_CHUNK_AFTER_DATA.search(log)
-    unread_bytes = source.size - int(rest[1]) if rest and header.startswith(b"RIFF") else 0
-    if unread_bytes > file.samplerate:  # more than padding, as after a recorder has crashed
+    goes_on = end and header.startswith(b"RIFF") and source.size - end > file.samplerate  # more than padding
+    if end and goes_on and not re.match(rb"\0?[ -~]{4}", source.read(end, 5)):  # as after a recorder has crashed
         warn(
             "unread",
             source.name,
@@ -108,33 +111,29 @@ def open_pcm(source: Source) -> PcmDecoder | None:
     return PcmDecoder(file, subtype, source.name)
 
 
+def _stated_end(source: Source, header: bytes) -> int | None:
+    """The byte at which the samples end, if the header states it."""
+    mark = header[:4]
+    if mark in (b".snd", b"dns.") and len(header) >= 12:
+        start, size = struct.unpack_from(">2I" if mark == b".snd" else "<2I", header, 4)
+        return int(start + size) if size < _PLACEHOLDER_BYTES else None
+    position, layout, alignment = _CONTAINERS.get(mark, (source.size, "4sI", 1))
+    unknown = _UNKNOWN_SAMPLES if mark in (b"RF64", b"caff") else _PLACEHOLDER_BYTES
+    for _ in range(_MAX_CHUNKS):
+        if len(head := source.read(position, struct.calcsize(layout))) < struct.calcsize(layout):
+            break
+        name, size = struct.unpack(layout, head)
+        position += len(head) * (mark != b"riff")  # Wave64 counts it in the size
+        if name == b"data" and mark == b"RF64":
+            size = int.from_bytes(header[28:36], "little")
+        if name in (b"data", b"SSND"):
+            return int(position + size) if 0 < size < unknown else None
+        position += max(size + -size % alignment, 0)
+    return None
+
+
 def _is_mpeg(header: bytes) -> bool:
     """libsndfile's MPEG decoder prints to standard error as soon as it opens a file, so it must never see one."""
     if header.startswith(b"RIFF"):
         return header.partition(b"fmt ")[2][4:6] in _MPEG_FORMAT_TAGS
     return bool(_MPEG_START.match(header))
-
-
-def _is_truncated(file: Any, header: bytes, log: str) -> bool:
-    if sphere := _SPHERE_SAMPLES.match(header):
-        # Some corpora count the samples of all channels together.
-        return bool(int(sphere[1]) > file.frames and int(sphere[1]) != file.frames * file.channels)
-    if short := _SHORT_RF64.search(log):
-        return int(short["found"]) < int(short["stated"]) < _UNKNOWN_SAMPLES
-    short = _SHORT_DATA.search(log) if "should be" in log else None
-    if short is None:
-        return False
-    slack = 7 if file.format == "W64" else 1  # writers may leave out the padding of the last chunk
-    return int(short["found"]) + slack < int(short["stated"]) < _PLACEHOLDER_BYTES
-
-
-def _is_truncated_caf(source: Source) -> bool:
-    """libsndfile refuses such a file without a cause, and FFmpeg would take it for whole."""
-    position = 8
-    for _ in range(_MAX_CAF_CHUNKS):
-        chunk = source.read(position, 12)  # its name and its size, which is -1 if unknown
-        size = int.from_bytes(chunk[4:], "big", signed=True)
-        position += 12 + size
-        if chunk.startswith(b"data") or size < 0 or position >= source.size:
-            break
-    return position > source.size

@@ -1,21 +1,20 @@
 """Changes of the voice, for training acoustic models: F0, tempo, vocal effort, breathiness and vocal tract length.
 
-Audiobooks hold little expressive or noisy speech, so these transforms make it. Waveforms have shape (samples,).
+Audiobooks hold little expressive speech, so these transforms make it. Waveforms have shape (samples,).
 """
 
 import numpy as np
 import scipy.fft
 import soxr
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import fftconvolve
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.augment.xvector import simulated_room
+from pyparaling.augment.degradations import Random
 from pyparaling.features.pitch import VOICING_THRESHOLD, track_pitch
+from pyparaling.features.recording import foreground
 from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, STEP, WINDOW, mel
 from pyparaling.runtime.arrays import Floats, compiled
 
-Random = np.random.Generator
 _HOP = 64  # of the STFT. It is under one pitch period, so that breath noise follows the glottal pulses
 _ROOT_HANN = np.sin(np.pi * (np.arange(2 * _HOP) + 0.5) / (2 * _HOP)).astype(np.float32)
 _UNVOICED_PERIOD = 100  # samples between the pitch marks of unvoiced speech
@@ -37,27 +36,6 @@ def change_voice(samples: Floats, random: Random) -> Floats:
     if random.random() < 0.75:
         samples = _change_vocal_effort(samples, random)
     return samples
-
-
-def augment_waveform(samples: Floats, length: int, random: Random) -> Floats:
-    """Change the voice and its surroundings at random, and return exactly `length` samples."""
-    samples = change_voice(samples, random)
-    silent_share = random.uniform(0.15, 0.6) if random.random() < 0.3 else 0
-    speech = crop_or_pad(samples, min(len(samples), int(length * (1 - silent_share))), random)
-    samples = crop_or_pad(fade_edges(speech), length, random)
-    if random.random() < 0.2:  # reverberation
-        samples = fftconvolve(samples, simulated_room(random))[:length]
-    if random.random() < 0.06:  # band limiting
-        low_rate = random.uniform(7000, 12000)
-        downsampled = soxr.resample(samples, SAMPLE_RATE, low_rate)
-        samples = crop_or_pad(soxr.resample(downsampled, low_rate, SAMPLE_RATE), length, random)
-    samples = samples / max(samples.std(), 1e-9)
-    if random.random() < 0.85:
-        noise, snr_db = _noise(length, random), random.triangular(8, 45, 65)
-        samples = samples + noise * 10 ** (-snr_db / 20)
-    if random.random() < 0.08:  # soft clipping
-        samples = np.tanh(samples / random.uniform(1.5, 5))
-    return np.asarray(samples, np.float32)
 
 
 def crop_or_pad(samples: Floats, length: int, random: Random) -> Floats:
@@ -118,19 +96,6 @@ def _drift(count: int, smoothness: float, random: Random) -> Floats:
     return np.asarray(noise * np.sqrt(2 * np.sqrt(np.pi) * smoothness))
 
 
-def fade_edges(samples: Floats) -> Floats:
-    positions = np.arange(len(samples))
-    return np.asarray(samples * (np.minimum(positions, positions[::-1]) / STEP).clip(max=1), np.float32)
-
-
-def _noise(length: int, random: Random) -> Floats:
-    """Noise of unit variance, with a random spectral slope between white and brown."""
-    size = scipy.fft.next_fast_len(length, real=True)
-    slope = (np.linspace(0, SAMPLE_RATE / 2, size // 2 + 1) + 50) ** -random.uniform(0, 1.1)
-    noise = scipy.fft.irfft(scipy.fft.rfft(random.standard_normal(size)) * slope)[:length]
-    return np.asarray(noise / noise.std())
-
-
 @compiled
 def _frame_at(sample: float, count: int) -> int:
     return min(max(int((sample - WINDOW / 2) / STEP + 0.5), 0), count - 1)
@@ -182,3 +147,9 @@ def perturb_features(features: Floats, random: np.random.Generator) -> Floats:
     energy_offset = channel_response[: FBANK.filters // 3].mean()
     perturbed[:, : FBANK.width] += random.normal(0, _GAIN_STD) + np.r_[energy_offset, channel_response]
     return np.asarray(perturbed)
+
+
+def trim_background(samples: Floats, margin_steps: int) -> Floats:
+    """Cut off what lies more than `margin_steps` before or after the foreground."""
+    steps = np.flatnonzero(foreground(samples, margin_steps))
+    return samples[steps[0] * STEP : (steps[-1] + 1) * STEP]

@@ -3,25 +3,34 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.classifier.predict import extractor_of
+from pyparaling.classifier.predictor import extractor_of
 from pyparaling.classifier.stored import CLASSIFIER_FILE, StoredClassifier
 from pyparaling.embed.blocks import layer_and_pool
-from pyparaling.embed.extractor import Extractor, Runtime
+from pyparaling.embed.engines import NetworkExtractor
+from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
-from pyparaling.graphs.builder import FLOAT, Graph, Value, join
-from pyparaling.graphs.classifier import coupled, pair_wins
-from pyparaling.graphs.extractors import outputs_of
-from pyparaling.graphs.pooling import pooled, utterance
-from pyparaling.io.stored import Json
-from pyparaling.nnet.stored import Projection
+from pyparaling.features.spectra import WINDOW
+from pyparaling.nnet.export import traced
+from pyparaling.nnet.front_end import like
+from pyparaling.nnet.stored import WINDOW_SAMPLES, CompactShape, Network, Projection
+from pyparaling.nnet.waveform import waveform_graph
+from pyparaling.runtime import VERSION
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import replacing
 from pyparaling.scoring.model import SUREST, LinearModel, class_pairs
 
 _EXACT = Runtime("float32", "cpu")
 _OTHER_LIBRARIES = ("hf:", "whisper:", "opensmile:")
+_LARGE = 10_000  # values in a matrix
 
 
 def export_onnx(
@@ -35,27 +44,26 @@ def export_onnx(
     """`source` is a classifier's folder, or names an extractor. `model` is where a classifier's extractor has moved."""
     if path.exists() and not force:
         raise InputError(f"{path}: exists; choose another name, or pass --force")
-    graph = Graph()
-    samples = graph.input("samples", FLOAT, [1, "samples"]).reshape(-1)
     if Path(source, CLASSIFIER_FILE).is_file():
         if layers or pools:
             raise InputError(f"{source}: a classifier has its own layers and pooling; drop --layers and --pool")
         classifier = _exportable(Path(source))
         extractor, blocks = extractor_of(classifier, Path(source), _EXACT, model), classifier.record["blocks"]
-        result = _classified(_vector(extractor, blocks, samples), classifier.model)
-        name, facts = "posteriors" if classifier.classes else "value", _decision(classifier)
+        name, head, facts = "posteriors" if classifier.classes else "value", classifier.model, _decision(classifier)
     else:
         if model:
             raise InputError(f"{source}: is not a classifier, so it has no other model; drop --model")
         _refuse_other_libraries(source)
         extractor = load_extractor(source, _EXACT)
-        blocks = extractor.choose_blocks(layers, pools)
-        name, result, facts = "embedding", _vector(extractor, blocks, samples), {}
+        blocks, name, head, facts = extractor.choose_blocks(layers, pools), "embedding", None, {}
+    if not isinstance(extractor, NetworkExtractor):
+        raise _not_exportable(extractor.description["name"])
+    exported = _whole_model(_Clip(extractor.network, blocks, head), name)
     facts |= {"sample_rate": SAMPLE_RATE, "blocks": list(blocks), "fingerprint": extractor.description["fingerprint"]}
-    metadata = {key: json.dumps(value) for key, value in facts.items()}
+    onnx.helper.set_model_props(exported, {key: json.dumps(value) for key, value in facts.items()})
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
-        draft.write_bytes(graph.model({name: result}, [1, f"{name}_columns"], small=True, metadata=metadata))
+        draft.write_bytes(exported.SerializeToString())
 
 
 def _exportable(folder: Path) -> StoredClassifier:
@@ -81,30 +89,105 @@ def _not_exportable(name: str) -> InputError:
     return InputError(f"{name}: only compact networks and hybrids can be exported; use one, such as compact-v2")
 
 
-def _vector(extractor: Extractor, blocks: Sequence[str], samples: Value) -> Value:
-    if (network := extractor.network) is None:
-        raise _not_exportable(extractor.description["name"])
-    parts = [layer_and_pool(block) for block in blocks]
-    names = [f"layer{part[0]}" if part else "sums" for part in parts]
-    outputs, projection = (
-        outputs_of(network, samples, list(dict.fromkeys(names))),
-        Projection.stored_in(network.weights),
-    )
-    columns = [
-        pooled(outputs[name], part[1]) if part else utterance(outputs[name], network.shape["width"], projection)
-        for name, part in zip(names, parts, strict=True)
-    ]
-    return join(columns)
-
-
-def _classified(vector: Value, model: LinearModel) -> Value:
-    outputs, rule = ((vector - model.scaler.mean) * model.scaler.factor) @ model.weights + model.bias, model.rule
-    if rule.sigmoids is None:
-        return outputs
-    return coupled(pair_wins(outputs, rule.sigmoids, class_pairs(rule.classes), SUREST), rule.classes)
-
-
 def _decision(classifier: StoredClassifier) -> Json:
     """What a caller needs to turn the posteriors into a label."""
     facts = {name: classifier.record[name] for name in ("positive", "threshold") if name in classifier.record}
     return facts | {"classes": classifier.classes} if classifier.classes else {}
+
+
+def _whole_model(clip: "_Clip", output: str) -> Any:
+    model = traced(clip, {"samples": torch.rand(1, 5000)}, [output], axis=1)
+    window = onnx.compose.add_prefix_graph(waveform_graph(clip.network, clip.outputs), "window/")
+    for weight in window.initializer:  # a matrix is stored as float16 if that loses nothing
+        array = onnx.numpy_helper.to_array(weight)
+        if array.size > _LARGE and (array.astype(np.float16) == array).all():
+            cast = onnx.helper.make_node("Cast", [f"{weight.name}.half"], [weight.name], to=onnx.TensorProto.FLOAT)
+            window.node.insert(0, cast)
+            weight.CopyFrom(onnx.numpy_helper.from_array(array.astype(np.float16), cast.input[0]))
+    (each_window,) = (node for node in model.graph.node if node.domain)
+    each_window.domain = ""
+    each_window.attribute.append(onnx.helper.make_attribute("body", window))
+    del model.opset_import[1:]
+    model.producer_name, model.producer_version = "pyparaling", VERSION
+    return model
+
+
+class _Clip(nn.Module):
+    """From samples of shape (1, samples) to one row: the joined blocks, or what `head` makes of them."""
+
+    def __init__(self, network: Network, blocks: Sequence[str], head: LinearModel | None) -> None:
+        super().__init__()
+        self.network, self.head, self.parts = network, head, [layer_and_pool(block) for block in blocks]
+        self.outputs = list(dict.fromkeys(f"layer{part[0]}" if part else "sums" for part in self.parts))
+
+    def forward(self, samples: Tensor) -> Tensor:
+        samples = torch.cat([samples[0], samples.new_zeros(WINDOW)])[: torch.as_tensor(samples.shape[1]).clamp(WINDOW)]
+        size = 2**40 if self.network.kind == "hybrid" else WINDOW_SAMPLES
+        # As in `windows_of`, the last window takes up to 1.5 times as many samples.
+        lengths = torch.full([torch.as_tensor((samples.shape[0] + size // 2 - 1) // size - 1).clamp(0)], size)  # type: ignore[list-item]
+        lengths, width = torch.cat([lengths, (samples.shape[0] - lengths.sum())[None]]), self.network.shape["width"]
+        sums = 1 + 2 * len(CompactShape(self.network.shape["layers"]).upper_layers) * width
+        widths = [sums if name == "sums" else width for name in self.outputs]
+        rows = dict(zip(self.outputs, _EachWindow.apply(samples, lengths, widths), strict=True))  # type: ignore[no-untyped-call]
+        blocks = [_pooled(rows[f"layer{p[0]}"], p[1]) if p else self._utterance(rows["sums"]) for p in self.parts]
+        vector = torch.cat(blocks).view(1, -1)
+        return _classified(vector, self.head) if self.head else vector
+
+    def _utterance(self, sums: Tensor) -> Tensor:
+        totals = sums.sum(dim=0)
+        means, squares = (totals[1:] / totals[:1]).view(-1, 2, self.network.shape["width"]).unbind(1)
+        statistics = torch.cat([means, (squares - means.square()).relu().sqrt()], dim=1).view(-1)
+        if (projection := Projection.stored_in(self.network.weights)) is None:
+            return statistics
+        mean, factor, nuisance = (like(array, sums) for array in projection)
+        scaled = (statistics - mean) * factor
+        return scaled - (nuisance @ scaled) @ nuisance
+
+
+class _EachWindow(torch.autograd.Function):
+    """The network's rows for all windows, joined. `_whole_model` puts the network's graph into the loop."""
+
+    @staticmethod
+    def forward(_: Any, samples: Tensor, lengths: Tensor, widths: Sequence[int]) -> tuple[Tensor, ...]:
+        return tuple(torch.ones(2, width) for width in widths)  # the trace takes only their shapes
+
+    @staticmethod
+    def symbolic(graph: Any, samples: Any, lengths: Any, widths: Sequence[int]) -> Any:
+        pieces = graph.op("SplitToSequence", samples, lengths)
+        rows = graph.op("pyparaling::SequenceMap", pieces, outputs=len(widths))
+        joined = (graph.op("ConcatFromSequence", own, axis_i=0) for own in (rows if len(widths) > 1 else [rows]))
+        return [own.setType(samples.type().with_sizes([None, n])) for own, n in zip(joined, widths, strict=True)]
+
+
+def _pooled(frames: Tensor, pool: str) -> Tensor:
+    if pool in ("mean", "zero_ratio"):
+        return (frames if pool == "mean" else (frames > 0).float()).mean(dim=0)
+    shifted = frames - frames[:1]  # exactly zero for a constant unit
+    centred = shifted - shifted.mean(dim=0)
+    deviation = centred.square().mean(dim=0).sqrt()
+    if pool == "std":
+        return deviation
+    return (centred / deviation.clamp(min=1e-30)).pow({"skewness": 3, "kurtosis": 4}[pool]).mean(dim=0)
+
+
+def _classified(vector: Tensor, model: LinearModel) -> Tensor:
+    mean, factor, weights, bias = (like(array, vector) for array in (*model.scaler, model.weights, model.bias))
+    outputs, rule = ((vector - mean) * factor) @ weights + bias, model.rule
+    return outputs if rule.sigmoids is None else coupled(outputs, rule.sigmoids, rule.classes)
+
+
+def coupled(outputs: Tensor, sigmoids: Floats, classes: int) -> Tensor:
+    """`scoring.model.posteriors` for one clip.
+
+    They are proportional to the solution of (Q + 11ᵀ) x = 1. ONNX has no solver, but that matrix is positive definite,
+    so Gauss-Jordan elimination needs no pivoting.
+    """
+    slopes, offsets = like(sigmoids.T, outputs)
+    first, pairs = (outputs[0] * slopes + offsets).sigmoid().clamp(SUREST, 1 - SUREST), class_pairs(classes)
+    places, identity = np.full((classes, classes), -1), like(np.eye(classes), outputs)
+    places[tuple(np.concatenate([pairs, pairs[:, ::-1]]).T)] = np.arange(2 * len(pairs))
+    wins = torch.cat([first, 1 - first, first.new_zeros(1)])[torch.tensor(places)]
+    system = nn.functional.pad(identity * wins.square().sum(dim=0) - wins * wins.T + 1, (0, 1), value=1)
+    for index in range(classes):
+        system = system - (system[:, index] - identity[index])[:, None] * (system[index] / system[index, index])
+    return (system[:, -1] / system[:, -1].sum()).clamp(0, 1)[None]

@@ -1,25 +1,42 @@
-"""A stored classifier together with its extractor: from waveforms to labels."""
+"""A stored classifier with its extractor: from waveforms to labels, with a warning if they are unlike its training."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pyparaling.audio.loader import resampled
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.classifier.audio_profile import MEASURED_SECONDS, MismatchCounter
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
-from pyparaling.embed.extractor import Extractor, Signal, extract_batch, map_batches
+from pyparaling.embed.extractor import Extractor, Runtime, Signal
+from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.features.cutting import Span, sliding_windows
-from pyparaling.features.recording import Conditions, measure_conditions
+from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
 from pyparaling.features.vad import has_speech
-from pyparaling.runtime.arrays import Floats
+from pyparaling.io.stored import RESULTS_FILE, read_record
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import network_threads, thread_map
 
+EXTRACTOR_FOLDER = "extractor"
+_Embedded = tuple[Floats, list["_Monitor"]]
 _USUAL_SECONDS = 3.0  # of a clip, for a classifier that was trained without audio
+# New audio differs if it is this far outside the stored range, which comes from a sample.
+_BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
+_DIFFERING_SHARE = 0.1
+_FAR_LONGER = 10  # times the median length: even one such clip is worth a warning
+_SHORTER = "a shorter length"
+_IF_LONG = {
+    "clips": "--segments and --timeline label long audio in parts",
+    "windows": "--window sets their length",
+    "segments": "--max-segment limits their length",
+}
 
 
 class Answer(NamedTuple):
@@ -31,12 +48,17 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """It has no changing state, so threads may share it if `threads` is None (see `map_batches`)."""
+    """Threads may share it if `threads` is None: no setting of the process then changes."""
 
     classifier: StoredClassifier
-    extractor: Extractor
+    load_extractor: Callable[[], Extractor]  # it remembers its result. Stored vectors need none
     allow_vad: bool = True
     threads: int | None = None
+
+    @classmethod
+    def load(cls, folder: Path, runtime: Runtime, model: str | Path | None = None, allow_vad: bool = True) -> Self:
+        classifier = StoredClassifier.load(folder)
+        return cls(classifier, cache(partial(extractor_of, classifier, folder, runtime, model)), allow_vad)
 
     @property
     def uses_vad(self) -> bool:
@@ -45,8 +67,7 @@ class Predictor:
     def predict(self, batches: Iterable[Sequence[Signal]], known_speech: bool = False) -> Iterator[Answer]:
         """A prediction for each 16 kHz signal of each batch. `known_speech` skips the detector."""
         self.require_unscaled()
-        embed = partial(self._embed, self.uses_vad and not known_speech)
-        for vectors, monitors in map_batches(embed, batches, self.threads):
+        for vectors, monitors in self._embed_all(batches, self.uses_vad and not known_speech):
             yield from self._label(vectors, monitors)
 
     def predict_clips(
@@ -55,7 +76,7 @@ class Predictor:
         """As `predict`, but for whole clips, which a classifier may standardise by their speaker or corpus."""
         if self.classifier.scale == "train":
             yield from self.predict(batches)
-        elif embedded := list(map_batches(partial(self._embed, self.uses_vad), batches, self.threads)):
+        elif embedded := list(self._embed_all(batches, self.uses_vad)):
             vectors, monitors = np.concatenate([v for v, _ in embedded]), [m for _, part in embedded for m in part]
             rows = [row for row, monitor in enumerate(monitors) if monitor.has_speech and monitor.samples]
             vectors[rows] = self.classifier.standardise(vectors[rows], clips and [clips[row] for row in rows])
@@ -88,10 +109,16 @@ class Predictor:
         beyond = self.classifier.beyond_labels(prediction.label for prediction in predictions)
         return {kind: message for kind, message in (("audio", counter.message()), ("range", beyond)) if message}
 
-    def _embed(self, detect_speech: bool, signals: Sequence[Signal]) -> "tuple[Floats, list[_Monitor]]":
+    def _embed_all(self, batches: Iterable[Sequence[Signal]], detect_speech: bool) -> "Iterator[_Embedded]":
+        self.load_extractor()
+        embed = partial(self._embed, detect_speech)
+        with network_threads(1) if self.threads else nullcontext():
+            yield from thread_map(embed, batches, self.threads) if self.threads else map(embed, batches)
+
+    def _embed(self, detect_speech: bool, signals: Sequence[Signal]) -> "_Embedded":
         record = self.classifier.record
         monitors = [_Monitor(signal, detect_speech, "audio_profile" in record) for signal in signals]
-        return extract_batch(self.extractor, record["blocks"], monitors), monitors
+        return self.load_extractor().matrix(monitors, record["blocks"]), monitors
 
     def _label(self, vectors: Floats, monitors: "Sequence[_Monitor]") -> list[Answer]:
         labels, posteriors = self.classifier.predict(vectors)
@@ -113,7 +140,7 @@ class _Monitor:
         self.conditions: Conditions | None = None
 
     def __iter__(self) -> Iterator[Floats]:
-        pending, size = np.zeros(0, np.float32), MEASURED_SECONDS * SAMPLE_RATE
+        pending, size = np.zeros(0, np.float32), HEAD_SECONDS * SAMPLE_RATE
         for block in self._signal:
             self.samples += len(block)
             if self._measure or not self.has_speech:
@@ -128,5 +155,80 @@ class _Monitor:
         """Measure the first piece that holds speech."""
         self.has_speech = self.has_speech or has_speech(samples)
         if self.has_speech and self._measure:
-            self.conditions = measure_conditions(samples[: MEASURED_SECONDS * SAMPLE_RATE])
+            self.conditions = measure_conditions(samples[: HEAD_SECONDS * SAMPLE_RATE])
             self._measure = False
+
+
+def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | Path | None) -> Extractor:
+    """The classifier's extractor: `model` if given, else the copy in its folder, else the one that it names."""
+    if "fingerprint" not in classifier.record["extractor"]:
+        raise InputError(
+            f"{folder}: was trained on vectors from another tool, so it needs such vectors; pass --vectors"
+        )
+    copy = folder / EXTRACTOR_FOLDER
+    name = model or (copy if (copy / "model.json").exists() else _extractor_name(classifier, folder))
+    extractor = load_extractor(name, runtime)
+    classifier.require_extractor(extractor.description, name)
+    return extractor
+
+
+def _extractor_name(classifier: StoredClassifier, folder: Path) -> str:
+    """Of a model in a folder, classifier.json has only the base name. The results of `fit` have its path."""
+    described, results = classifier.record["extractor"], folder / RESULTS_FILE
+    if not described.get("local"):
+        return exact_name(described)
+    if not results.is_file():
+        raise InputError(f"{folder}: needs the model {described['name']}; give its folder with --model")
+    return exact_name(read_record(results, "results")["systems"][0]["model"])
+
+
+class MismatchCounter:
+    """Counts the clips that are unlike all of a classifier's training audio, for one warning at the end."""
+
+    def __init__(self, record: Json, unit: str = "clips") -> None:
+        self._unit, self._if_long = unit, _IF_LONG[unit]
+        self._profile, self.clips = record.get("audio_profile", {}), 0
+        longest = self._profile["seconds"][1] if "seconds" in self._profile else 0.0
+        self._far_longer, self._has_far_longer = max(_FAR_LONGER * (record["clip_seconds"] or np.inf), longest), False
+        self._counts: Counter[str] = Counter()
+
+    def add(self, conditions: Conditions | None, seconds: float) -> None:
+        self.clips += 1
+        if conditions and "bandwidth_hz" in self._profile:
+            low, high = self._profile["bandwidth_hz"]
+            if conditions.bandwidth_hz < low / _BANDWIDTH_FACTOR:
+                self._counts[f"a narrower bandwidth, as on a telephone (training: {low:.0f} Hz or more)"] += 1
+            elif conditions.bandwidth_hz > high * _BANDWIDTH_FACTOR:
+                self._counts[f"a wider bandwidth (training: {high:.0f} Hz or less)"] += 1
+            low, high = self._profile["snr_db"]
+            if conditions.snr_db < low - _SNR_MARGIN_DB:
+                self._counts[f"more noise (training: peaks {low:.0f} dB or more above the noise)"] += 1
+            elif conditions.snr_db > high + 2 * _SNR_MARGIN_DB:
+                self._counts[f"less noise (training: peaks {high:.0f} dB or less above the noise)"] += 1
+        if "seconds" in self._profile:
+            low, high = self._profile["seconds"]
+            if seconds < low / _LENGTH_FACTOR:
+                self._counts[f"{_SHORTER} (training: {low:.1f} s or more)"] += 1
+            elif seconds > high * _LENGTH_FACTOR:
+                self._counts[f"a greater length (training: {high:.1f} s or less; {self._if_long})"] += 1
+        if seconds > self._far_longer:
+            self._has_far_longer = True
+
+    def differences(self) -> list[str]:
+        """Each way in which at least a tenth of the clips differ. Even one that is too short is worth a warning."""
+        return [
+            f"{count} of {self.clips} {self._unit} {'has' if count == 1 else 'have'} {difference}"
+            for difference, count in self._counts.most_common()
+            if count >= _DIFFERING_SHARE * self.clips or difference.startswith(_SHORTER)
+        ]
+
+    def message(self) -> str | None:
+        differences, remedy = self.differences(), self._if_long
+        if not differences:
+            return f"some audio is far longer than the training clips; {remedy}" if self._has_far_longer else None
+        if self._has_far_longer and not any(remedy in difference for difference in differences):
+            differences.append(f"some audio is far longer ({remedy})")
+        return (
+            f"this audio differs from all that the classifier was trained on, so its labels may be wrong: "
+            f"{'; '.join(differences)}. Fit on audio like this, or check the labels with `pyparaling score`."
+        )

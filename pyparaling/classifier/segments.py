@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, AudioInfo
-from pyparaling.classifier.predict import Labelled, part_of, warn_of_mismatch
 from pyparaling.classifier.predictor import Answer, Predictor
 from pyparaling.data.clips import Clip
 from pyparaling.data.validation import GROUP_SECONDS, ValidatedAudio, signal_of
@@ -50,6 +49,19 @@ class _Track(NamedTuple):
     clip: Clip
     seconds: float
     turns: Iterable[tuple[Span, str | None]]  # the times from the start of the clip, and the speaker
+
+
+class Labelled(NamedTuple):
+    """A clip, or a window or segment of one, with its prediction."""
+
+    clip: Clip  # the times and the channel of its audio are those of the window or segment
+    prediction: Answer
+
+
+def part_of(clip: Clip, span: Span) -> Clip:
+    """`span` counts from the start of the clip."""
+    offset = clip.audio.start
+    return replace(clip, audio=replace(clip.audio, start=offset + span[0], end=offset + span[1]))
 
 
 def find_segments(predictor: Predictor, signal: Signal, settings: SegmentSettings) -> Iterator[Span]:
@@ -101,7 +113,6 @@ def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: Segm
     if without := [key for key in order if key not in with_rows]:
         cause = f"{settings.rttm} has no turns" if settings.rttm else "no speech was found"
         log.warning("%s in %d recording(s), which have no rows: %s", cause, len(without), some_of(without))
-    warn_of_mismatch(predictor, results, "segments")
     return sorted(results, key=lambda result: (order[result.clip.key], result.clip.audio.start))
 
 

@@ -13,14 +13,13 @@ import numpy as np
 from pyparaling.data.clips import Clip
 from pyparaling.data.loading import outside_corpus
 from pyparaling.embed.sources import file_checksum
-from pyparaling.features.landmarks import Landmarks, pairs_of_same_sound
-from pyparaling.io.stored import Json, damaged, read_arrays, read_record, write_arrays, write_record
-from pyparaling.runtime.arrays import Floats
+from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same_sound
+from pyparaling.io.stored import damaged, read_arrays, read_record, write_arrays, write_record
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.files import content_digest, digest
-from pyparaling.scoring.model import DecisionRule, LinearModel, Threshold, class_pairs
+from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, Threshold, class_pairs, scale_by_group
 from pyparaling.scoring.results import Alert
-from pyparaling.scoring.scaling import Scaler, scale_by_group
 
 log = logging.getLogger(__name__)
 
@@ -106,8 +105,8 @@ class StoredClassifier:
         """From clips × columns, after `standardise`: labels or values, and clips × classes of posteriors."""
         if vectors.shape[1] != len(self.model.weights):
             raise InputError(
-                f"{CLASSIFIER_ARRAYS}: takes vectors of {len(self.model.weights)} values, and these have {vectors.shape[1]}; "
-                "the files of two classifiers may be mixed, so copy the folder again"
+                f"{CLASSIFIER_ARRAYS}: takes vectors of {len(self.model.weights)} values, and these have "
+                f"{vectors.shape[1]}; the files of two classifiers may be mixed, so copy the folder again"
             )
         values, _, posteriors = self.model.predict(vectors)
         if posteriors is None:
@@ -139,7 +138,7 @@ class StoredClassifier:
 
 
 def write_training_clips(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> None:
-    identities, sounds = _identities(clips), [landmarks[clip.key] for clip in clips]
+    identities, sounds = _identities(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
     salt = digest(identities)  # of this classifier alone, and yet the same in every run
     arrays = {
         "salt": salt,
@@ -165,7 +164,7 @@ def overlap_warnings(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str
     is_seen = np.array(recurs(_identities(clips), "audio"))
     if "landmarks" in known:
         trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
-        ours, theirs = pairs_of_same_sound([*(landmarks[clip.key] for clip in clips), *trained]).T
+        ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
         is_seen[ours[(ours < len(clips)) & (theirs >= len(clips))]] = True
     if seen := [clip.key for clip in compress(clips, is_seen)]:
         message = f"the classifier was trained on {len(seen)} of these {len(clips)} clips ({some_of(seen)})"

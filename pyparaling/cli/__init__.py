@@ -8,10 +8,18 @@ import sys
 
 import click
 
-from pyparaling.cli import acoustic, corpora, predict, scoring, summaries, vectors
+from pyparaling.cli import acoustic, corpora, predict, scoring, summaries
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.errors import InputError
 
+_SECTIONS = {
+    "Start here": "fit predict score embed",
+    "Studies": "evaluate study compare benchmark",
+    "Corpora and vectors": "prepare download synthesize features aggregate export",
+    "Acoustic models": "align train decode teach pack",
+    "Spoken documents": "summarize",
+}
+_CONTEXT = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120}
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # the exit codes that shells use for SIGINT and SIGPIPE
 _REMEDIES: dict[int | None, str] = {
     errno.ENOENT: "check the path",
@@ -26,7 +34,14 @@ _REMEDIES: dict[int | None, str] = {
 }
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120})
+class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(100)) for name in names.split()])
+
+
+@click.group(cls=_Commands, context_settings=_CONTEXT)
 @click.version_option(VERSION)
 def pyparaling() -> None:
     """Tell how something was said: emotion, a cold, age.
@@ -39,7 +54,7 @@ def pyparaling() -> None:
     """
 
 
-for module in (corpora, acoustic, vectors, scoring, predict, summaries):
+for module in (corpora, acoustic, scoring, predict, summaries):
     for command in module.COMMANDS:
         pyparaling.add_command(command)
 

@@ -18,7 +18,7 @@ _LAYERS = click.IntRange(1, 32)
 @options.out
 @click.option(
     "--model",
-    metavar="M",
+    metavar="ACOUSTIC_MODEL",
     help="Align with this model: hybrid-v1, or the output folder of `align` or `train hybrid`.  "
     "[default: train a GMM on DATA]",
 )
@@ -72,7 +72,7 @@ def align(
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", metavar="ACOUSTIC_MODEL")
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
 @options.out
@@ -81,7 +81,7 @@ def align(
     type=options.CommaList(),
     default="",
     show_default=False,
-    help="Decode the clips of these speakers.  [default: the speakers held out from the training of MODEL]",
+    help="Decode the clips of these speakers.  [default: the speakers held out from its training]",
 )
 @options.search
 @options.local_jobs
@@ -91,8 +91,8 @@ def decode(
 ) -> None:
     """Measure the phone error rate of an acoustic model.
 
-    MODEL is hybrid-v1, or the output folder of `align` or `train hybrid`. It recognises the phones of DATA with a
-    phone bigram. ALIGNMENTS holds the reference phones: it is the output folder of `align`, or a phone CTM file.
+    ACOUSTIC_MODEL is hybrid-v1, or the output folder of `align` or `train hybrid`. It recognises the phones of DATA
+    with a phone bigram. ALIGNMENTS holds the reference phones: the output folder of `align`, or a phone CTM file.
     """
     from pyparaling.data.loading import load_data
     from pyparaling.stages.align import decode_corpus
@@ -111,7 +111,7 @@ def decode(
 @options.out
 @click.option(
     "--teacher",
-    metavar="M",
+    metavar="MODEL",
     default="hf:facebook/wav2vec2-base-960h",
     help="The model whose frames are the targets. Any model with frame-level layers will do, as in `embed --model`.",
 )
@@ -127,13 +127,7 @@ def decode(
     default=10,
     help="Hours of training data to generate, at 3.2 s for each segment (0.4 GB per hour with the default teacher).",
 )
-@click.option("--plain", is_flag=True, help="Do not augment the speech.")
-@click.option(
-    "--clean",
-    is_flag=True,
-    help="Add no noise, reverberation or padding, so that the teacher hears clean speech. `train compact` then "
-    "degrades it afresh in each epoch, as for compact-v2.",
-)
+@click.option("--plain", is_flag=True, help="Do not change the voices.")
 @click.option(
     "--seed", type=options.SEED, default=0, help="Random seed for the choice of segments and their augmentation."
 )
@@ -144,9 +138,8 @@ def decode(
 def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
     """Write distillation data for `train compact`.
 
-    The command cuts segments of 3.2 s from DATA, and augments them with changes of pitch, tempo, vocal effort,
-    reverberation and noise. It stores each segment with the frames of a large teacher model as its targets. DATA
-    needs no transcripts or labels.
+    The command cuts segments of up to 3.2 s from DATA, and changes their pitch, tempo and vocal effort. It stores each
+    segment with the frames of a large teacher model as its targets. DATA needs no transcripts or labels.
     """
     from pyparaling.data.loading import load_data
     from pyparaling.embed.models import load_extractor
@@ -204,7 +197,7 @@ def hybrid(
     that `align` held out, or else on 5% of the speakers. Pass OUT to `embed` or `fit` as --model.
     """
     from pyparaling.data.loading import load_data
-    from pyparaling.nnet.shapes import HybridShape
+    from pyparaling.nnet.stored import HybridShape
     from pyparaling.stages.train import HybridSettings, train_hybrid
 
     shape = HybridShape(layers, width)
@@ -218,13 +211,11 @@ def hybrid(
 @click.option(
     "--init",
     "start_from",
-    metavar="M",
-    help="For clean data: start from the weights of this network of the same size, such as compact-v2.",
+    metavar="MODEL",
+    help="Start from the weights of this network of the same size, such as compact-v2.",
 )
-@click.option("--noise", type=EXISTING, help="For clean data: a folder of noises to add, beside synthetic ones.")
-@click.option(
-    "--rirs", type=EXISTING, help="For clean data: a folder of room impulse responses, beside simulated ones."
-)
+@click.option("--noise", type=EXISTING, help="A folder of noises to add, beside synthetic ones.")
+@click.option("--rirs", type=EXISTING, help="A folder of room impulse responses, beside simulated ones.")
 @click.option("--layers", type=_LAYERS, default=8, help="Number of gated layers.")
 @click.option("--width", type=click.IntRange(8, 4096), default=512, help="Number of units in each layer.")
 @options.training(epochs=10, learning_rate=0.03, batch_size=64, examples="segments of 3.2 s")
@@ -232,11 +223,11 @@ def hybrid(
 def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any, **settings: Any) -> None:
     """Distil a large model into a small, fast network.
 
-    DISTILLATION_DATA is one or more output folders of `teach`, from the same teacher. The network learns to predict
-    the teacher's frames. With data from `teach --clean`, it hears degraded copies of the speech and becomes a robust
-    network like compact-v2. Pass OUT to `embed` or `fit` as --model.
+    DISTILLATION_DATA is one or more output folders of `teach`, from the same teacher. The network hears degraded
+    copies of the speech, and learns to predict the teacher's frames of the clean speech, as compact-v2 did. Pass OUT
+    to `embed` or `fit` as --model.
     """
-    from pyparaling.nnet.shapes import CompactShape
+    from pyparaling.nnet.stored import CompactShape
     from pyparaling.stages.train import CompactSettings, train_compact
 
     train_compact(distillation_data, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)

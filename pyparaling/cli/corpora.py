@@ -82,7 +82,7 @@ def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> N
     10 ms. They are written to OUT/feats.ark and OUT/feats.scp.
     """
     from pyparaling.data.loading import load_data
-    from pyparaling.stages.features import write_features
+    from pyparaling.stages.embed import write_features
 
     write_features(load_data(data, reading), out, jobs, skip_bad)
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,21 +46,27 @@ class CommaList(click.ParamType[Any]):
 POSITIVE = _Positive()
 
 
-def group(name: str, build: Callable[..., Any], options: dict[str, Decorator]) -> Decorator:
-    """Add `options` to a command, which receives `build(**their values)` as its argument `name`."""
+@dataclass(frozen=True)
+class Group:
+    """A decorator. The command receives `build(**the values of the options)` as its argument `name`."""
 
-    def decorate(command: Command) -> Command:
+    name: str
+    build: Callable[..., Any]
+    options: dict[str, Decorator]
+
+    def __call__(self, command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**given: Any) -> Any:
-            built = build(**{key: given.pop(key) for key in options})
-            return command(**given, **{name: built})
+            built = self.build(**{key: given.pop(key) for key in self.options})
+            return command(**given, **{self.name: built})
 
-        decorated: Command = gathered
-        for option in reversed(options.values()):
-            decorated = option(decorated)
-        return decorated
+        return flat(self)(gathered)
 
-    return decorate
+
+def flat(*options: Group | Decorator) -> Decorator:
+    """Add options that reach the command one by one, for it to hand on to the Python interface."""
+    decorators = [own for item in options for own in (item.options.values() if isinstance(item, Group) else [item])]
+    return lambda command: functools.reduce(lambda decorated, option: option(decorated), reversed(decorators), command)
 
 
 def _destination(out: Path, force: bool) -> Any:
@@ -108,7 +115,7 @@ _FORCE = click.option(
     envvar="PYPARALING_FORCE",
     help="Redo the work even if OUT is up to date, and overwrite output files that were edited.",
 )
-out = group("out", _destination, {"out": click.argument("out", type=PATH), "force": _FORCE})
+out = Group("out", _destination, {"out": click.argument("out", type=PATH), "force": _FORCE})
 
 device = choice("--device", "auto cpu cuda", "Where to compute. auto uses a GPU if there is one.", "PYPARALING_DEVICE")
 _BACKEND = choice(
@@ -117,7 +124,7 @@ _BACKEND = choice(
     "The implementation of the Viterbi search. numba runs on the CPU, and k2 runs on --device.",
     "PYPARALING_BACKEND",
 )
-search = group("search", _search, {"backend": _BACKEND, "device": device})
+search = Group("search", _search, {"backend": _BACKEND, "device": device})
 
 skip_bad = click.option(
     "--skip-bad", is_flag=True, help="Skip and list the clips that cannot be used, instead of stopping with an error."
@@ -139,8 +146,8 @@ _SLURM_OPTIONS = click.option(
     envvar="PYPARALING_SLURM_OPTIONS",
     help='Long options for sbatch, such as "partition=cpu time=60".',
 )
-local_jobs = group("jobs", _jobs, {"nj": _NJ})
-jobs = group("jobs", _jobs, {"nj": _NJ, "cluster": _CLUSTER, "slurm_options": _SLURM_OPTIONS})
+local_jobs = Group("jobs", _jobs, {"nj": _NJ})
+jobs = Group("jobs", _jobs, {"nj": _NJ, "cluster": _CLUSTER, "slurm_options": _SLURM_OPTIONS})
 
 _PRECISION = choice(
     "--precision",
@@ -148,7 +155,7 @@ _PRECISION = choice(
     "The number format of the network. auto is int8 for compact-v2 on a CPU, and float32 otherwise. "
     "int8 works only with compact networks and hybrids.",
 )
-runtime = group("runtime", _runtime, {"precision": _PRECISION, "device": device})
+runtime = Group("runtime", _runtime, {"precision": _PRECISION, "device": device})
 
 
 def training(epochs: float, learning_rate: float, batch_size: int, examples: str) -> Decorator:
@@ -171,7 +178,7 @@ def training(epochs: float, learning_rate: float, batch_size: int, examples: str
         ),
         "device": device,
     }
-    return group("training", _training, options)
+    return Group("training", _training, options)
 
 
 def blocks(command: Command) -> Command:
@@ -189,9 +196,12 @@ def blocks(command: Command) -> Command:
     return layers(pool(command))
 
 
+moved_model = click.option(
+    "--model", metavar="MODEL", help="The new location of the classifier's model, if it has moved."
+)
 model = click.option(
     "--model",
-    metavar="M",
+    metavar="MODEL",
     help="The model that turns audio into vectors: a shipped one (compact-v2, compact-v1 or hybrid-v1), a model "
     "folder, hf:NAME or whisper:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02.  "
     "[default: compact-v2]",
@@ -252,29 +262,10 @@ _CORPUS: dict[str, Decorator] = {
 }
 
 
-def _reading(
-    encoding: str,
-    allow_pipes: bool,
-    channel: int | None,
-    pattern: str | None = None,
-    audio_root: Path | None = None,
-    label_map: str | None = None,
-    classes: tuple[str, ...] = (),
-    **columns: str | None,
-) -> Any:
-    from pyparaling.data.clips import DataOptions
-    from pyparaling.data.selection import read_label_map
+def _reading(**options: Any) -> Any:
+    from pyparaling.api.options import reading_of
 
-    return DataOptions(
-        encoding,
-        allow_pipes,
-        channel,
-        {name.removesuffix("_column"): theirs for name, theirs in columns.items() if theirs},
-        pattern=pattern,
-        audio_root=audio_root,
-        label_map=read_label_map(label_map, encoding) if label_map else {},
-        classes=classes,
-    )
+    return reading_of(options)
 
 
 def _column_options(*columns: str) -> dict[str, Decorator]:
@@ -288,10 +279,10 @@ def _column_options(*columns: str) -> dict[str, Decorator]:
 
 def reading_with(*columns: str) -> Decorator:
     """The options for a table that has these columns."""
-    return group("reading", _reading, _GENERAL | _column_options(*columns))
+    return Group("reading", _reading, _GENERAL | _column_options(*columns))
 
 
-reading_options = group("reading", _reading, _CORPUS | _GENERAL | _column_options(*_COLUMNS))
+reading_options = Group("reading", _reading, _CORPUS | _GENERAL | _column_options(*_COLUMNS))
 keep_columns = click.option(
     "--keep-columns",
     type=CommaList(),

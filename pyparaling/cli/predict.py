@@ -1,4 +1,4 @@
-"""The command that applies a stored classifier."""
+"""Commands that apply a model: `predict`, and those that write vectors."""
 
 import sys
 from pathlib import Path
@@ -8,12 +8,13 @@ import click
 
 from pyparaling.cli import options
 from pyparaling.cli.options import EXISTING, PATH, POSITIVE, keep_columns, reading_options
+from pyparaling.embed.blocks import AGGREGATIONS
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("folder", metavar="MODEL", type=EXISTING)
+@click.argument("classifier", type=EXISTING)
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @click.option("--segments", is_flag=True, help="Find each stretch of speech in long recordings, and label it.")
 @click.option("--rttm", type=_FILE, help="Label the speaker turns of this RTTM file. Implies --segments.")
@@ -48,79 +49,112 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--no-vad", is_flag=True, help="Label audio without speech too: turn off voice activity detection.")
 @keep_columns
 @click.option("--vectors", type=EXISTING, help="Use these vectors, which embed wrote for DATA, instead of the audio.")
-@click.option("--model", metavar="M", help="The new location of the model that `fit` took as --model, if it has moved.")
+@options.moved_model
 @options.runtime
-@options.skip_bad
-@options.local_jobs
-@reading_options
-def predict(
-    folder: Path,
-    data: tuple[Path, ...],
-    segments: bool,
-    rttm: Path | None,
-    each_channel: bool,
-    min_pause: float | None,
-    max_segment: float | None,
-    timeline: bool,
-    window: float | None,
-    hop: float | None,
-    html: Path | None,
-    no_vad: bool,
-    keep_columns: tuple[str, ...],
-    vectors: Path | None,
-    model: str | None,
-    runtime: Any,
-    skip_bad: bool,
-    jobs: Any,
-    reading: Any,
-) -> None:
+@options.flat(options.skip_bad, options.local_jobs, reading_options)
+def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **given: Any) -> None:
     """Print each clip's label and class probabilities, as CSV.
 
-    MODEL is the output folder of fit. Each DATA is an audio file, a folder of audio, a table, a Kaldi data directory
-    or a folder of lhotse manifests. If the classifier was trained on speech, audio without speech gets an empty label.
+    CLASSIFIER is the output folder of fit. Each DATA is an audio file, a folder of audio, a table, a Kaldi data
+    directory or a folder of lhotse manifests. If it was trained on speech, audio without speech gets an empty label.
     """
-    timeline = bool(timeline or window or hop)
-    segments = bool(segments or rttm or each_channel or min_pause or max_segment or (html and not timeline))
-    if segments and timeline:
-        raise click.UsageError("the options of --segments and of --timeline do not go together; choose one")
-    if vectors and (segments or timeline):
-        raise click.UsageError("segments and timelines need the audio; drop --vectors")
-    if segments and no_vad and not rttm:
-        raise click.UsageError("--segments finds speech with the detector; drop --no-vad, or add --rttm")
-    if each_channel and reading.channel is not None:
-        raise click.UsageError("--each-channel reads every channel; drop --channel")
-    if html and html.suffix.lower() not in (".html", ".htm"):
-        raise click.BadParameter(f"{html} must end in .html.", param_hint="--html")
-
-    from pyparaling.classifier import predict as stage
+    from pyparaling.api.classifier import table_of
     from pyparaling.classifier.predictor import Predictor
-    from pyparaling.classifier.segments import SegmentSettings, predict_segments
-    from pyparaling.classifier.stored import StoredClassifier
-    from pyparaling.data.loading import load_several
-    from pyparaling.data.validation import validate_audio
     from pyparaling.io.cells import write_rows
-    from pyparaling.report.timeline import prepare_page, write_timeline_page
 
-    classifier, clips = StoredClassifier.load(folder), load_several(data, reading)
-    places = ["speaker", "start", "end"] if segments else ["start", "end"] if timeline else []
-    table = stage.PredictionTable(classifier.classes, clips, places, keep_columns)
-    if vectors:
-        write_rows(sys.stdout, table.header, table.rows(stage.predict_stored(classifier, clips, vectors)))
+    table = table_of(Predictor.load(classifier, runtime, model, not no_vad), **given)
+    write_rows(sys.stdout, next(table), table)
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@options.out
+@options.model
+@options.blocks
+@click.option("--frames", is_flag=True, help="Also write each layer's frame-level activations, before pooling.")
+@click.option(
+    "--speech-only",
+    is_flag=True,
+    help="Cut out pauses and other sounds first, by voice activity detection. A clip without speech is kept whole.",
+)
+@options.runtime
+@options.skip_bad
+@options.jobs
+@reading_options
+def embed(
+    data: Path,
+    out: Any,
+    model: str | None,
+    layers: Any,
+    pool: Any,
+    runtime: Any,
+    jobs: Any,
+    reading: Any,
+    **rest: Any,
+) -> None:
+    """Turn each clip into a vector, and write Kaldi arks.
+
+    The vector holds a network's hidden layers, pooled over time.
+    OUT gets a Kaldi ark and scp for each block (the vector of one layer and one pooling function), and
+    embeddings.ark with all blocks joined. For baselines, --model also takes fbank (pooled filter banks) and
+    untrained:MODEL (that network with random weights).
+    """
+    from pyparaling.data.loading import load_data
+    from pyparaling.embed.models import load_extractor
+    from pyparaling.stages.embed import EmbedSettings, embed_corpus
+
+    clips, extractor = load_data(data, reading), load_extractor(model, runtime, on_cluster=jobs.slurm is not None)
+    blocks = extractor.choose_blocks(layers, pool)
+    if rest["frames"] and not (layers or pool):
+        blocks += extractor.usual_layer_blocks
+    embed_corpus(clips, extractor, out, EmbedSettings(tuple(blocks), **rest), jobs)
+
+
+@click.command()
+@click.argument("frames", type=EXISTING)
+@options.out
+@click.option(
+    "--pool",
+    type=options.CommaList(click.Choice(AGGREGATIONS), "all"),
+    default="mean,std",
+    help=f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all. "
+    "zero_ratio is the share of frames above zero.",
+)
+@options.local_jobs
+def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
+    """Pool frame-level features into one vector for each clip. FRAMES is any Kaldi scp or ark."""
+    from pyparaling.stages.embed import aggregate_frames
+
+    if not pool:
+        raise click.BadParameter("name at least one pooling function.", param_hint="--pool")
+    aggregate_frames(frames, out, AGGREGATIONS if pool == "all" else pool, jobs)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("file", type=PATH)
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@options.moved_model
+@options.blocks
+def export(source: str, file: Path, force: bool, model: str | None, layers: Any, pool: Any) -> None:
+    """Write a model as an .onnx FILE, or vectors as .csv, .npz or .arff.
+
+    For ONNX, SOURCE is the output folder of fit, or a model such as compact-v2. FILE then takes a waveform, and gives
+    the class probabilities, a regressor's value, or the model's vector. --layers and --pool choose that vector.
+
+    For the other formats, SOURCE is the output folder of embed, or any scp of vectors. The clips' speakers and labels
+    are copied too.
+    """
+    if file.suffix.lower() == ".onnx":
+        from pyparaling.classifier.export import export_onnx
+
+        export_onnx(source, file, force, model, layers, pool)
         return
-    predictor = Predictor(classifier, stage.extractor_of(classifier, folder, runtime, model), not no_vad, jobs.count)
-    audio = validate_audio(clips, skip_bad, jobs.count)
-    if html:
-        prepare_page(html, audio, each_channel)
-    if segments:
-        settings = SegmentSettings(min_pause, max_segment, each_channel, rttm, reading.encoding)
-        results = predict_segments(predictor, audio, settings)
-    elif timeline:
-        results = stage.predict_windows(predictor, audio, *predictor.window_and_hop(window, hop))
-    else:
-        results = stage.predict_clips(predictor, audio)
-    write_rows(sys.stdout, table.header, table.rows(results))
-    if html:
-        write_timeline_page(html, predictor, audio, results, windows=timeline)
+    if model or layers or pool:
+        raise click.UsageError("--model, --layers and --pool are for an .onnx FILE; drop them")
+    from pyparaling.embed.vectors import export_vectors
+
+    export_vectors(EXISTING.convert(source, None, None), file, force)
 
 
-COMMANDS = (predict,)
+COMMANDS = (predict, embed, aggregate, export)

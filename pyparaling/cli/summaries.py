@@ -47,13 +47,12 @@ def summarize() -> None:
 )
 @click.option(
     "--embeddings",
-    metavar="M",
+    metavar="MODEL",
     help="Add the vectors of this model, such as hybrid-v1, to the input of the neural network (--kind hybrid).",
 )
 @click.option(
     "--budget",
-    help="A summary length, such as 20% or 5m, at which to compare the two choices of `summarize run --fill` "
-    "on held-out documents. It does not change the model.",
+    help="A summary length, such as 20% or 5m, at which to score held-out documents. It does not change the model.",
 )
 @_audio
 @options.local_jobs
@@ -89,7 +88,7 @@ def fit(
 
 
 @summarize.command()
-@click.argument("model")
+@click.argument("model", metavar="SUMMARISER")
 @click.argument("sentences", type=PATH)
 @options.out
 @click.option(
@@ -98,28 +97,22 @@ def fit(
     help="The longest summary of each document: a share of its speech, such as 0.2 or 20%, or a duration, such as 5m. "
     "With the word model, the trained model decides how much to keep, which may be most of the speech.",
 )
-@options.choice(
-    "--fill",
-    "score expected-f",
-    "How to fill the budget. score takes the highest scores first, which recovers more of a reference summary's time. "
-    "expected-f maximises the expected F-measure over sentences, and takes more and shorter ones.",
-)
 @_audio
 @options.local_jobs
 @_reading
-def run(model: str, sentences: Path, out: Any, budget: str, fill: str, audio: bool, jobs: Any, reading: Any) -> None:
+def run(model: str, sentences: Path, out: Any, budget: str, audio: bool, jobs: Any, reading: Any) -> None:
     """Choose the most important sentences of each document.
 
-    MODEL is the output of `summarize fit`, or the word `default` for the shipped summariser. SENTENCES is a table with
+    SUMMARISER is the output of `summarize fit`, or the word `default` for the shipped one. SENTENCES is a table with
     the columns document, start and end, a folder of lhotse manifests, an audio file or a folder of audio. The folder
     OUT gets summary.html, sentences.csv and, where there is audio, each summary as a WAV.
     """
     from pyparaling.summarize.budget import Budget
-    from pyparaling.summarize.commands import RunSettings, summarise
+    from pyparaling.summarize.commands import summarise
     from pyparaling.summarize.sentences import SentenceSource
 
-    settings = RunSettings(None if budget == "model" else Budget.parse(budget), fill)
-    record = summarise(model, SentenceSource(sentences, reading, audio), out, settings, jobs.count)
+    limit = None if budget == "model" else Budget.parse(budget)
+    record = summarise(model, SentenceSource(sentences, reading, audio), out, limit, jobs.count)
     click.echo(
         f"Kept {record['selected']} of {record['sentences']} sentences, {record['seconds'] / 60:.1f} minutes, "
         f"by {record['chosen_by']}: {out.path / 'summary.html'}"

@@ -161,7 +161,7 @@ def is_perturbed(name: str) -> bool:
 def mark_copies(clips: Sequence[Clip]) -> list[Clip]:
     """By the two columns, or else by keys that differ only in their affixes."""
     originals = [without_affixes(clip.key) for clip in clips]
-    counts = Counter(originals) if originals != [clip.key for clip in clips] else Counter()
+    counts = Counter(originals)
 
     def marked(clip: Clip, original: str) -> Clip:
         if clip.origin:

@@ -30,7 +30,7 @@ FILE_COLUMNS = (
     *("wav", "wav_path", "wav_filename", "audio", "audio_path", "audio_file"),
 )
 _FIELDS = ("id", *TEXT_FIELDS, "start", "end")
-_END_COLUMNS = ("end", "stop", "end_time")
+END_COLUMNS = ("end", "stop", "end_time")
 # These may also be times of day, so they are read only when the user says so.
 _LIKE_START = ("start_time", "starttime", "start time", "start_sec", "start_seconds", "begin", "onset", "tmin", "xmin")
 
@@ -191,11 +191,15 @@ def _open_label_table(path: Path, options: DataOptions) -> tuple[list[str], Iter
         header, rows = open_table(path, required, options.encoding, [options.column(name) for name in _FIELDS])
     except NoHeaderError as error:
         raise NoHeaderError(f"{error}, or pass --file-column") from error
+    require_named_columns(path, header, options)
+    return header, rows
+
+
+def require_named_columns(path: Path, header: Sequence[str], options: DataOptions) -> None:
     for ours, theirs in options.columns.items():
         if column_key(theirs) not in map(column_key, header):
             found = some_of(filter(None, header), LISTED_COLUMNS)
             raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
-    return header, rows
 
 
 def _file_column(path: Path, keys: Collection[str], first: Row, options: DataOptions) -> str:
@@ -215,7 +219,7 @@ def _time_columns(path: Path, keys: Collection[str], options: DataOptions) -> _T
     is_nemo = "offset" in keys and "duration" in keys and "onset" not in keys  # after an onset, an offset is the end
     if start is None and is_nemo:
         start = "offset"
-    end = options.columns.get("end") or first_of(_END_COLUMNS if start else ["end"])
+    end = options.columns.get("end") or first_of(END_COLUMNS if start else ["end"])
     # Without a start, a duration only describes the whole file.
     duration = first_of(["duration"]) if start else None
     if start and not end and not duration:

@@ -38,6 +38,10 @@ class ValidatedAudio:
     faults: dict[str, str]
     skip_bad: bool
 
+    @property
+    def seconds(self) -> float:
+        return sum(info.seconds for info in self.infos)
+
     def groups(self, seconds: float = GROUP_SECONDS) -> list[list[Clip]]:
         """Group consecutive clips, so that each group is long enough to fill a batch."""
         groups: list[list[Clip]] = []
@@ -73,8 +77,8 @@ class ValidatedAudio:
             write_pairs(folder / SKIPPED_FILE, self.faults.items())
 
 
-def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: bool = False) -> ValidatedAudio:
-    """Open every clip and find its length. `decode` also finds the errors that only the samples show."""
+def probe_clips(clips: Sequence[Clip], skip_bad: bool, threads: int) -> ValidatedAudio:
+    """Open every clip and find its length, without refusing any."""
 
     def measure(clip: Clip) -> AudioInfo | str:
         try:
@@ -94,15 +98,14 @@ def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: 
             found.infos.append(result)
         else:
             found.faults[clip.key] = result
-    refusing = not found.clips or (found.faults and not skip_bad)
-    if decode or refusing:
-        reading = tracked_map(
-            lambda clip: deque(signal_of(clip, found.faults), maxlen=0),
-            found.clips,
-            threads,
-            "checking audio",
-        )
-        deque(reading, maxlen=0)
+    return found
+
+
+def validate_audio(clips: Sequence[Clip], skip_bad: bool, threads: int, decode: bool = False) -> ValidatedAudio:
+    """Refuse clips that do not open, unless `skip_bad`. `decode` also finds the errors that only the samples show."""
+    found = probe_clips(clips, skip_bad, threads)
+    if decode or not found.clips or (found.faults and not skip_bad):
+        deque(tracked_map(lambda c: deque(signal_of(c, found.faults), 0), found.clips, threads, "checking audio"), 0)
         found.raise_or_skip()
     if low := [info.rate for info in found.infos if info.rate < SAMPLE_RATE]:
         message = "upsampling %d clip(s) from as low as %d Hz; such audio has nothing above %d Hz"

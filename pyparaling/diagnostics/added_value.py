@@ -13,16 +13,16 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from pyparaling.data.columns import column_cells
 from pyparaling.diagnostics.breakdown import grouped, numbers_in
-from pyparaling.diagnostics.measurements import standardised
+from pyparaling.diagnostics.measurements import linear_scores, standardised
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import speaker_means
 from pyparaling.scoring.results import AddedValue
-from pyparaling.scoring.scaling import location_and_scale
 from pyparaling.scoring.scorer import Predictions, Scorer
 from pyparaling.scoring.selection import quiet_solvers
 from pyparaling.scoring.splitters import Plan
 from pyparaling.scoring.systems import Outcomes
+from pyparaling.scoring.training import target_scale
 
 
 class _Units(NamedTuple):
@@ -41,11 +41,11 @@ def added_value(
     if not names or not plan.folds:
         return None
     columns = np.concatenate([part for name in names for part in _encoded(dataset, name)], axis=1)
-    scores, parts = _scores(by_clip.values, by_clip.posteriors), []
+    scores, parts = linear_scores(by_clip, dataset), []
     for number, fold in enumerate(plan.folds):
-        train, test = fold.inner_test_rows, fold.outer.test[dataset.labelled[fold.outer.test]]
+        train, test = fold.inner_test_rows, fold.scored_rows(dataset)
         held_out = None if is_stored else outcomes[number].held_out
-        learned = _scores(held_out.values, held_out.posteriors) if held_out else scores[train]
+        learned = linear_scores(held_out, dataset) if held_out else scores[train]
         if len(test):
             sides = _units(dataset, train, columns, learned), _units(dataset, test, columns, scores[test])
             parts.append((sides[1].rows, *_predictions(dataset, *sides)))
@@ -76,14 +76,6 @@ def _encoded(dataset: Dataset, name: str) -> Iterator[Floats]:
         yield np.column_stack([scaled, scaled**2, np.isnan(numbers)])
 
 
-def _scores(values: Floats, posteriors: Floats | None) -> Floats:
-    """A regressor's values, or a centred log posterior for each class."""
-    if posteriors is None:
-        return values[:, None]
-    logs = np.log(posteriors + 1e-6)
-    return np.asarray(logs - logs.mean(axis=1, keepdims=True))
-
-
 def _units(dataset: Dataset, rows: Ints, columns: Floats, voice: Floats) -> _Units:
     if not dataset.labels_belong_to_speakers:
         return _Units(rows, columns[rows], voice)
@@ -96,7 +88,7 @@ def _predictions(dataset: Dataset, train: _Units, test: _Units) -> tuple[Floats,
     targets, count = dataset.targets[train.rows], len(train.rows)
     if np.ptp(targets) == 0:
         return np.full(len(test.rows), targets[0]), np.full(len(test.rows), targets[0])
-    location, scale = (0.0, 1.0) if dataset.classes else location_and_scale(targets)
+    location, scale = target_scale(dataset, train.rows)
     model = LogisticRegression(class_weight="balanced", max_iter=300) if dataset.classes else Ridge()
 
     def predicted(matrix: Floats) -> Floats:
@@ -105,9 +97,7 @@ def _predictions(dataset: Dataset, train: _Units, test: _Units) -> tuple[Floats,
         return np.asarray(model.predict(matrix[count:]) * scale + location)
 
     columns, voice = np.concatenate([train.columns, test.columns]), np.concatenate([train.voice, test.voice])
-    if not dataset.classes:
-        voice = voice / scale - location / scale
-    else:  # one score for each row of the model's weights, of which two classes have only one
+    if dataset.classes:  # one score for each row of the model's weights, of which two classes have only one
         known = np.unique(targets).astype(np.int64)
         voice = voice[:, known if len(known) > 2 else known[1:]]
     alone, with_voice = predicted(columns), predicted(np.column_stack([voice, columns]))

@@ -8,37 +8,37 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from pyparaling.diagnostics.added_value import added_value
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
-from pyparaling.diagnostics.explanation import explain
-from pyparaling.diagnostics.measurements import Measurements, Sample
+from pyparaling.diagnostics.measurements import Measurements, Sample, explain
 from pyparaling.diagnostics.warnings import Evidence, find_warnings
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
-from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
-from pyparaling.scoring.results import BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
-from pyparaling.scoring.scaling import Scaler
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
+from pyparaling.scoring.model import Scaler
+from pyparaling.scoring.results import Alert, BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
 from pyparaling.scoring.scorer import DegradedSample, Predictions, Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
 from pyparaling.scoring.splitters import Plan
+from pyparaling.scoring.study import Trial
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, groups_by_role, seed_families, winners
 
 _PROJECTED_CLIPS = 1500
+_OVERLAPS = ("seen_clips", "seen_speakers", "unknown_training")
 
 
 @dataclass(frozen=True)
-class Trial:
-    """What a study has computed."""
+class Context:
+    """What is known beside the trial."""
 
-    scorer: Scorer
-    scored: Sequence[ScoredSystem]
-    settings: ScoreSettings
-    audit_plan: Plan
-    measurements: Measurements | None
-    degraded: DegradedSample | None
-    skipped: Sequence[str]
+    measurements: Measurements | None  # None for no audit
+    degraded: DegradedSample | None = None  # in the first system's vectors
+    skipped: Sequence[str] = ()  # the keys of clips that were left out
+    stored_model: str | None = None
+    warnings: Sequence[Alert] = ()
 
 
 class Components(NamedTuple):
@@ -58,17 +58,16 @@ class Findings:
     speakers: SpeakerDecisions | None
     measurements: Measurements
     projection: Components
-    refitted: Outcome | None = None  # the first system, trained on every labelled clip
 
 
-def gather_findings(trial: Trial) -> Findings:
-    scorer, dataset, measurements = trial.scorer, trial.scorer.dataset, trial.measurements or {}
+def diagnose(trial: Trial, context: Context) -> Findings:
+    scorer, dataset, measurements = trial.scorer, trial.scorer.dataset, context.measurements or {}
     outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
     predictions = scorer.pooled(outcomes)
     speakers = decide_speakers(scorer, predictions, scorer.rows)
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
     results = replace(
-        _results(trial, predictions),
+        _results(trial, context, predictions),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
         subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
         added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),
@@ -76,18 +75,19 @@ def gather_findings(trial: Trial) -> Findings:
         corpora=corpora or None,
         errors=find_mistakes(scorer, predictions),
     )
-    if trial.measurements is not None:
+    if context.measurements is not None:
         sample = Sample.of(dataset, trial.audit_plan, measurements)
         columns = list(dict.fromkeys([*trial.settings.by, *["corpus"] * bool(corpora)]))
         with quiet_solvers():
             audit = audit_confounds(sample, scorer, predictions.values, columns)
             results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
-    results = replace(results, warnings=find_warnings(Evidence(dataset, scorer.plan, results, measurements)))
+    warnings = find_warnings(Evidence(dataset, scorer.plan, results, measurements))
+    results = replace(results, warnings=[*context.warnings, *warnings])
     projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
     return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
 
 
-def _results(trial: Trial, predictions: Predictions) -> Results:
+def _results(trial: Trial, context: Context, predictions: Predictions) -> Results:
     scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
     (_, ours), *rivals = groups_by_role(scored).items()
     chosen = winners(ours)
@@ -95,8 +95,12 @@ def _results(trial: Trial, predictions: Predictions) -> Results:
     folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
     figures = scorer.figures(scorer.rows, predictions.of(scorer.rows))
     systems = [scorer.system_score(system) for system in scored]
-    conditions, condition_sample = scorer.conditions(scored[0], trial.degraded) if trial.degraded else (None, None)
+    conditions, condition_sample = scorer.conditions(scored[0], context.degraded) if context.degraded else (None, None)
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
+    is_independent = settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled))
+    if context.stored_model == "given":
+        is_seen = any(warning.kind in _OVERLAPS for warning in context.warnings)
+        is_independent = NO_SPEAKER not in dataset.speakers and not is_seen
     results = Results(
         **vars(scorer.score(outcomes)),
         metric=scorer.metric.name,
@@ -117,14 +121,16 @@ def _results(trial: Trial, predictions: Predictions) -> Results:
         systems=systems,
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
         baseline=_baseline(scorer, outcomes, *rivals[0]) if rivals else None,
-        fusion=None,
+        fusion=trial.fusion,
+        corpus_pairs=trial.corpus_pairs,
+        stored_model=context.stored_model,
         protocol=scorer.plan.protocol,
         rebalanced=scorer.plan.rebalanced,
-        speaker_independent=settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled)),
+        speaker_independent=is_independent,
         scaling_speakers=scaling_speakers if settings.scale == "speaker" else None,
         synthetic=any(clip.synthetic for clip in dataset.clips) or any(s.model.get("synthetic") for s in systems),
         bootstrap=scorer.resampling,
-        skipped=list(trial.skipped),
+        skipped=list(context.skipped),
         data=_data_summary(dataset, len(scorer.rows)),
         settings=asdict(settings) | {"decision": "threshold" if outcomes[0].threshold else settings.decision},
         versions={"python": platform.python_version()}
@@ -179,8 +185,6 @@ def _data_summary(dataset: Dataset, scored: int) -> DataSummary:
 
 def _project(dataset: Dataset, scored: ScoredSystem) -> Components:
     """Principal components never see a label, so they cannot flatter the classes."""
-    from sklearn.utils.extmath import randomized_svd
-
     rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(dataset.labelled))[:_PROJECTED_CLIPS])
     matrices = scored.matrices(dataset, commonest_blocks(scored.best()))
     vectors = np.concatenate([matrix[rows] for matrix in matrices.values()], axis=1)

@@ -10,12 +10,11 @@ import numpy as np
 from pyparaling.data.loading import outside_corpus
 from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.io.cells import to_number
-from pyparaling.runtime.arrays import Ints
 from pyparaling.runtime.errors import some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, find_lookalikes, people_of
 from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.results import TEXT, Alert, FactScore, Results
-from pyparaling.scoring.splitters import Fold, Plan, shared_speakers
+from pyparaling.scoring.splitters import Plan, shared_speakers
 
 _FEW_SPEAKERS = 5
 _MANY_NUMBERS = 10
@@ -97,7 +96,9 @@ def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
         corpora[outside_corpus(clip.corpus, clip.speaker or "")].add(clip.corpus)
     if names := sorted(name for name, own in corpora.items() if name and len(own) > 1):
         people = people_of(dataset.clips)
-        is_split = any(np.isin(people[fold.outer.train], people[_scored(dataset, fold)]).any() for fold in plan.folds)
+        is_split = any(
+            np.isin(people[fold.outer.train], people[fold.scored_rows(dataset)]).any() for fold in plan.folds
+        )
         outcome = (
             "if they are the same people, the score is not speaker-independent"
             if is_split
@@ -107,7 +108,9 @@ def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
     split = set()
     for fold in (fold for fold in plan.folds if len(fold.outer.train)):
         others = np.setdiff1d(np.flatnonzero(dataset.labelled & dataset.testable), fold.outer.test)
-        split |= set(others[np.isin(dataset.recordings[others], dataset.recordings[_scored(dataset, fold)])].tolist())
+        split |= set(
+            others[np.isin(dataset.recordings[others], dataset.recordings[fold.scored_rows(dataset)])].tolist()
+        )
     if files := sorted({PurePath(dataset.clips[row].audio.source).name for row in split}):
         outcome = (
             "a recording's other segments were left out of training while it was scored"
@@ -115,10 +118,6 @@ def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
             else "there is no other recording, so the score may not hold for one"
         )
         yield Alert("shared_recordings", f"the folds or splits divide the recording(s) {some_of(files)}; {outcome}")
-
-
-def _scored(dataset: Dataset, fold: Fold) -> Ints:
-    return fold.outer.test[dataset.labelled[fold.outer.test]]
 
 
 def _duplicates(evidence: Evidence) -> Iterator[Alert]:

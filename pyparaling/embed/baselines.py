@@ -7,14 +7,10 @@ import numpy as np
 
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import block_names
-from pyparaling.embed.extractor import Activations, Extractor, FrameExtractor, Runtime, Signal, one_owner
-from pyparaling.features.speaker import speaker_features
-from pyparaling.features.spectra import hybrid_features
-from pyparaling.io.stored import Json
-from pyparaling.nnet.devices import choose_device
+from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, one_owner
+from pyparaling.features.spectra import hybrid_features, speaker_features
 from pyparaling.nnet.stored import StoredNetwork
-from pyparaling.nnet.xvector import load_xvector
-from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, import_extra
 from pyparaling.runtime.files import digest
 
@@ -25,7 +21,7 @@ _MIN_SAMPLES = SAMPLE_RATE // 5  # openSMILE returns NaN for a clip of only a fe
 _MAX_AMPLITUDE = 32767 / 32768  # openSMILE converts to 16 bits, where larger values would overflow
 
 
-class FbankExtractor(FrameExtractor):
+class FbankExtractor(Extractor):
     def __init__(self) -> None:
         self.description = {"name": "fbank", "kind": "fbank", "fingerprint": "fbank"}
         self.layers, self.recommended = [0], block_names([0], ["mean", "std", "skewness", "kurtosis"])
@@ -60,6 +56,9 @@ class SmileExtractor(Extractor):
 
 class XvectorExtractor(Extractor):
     def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
+        from pyparaling.nnet.devices import choose_device
+        from pyparaling.nnet.xvector import load_xvector
+
         self.description, self.recommended = description, ["xvector"]
         self._front_end = stored.front_end
         self._network = load_xvector(stored).to(choose_device(runtime.device))

@@ -5,39 +5,37 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pyparaling.embed.blocks import block_names, pools_by_layer
-from pyparaling.embed.engines import Arrays, choose_engine
-from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, pooled, windows_of
+from pyparaling.embed.engines import Batch, NetworkExtractor
+from pyparaling.embed.extractor import Activations, Runtime, Signal, pooled, windows_of
 from pyparaling.features.pitch import voice_frames
 from pyparaling.features.spectra import FRAMES_PER_SECOND
-from pyparaling.io.stored import Json
-from pyparaling.nnet.shapes import FRAME_SAMPLES, STRIDE, WINDOW_SAMPLES, CompactShape
-from pyparaling.nnet.stored import Network, Projection
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.nnet.stored import (
+    FRAME_SAMPLES,
+    STRIDE,
+    WINDOW_SAMPLES,
+    CompactShape,
+    Network,
+    Projection,
+    statistics_of,
+)
+from pyparaling.runtime.arrays import Floats, Json
 
 UTTERANCE = "utterance"
 
 
-class CompactExtractor(FrameExtractor):
+class CompactExtractor(NetworkExtractor):
     frames_per_second = FRAMES_PER_SECOND // STRIDE
     _inputs_per_frame = STRIDE
 
     def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
-        self.network, self.description, self.shape = network, description, CompactShape(**network.shape)
-        self.layers = range(1, self.shape.layers + 1)
+        super().__init__(network, description, runtime)
+        self.shape = CompactShape(**network.shape)
         self.recommended = block_names(self.shape.middle_layers, ["mean", "std"])
-        self._engine = choose_engine(network, runtime)
-        self.precision = self._engine.precision
-
-    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        for segments, outputs in self._engine.run(self._batches(signals), [f"layer{layer}" for layer in layers]):
-            for layer, values in zip(layers, outputs, strict=True):
-                yield Activations(layer, values, segments)
 
     def _inputs(self, samples: Floats) -> Floats:
         return voice_frames(samples)
 
-    def _batches(self, signals: Sequence[Signal]) -> Iterator[tuple[Ints, Arrays]]:
-        """Each batch's `segments`, with the engine's inputs."""
+    def _batches(self, signals: Sequence[Signal]) -> Iterator[Batch]:
         batch: list[tuple[int, Floats]] = []
         size = 0
         for clip, signal in enumerate(signals):
@@ -50,7 +48,7 @@ class CompactExtractor(FrameExtractor):
         if batch:
             yield self._joined(batch)
 
-    def _joined(self, batch: Sequence[tuple[int, Floats]]) -> tuple[Ints, Arrays]:
+    def _joined(self, batch: Sequence[tuple[int, Floats]]) -> Batch:
         """Zeros fill each window's last frame. One more window of zeros may bring the batch to a suitable size."""
         segments = np.array([(clip, -(-len(inputs) // self._inputs_per_frame)) for clip, inputs in batch])
         lengths = np.append(segments[:, 1], -segments[:, 1].sum() % self._engine.row_step)
@@ -75,7 +73,6 @@ class RobustExtractor(CompactExtractor):
         if UTTERANCE not in blocks:
             return super().vectors(signals, blocks)
         layers = sorted(pools_by_layer(blocks))
-        # For each clip: the sum of its frames' weights, and by layer the weighted sums of units and of their squares.
         sums = np.zeros((len(signals), 1 + 2 * len(self.shape.upper_layers) * self.shape.width))
 
         def activations() -> Iterator[Activations]:
@@ -86,9 +83,7 @@ class RobustExtractor(CompactExtractor):
                 yield from (Activations(layer, values, segments) for layer, values in zip(layers, outputs, strict=True))
 
         vectors = pooled(activations(), len(signals), blocks)
-        statistics = (sums[:, 1:] / sums[:, :1]).reshape(len(signals), -1, 2, self.shape.width)
-        statistics[:, :, 1] = np.sqrt(np.maximum(statistics[:, :, 1] - np.square(statistics[:, :, 0]), 0))
-        joined = statistics.reshape(len(signals), -1).astype(np.float32)
+        joined = statistics_of(sums, self.shape.width)
         return vectors | {UTTERANCE: self.projection.apply(joined) if self.projection else joined}
 
     def _inputs(self, samples: Floats) -> Floats:

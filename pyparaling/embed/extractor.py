@@ -1,27 +1,24 @@
 """The interface of extractors, which turn clips into vectors, and the loop that runs one on all cores."""
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, pools_by_layer
 from pyparaling.embed.pooling import Moments
 from pyparaling.features.spectra import WINDOW
-from pyparaling.io.stored import Json
-from pyparaling.nnet.stored import Network
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.runtime.jobs import Item, Result, network_threads, thread_map
+from pyparaling.runtime.jobs import network_threads, thread_map
 
 Signal = Iterable[Floats]  # a waveform at 16 kHz, as a stream of arrays of shape (samples,)
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
-_SIGNALS_PER_BATCH = 16
+SIGNALS_PER_BATCH = 16
 _ALL_CORES = threading.Lock()
 
 
@@ -45,19 +42,16 @@ class Activations(NamedTuple):
     """The frames of one layer for one batch, which may hold segments of several clips."""
 
     layer: int
-    values: NDArray[Any]  # (frames, width): float32, or the bits of bfloat16. Padding may follow the last segment
+    values: Floats  # (frames, width), in float32. Padding may follow the last segment
     segments: Ints  # (segments, 2): the index of each segment's clip, and its number of frames
 
     def by_clip(self) -> Iterator[tuple[int, Floats]]:
-        """Yield each segment's clip index and its frames in float32."""
-        values = self.values
-        if values.dtype == np.uint16:
-            values = (values.astype(np.uint32) << 16).view(np.float32)
-        pieces = np.split(values, np.cumsum(self.segments[:, 1]))
+        """Yield each segment's clip index and its frames."""
+        pieces = np.split(self.values, np.cumsum(self.segments[:, 1]))
         return zip(self.segments[:, 0].tolist(), pieces, strict=False)
 
 
-class Extractor(ABC):
+class Extractor:
     """A model that gives one vector for each clip and block. Several threads may call one extractor at once."""
 
     description: Json  # its name, kind and fingerprint, which are stored in blocks.json
@@ -65,7 +59,6 @@ class Extractor(ABC):
     layers: Sequence[int] = ()
     whole_blocks: Sequence[str] = ()  # blocks that are not pooled from a layer
     usual_layer_blocks: Sequence[str] = ()  # where the recommended blocks are not pooled from layers
-    network: Network | None = None  # where it is one of ours, which can be exported
     precision = "float32"
     frames_per_second = 100
 
@@ -75,9 +68,18 @@ class Extractor(ABC):
         """Packed weights do not pickle, so a job on another machine loads the model itself."""
         return self.reload, ()
 
-    @abstractmethod
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
-        """For each block, an array of shape (signals, the block's width)."""
+        """For each block, an array of shape (signals, the block's width). A subclass has this, or `activations`."""
+        return pooled(self.activations(signals, sorted(pools_by_layer(blocks))), len(signals), blocks)
+
+    def matrix(self, signals: Sequence[Signal], blocks: Sequence[str]) -> Floats:
+        """Signals × joined blocks."""
+        vectors = self.vectors(signals, blocks)
+        return np.concatenate([vectors[name] for name in blocks], axis=1)
+
+    def widths(self, blocks: Sequence[str]) -> dict[str, int]:
+        vectors = self.vectors([[np.zeros(SAMPLE_RATE, np.float32)]], blocks)
+        return {name: vectors[name].shape[1] for name in blocks}
 
     def column_names(self, block: str) -> list[str] | None:
         """The names of a block's columns, if they have any but their numbers."""
@@ -87,10 +89,12 @@ class Extractor(ABC):
         """Stream the frames of these layers. Within each layer, clips and their frames come in order."""
         raise InputError(f"{self.description['name']} gives one vector for a clip, and has no frames")
 
-    def layer_frames(self, signal: Signal, layer: int) -> Floats:
-        """All frames of one layer for one signal, with shape (frames, width)."""
-        batches = self.activations([signal], [layer])
-        return np.concatenate([frames for batch in batches for _, frames in batch.by_clip()])
+    def frames(self, signal: Signal, layers: Sequence[int]) -> list[Floats]:
+        """All frames of each layer for one signal."""
+        frames: dict[int, list[Floats]] = {layer: [] for layer in layers}
+        for batch in self.activations([signal], layers):
+            frames[batch.layer] += [values for _, values in batch.by_clip()]
+        return list(map(np.concatenate, frames.values()))
 
     def default_layers(self) -> dict[int, list[str]]:
         """The layers to use where none are named, each with its pooling functions."""
@@ -114,13 +118,6 @@ class Extractor(ABC):
         if unknown := [pool for pool in chosen_pools if pool not in AGGREGATIONS]:
             raise InputError(f"there is no pooling function {some_of(unknown)}; choose from {', '.join(AGGREGATIONS)}")
         return list(dict.fromkeys([*block_names(chosen_layers, chosen_pools), *unpooled_blocks]))
-
-
-class FrameExtractor(Extractor):
-    """An extractor whose blocks are pooled from the frames of its layers."""
-
-    def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
-        return pooled(self.activations(signals, sorted(pools_by_layer(blocks))), len(signals), blocks)
 
 
 def pooled(stream: Iterable[Activations], clips: int, blocks: Sequence[str]) -> dict[str, Floats]:
@@ -154,39 +151,10 @@ def windows_of(signal: Signal, size: int) -> Iterator[Floats]:
     yield pending if len(pending) >= WINDOW else np.pad(pending, (0, WINDOW - len(pending)))
 
 
-def map_batches(function: Callable[[Item], Result], batches: Iterable[Item], threads: int | None) -> Iterator[Result]:
-    """Apply a function that runs a network to each batch, in order. Each thread takes whole batches.
-
-    While it lasts, that changes the thread counts of the networks and of BLAS for the whole process. With
-    `threads=None`, the calling thread does the work and no such setting changes, which suits a server.
-    """
-    if threads is None:
-        yield from map(function, batches)
-        return
-    with network_threads(1):
-        yield from thread_map(function, batches, threads)
-
-
-def extract_batches(
-    extractor: Extractor, batches: Iterable[Sequence[Signal]], blocks: Sequence[str], threads: int
-) -> Iterator[Floats]:
-    """Yield a matrix of signals × joined blocks for each batch, in order."""
-    return map_batches(partial(extract_batch, extractor, blocks), batches, threads)
-
-
 def extract(extractor: Extractor, signals: Sequence[Signal], blocks: Sequence[str], threads: int) -> Floats:
-    """A matrix of signals × joined blocks."""
-    batches = (signals[first : first + _SIGNALS_PER_BATCH] for first in range(0, len(signals), _SIGNALS_PER_BATCH))
-    with _ALL_CORES:  # overlapping calls would restore each other's thread counts in the wrong order
-        if len(signals) <= _SIGNALS_PER_BATCH:
-            with network_threads(threads):
-                return extract_batch(extractor, blocks, signals)
-        return np.concatenate(list(extract_batches(extractor, batches, blocks, threads)))
-
-
-def extract_batch(extractor: Extractor, blocks: Sequence[str], signals: Sequence[Signal]) -> Floats:
-    return join_blocks(extractor.vectors(signals, blocks), blocks)
-
-
-def join_blocks(vectors: dict[str, Floats], blocks: Sequence[str]) -> Floats:
-    return np.concatenate([vectors[name] for name in blocks], axis=1)
+    """`Extractor.matrix` on all cores."""
+    batches = [signals[first : first + SIGNALS_PER_BATCH] for first in range(0, len(signals), SIGNALS_PER_BATCH)]
+    # Overlapping calls would restore each other's thread counts in the wrong order.
+    with _ALL_CORES, network_threads(threads if len(batches) == 1 else 1):
+        work = partial(extractor.matrix, blocks=blocks)
+        return work(signals) if len(batches) == 1 else np.concatenate(list(thread_map(work, batches, threads)))

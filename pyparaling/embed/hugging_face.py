@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import block_names
-from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal, one_owner, windows_of
+from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, one_owner, windows_of
 from pyparaling.io.stored import require_stored_file
 from pyparaling.nnet.devices import as_array, choose_device, choose_dtype
 from pyparaling.runtime.arrays import Floats
@@ -32,7 +32,7 @@ class _DeepEnough(Exception):
     """Stops the library's forward pass after the deepest layer that was requested."""
 
 
-class HuggingFaceExtractor(FrameExtractor):
+class HuggingFaceExtractor(Extractor):
     """Layer k is the library's `hidden_states[k]`. Each window runs alone, so none is padded to another's length."""
 
     frames_per_second = 50
@@ -135,7 +135,7 @@ def _commit(name: str, revision: str) -> str:
     return Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
-class WhisperExtractor(FrameExtractor):
+class WhisperExtractor(Extractor):
     """Layer k is the output of the encoder's block k, with each frame normalised to mean 0 and variance 1."""
 
     frames_per_second = 50

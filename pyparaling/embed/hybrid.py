@@ -6,25 +6,20 @@ frames at each edge of a clip, whose windows repeat a frame together with its de
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pyparaling.embed.blocks import block_names
-from pyparaling.embed.engines import Arrays, choose_engine
-from pyparaling.embed.extractor import Activations, FrameExtractor, Runtime, Signal
-from pyparaling.features.spectra import DELTA_CONTEXT, DELTA_FILTERS, FBANK, Chunk, chunked, deltas_of_padded
-from pyparaling.io.stored import Json
-from pyparaling.nnet.shapes import CONTEXT, FEATURES, WINDOW_FRAMES
-from pyparaling.nnet.stored import Network, Weights
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.embed.engines import Batch, NetworkExtractor
+from pyparaling.embed.extractor import Runtime, Signal
+from pyparaling.features.spectra import DELTA_CONTEXT, FBANK, Chunk, chunked, deltas_of_padded
+from pyparaling.nnet.stored import CONTEXT, FEATURES, HYBRID_LAYER, STATIC_WINDOW_FRAMES, WINDOW_FRAMES, Network
+from pyparaling.runtime.arrays import Floats, Ints, Json
 
 _STATIC_CONTEXT = CONTEXT + DELTA_CONTEXT
-_STATIC_WINDOW_FRAMES = 2 * _STATIC_CONTEXT + 1
 _CHUNK_FRAMES = 4096
-_RECOMMENDED_LAYER = 4
 
 
 class _Segment(NamedTuple):
@@ -36,27 +31,21 @@ class _Segment(NamedTuple):
     edge_windows: Floats  # (edge frames, 1845), for the original first layer
 
 
-class HybridExtractor(FrameExtractor):
+class HybridExtractor(NetworkExtractor):
     def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
-        self.network, self.description, self.layers = network, description, range(1, network.shape["layers"] + 1)
-        self.recommended = block_names([min(_RECOMMENDED_LAYER, len(self.layers))], ["mean", "std", "zero_ratio"])
+        super().__init__(network, description, runtime)
+        self.recommended = block_names([min(HYBRID_LAYER, len(self.layers))], ["mean", "std", "zero_ratio"])
         self._mean, self._deviation = network.weights["mean"], network.weights["deviation"]
-        hidden = {name: array for name, array in network.weights.items() if name.startswith("hidden.")}
-        self._engine = choose_engine(replace(network, weights=hidden | _folded(network.weights)), runtime)
-        self.precision = self._engine.precision
 
-    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        batches = map(self._joined, _batched(self._segments(signals), self._engine.batch_frames))
-        for segments, outputs in self._engine.run(batches, [f"layer{layer}" for layer in layers]):
-            for layer, values in zip(layers, outputs, strict=True):
-                yield Activations(layer, values, segments)
+    def _batches(self, signals: Sequence[Signal]) -> Iterator[Batch]:
+        return map(self._joined, _batched(self._segments(signals), self._engine.batch_frames))
 
     def _segments(self, signals: Sequence[Signal]) -> Iterator[_Segment]:
         bands = FBANK.width
         for clip, signal in enumerate(signals):
             for chunk in _chunks(FBANK.stream(signal)):
                 scaled = (chunk.padded - self._mean[:bands]) / self._deviation[:bands]
-                windows = sliding_window_view(scaled.ravel(), _STATIC_WINDOW_FRAMES * bands)[::bands]
+                windows = sliding_window_view(scaled.ravel(), STATIC_WINDOW_FRAMES * bands)[::bands]
                 yield _Segment(clip, windows, *self._edges(chunk))
 
     def _edges(self, chunk: Chunk) -> tuple[Ints, Floats]:
@@ -74,30 +63,18 @@ class HybridExtractor(FrameExtractor):
         windows = (deltas_of_padded(chunk.padded)[indices] - self._mean) / self._deviation
         return rows, windows.reshape(len(rows), -1)
 
-    def _joined(self, batch: Sequence[_Segment]) -> tuple[Ints, Arrays]:
-        """The batch's `segments`, with the engine's inputs. Rows of zeros may bring it to a suitable size."""
+    def _joined(self, batch: Sequence[_Segment]) -> Batch:
+        """Rows of zeros, and repeated edge frames, may bring it to a suitable size."""
         segments = np.array([(segment.clip, len(segment.static_windows)) for segment in batch])
-        starts = np.cumsum(segments[:, 1]) - segments[:, 1]
-        padding = np.zeros((-segments[:, 1].sum() % self._engine.row_step, batch[0].static_windows.shape[1]))
+        starts, step = np.cumsum(segments[:, 1]) - segments[:, 1], self._engine.row_step
+        padding = np.zeros((-segments[:, 1].sum() % step, batch[0].static_windows.shape[1]))
+        rows = np.concatenate([s.edge_rows + start for s, start in zip(batch, starts, strict=True)], dtype=np.int64)
+        edges = np.resize(np.arange(len(rows)), len(rows) + -len(rows) % step)
         return segments, [
             np.concatenate([*(segment.static_windows for segment in batch), padding], dtype=np.float32),
-            np.concatenate([s.edge_rows + start for s, start in zip(batch, starts, strict=True)], dtype=np.int64),
-            np.concatenate([segment.edge_windows for segment in batch], dtype=np.float32),
+            rows[edges],
+            np.concatenate([segment.edge_windows for segment in batch], dtype=np.float32)[edges],
         ]
-
-
-def _folded(weights: Weights) -> Weights:
-    """The first layer as one that reads standardised static frames, without deltas."""
-    weight, bands, deviation = weights["hidden.0.weight"], FBANK.width, weights["deviation"]
-    by_feature = weight.reshape(-1, WINDOW_FRAMES, 3, bands) / deviation.reshape(3, bands)
-    filtered = DELTA_FILTERS.T @ by_feature  # (units, frames of the window, filter taps, bands)
-    folded = np.zeros((len(weight), _STATIC_WINDOW_FRAMES, bands), np.float32)
-    for tap in range(DELTA_FILTERS.shape[1]):
-        folded[:, tap : tap + WINDOW_FRAMES] += filtered[:, :, tap]
-    # A delta filter sums to zero, so the static mean cancels, and only the deltas' means enter the bias.
-    offset = (by_feature[:, :, 1:] * weights["mean"].reshape(3, bands)[1:]).sum(axis=(1, 2, 3))
-    folded *= deviation[:bands]
-    return {"folded.weight": folded.reshape(len(weight), -1), "folded.bias": weights["hidden.0.bias"] - offset}
 
 
 def _chunks(frames: Iterable[np.ndarray]) -> Iterator[Chunk]:

@@ -1,4 +1,4 @@
-"""Load an extractor by its model's name. The libraries of each kind are imported only when that kind is loaded."""
+"""Load an extractor by its model's name. To add one, write a subclass of `Extractor` and name it in `_extractor`."""
 
 import re
 from collections.abc import Sequence
@@ -6,14 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pyparaling.embed.baselines import FbankExtractor, SmileExtractor, XvectorExtractor
+from pyparaling.embed.compact import CompactExtractor, RobustExtractor
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.io.stored import Json
-from pyparaling.nnet.stored import Network, StoredNetwork, open_network
+from pyparaling.embed.hybrid import HybridExtractor
+from pyparaling.nnet.stored import StoredNetwork, open_network
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import digest
 
 DEFAULT_MODEL = "compact-v2"
-KINDS_WITH_UNTRAINED = ("hybrid", "compact", "robust")
+NETWORKS = {"hybrid": HybridExtractor, "compact": CompactExtractor, "robust": RobustExtractor}
 _UNTRAINED = "untrained:"
 _RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay")  # models that differ in these are not seeds of one
 
@@ -59,43 +62,23 @@ def by_short_name(extractors: Sequence[Extractor]) -> dict[str, Extractor]:
 
 
 def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
+    prefix, _, name = model.partition(":") if isinstance(model, str) and ":" in model else ("", "", "")
     if model == "fbank":
-        from pyparaling.embed.baselines import FbankExtractor
-
         return FbankExtractor()
-    if isinstance(model, str) and model.startswith("opensmile:"):
-        from pyparaling.embed.baselines import SmileExtractor
+    if prefix == "opensmile":
+        return SmileExtractor(name)
+    if prefix in ("hf", "whisper") or Path(model, "config.json").is_file():
+        from pyparaling.embed.hugging_face import HuggingFaceExtractor, WhisperExtractor  # they import torch
 
-        return SmileExtractor(model.partition(":")[2])
-    if isinstance(model, str) and model.startswith("whisper:"):
-        from pyparaling.embed.hugging_face import WhisperExtractor
-
-        return WhisperExtractor(model.partition(":")[2], runtime)
-    if (isinstance(model, str) and model.startswith("hf:")) or Path(model, "config.json").is_file():
-        from pyparaling.embed.hugging_face import HuggingFaceExtractor
-
-        return HuggingFaceExtractor(str(model).removeprefix("hf:"), runtime)
-    if isinstance(model, str) and model.startswith(_UNTRAINED):
-        return _untrained(open_network(model.removeprefix(_UNTRAINED)), runtime)
-    return _trained(open_network(model), runtime)
+        source = name if prefix in ("hf", "whisper") else str(model)
+        return (WhisperExtractor if prefix == "whisper" else HuggingFaceExtractor)(source, runtime)
+    return _untrained(open_network(name), runtime) if prefix == "untrained" else _trained(open_network(model), runtime)
 
 
 def _trained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     if stored.kind == "xvector":
-        from pyparaling.embed.baselines import XvectorExtractor
-
         return XvectorExtractor(stored, _describe(stored), runtime)
-    return _of_network(Network(stored.kind, stored.record["shape"], stored.weights()), _describe(stored), runtime)
-
-
-def _of_network(network: Network, description: Json, runtime: Runtime) -> Extractor:
-    if network.kind == "hybrid":
-        from pyparaling.embed.hybrid import HybridExtractor
-
-        return HybridExtractor(network, description, runtime)
-    from pyparaling.embed.compact import CompactExtractor, RobustExtractor
-
-    return (RobustExtractor if network.kind == "robust" else CompactExtractor)(network, description, runtime)
+    return NETWORKS[stored.kind](stored.network(), _describe(stored), runtime)
 
 
 def _reloaded(model: str | Path, fingerprint: str, runtime: Runtime) -> Extractor:
@@ -120,11 +103,11 @@ def _describe(stored: StoredNetwork) -> Json:
 
 def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     """A control: the same network and input, with the random weights that its training started from."""
-    from pyparaling.nnet.untrained import untrained_weights
+    from pyparaling.nnet.export import untrained
 
-    if stored.kind not in KINDS_WITH_UNTRAINED:
+    if stored.kind not in NETWORKS:
         raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")
     trained = _describe(stored)
     description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
     description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
-    return _of_network(Network(stored.kind, stored.record["shape"], untrained_weights(stored)), description, runtime)
+    return NETWORKS[stored.kind](untrained(stored), description, runtime)

@@ -1,17 +1,14 @@
 """The five pooling functions. They work from running sums, so a clip's frames need not be in memory together."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyparaling.runtime.arrays import Floats, Ints, compiled
 
 # The rows of the sums. Powers are taken of the difference from a clip's first frame, the origin. That keeps them
 # small, and exactly zero for a constant unit.
 _ORIGIN, _FIRST, _SECOND, _THIRD, _FOURTH, _ABOVE_ZERO = range(6)
-_FRAMES_PER_CONVERSION = 4
 
 
 class Moments:
@@ -21,15 +18,9 @@ class Moments:
         self._sums = np.zeros((clips, 6, width))
         self._counts = np.zeros(clips, np.int64)
 
-    def add(self, frames: NDArray[Any], segments: Ints) -> None:
-        """Add `frames` of shape (frames, width), in float32 or as the uint16 bits of bfloat16.
-
-        `segments` has shape (segments, 2): the index of a clip, and its number of consecutive rows in `frames`.
-        """
-        if frames.dtype == np.uint16:
-            _add_bfloat16(frames, segments, self._sums, self._counts)
-        else:
-            _add(frames, segments, self._sums, self._counts)
+    def add(self, frames: Floats, segments: Ints) -> None:
+        """`segments` has shape (segments, 2): the index of a clip, and its number of consecutive rows in `frames`."""
+        _add(frames, segments, self._sums, self._counts)
 
     def pooled(self, pool: str) -> Floats:
         return _AGGREGATIONS[pool](self).astype(np.float32)
@@ -88,23 +79,6 @@ def _add(frames: Floats, segments: Ints, sums: Floats, counts: Ints) -> None:
     for clip, length in segments:
         _add_segment(frames[row : row + length], sums[clip], counts[clip] == 0)
         counts[clip] += length
-        row += length
-
-
-@compiled
-def _add_bfloat16(bits: NDArray[np.uint16], segments: Ints, sums: Floats, counts: Ints) -> None:
-    width = bits.shape[1]
-    float_bits = np.empty((_FRAMES_PER_CONVERSION, width), np.uint32)
-    row = 0
-    for clip, length in segments:
-        for first in range(row, row + length, _FRAMES_PER_CONVERSION):
-            count = min(_FRAMES_PER_CONVERSION, row + length - first)
-            for frame in range(count):
-                source, target = bits[first + frame], float_bits[frame]
-                for unit in range(width):
-                    target[unit] = np.uint32(source[unit]) << np.uint32(16)
-            _add_segment(float_bits.view(np.float32)[:count], sums[clip], counts[clip] == 0)
-            counts[clip] += count
         row += length
 
 

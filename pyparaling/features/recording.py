@@ -4,11 +4,16 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # it imports scipy.ndimage on first use
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.runtime.arrays import Floats
+from pyparaling.features.spectra import STEP
+from pyparaling.runtime.arrays import Bools, Floats
 
 HEAD_SECONDS = 20
+_SMOOTHING_STEPS = 5
+_FLOOR_SHARE = 0.35  # the foreground begins this far along the way from the noise floor to the peak, in decibels
+_DEPTHS = (15, 40)  # and at least and at most this many decibels below the peak
 _FRAME = SAMPLE_RATE // 50
 _SILENCE_DB, _ABOVE_NOISE_DB = 30, 6
 _NOISE_PERCENTILE = 5
@@ -117,3 +122,13 @@ def _band_powers(samples: Floats, remove_offset: bool) -> Floats:
     frames = frames - remove_offset * frames.mean(axis=1, keepdims=True)
     power = np.square(np.abs(np.fft.rfft(frames * _HANN)[:, 1:])) / (_HANN @ _HANN)
     return np.asarray(power.reshape(len(frames), _BANDS, _FFT_SIZE // 2 // _BANDS).mean(axis=2) + 1e-30)
+
+
+def foreground(samples: Floats, margin_steps: int) -> Bools:
+    """For each step of 10 ms, whether foreground sound lies within `margin_steps` of it, judged by energy alone."""
+    steps = np.pad(samples, (0, -len(samples) % STEP)).reshape(-1, STEP)
+    power = scipy.ndimage.uniform_filter1d(steps.var(axis=1, dtype=np.float64), _SMOOTHING_STEPS)
+    decibels = 10 * np.log10(power.clip(min=1e-20))
+    peak, floor = decibels.max(), np.percentile(decibels, 10)
+    threshold = peak - np.clip((1 - _FLOOR_SHARE) * (peak - floor), *_DEPTHS)
+    return np.asarray(scipy.ndimage.maximum_filter1d(decibels > threshold, 2 * margin_steps + 1), bool)

@@ -1,5 +1,6 @@
-"""Forced alignment: the graph of a transcript, and the acoustic model, whose states a GMM or a network scores."""
+"""Forced alignment: the graph of a transcript, the acoustic model that scores it, and the timed words and phones."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,11 +9,16 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.hmm.lexicon import Lexicon, Word, read_lexicon
 from pyparaling.hmm.search import Graph, SearchBackend, matching_pairs
 from pyparaling.hmm.topology import HMM_FILE, SILENCE_ID, STATES_PER_PHONE, Hmm
+from pyparaling.io.cells import to_number
 from pyparaling.io.stored import read_record, write_record
+from pyparaling.io.text import normalised, read_lines
+from pyparaling.io.textgrids import Interval
 from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.errors import InputError
 
 NO_WORD = -1
 _START, _END = 0, 1
@@ -159,3 +165,48 @@ def load_lexicon(folder: Path) -> Lexicon:
     path = folder / LEXICON_FILE
     entries = read_lexicon(path, digits_are_phones=True) if path.exists() else {}  # it is saved without probabilities
     return Lexicon(entries, record["language"], record["tags"])
+
+
+def timed(alignment: Alignment, phones: Sequence[str], transcript: Sequence[Word]) -> dict[str, list[Interval]]:
+    """The tiers of words and of phones. Frame t starts at t × 10 ms, as in Kaldi."""
+    ends = (np.cumsum(alignment.durations) / FRAMES_PER_SECOND).tolist()
+    spans = list(zip([0.0, *ends], ends, strict=False))
+    words: dict[int, Interval] = {}
+    for (start, end), place in zip(spans, alignment.words.tolist(), strict=True):
+        if place != NO_WORD and not transcript[place].is_tag:
+            words[place] = Interval(words[place].start if place in words else start, end, transcript[place].spelling)
+    spoken = [Interval(*span, phones[phone]) for span, phone in zip(spans, alignment.phones.tolist(), strict=True)]
+    return {"words": list(words.values()), "phones": spoken}
+
+
+def ctm_lines(key: str, intervals: Iterable[Interval]) -> str:
+    return "".join(f"{key} 1 {start:.3f} {end - start:.3f} {label}\n" for start, end, label in intervals)
+
+
+def read_ctm(path: Path, encoding: str = "utf-8") -> dict[str, list[Interval]]:
+    by_key = defaultdict(list)
+    for place, line in read_lines(path, encoding):
+        if line.startswith(";;"):
+            continue
+        fields = line.split()
+        times = [to_number(time, decimal_comma=True) for time in fields[2:4]]
+        start, duration = times if len(fields) >= 5 else (None, None)
+        if start is None or duration is None or min(start, duration) < 0:
+            raise InputError(
+                f"{place}: not a CTM line; write a key, a channel, the start and duration in seconds, and a label, "
+                "separated by spaces"
+            )
+        by_key[fields[0]].append(Interval(start, start + duration, normalised(fields[4])))
+    return {key: sorted(intervals) for key, intervals in by_key.items()}
+
+
+def read_phone_ctm(path: Path, encoding: str = "utf-8") -> dict[str, list[Interval]]:
+    """A CTM whose labels are the names of phones. Numbers would hide which phone is silence."""
+    by_key = read_ctm(path, encoding)
+    labels = {interval.label for intervals in by_key.values() for interval in intervals}
+    if labels and all(label.isdecimal() for label in labels):
+        raise InputError(
+            f"{path}: holds phone numbers, as ali-to-phones writes them; "
+            "convert them to names with Kaldi's `utils/int2sym.pl -f 5 lang/phones.txt`"
+        )
+    return by_key

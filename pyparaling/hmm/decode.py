@@ -11,8 +11,7 @@ from pyparaling.data.clips import Clip
 from pyparaling.hmm.aligner import AcousticModel
 from pyparaling.hmm.search import SearchBackend, matching_pairs
 from pyparaling.hmm.topology import SILENCE_ID, STATES_PER_PHONE, Hmm
-from pyparaling.io.stored import Json
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.jobs import tracked_map
 
 

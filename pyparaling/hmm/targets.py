@@ -13,9 +13,8 @@ from pyparaling.data.clips import Clip
 from pyparaling.data.validation import validate_audio
 from pyparaling.data.walk import visible_files
 from pyparaling.features.spectra import FRAMES_PER_SECOND, add_deltas
-from pyparaling.hmm.aligner import ALIGNMENT_FILE, Alignment
+from pyparaling.hmm.aligner import ALIGNMENT_FILE, Alignment, read_phone_ctm
 from pyparaling.hmm.gmm import gmm_features
-from pyparaling.hmm.intervals import read_phone_ctm
 from pyparaling.hmm.textgrid_folder import MAX_TIER_OVERSHOOT, read_textgrids
 from pyparaling.hmm.topology import GARBAGE, MAX_PHONES, NOISE, SILENCE, SILENCE_ID, Hmm
 from pyparaling.hmm.train import with_transitions

@@ -1,13 +1,26 @@
-"""The interface and the limits of all table formats, and the simplest of them: JSON lines."""
+"""Tables in text: CSV, TSV and JSON lines, and the interface and the limits that workbooks share with them.
 
+The csv module splits the text; this module makes sure that no row is lost or shifted in silence. Spreadsheets quote the
+cells of a TSV, and Common Voice does not. A TSV is read as quoted if all its quotation marks stand where a spreadsheet
+would put them and no quoted cell swallows its neighbours. Otherwise they are plain text.
+"""
+
+import csv
 import json
+import logging
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Protocol
 
-from pyparaling.io.cells import column_key
+from pyparaling.io.cells import column_key, file_suffix, unescaped
 from pyparaling.io.text import BLOCK_CHARACTERS, TextFile
 from pyparaling.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
@@ -117,3 +130,128 @@ def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
     return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+class _QuotingError(InputError):
+    """The text cannot be read with quotation marks around its cells."""
+
+
+def delimited_grids(file: TextFile) -> list["DelimitedText"]:
+    """The text under each separator, the likeliest first."""
+    check_lines(file)
+    separators = "\t,;|" if ".tsv" in file.path.name.lower() else ",;\t|"
+    return [*(DelimitedText(file, separator) for separator in separators), DelimitedText(file, "\t", quoted=False)]
+
+
+class DelimitedText:
+    def __init__(self, file: TextFile, separator: str, quoted: bool = True) -> None:
+        self.file, self.separator, self.quoted = file, separator, quoted
+        self.place = f"{file.path}, row"
+        self.decimal_comma = separator == ";"
+        self.top: list[list[str]] = []
+        cell_count = 0
+        with suppress(csv.Error):  # under a wrong separator, quotation marks need not pair up
+            for cells in islice(self._split(file.lines()), HEADER_WITHIN_ROWS):
+                self.top.append([cell.strip() for cell in cells])
+                cell_count += len(cells)
+                if cell_count > MAX_ROWS:  # enough to find a header in
+                    break
+        cell = rf' *"[^"]*(?:""[^"]*)*" *|[^"{separator}\n]*'
+        self._well_quoted = re.compile(rf"(?:{cell})(?:[{separator}](?:{cell}))*\n?")
+
+    def below(self, header_index: int) -> tuple[list[str], Records]:
+        header = self.top[header_index]
+        literal = DelimitedText(self.file, "\t", quoted=False) if self.separator == "\t" and self.quoted else None
+        may_be_unquoted = literal is not None and literal.top[header_index : header_index + 1] == [header]
+        try:
+            self._check(header_index, strict=may_be_unquoted)
+        except _QuotingError:
+            if literal and may_be_unquoted:
+                return literal.below(header_index)
+            raise
+        return header, self._records(header_index)
+
+    def _split(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        if self.quoted:
+            return csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        return csv.reader(lines, delimiter=self.separator, quoting=csv.QUOTE_NONE)
+
+    def _check(self, header_index: int, strict: bool) -> None:
+        """Go through the file once, for its size and its quotation marks. `strict` allows no stray mark at all."""
+        row_lines: list[str] = []
+
+        def remembered_lines() -> Iterator[str]:
+            for line in chain(self.file.lines(), ["\n"]):  # a cell that is still open at the end takes in this line
+                row_lines.append(line)
+                yield line
+
+        width = len(self.top[header_index])
+        number = rows = cell_count = 0
+        try:
+            for number, cells in enumerate(self._split(remembered_lines()), 1):
+                if number > header_index + 1 and any(cells):
+                    rows += 1
+                    if not self.quoted:
+                        self._check_unquoted(number, cells, width)
+                    elif '"' in row_lines[0]:
+                        self._check_quoted(number, row_lines, len(cells), width, strict)
+                cell_count += len(cells)
+                if rows > MAX_ROWS or cell_count > MAX_CELLS:
+                    check_table_size(self.file.path, rows, cell_count)
+                row_lines.clear()
+        except csv.Error as error:
+            raise _QuotingError(
+                f"{self.place} {number + 1}: a cell is longer than the limit of {csv.field_size_limit():,} characters; "
+                "shorten it, or close the quotation mark that opens it"
+            ) from error
+
+    def _check_quoted(self, number: int, lines: list[str], cell_count: int, width: int, strict: bool) -> None:
+        has_stray_mark = (strict or len(lines) > 1) and not self._well_quoted.fullmatch("".join(lines))
+        joins_cells = cell_count < width == lines[0].count(self.separator) + 1
+        if has_stray_mark or joins_cells or self._are_rows(lines, width):
+            raise _QuotingError(
+                f"{self.place} {number}: a quotation mark opens a cell that swallows the cells or rows after it; "
+                "close it, or put the cell in quotation marks and double those inside"
+            )
+
+    def _are_rows(self, lines: list[str], width: int) -> bool:
+        """Whether the lines that a quoted cell joins are really rows: they name files, or they have all columns."""
+        if len(lines) == 1:
+            return False
+        rows = [[cell.strip(' \n"') for cell in line.split(self.separator)] for line in lines if line.strip()]
+        file_names = Counter(index for row in rows for index, cell in enumerate(row) if file_suffix(cell))
+        if file_names and max(file_names.values()) > 1:
+            return True
+        return file_names.total() != 1 and len(rows) > 1 and all(len(row) >= width > 1 for row in rows)
+
+    def _check_unquoted(self, number: int, cells: list[str], width: int) -> None:
+        """A piece of a quoted cell must not pass for a row."""
+        if len(cells) != width and any(cell.count('"') % 2 and '"' in (cell[0], cell[-1]) for cell in cells):
+            raise InputError(
+                f"{self.place} {number}: has a lone quotation mark and {len(cells)} cells, where the header has "
+                f"{width}; quote either every cell that holds a quotation mark, or none"
+            )
+
+    def _records(self, header_index: int) -> Records:
+        header = self.top[header_index]
+        named_width = max((index + 1 for index, name in enumerate(header) if name), default=0)
+        widths: Counter[int] = Counter()
+        first_row: dict[int, int] = {}  # of each width
+        for number, raw in islice(enumerate(self._split(self.file.lines()), 1), header_index + 1, None):
+            cells = [unescaped(cell) if cell[:1] == "'" else cell for cell in map(str.strip, raw)]
+            if not any(cells):
+                continue
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{self.place} {number}: more cells than the header has; quote cells that hold {self.separator!r}"
+                )
+            widths[len(cells)] += 1
+            first_row.setdefault(len(cells), number)
+            yield number, cells
+        # A separator at the end of every row shifts nothing. At the end of a few, it may come from within a cell.
+        uneven = [width for width in widths if width < named_width or (width > len(header) and len(widths) > 1)]
+        if uneven:
+            log.warning(
+                "%s %d: has %d cell(s), where the header has %d (%d such row(s)); check that no cell is shifted",
+                *(self.place, first_row[uneven[0]], uneven[0], len(header), sum(widths[width] for width in uneven)),
+            )

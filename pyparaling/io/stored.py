@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyparaling.runtime import VERSION
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 
-Json = dict[str, Any]
+RESULTS_FILE = "results.json"
 SHIPPED = Path(__file__).resolve().parents[1] / "models"
 
 # The newest version of each format. Readers open every earlier one.

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyparaling.io.cells import UnusableCell, column_key, file_suffix, shows_decimal_commas, to_number, to_seconds
-from pyparaling.io.delimited import delimited_grids
-from pyparaling.io.grids import JSON_SUFFIXES, Grid, JsonLines, Records
+from pyparaling.io.grids import JSON_SUFFIXES, Grid, JsonLines, Records, delimited_grids
 from pyparaling.io.text import TextFile, normalised, read_lines
 from pyparaling.io.workbooks import WORKBOOK_SUFFIXES, Sheet, visible_sheets
 from pyparaling.runtime.errors import InputError, some_of

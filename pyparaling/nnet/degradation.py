@@ -1,33 +1,74 @@
-"""Applying the degradations of `augment.student` to a whole batch, on any device."""
+"""The degradations that a student hears, applied to a whole batch on the training device.
+
+Rooms, babble and noises come from banks that are made once, so that a GPU does not wait for them.
+"""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyparaling.augment.student import TELEPHONE_GAINS, Degradation, StudentDegrader
-from pyparaling.nnet.shapes import FRAME_SAMPLES
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.augment.degradations import (
+    CODEC_BITS,
+    TELEPHONE_GAINS,
+    Degradation,
+    Degrader,
+    Random,
+    babble_of,
+    rms,
+    synthetic_noise,
+)
+from pyparaling.nnet.stored import FRAME_SAMPLES
+from pyparaling.runtime.arrays import Floats
 
+_BANK_SIZE, _NOISE_SECONDS, _ROOM_SECONDS = 400, 5, 1
 _SIZE_STEP = 32  # in frames: few sizes of FFT need few plans
 _MU, _CODEC_LEVEL = 255, 0.07  # the RMS at which speech enters the codec
 
 
-def as_tensors(degradations: Sequence[Degradation]) -> tuple[Tensor, ...]:
-    """One tensor for each field."""
-    return tuple(torch.from_numpy(np.array(column)) for column in zip(*degradations, strict=True))
+class Mix(NamedTuple):
+    """A `Degradation`, with its room and its sounds taken from the banks. The defaults leave an example clean."""
+
+    room: int = -1
+    starts: tuple[int, int] = (0, 0)  # of babble and of noise
+    levels: tuple[float, float] = (0.0, 0.0)  # their RMS
+    gains: Floats = Degradation().gains
+    bits: int = 0  # of µ-law at a telephone's sample rate, or 0 for no telephone
+
+
+class Banks:
+    def __init__(self, voices: Sequence[Floats], degrader: Degrader, random: Random) -> None:
+        """`sounds` holds three banks: babble of `voices`, synthetic noise, and any noise."""
+        length, count = _NOISE_SECONDS * SAMPLE_RATE, min(_BANK_SIZE, len(voices))
+        sounds = [babble_of(voices, length, random) for _ in range(count)]
+        sounds += [noise(length, random) for noise in (synthetic_noise, degrader.noise) for _ in range(count)]
+        self.sounds, self._size = np.concatenate([sound / rms(sound) for sound in sounds]), count * length
+        self.rooms = np.zeros((count, _ROOM_SECONDS * SAMPLE_RATE), np.float32)
+        for row in self.rooms:
+            response = degrader.room(random)
+            response = response[np.abs(response).argmax() :][: len(row)]
+            row[: len(response)] = response
+
+    def mix(self, drawn: Degradation, level: float, random: Random) -> Mix:
+        """`level` is the RMS of the speech, without any pauses."""
+        babble, noise = (bank * self._size + int(random.integers(self._size)) for bank in (0, 2 - drawn.is_floor))
+        room = int(random.integers(len(self.rooms))) if drawn.room else -1
+        levels = level * 10 ** (-drawn.babble / 20), level * 10 ** (-drawn.noise / 20)
+        return Mix(room, (babble, noise), levels, drawn.gains, CODEC_BITS.get(drawn.codec, 0))
 
 
 class BatchDegrader:
-    def __init__(self, degrader: StudentDegrader, device: torch.device) -> None:
-        sounds = degrader.sounds[: len(degrader.sounds) // FRAME_SAMPLES * FRAME_SAMPLES]
-        self._sounds = torch.from_numpy(sounds).view(-1, FRAME_SAMPLES).to(device)
-        self._rooms = torch.from_numpy(degrader.rooms).to(device)
+    def __init__(self, banks: Banks, device: torch.device) -> None:
+        self._sounds = torch.from_numpy(banks.sounds).view(-1, FRAME_SAMPLES).to(device)
+        self._rooms = torch.from_numpy(banks.rooms).to(device)
         self._telephone = torch.from_numpy(TELEPHONE_GAINS)[None].to(device)
 
-    def __call__(self, samples: Tensor, lengths: Tensor, degradations: Sequence[Tensor]) -> Tensor:
+    def __call__(self, samples: Tensor, lengths: Tensor, mixes: Sequence[Tensor]) -> Tensor:
         """`samples` holds int16 examples end to end, and `lengths` their frames. The result keeps their timing."""
-        rooms, starts, levels, gains, bits = degradations
+        rooms, starts, levels, gains, bits = mixes
         audio = _Examples(samples.view(-1, FRAME_SAMPLES) / torch.iinfo(torch.int16).max, lengths)
         dry, responses = audio.rms(audio.frames), self._rooms[rooms[rooms >= 0]]
         audio.filter(rooms >= 0, lambda size: torch.fft.rfft(responses, size), self._rooms.shape[1])

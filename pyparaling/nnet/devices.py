@@ -4,17 +4,17 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import distributed
 
 from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Result
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever on the OpenMP threads of its parent
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
-Result = TypeVar("Result")
 _TIMEOUT = timedelta(days=2)  # the other ranks wait while rank 0 computes features
 
 
@@ -41,19 +41,13 @@ def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
 
+def sent(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 def as_array(values: torch.Tensor) -> NDArray[Any]:
-    """Convert to numpy. numpy has no bfloat16, so such values come as their bits, in uint16."""
-    return (values.view(torch.uint16) if values.dtype == torch.bfloat16 else values).cpu().numpy()
-
-
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    return values.cpu().float().numpy()
 
 
 def rank_and_size() -> tuple[int, int]:

@@ -1,49 +1,56 @@
-"""Distillation: the compact network learns to predict the teacher's standardised frames, by least squares."""
+"""Distillation: a robust network hears a degraded copy, and predicts the teacher's frames of the clean speech.
+
+After that training, its weights are rounded for int8, and its projection is learned.
+"""
 
 import logging
 import math
-from collections.abc import Sequence
-from functools import cached_property, partial
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from pyparaling.io.stored import Json
-from pyparaling.nnet.compact import Compact, stack_frames
+from pyparaling.augment.degradations import Degradation, Degrader, Random, draw_degradations, rms
+from pyparaling.features.recording import foreground
+from pyparaling.nnet.compact import Robust
+from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
 from pyparaling.nnet.devices import choose_device, choose_dtype
-from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, open_distillation_data
-from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, split_into_rounds
-from pyparaling.nnet.muon import Muon
-from pyparaling.nnet.shapes import STRIDE, CompactShape
-from pyparaling.runtime.arrays import Ints
+from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data
+from pyparaling.nnet.export import take
+from pyparaling.nnet.loop import Batch, BatchLoader, Muon, TrainSettings, split_into_rounds, weights_of
+from pyparaling.nnet.stored import (
+    FRAME_SAMPLES,
+    INT8,
+    STRIDE,
+    CompactShape,
+    Projection,
+    Weights,
+    quantise,
+    statistics_of,
+)
+from pyparaling.runtime.arrays import Floats, Ints, Json
+from pyparaling.runtime.jobs import network_threads, tracked_map
 
 log = logging.getLogger(__name__)
 
-_STUDENT_FRAMES = EXAMPLE_FRAMES // STRIDE - 1  # one is spare, so that an example can start at any teacher frame
-_STEPS_PER_ROUND = 100
-_MAX_VALIDATION_EXAMPLES, _MAX_SCALING_EXAMPLES = 128, 256
+
+_CLEAN_SHARE, _BACKGROUND_SHARE = 0.2, 0.04  # of examples that stay clean, and that are followed by noise alone
+_STEPS_PER_ROUND, _MAX_VALIDATION_EXAMPLES = 100, 128
 _ADAM_RATE_FACTOR = 0.075  # AdamW's learning rate, relative to Muon's
-
-
-class Student(nn.Module):
-    """The compact network with a regression head, which is dropped after training."""
-
-    def __init__(self, shape: CompactShape, outputs: int) -> None:
-        super().__init__()
-        self.network = Compact(shape)
-        self.norm = nn.LayerNorm(shape.residual_width)
-        self.head = nn.Linear(shape.residual_width, outputs)
-        self.head.weight.data *= 0.2
-
-    def forward(self, features: Tensor) -> Tensor:
-        """From shape (batch, frames, features) to (batch, frames / STRIDE, outputs)."""
-        inputs = stack_frames(features)
-        batch_size, frames = inputs.shape[:2]
-        *_, (_, last_residual) = self.network(inputs.flatten(0, 1), [frames] * batch_size)
-        return torch.unflatten(self.head(self.norm(last_residual)), 0, (batch_size, frames))
+_LONGEST_PAUSE_FRAMES, _ACTIVITY_MARGIN_STEPS = 25, 8
+_PAUSE_WEIGHT, _ACTIVITY_WEIGHT = 0.25, 0.2  # in the loss, relative to a frame of speech
+_MAX_SCALING_EXAMPLES, _BABBLE_VOICES = 2000, 1000
+_MEAN_OF_STEPS = np.full(STRIDE, 1 / STRIDE, np.float32)
+_POSITION_PRIOR = 10  # the number of frames with the overall mean that each position's mean also counts
+_EXAMPLES, _COPIES = 1500, 3
+_DIRECTIONS, _STRENGTH = 512, 1.0
 
 
 class ExampleOrder:
@@ -67,67 +74,183 @@ class ExampleOrder:
         return list(zip(steps.tolist(), chosen, strict=True))
 
 
+class _Copy(NamedTuple):
+    """An example as the student will hear it."""
+
+    samples: NDArray[np.int16]
+    is_speech: Floats  # for each frame of `samples`
+    mix: Mix
+    before: int = 0  # frames of pause
+    after: int = 0
+
+
+class Student(nn.Module):
+    """The robust network with a regression head, which is dropped after training."""
+
+    def __init__(self, shape: CompactShape, outputs: int) -> None:
+        super().__init__()
+        self.network = Robust(shape)
+        self.norm = nn.LayerNorm(shape.residual_width)
+        self.head = nn.Linear(shape.residual_width, outputs)
+        self.head.weight.data *= 0.2
+
+    def forward(self, samples: Tensor, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The predicted teacher frames of `rows`, and the logit of speech in every frame."""
+        activity, residual = take(self.network(samples, ids), ["activity", "residual"])
+        return self.head(self.norm(residual[rows])), activity[:, 0]
+
+
 class DistillationDataset:
     def __init__(
-        self, folders: Sequence[Path], examples: Ints, features: Path, shape: CompactShape, settings: TrainSettings
+        self,
+        folders: Sequence[Path],
+        examples: Ints,
+        shape: CompactShape,
+        settings: TrainSettings,
+        degrader: Degrader,
+        initial_weights: Weights | None = None,
     ) -> None:
-        """`examples` comes from `select_examples`. The npy file `features` has shape (examples, frames, features)."""
-        self.folders, self.examples, self.features = folders, examples, features
-        self.shape, self.settings = shape, settings
+        """`examples` comes from `select_examples`."""
+        self.folders, self.examples, self.shape, self.settings = folders, examples, shape, settings
+        self.degrader, self.initial_weights = degrader, initial_weights or {}
         self.order = ExampleOrder(len(examples), settings)
         self.steps_by_round = self.order.steps_by_round
-        sample = self._targets(self.order.training_rows[:_MAX_SCALING_EXAMPLES], slice(None)).float()
-        self.mean, self.std = sample.mean(dim=(0, 1)), sample.std(dim=(0, 1)).clamp(min=1e-3)
+        # Teacher frames for each student frame.
+        self._ratio = round(self._cached_sources[0].targets.shape[1] * STRIDE / EXAMPLE_FRAMES)
+        self._means, self._deviation = self._scaling()
+        waveforms = map(self._clean, range(len(examples)))
+        self._levels, self._is_speech = zip(
+            *((rms(clean), foreground(clean, _ACTIVITY_MARGIN_STEPS)) for clean in waveforms), strict=True
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickling would copy the memory-mapped arrays, so each process maps them again."""
-        return {name: value for name, value in vars(self).items() if not name.startswith("_mapped_")}
+        """Pickling would copy the memory-mapped arrays and the banks of noise, so each process makes its own."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_cached_")}
 
     @cached_property
-    def _mapped_features(self) -> Any:
-        return np.load(self.features, mmap_mode="r")
+    def _cached_sources(self) -> list[DistillationData]:
+        return [open_distillation_data(folder) for folder in self.folders]
 
     @cached_property
-    def _mapped_targets(self) -> list[Any]:
-        return [open_distillation_data(folder).targets for folder in self.folders]
+    def _cached_banks(self) -> Banks:
+        random = np.random.default_rng([self.settings.seed, 1])
+        voices = [self._clean(row) for row in random.permutation(self.order.training_rows)[:_BABBLE_VOICES]]
+        return Banks(voices, self.degrader, random)
+
+    @cached_property
+    def _cached_on_device(self) -> Callable[[torch.device], BatchDegrader]:
+        return cache(partial(BatchDegrader, self._cached_banks))
+
+    def heard(self, row: int, degraded_copies: int, random: Random) -> tuple[Tensor, Tensor]:
+        """The clean example and then its copies, end to end on the CPU."""
+        copies = [self._copy(row, 0, random if number else None) for number in range(1 + degraded_copies)]
+        samples, lengths, _, *mixes = _joined(copies)
+        return self._cached_on_device(samples.device)(samples, lengths, mixes), torch.repeat_interleave(lengths)
 
     def network(self) -> Student:
-        return Student(self.shape, len(self.mean))
+        student = Student(self.shape, len(self._deviation))
+        weights = {name: torch.from_numpy(array) for name, array in self.initial_weights.items()}
+        student.network.load_state_dict(weights, strict=False)
+        return student
 
     def batches(self, round_index: int, share: slice) -> list[BatchLoader]:
-        return [partial(self._batch, rows[share], step) for step, rows in self.order.batches(round_index)]
+        self._cached_banks  # noqa: B018  # made here, since several threads load the batches
+        batches = self.order.batches(round_index)
+        return [partial(self._batch, rows[share], step + 1) for step, rows in batches]
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        return nn.functional.mse_loss(network(batch[0].float()).float(), self._standardised(batch[1]))
+        """A sum over frames, divided by a constant, so that the number of processes does not change the gradient."""
+        errors, _, activity_loss = self._errors(network, batch)
+        return (errors + _ACTIVITY_WEIGHT * activity_loss) * STRIDE / (len(batch[0]) * EXAMPLE_FRAMES)
 
     def validate(self, network: Student, round_index: int) -> Json | None:
         if not len(self.order.validation_rows):
             return None
         batch = tuple(part.to(network.head.weight.device) for part in self._batch(self.order.validation_rows, 0))
-        explained = 1 - float(self.loss(network, batch) / self._standardised(batch[1]).square().mean())
-        return report_explained(explained, round_index, len(self.steps_by_round))
+        errors, variance, _ = self._errors(network, batch)
+        explained, rounds = 1 - float(errors / variance), len(self.steps_by_round)
+        log.info("round %d of %d: %.1f%% of the teacher's variance explained", round_index + 1, rounds, 100 * explained)
+        return {"round": round_index + 1, "explained": explained}
 
-    def _standardised(self, frames: Tensor) -> Tensor:
-        """The target of a student frame is the mean of the teacher frames that it covers."""
-        targets = frames.view(len(frames), _STUDENT_FRAMES, -1, len(self.mean)).mean(dim=2, dtype=torch.float32)
-        return targets.sub_(self.mean.to(frames.device)).div_(self.std.to(frames.device))
+    def _errors(self, network: nn.Module, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The weighted sums over frames of the squared error and of the squared target, and the loss on activity."""
+        _, rows, frames, positions, clean, lengths, is_speech, *mixes = batch
+        samples = self._cached_on_device(clean.device)(clean, lengths, mixes)
+        predicted, activity = network(samples, torch.repeat_interleave(lengths), rows)
+        targets = frames.view(len(rows), self._ratio, -1).mean(dim=1, dtype=torch.float32)
+        targets = targets.sub_(self._means.to(rows.device)[positions]).div_(self._deviation.to(rows.device))
+        weights = (_PAUSE_WEIGHT + (1 - _PAUSE_WEIGHT) * is_speech[rows]) / targets.shape[1]
+        errors = (predicted.float() - targets).square().sum(dim=1).mul(weights).sum()
+        activity_loss = nn.functional.binary_cross_entropy_with_logits(activity, is_speech, reduction="sum")
+        return errors, targets.norm(dim=1).square().mul(weights).sum(), activity_loss
 
-    def _targets(self, rows: Ints, frames: slice) -> Tensor:
-        targets = [self._mapped_targets[folder][index, frames] for folder, index in self.examples[rows]]
-        return torch.from_numpy(np.stack(targets))
+    def _batch(self, examples: Ints, step: int) -> Batch:
+        copies, rows, targets, positions, first_row = [], [], [], [], 0
+        for example in examples.tolist():
+            random = np.random.default_rng([self.settings.seed, 2, step, example])
+            offset = int(random.integers(self._ratio))
+            copies.append(copy := self._copy(example, offset, random if random.random() >= _CLEAN_SHARE else None))
+            count = len(copy.is_speech)
+            rows.append(np.arange(count) + (first_row + copy.before))
+            targets.append(self._targets(example)[offset : offset + count * self._ratio])
+            positions.append(np.arange(offset, offset + count * self._ratio, self._ratio))
+            first_row += copy.before + count + copy.after
+            if random.random() < _BACKGROUND_SHARE:
+                background = self._cached_banks.mix(Degradation(noise=0), 0.1, random)
+                copies.append(_Copy(copy.samples[:0], copy.is_speech[:0], background, _LONGEST_PAUSE_FRAMES))
+                first_row += _LONGEST_PAUSE_FRAMES
+        parts = (torch.from_numpy(np.concatenate(part)) for part in ([examples], rows, targets, positions))
+        return *parts, *_joined(copies)
 
-    def _batch(self, rows: Ints, step: int) -> Batch:
-        """Features and teacher frames, in float16. They are converted on the device."""
-        ratio = round(self._mapped_targets[0].shape[1] * STRIDE / EXAMPLE_FRAMES)  # teacher frames for a student frame
-        offset = step % ratio
-        first_frame = offset * STRIDE // ratio
-        features = self._mapped_features[rows, first_frame : first_frame + _STUDENT_FRAMES * STRIDE]
-        return torch.from_numpy(features), self._targets(rows, slice(offset, offset + _STUDENT_FRAMES * ratio))
+    def _copy(self, row: int, offset: int, random: Random | None) -> _Copy:
+        """Whole frames, from the teacher's frame `offset` on. Without `random`, the copy is clean."""
+        source, index = self.examples[row]
+        samples = self._cached_sources[source].integers(index)[offset * FRAME_SAMPLES // self._ratio :]
+        count = min(len(samples) // FRAME_SAMPLES, (len(self._targets(row)) - offset) // self._ratio)
+        steps = self._is_speech[row][offset * STRIDE // self._ratio :][: count * STRIDE]
+        samples, is_speech = samples[: count * FRAME_SAMPLES], steps.reshape(count, STRIDE) @ _MEAN_OF_STEPS
+        if random is None:
+            return _Copy(samples, is_speech, Mix())
+        (drawn,) = draw_degradations(1, random)
+        pauses = (int(share * _LONGEST_PAUSE_FRAMES) for share in drawn.pauses)
+        return _Copy(samples, is_speech, self._cached_banks.mix(drawn, self._levels[row], random), *pauses)
+
+    def _clean(self, row: int) -> Floats:
+        source, index = self.examples[row]
+        return self._cached_sources[int(source)].waveform(index)
+
+    def _targets(self, row: int) -> Any:
+        source, index = self.examples[row]
+        return self._cached_sources[source].frames(index)
+
+    def _scaling(self) -> tuple[Tensor, Tensor]:
+        """The mean target at each position, and the deviation about it.
+
+        Whisper adds a code for the position to each frame. The student cannot know it, and should not learn it.
+        """
+        rows = self.order.training_rows
+        sums = torch.zeros(2, *self._cached_sources[0].targets.shape[1:])
+        counts = torch.zeros(sums.shape[1], 1)
+        for row in rows[:: math.ceil(len(rows) / _MAX_SCALING_EXAMPLES)]:
+            frames = torch.tensor(self._targets(row)).float().unfold(0, self._ratio, 1).mean(dim=2)
+            sums[0, : len(frames)] += frames
+            sums[1, : len(frames)] += frames.square()
+            counts[: len(frames)] += 1
+        means = (sums[0] + _POSITION_PRIOR * sums[0].sum(dim=0) / counts.sum()) / (counts + _POSITION_PRIOR)
+        variance = (sums[1] - 2 * means * sums[0] + counts * means.square()).sum(dim=0) / counts.sum()
+        return means, variance.clamp(min=1e-6).sqrt()
 
 
-def report_explained(explained: float, round_index: int, rounds: int) -> Json:
-    log.info("round %d of %d: %.1f%% of the teacher's variance explained", round_index + 1, rounds, 100 * explained)
-    return {"round": round_index + 1, "explained": explained}
+def _joined(copies: Sequence[_Copy]) -> Batch:
+    """The clean samples with their pauses, each copy's frames, each frame's share of speech, and the degradations."""
+    lengths = np.array([copy.before + len(copy.is_speech) + copy.after for copy in copies])
+    samples, is_speech = np.zeros(lengths.sum() * FRAME_SAMPLES, np.int16), np.zeros(lengths.sum(), np.float32)
+    for copy, end in zip(copies, lengths.cumsum().tolist(), strict=True):
+        last = end - copy.after
+        first = last - len(copy.is_speech)
+        samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES], is_speech[first:last] = copy.samples, copy.is_speech
+    mixes = map(np.array, zip(*(copy.mix for copy in copies), strict=True))
+    return tuple(map(torch.from_numpy, (samples, lengths, is_speech, *mixes)))
 
 
 def student_optimisers(student: nn.Module, settings: TrainSettings) -> list[torch.optim.Optimizer]:
@@ -141,3 +264,38 @@ def student_optimisers(student: nn.Module, settings: TrainSettings) -> list[torc
     rate, decay = settings.learning_rate, settings.weight_decay
     adam = torch.optim.AdamW(adam_weights, _ADAM_RATE_FACTOR * rate, (0.9, 0.98), weight_decay=decay, fused=True)
     return [Muon(muon_weights, rate, decay, choose_dtype(settings.precision, choose_device(settings.device))), adam]
+
+
+def finish_network(network: Robust, dataset: DistillationDataset, threads: int) -> Weights:
+    """The weights to store. Those that int8 multiplies are already its integers, so float32 and int8 agree."""
+    weights = weights_of(network)  # they share the network's memory
+    layers, limit, _ = INT8["robust"]
+    for name, weight in weights.items():
+        if re.fullmatch(rf"({layers})\.weight", name):
+            levels, steps = quantise(weight, limit)
+            weight[:] = levels * steps[:, None]
+
+    @torch.no_grad()
+    def of_copies(row: int) -> Floats:
+        heard = dataset.heard(row, _COPIES, np.random.default_rng([dataset.settings.seed, 3, row]))
+        return statistics_of(take(network(*heard), ["sums"])[0].numpy(), network.shape.width)
+
+    rows = np.random.default_rng(dataset.settings.seed).permutation(dataset.order.training_rows)[:_EXAMPLES]
+    with network_threads(1):
+        statistics = np.array(list(tracked_map(of_copies, rows.tolist(), threads, "projection")))
+    return weights | learn_projection(statistics).weights()
+
+
+def learn_projection(statistics: Floats) -> Projection:
+    """`statistics` is examples × copies × columns, with the clean example first.
+
+    With S the covariance of the standardised copies about their example's mean, the projection is (I + S)^(-1/2)
+    within the main directions of S.
+    """
+    mean, factor = statistics[:, 0].mean(axis=0), 1 / statistics.std(axis=(0, 1)).clip(min=1e-6)
+    contrasts = (scipy.linalg.helmert(statistics.shape[1]).astype(np.float32) @ statistics).reshape(-1, len(mean))
+    contrasts *= factor
+    largest = max(0, len(mean) - _DIRECTIONS), len(mean) - 1
+    variances, directions = scipy.linalg.eigh(contrasts.T @ contrasts / len(contrasts), subset_by_index=largest)
+    removed = 1 - 1 / np.sqrt(1 + _STRENGTH * variances.clip(min=0))
+    return Projection(mean, factor, np.ascontiguousarray((directions * np.sqrt(removed)).T, np.float32))

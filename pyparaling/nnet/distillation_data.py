@@ -2,76 +2,53 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from pyparaling.audio.loader import read_samples
-from pyparaling.audio.types import SAMPLE_RATE, Audio
-from pyparaling.augment.voices import augment_waveform, change_voice, crop_or_pad
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.augment.degradations import Recording
+from pyparaling.augment.voices import change_voice, crop_or_pad, trim_background
 from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
-from pyparaling.io.stored import Json, read_record
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.io.stored import read_record
+from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError
 
 FORMAT_NAME = "lessons"  # as it is stored on disk
 LESSONS_FILE, SAMPLES_FILE, TARGETS_FILE = "lessons.json", "samples.npy", "targets.npy"
-LENGTHS_FILE = "lengths.npy"  # only in version 2, whose examples are clean and keep their own length
+LENGTHS_FILE = "lengths.npy"  # data that was stored without it has only examples of the full length
 EXAMPLE_FRAMES = 320
 EXAMPLE_SAMPLES = (EXAMPLE_FRAMES - 1) * STEP + WINDOW
 EXAMPLES_PER_HOUR = 3600 * FRAMES_PER_SECOND / EXAMPLE_FRAMES
 _SOURCE_SECONDS = 4.5  # longer than an example, because augmentation may speed the speech up
 _MARGIN_STEPS = 15  # of background that a clean example keeps on each side
 _SHORTEST_SAMPLES = 20 * STEP
-_SMOOTHING_STEPS = 5
-_FLOOR_SHARE = 0.35  # the threshold lies this far along the way from the noise floor to the peak, in decibels
-_DEPTHS = (15, 40)  # and at least and at most this many decibels below the peak
 
 
 @dataclass(frozen=True)
 class ExampleSource:
     """The clip from which one example is cut."""
 
-    audio: Audio
-    seconds: float
+    recording: Recording
     seed: tuple[int, int]
 
     def waveform(self, augment: bool) -> Floats:
-        """A random segment of the clip, with shape (EXAMPLE_SAMPLES,) and a peak of 1."""
+        """A random segment of at most EXAMPLE_SAMPLES, with a peak of 1. `augment` changes only its voice."""
         random = np.random.default_rng(self.seed)
-        samples = self._segment(random)
-        if augment:
-            samples = augment_waveform(samples, EXAMPLE_SAMPLES, random)
-        else:
-            samples = crop_or_pad(samples, EXAMPLE_SAMPLES, random)
-        return _with_unit_peak(samples)
-
-    def clean_waveform(self, augment: bool) -> Floats:
-        """A random segment without added noise or pauses, of at most EXAMPLE_SAMPLES. Only its voice is augmented."""
-        random = np.random.default_rng(self.seed)
-        samples = self._segment(random)
+        samples = self.recording.excerpt(_SOURCE_SECONDS, random.random())
         samples = trim_background(change_voice(samples, random) if augment else samples, _MARGIN_STEPS)
-        length = int(np.clip(len(samples), _SHORTEST_SAMPLES, EXAMPLE_SAMPLES))
-        return _with_unit_peak(crop_or_pad(samples, length, random))
-
-    def _segment(self, random: np.random.Generator) -> Floats:
-        start = self.audio.start + random.uniform(0, max(0.0, self.seconds - _SOURCE_SECONDS))
-        return read_samples(replace(self.audio, start=start, end=start + min(self.seconds, _SOURCE_SECONDS)))
+        samples = crop_or_pad(samples, int(np.clip(len(samples), _SHORTEST_SAMPLES, EXAMPLE_SAMPLES)), random)
+        return np.asarray(samples / max(np.abs(samples).max(), 1e-9), np.float32)
 
 
-def _with_unit_peak(samples: Floats) -> Floats:
-    return np.asarray(samples / max(np.abs(samples).max(), 1e-9), np.float32)
-
-
-def draw_examples(clips: Sequence[Audio], seconds: Sequence[float], hours: float, seed: int) -> list[ExampleSource]:
+def draw_examples(clips: Sequence[Recording], hours: float, seed: int) -> list[ExampleSource]:
     """Draw from every clip equally often. With the same seed, fewer hours give a prefix of the same examples."""
     random, count = np.random.default_rng(seed), math.ceil(hours * EXAMPLES_PER_HOUR)
     order = np.concatenate([random.permutation(len(clips)) for _ in range(0, count, len(clips))])
-    return [ExampleSource(clips[clip], seconds[clip], (seed, index)) for index, clip in enumerate(order[:count])]
+    return [ExampleSource(clips[clip], (seed, index)) for index, clip in enumerate(order[:count])]
 
 
 @dataclass(frozen=True)
@@ -112,8 +89,6 @@ def select_examples(sources: Sequence[DistillationData], hours: float | None) ->
     """
     if len({(source.record["teacher"]["fingerprint"], str(source.record["layer"])) for source in sources}) > 1:
         raise InputError("the distillation data comes from different teachers or layers; give folders of only one")
-    if len({source.lengths is None for source in sources}) > 1:
-        raise InputError("only some of the distillation data was made with --clean; give folders of one kind")
     counts = np.array([len(source.samples) for source in sources])
     examples = np.array([(source, index) for source, count in enumerate(counts) for index in range(count)])
     relative_positions = examples[:, 1] / counts[examples[:, 0]]
@@ -123,19 +98,3 @@ def select_examples(sources: Sequence[DistillationData], hours: float | None) ->
     if hours > (available := len(examples) / EXAMPLES_PER_HOUR):
         raise InputError(f"--hours {hours:g}: the data holds only {available:.3g} h; generate more with `teach`")
     return examples[: math.ceil(hours * EXAMPLES_PER_HOUR)]
-
-
-def foreground(samples: Floats, margin_steps: int) -> NDArray[np.bool_]:
-    """For each step of 10 ms, whether foreground sound lies within `margin_steps` of it."""
-    steps = np.pad(samples, (0, -len(samples) % STEP)).reshape(-1, STEP)
-    power = uniform_filter1d(steps.var(axis=1, dtype=np.float64), _SMOOTHING_STEPS)
-    decibels = 10 * np.log10(power.clip(min=1e-20))
-    peak, floor = decibels.max(), np.percentile(decibels, 10)
-    threshold = peak - np.clip((1 - _FLOOR_SHARE) * (peak - floor), *_DEPTHS)
-    return np.asarray(maximum_filter1d(decibels > threshold, 2 * margin_steps + 1), bool)
-
-
-def trim_background(samples: Floats, margin_steps: int) -> Floats:
-    """Cut off what lies more than `margin_steps` before or after the foreground."""
-    steps = np.flatnonzero(foreground(samples, margin_steps))
-    return samples[steps[0] * STEP : (steps[-1] + 1) * STEP]

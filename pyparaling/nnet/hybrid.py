@@ -1,20 +1,40 @@
-"""The DNN of the hybrid HMM/DNN model, and its use as the emission model of the HMM."""
+"""The DNN of the hybrid HMM/DNN model: the network, its use as the HMM's emission model, and its training data."""
 
-from collections.abc import Iterable
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyparaling.features.spectra import hybrid_features
+from pyparaling.augment.voices import perturb_features
+from pyparaling.features.spectra import FBANK, hybrid_features
+from pyparaling.io.ark import Entry, read_entries
+from pyparaling.nnet.compact import Outputs
 from pyparaling.nnet.devices import choose_dtype, mixed_precision
-from pyparaling.nnet.loop import with_weights
-from pyparaling.nnet.shapes import CONTEXT, FEATURES, WINDOW_FRAMES, HybridShape
-from pyparaling.nnet.stored import StoredNetwork
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, with_weights
+from pyparaling.nnet.stored import (
+    CONTEXT,
+    FEATURES,
+    STATIC_WINDOW_FRAMES,
+    WINDOW_FRAMES,
+    HybridShape,
+    StoredNetwork,
+    Weights,
+)
+from pyparaling.runtime.arrays import Floats, Ints, Json
+from pyparaling.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
 
 _SCORING_BATCH = 2048
+BUFFER_FRAMES = 400_000  # 200 MB. One buffer is one round of training, and two are in memory at a time
+_VALIDATION_FRAMES = 150_000
+_MAX_MISMATCH = 3  # in frames: other tools pad the edges of a clip, whereas Kaldi snips them
 
 
 class Hybrid(nn.Module):
@@ -24,11 +44,7 @@ class Hybrid(nn.Module):
 
     def __init__(self, shape: HybridShape, states: int) -> None:
         super().__init__()
-        widths = [WINDOW_FRAMES * FEATURES] + [shape.width] * shape.layers
-        layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
-        for layer in layers:
-            nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
-        self.hidden = nn.ModuleList(layers)
+        self.hidden = _hidden_layers(shape)
         self.output = nn.Linear(shape.width, states)
         self.register_buffer("mean", torch.zeros(FEATURES))
         self.register_buffer("deviation", torch.ones(FEATURES))
@@ -36,14 +52,40 @@ class Hybrid(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         """From standardised windows of shape (frames, WINDOW_FRAMES * FEATURES) to logits (frames, states)."""
-        for layer in self.hidden:
-            windows = layer(windows).relu_()
-        logits: Tensor = self.output(windows)
+        *_, (_, units) = hidden_outputs(self.hidden, self.hidden[0](windows))
+        logits: Tensor = self.output(units)
         return logits
 
     def windows(self, features: Floats) -> Tensor:
         """From features of shape (frames, FEATURES) to the input of `forward`."""
         return window_view((torch.from_numpy(pad_edges(features)).to(self.mean) - self.mean) / self.deviation)
+
+
+class FoldedHybrid(nn.Module):
+    """The hidden layers for extraction. `embed.hybrid` describes the folded first layer and the inputs."""
+
+    def __init__(self, shape: HybridShape) -> None:
+        super().__init__()
+        self.hidden, self.folded = _hidden_layers(shape), nn.Linear(STATIC_WINDOW_FRAMES * FBANK.width, shape.width)
+
+    def forward(self, static: Tensor, edge_rows: Tensor, edges: Tensor) -> Outputs:
+        first = self.folded(static.to(self.folded.bias.dtype))
+        return hidden_outputs(self.hidden, first.index_put((edge_rows,), self.hidden[0](edges.to(first.dtype))))
+
+
+def hidden_outputs(hidden: nn.ModuleList, first: Tensor) -> Outputs:
+    """`first` is the first layer before its ReLU."""
+    yield "layer1", (units := first.relu_())
+    for index in range(1, len(hidden)):
+        yield f"layer{index + 1}", (units := hidden[index](units).relu_())
+
+
+def _hidden_layers(shape: HybridShape) -> nn.ModuleList:
+    widths = [WINDOW_FRAMES * FEATURES] + [shape.width] * shape.layers
+    layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
+    for layer in layers:
+        nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
+    return nn.ModuleList(layers)
 
 
 def pad_edges(features: Floats) -> Floats:
@@ -79,3 +121,112 @@ class HybridScorer:
             log_posteriors = torch.cat([network(batch.contiguous()).float().log_softmax(dim=1) for batch in batches])
         log_likelihoods = log_posteriors - self.prior_weight * network.log_priors
         return np.ascontiguousarray(log_likelihoods.cpu().numpy()[:, states])
+
+
+class FrameDataset:
+    def __init__(
+        self,
+        features: Mapping[str, Entry],
+        targets: Mapping[str, Ints],
+        training: Sequence[str],
+        held_out: Sequence[str],
+        settings: TrainSettings,
+        shape: HybridShape,
+        states: int,
+        initial_weights: Weights | None = None,
+        perturb: bool = False,
+    ) -> None:
+        """`targets` holds the tied states of each clip, with shape (frames,). `training` and `held_out` are keys."""
+        self.features, self.targets = features, dict(targets)
+        self.training, self.held_out = training, held_out
+        self.settings, self.shape, self.states = settings, shape, states
+        self.initial_weights, self.perturb = initial_weights, perturb
+        sums, self.state_counts = np.zeros((2, FEATURES)), np.zeros(states)
+        keys, training_keys = [*training, *held_out], set(training)
+        for key, frames in zip(keys, read_entries(features[key] for key in keys), strict=True):
+            if frames.shape[1:] != (FEATURES,):
+                raise InputError(f"{features[key].path}: {key} lacks the {FEATURES} columns of `pyparaling features`")
+            self.targets[key] = _match_length(key, targets[key], len(frames))
+            if key in training_keys:
+                sums += frames.sum(axis=0, dtype=np.float64), np.square(frames).sum(axis=0, dtype=np.float64)
+                self.state_counts += np.bincount(self.targets[key], minlength=states)
+        self.frame_count = int(self.state_counts.sum())
+        mean, mean_square = sums / self.frame_count
+        self.mean = mean.astype(np.float32)
+        self.deviation = np.sqrt(np.maximum(mean_square - mean**2, 1e-6)).astype(np.float32)
+        if initial_weights:
+            self.mean, self.deviation = initial_weights["mean"], initial_weights["deviation"]
+        self.buffers_per_epoch = math.ceil(self.frame_count / BUFFER_FRAMES)
+        self.batch_size = min(settings.batch_size, self.frame_count)
+
+    @cached_property
+    def steps_by_round(self) -> list[int]:
+        rounds = range(math.ceil(self.settings.epochs * self.buffers_per_epoch))
+        frames = (sum(len(self.targets[key]) for key in self._keys(round_index)) for round_index in rounds)
+        return [math.ceil(count / self.batch_size) for count in frames]
+
+    def network(self) -> Hybrid:
+        network = Hybrid(self.shape, self.states)
+        if self.initial_weights:
+            with_weights(network, self.initial_weights)
+        network.mean, network.deviation = torch.tensor(self.mean), torch.tensor(self.deviation)
+        network.log_priors = torch.tensor(np.log((self.state_counts + 1) / (self.state_counts + 1).sum())).float()
+        return network
+
+    def batches(self, round_index: int, share: slice) -> list[BatchLoader]:
+        random = np.random.default_rng([self.settings.seed, 2, round_index]) if self.perturb else None
+        windows, rows, states = self._buffer(self._keys(round_index), random)
+        order = np.random.default_rng([self.settings.seed, 1, round_index]).permutation(len(rows))
+        batches = np.resize(order, (self.steps_by_round[round_index], self.batch_size))
+        return [partial(_batch, windows.numpy(), rows.numpy(), states.numpy(), indices[share]) for indices in batches]
+
+    def loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        windows, states = batch
+        return nn.functional.cross_entropy(network(windows).float(), states)
+
+    def validate(self, network: Hybrid, round_index: int) -> Json | None:
+        ends_epoch = (round_index + 1) % self.buffers_per_epoch == 0
+        is_last_round = round_index + 1 == len(self.steps_by_round)
+        if not self.held_out or not (ends_epoch or is_last_round):
+            return None
+        stride = math.ceil(sum(len(self.targets[key]) for key in self.held_out) / _VALIDATION_FRAMES)
+        windows, rows, states = self._buffer(self.held_out[::stride])
+        batches = (windows[batch_rows].to(network.mean) for batch_rows in torch.split(rows, self.batch_size))
+        predicted = torch.cat([network(batch).argmax(dim=1).cpu() for batch in batches])
+        epoch = (round_index + 1) / self.buffers_per_epoch
+        accuracy = 100 * (predicted == states).double().mean().item()
+        log.info("epoch %.3g: held-out frame accuracy %.1f%%", epoch, accuracy)
+        return {"epoch": epoch, "frame_accuracy": accuracy}
+
+    def _keys(self, round_index: int) -> list[str]:
+        """The clips in the buffer of this round."""
+        epoch, buffer = divmod(round_index, self.buffers_per_epoch)
+        order = np.random.default_rng([self.settings.seed, 0, epoch]).permutation(len(self.training))
+        return [self.training[i] for i in np.sort(order[buffer % len(order) :: self.buffers_per_epoch])]
+
+    def _buffer(self, keys: Sequence[str], random: np.random.Generator | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Join the clips. Return all context windows, the rows of those within one clip, and those rows' states.
+
+        The shapes are (windows, window frames * features), (frames,) and (frames,). `random` turns augmentation on.
+        """
+        starts = np.cumsum([0] + [len(self.targets[key]) + 2 * CONTEXT for key in keys])
+        frames = np.empty((starts[-1], FEATURES), np.float32)
+        rows = []
+        for start, features in zip(starts, read_entries(self.features[key] for key in keys), strict=False):
+            if random:
+                features = perturb_features(features, random)
+            frames[start : start + len(features) + 2 * CONTEXT] = pad_edges((features - self.mean) / self.deviation)
+            rows.append(torch.arange(start, start + len(features)))
+        states = np.concatenate([self.targets[key] for key in keys], dtype=np.int64)
+        return window_view(torch.from_numpy(frames)), torch.cat(rows), torch.from_numpy(states)
+
+
+def _batch(windows: Floats, rows: Ints, states: Ints, indices: Ints) -> Batch:
+    return torch.from_numpy(windows[rows[indices]]), torch.from_numpy(states[indices])
+
+
+def _match_length(key: str, states: Ints, frames: int) -> Ints:
+    """Trim or pad an alignment that differs from the features by a few frames."""
+    if not len(states) or abs(len(states) - frames) > _MAX_MISMATCH:
+        raise InputError(f"{key}: {len(states)} frames are aligned, but the audio has {frames}; align this audio again")
+    return np.pad(states[:frames], (0, max(0, frames - len(states))), mode="edge")

@@ -1,10 +1,10 @@
 """The training loop of all networks. It runs in rounds, each of which ends with validation and a checkpoint."""
 
-import json
+import io
 import logging
 import math
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,11 +13,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pyparaling.io.stored import Json
 from pyparaling.nnet.devices import (
     choose_device,
     choose_dtype,
@@ -25,12 +23,12 @@ from pyparaling.nnet.devices import (
     rank_and_size,
     run_in_all_processes,
     threads_per_process,
-    torch_threads,
 )
 from pyparaling.nnet.stored import Weights
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import replacing
-from pyparaling.runtime.jobs import progress_bar, read_ahead
+from pyparaling.runtime.jobs import network_threads, progress_bar, read_ahead
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +36,9 @@ Batch = tuple[Tensor, ...]
 BatchLoader = Callable[[], Batch]
 _MOST_LOADERS = 8  # threads that feed one GPU
 _WARM_UP = 0.05  # the share of the steps in which the learning rate rises
+_MOMENTUM = 0.9
+_POLYNOMIAL = (3.4445, -4.775, 2.0315)
+_ITERATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,7 @@ def train(
     make_optimisers: OptimiserFactory = _adamw,
 ) -> tuple[Any, Json]:
     """Train in all processes of the group. Return the network, on the CPU, and a record of its training."""
-    return run_in_all_processes(
-        partial(_train, dataset, settings, scratch / "checkpoint.safetensors", threads, make_optimisers)
-    )
+    return run_in_all_processes(partial(_train, dataset, settings, scratch / "checkpoint.pt", threads, make_optimisers))
 
 
 def split_into_rounds(steps: int, steps_per_round: int) -> list[int]:
@@ -124,7 +123,7 @@ def _train(
     step = sum(dataset.steps_by_round[: state["rounds"]])
     threads, on_gpu = threads_per_process(threads), device.type == "cuda"
     batches = load_batches(dataset, state["rounds"], min(threads, _MOST_LOADERS) if on_gpu else 1, pin=on_gpu)
-    with torch_threads(threads), progress_bar("training", total_steps, step) as bar, closing(batches):
+    with network_threads(threads), progress_bar("training", total_steps, step) as bar, closing(batches):
         for round_index in range(state["rounds"], len(dataset.steps_by_round)):
             wall_start, cpu_start = time.perf_counter(), time.process_time()
             network.train()
@@ -179,25 +178,44 @@ def _loaders(dataset: TrainingDataset, first_round: int) -> Iterator[BatchLoader
 
 
 def _save_checkpoint(path: Path, network: nn.Module, optimisers: Optimisers, state: Json) -> None:
-    tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
-    for index, optimiser in enumerate(optimisers):
-        for parameter, moments in optimiser.state_dict()["state"].items():
-            tensors |= {f"{index}.{parameter}/{name}": tensor for name, tensor in moments.items()}
+    torch.save([state, network.state_dict(), *(own.state_dict() for own in optimisers)], content := io.BytesIO())
     with replacing(path) as draft:
-        contiguous = {name: tensor.contiguous() for name, tensor in tensors.items()}
-        draft.write_bytes(safetensors.torch.save(contiguous, {"state": json.dumps(state)}))
+        draft.write_bytes(content.getbuffer())
 
 
 def _load_checkpoint(path: Path, network: nn.Module, optimisers: Optimisers) -> Json:
-    groups: dict[str, dict[str, Tensor]] = {}
-    for key, tensor in safetensors.torch.load_file(path).items():
-        group, name = key.split("/")
-        groups.setdefault(group, {})[name] = tensor.clone()
-    network.load_state_dict(groups.pop("network"))
-    for index, optimiser in enumerate(optimisers):
-        moments = {int(key.split(".")[1]): group for key, group in groups.items() if key.startswith(f"{index}.")}
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-    safe_open: Any = safetensors.safe_open
-    with safe_open(path, "pt") as stored:
-        state: Json = json.loads(stored.metadata()["state"])
-    return state
+    state, weights, *moments = torch.load(path, "cpu", weights_only=True)
+    network.load_state_dict(weights)
+    for optimiser, own in zip(optimisers, moments, strict=True):
+        optimiser.load_state_dict(own)
+    return dict(state)
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(matrices, {"lr": lr})
+        self._decay, self._dtype = weight_decay, dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        for matrix in group["params"]:
+            state = self.state[matrix]
+            if not state:
+                state["momentum"] = torch.zeros_like(matrix)
+            momentum = state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            nesterov = matrix.grad.lerp(momentum, _MOMENTUM).to(self._dtype)
+            aspect_ratio = len(matrix) / matrix.shape[1]
+            update = _orthogonalise(nesterov.T.contiguous()).T if aspect_ratio > 1 else _orthogonalise(nesterov)
+            matrix.mul_(1 - group["lr"] * self._decay)
+            matrix.add_(update, alpha=-group["lr"] * max(1, aspect_ratio) ** 0.5)
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring all singular values near 1 by Newton-Schulz iteration. `matrix` has no more rows than columns."""
+    linear, cubic, quintic = _POLYNOMIAL
+    matrix = matrix / (matrix.square().sum().sqrt() + 1e-12)
+    for _ in range(_ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    return matrix

@@ -1,7 +1,8 @@
-"""A network on disk: its weights in safetensors, beside a JSON record. Importing this does not import torch."""
+"""A network without torch: its dimensions, its weights in safetensors, and the JSON record beside them."""
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -12,16 +13,37 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from pyparaling.features.spectra import FrontEnd
-from pyparaling.io.stored import SHIPPED, Json, damaged, read_record, require_stored_file, write_record
-from pyparaling.runtime.arrays import Floats
+from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.features.spectra import DELTA_CONTEXT, DELTA_FILTERS, FBANK, STEP, FrontEnd
+from pyparaling.io.stored import SHIPPED, damaged, read_record, require_stored_file, write_record
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.files import content_digest, digest
 
+STRIDE, STACKED_STEPS = 4, (-1, 0, 1, 2, 3, 4)  # the network reads six steps of 10 ms at once, and advances by four
+FRAME_SAMPLES = STRIDE * STEP
+WINDOW_SAMPLES = 8 * SAMPLE_RATE  # longer audio is cut into windows, which the network hears apart
+_SHIFTS = (1, 2, 4, 1, 2, 4, 8, 2)
+CONTEXT = 7  # frames on each side of the frame that is classified
+WINDOW_FRAMES = 2 * CONTEXT + 1
+HYBRID_LAYER = 4  # the one that is recommended for pooling
+STATIC_WINDOW_FRAMES = WINDOW_FRAMES + 2 * DELTA_CONTEXT  # from which a window and its deltas are computed
+FEATURES = 3 * FBANK.width
 NETWORK_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+GRAPHS_FILE = "graphs.npz"
 NETWORK_FILES = (NETWORK_FILE, WEIGHTS_FILE)
 Weights = dict[str, NDArray[Any]]
 
+# By kind: the layers that run in int8, the largest integer of their weights, and that of their inputs.
+# Processors without VNNI add two products in 16 bits, so one of the two must have seven bits, or the sums saturate.
+# Rounding a weight shifts all frames alike, whereas the rounding of inputs averages out over a clip. So the weights get
+# all eight bits, unless the network was trained to need only seven. The first layers suffer most from rounding.
+INT8 = {
+    "hybrid": (r"hidden\.[1-9]\d*", 127, 127),
+    "compact": (r"hidden\.\d+\.(?:up|down)", 127, 127),
+    "robust": (r"spread|gather|hidden\.\d+\.(?:up|down)", 63, 255),
+}
+_GRAPH_VERSION = 1  # it rises whenever a graph's inputs, outputs or weights change
 _CHECKSUM = "sha256"  # the key in the metadata of a weights file
 # These files never change, so they cannot carry their own checksums.
 _SHIPPED_CHECKSUMS = {
@@ -44,12 +66,75 @@ _WIDTH_BIASES = {
 
 
 @dataclass(frozen=True)
+class CompactShape:
+    layers: int = 8
+    width: int = 512
+
+    @property
+    def residual_width(self) -> int:
+        return self.width * 3 // 4
+
+    @property
+    def shifts(self) -> list[int]:
+        """By layer: the distance to the earlier and the later frame that it also reads."""
+        return [_SHIFTS[index % len(_SHIFTS)] for index in range(self.layers)]
+
+    @property
+    def middle_layers(self) -> range:
+        """The first layers are too shallow to pool, and the last too close to the teacher."""
+        return range(1 + self.layers // 4, 1 + self.layers - self.layers // 4)
+
+    @property
+    def upper_layers(self) -> range:
+        """Those that a robust network pools. They have shed the most of the channel."""
+        return range(1 + self.layers // 2, 1 + self.layers)
+
+    @property
+    def activity_layer(self) -> int:
+        """The layer from which a robust network predicts speech activity."""
+        return self.middle_layers[0]
+
+
+@dataclass(frozen=True)
+class HybridShape:
+    layers: int = 5
+    width: int = 1024
+
+
+@dataclass(frozen=True)
 class Network:
     """A network in memory, in no library's form."""
 
     kind: str  # hybrid, compact or robust
     shape: Json
     weights: Weights
+    folder: Path  # where its graphs may lie
+
+    def outputs(self, depth: int) -> list[str]:
+        """The names of all outputs up to a layer."""
+        has_sums = self.kind == "robust" and depth == self.shape["layers"]
+        return [f"layer{layer}" for layer in range(1, depth + 1)] + ["sums"] * has_sums
+
+    @property
+    def depths(self) -> list[int]:
+        """The layers at which its stored graphs end: the deepest one that is recommended, and the last."""
+        last = self.shape["layers"]
+        usual = {"hybrid": min(HYBRID_LAYER, last), "compact": CompactShape(last).middle_layers[-1], "robust": last}
+        return sorted({usual[self.kind], last})
+
+    def graph_name(self, precision: str, depth: int) -> str:
+        """A graph holds no weights, so it serves every network of its kind and size."""
+        return f"v{_GRAPH_VERSION}-{self.kind}-{self.shape['layers']}x{self.shape['width']}-{precision}-{depth}"
+
+    def weights_in(self, precision: str) -> Weights:
+        """For int8, a layer's matrix becomes whole numbers of shape (inputs, outputs), with a step for each output."""
+        weights, (layers, limit, _) = dict(self.weights), INT8[self.kind]
+        weights |= _folded(weights) if self.kind == "hybrid" else {}
+        for name in self.weights if precision == "int8" else ():
+            if layer := re.fullmatch(rf"({layers})\.weight", name):
+                levels, weights[f"{layer[1]}.steps"] = quantise(weights[name], limit)
+                weights[name] = np.ascontiguousarray(levels.astype(np.int8).T)
+        return weights
 
 
 @dataclass(frozen=True)
@@ -68,6 +153,9 @@ class StoredNetwork:
     @property
     def is_shipped(self) -> bool:
         return self.folder.parent == SHIPPED
+
+    def network(self) -> Network:
+        return Network(self.kind, self.record["shape"], self.weights(), self.folder)
 
     def weights(self) -> Weights:
         """Read and check the weights. Those stored as float16 are returned as float32."""
@@ -181,3 +269,24 @@ class Projection(NamedTuple):
         """`statistics` has shape (clips, columns)."""
         scaled = (statistics - self.mean) * self.factor
         return np.asarray(scaled - scaled @ self.nuisance.T @ self.nuisance)
+
+
+def _folded(weights: Weights) -> Weights:
+    """The first layer as one that reads standardised static frames, without deltas."""
+    weight, bands, deviation = weights["hidden.0.weight"], FBANK.width, weights["deviation"]
+    by_feature = weight.reshape(-1, WINDOW_FRAMES, 3, bands) / deviation.reshape(3, bands)
+    filtered = DELTA_FILTERS.T @ by_feature  # (units, frames of the window, filter taps, bands)
+    folded = np.zeros((len(weight), STATIC_WINDOW_FRAMES, bands), np.float32)
+    for tap in range(DELTA_FILTERS.shape[1]):
+        folded[:, tap : tap + WINDOW_FRAMES] += filtered[:, :, tap]
+    # A delta filter sums to zero, so the static mean cancels, and only the deltas' means enter the bias.
+    offset = (by_feature[:, :, 1:] * weights["mean"].reshape(3, bands)[1:]).sum(axis=(1, 2, 3))
+    folded *= deviation[:bands]
+    return {"folded.weight": folded.reshape(len(weight), -1), "folded.bias": weights["hidden.0.bias"] - offset}
+
+
+def statistics_of(sums: Floats, width: int) -> Floats:
+    """From rows of a robust network's `sums` to the mean and standard deviation of each upper layer, joined."""
+    statistics = (sums[:, 1:] / sums[:, :1]).reshape(len(sums), -1, 2, width)
+    statistics[:, :, 1] = np.sqrt(np.maximum(statistics[:, :, 1] - np.square(statistics[:, :, 0]), 0))
+    return statistics.reshape(len(sums), -1).astype(np.float32)

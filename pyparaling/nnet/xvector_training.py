@@ -13,15 +13,13 @@ from torch import Tensor, nn
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.data.clips import Clip
-from pyparaling.features.speaker import speaker_features
-from pyparaling.features.spectra import FrontEnd
+from pyparaling.features.spectra import FrontEnd, speaker_features
 from pyparaling.io.ark import Entry, read_entries
-from pyparaling.io.stored import Json
-from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, torch_threads
+from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision
 from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, split_into_rounds
 from pyparaling.nnet.xvector import TDNN_CONTEXT, Xvector
-from pyparaling.runtime.arrays import Bools, Floats, Ints
-from pyparaling.runtime.jobs import tracked_map
+from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
+from pyparaling.runtime.jobs import network_threads, tracked_map
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +98,7 @@ def verify_speakers(
     if not has_both_kinds_of_pair:
         log.warning("no equal error rate: it needs two held-out speakers, one of them with two clips")
         return None
-    with torch_threads(1):
+    with network_threads(1):
         training_vectors = np.array(list(tracked_map(embed, training, threads, "verifying")))
         trial_vectors = np.array(list(tracked_map(embed, trials, threads, "verifying")))
     lda = _fit_lda(training_vectors, [str(clip.speaker) for clip in training])

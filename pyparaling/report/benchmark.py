@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import mean
 
-from pyparaling.augment.multi_condition import CONDITIONS
+from pyparaling.augment.corpus import CONDITIONS
 from pyparaling.corpora.emobox import PUBLISHED
 from pyparaling.io.cells import write_csv
 from pyparaling.report.tables import ReportTable

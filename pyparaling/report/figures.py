@@ -1,22 +1,78 @@
-"""The figures of scores, errors and vectors."""
+"""The figures of a report: scores, errors, vectors, a detector's curves, and what a classifier hears."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import cycle
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, font_manager
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
+from sklearn.metrics import roc_curve
 
 from pyparaling.diagnostics.findings import Findings
-from pyparaling.report.drawing import BLUE, GREY, MOST_NAMED, ORANGE, PALE, Picture, canvas, shortened
 from pyparaling.report.result_tables import speaker_scores, studied_systems
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.metrics import METRICS
-from pyparaling.scoring.results import CANDIDATE, Results, Score, SystemScore
+from pyparaling.scoring.results import CANDIDATE, Explanation, Figures, Results, Score, SystemScore
 
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a label with a dollar sign is no formula
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pyparaling",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+BLUE, PALE, ORANGE, GREY = "#0072b2", "#a6cfe8", "#d55e00", "#8a8f98"
+MOST_NAMED = 30
+_LONGEST_NAME = 28
 _ROLE_COLOURS = {"candidate": BLUE, "baseline": ORANGE, "control": GREY}
+_Level = tuple[str, Figures | Results, Bools, Floats]  # a name, its figures, the truth, and the posteriors
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+
+def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+
+
+def shortened(names: Sequence[str]) -> list[str]:
+    return [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
+
+
+def save_pdf(figure: Figure, path: Path) -> set[str]:
+    """Return the characters that no installed font has."""
+    texts, usual = figure.findobj(Text), font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    characters = {letter for text in texts for letter in text.get_text() if not letter.isspace()}
+    families = {letter: _family_with(letter) for letter in characters if not usual.get_char_index(ord(letter))}
+    further = sorted(filter(None, set(families.values())))
+    for text in texts if further else ():
+        text.set_fontfamily([*text.get_fontfamily(), *further])
+    with matplotlib.rc_context({"pdf.fonttype": 3 if further else 42}):  # type 42 cannot hold many CJK fonts
+        figure.savefig(path, metadata={"CreationDate": None})
+    return {letter for letter, family in families.items() if not family}
+
+
+def _family_with(character: str) -> str | None:
+    return next((name for name, path in _fonts() if font_manager.get_font(path).get_char_index(ord(character))), None)
+
+
+@cache
+def _fonts() -> list[tuple[str, str]]:
+    """Upright fonts of normal weight, without the one that draws a box for every character."""
+    fonts = [font for font in font_manager.fontManager.ttflist if font.style == "normal" and font.weight == 400]
+    return sorted((f.name, f.fname) for f in fonts if not f.name.startswith("Last Resort") and Path(f.fname).exists())
 
 
 def result_figures(findings: Findings) -> Iterator[Picture]:
@@ -170,3 +226,83 @@ def _map(findings: Findings) -> Figure:
 def _dots(axes: Any, points: Floats, groups: Ints, count: int) -> list[Any]:
     palette = colormaps["tab10" if count <= 10 else "tab20"]
     return [axes.scatter(*points[groups == i].T, 9, color=palette(i % 20), linewidths=0) for i in range(count)]
+
+
+def study_figures(findings: Findings) -> Iterator[Picture]:
+    if levels := list(_levels(findings)):
+        caption = "The ROC curve. The dot is what the decisions reached on the test speakers."
+        yield Picture("roc", caption, _roc(levels))
+        caption = (
+            "Calibration, with the number of cases beside each point. The posteriors assume equally common classes, "
+            "so both classes are given the same weight here."
+        )
+        yield Picture("calibration", caption, _calibration(levels, findings.results.positive or ""))
+    explanation = findings.results.explanation
+    if explanation and len(explanation.measures[0].with_scores) <= MOST_NAMED:
+        caption = "Spearman's correlation of each voice measure with the true labels, and with the classifier's scores."
+        yield Picture("measures", caption, _correlations(explanation))
+
+
+def _levels(findings: Findings) -> Iterator[_Level]:
+    dataset, results = findings.dataset, findings.results
+    if results.positive is None or "auc" not in results.metrics or findings.predictions.posteriors is None:
+        return
+    positive, rows = dataset.classes.index(results.positive), findings.plan.scored_rows(dataset)
+    speakers, level = findings.speakers, results.speaker_level
+    if not level or level.speakers < len(rows):
+        yield "clips", results, dataset.targets[rows] == positive, findings.predictions.posteriors[rows, positive]
+    if speakers and level and speakers.predictions.posteriors is not None:
+        truth = dataset.targets[speakers.rows] == positive
+        yield "speakers", level, truth, speakers.predictions.posteriors[:, positive]
+
+
+def _roc(levels: list[_Level]) -> Figure:
+    figure, (axes,) = canvas(4, 3.8)
+    for (name, figures, truth, posteriors), colour in zip(levels, (BLUE, ORANGE), strict=False):
+        false_alarms, hits, _ = roc_curve(truth, posteriors)
+        label = f"{len(truth)} {name}, AUC {figures.metrics['auc']:.3f}"
+        axes.plot(100 * false_alarms, 100 * hits, color=colour, label=label)
+        axes.plot(100 - figures.metrics["specificity"], figures.metrics["sensitivity"], "o", color=colour)
+    axes.plot([0, 100], [0, 100], ":", color=GREY)
+    axes.set(xlabel="100 − specificity (%)", ylabel="sensitivity (%)", aspect="equal")
+    axes.legend(loc="lower right")
+    return figure
+
+
+def _calibration(levels: list[_Level], positive: str) -> Figure:
+    figure, (axes,) = canvas(4, 3.8)
+    for (name, _, truth, posteriors), colour, offset in zip(levels, (BLUE, ORANGE), (5, -11), strict=False):
+        weights = np.where(truth, 1 / truth.sum(), 1 / (~truth).sum())
+        bins = np.minimum(posteriors * 10, 9).astype(np.int64)
+        members = [bins == number for number in np.unique(bins)]
+        points = [[np.average(values[own], weights=weights[own]) for values in (posteriors, truth)] for own in members]
+        axes.plot(*np.transpose(points), "o-", color=colour, label=name, markersize=4)
+        for point, own in zip(points, members, strict=True):
+            axes.annotate(own.sum(), point, (0, offset), textcoords="offset points", ha="center", color=colour, size=8)
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.set(xlabel=f"posterior of {shortened([positive])[0]}", ylabel="share that has this class", aspect="equal")
+    axes.legend(loc="upper left")
+    return figure
+
+
+def _correlations(explanation: Explanation) -> Figure:
+    measures = [measure for measure in explanation.measures if measure.clips] or explanation.measures
+    outputs = list(measures[0].with_scores)
+    figure, panels = canvas(min(3 + 0.7 * len(outputs), 16), 3.9, 1, 2, sharey=True)
+    for axes, title, part in zip(panels, ("true labels", "classifier"), ("with_labels", "with_scores"), strict=True):
+        values = np.array([[getattr(measure, part).get(name, 0) for name in outputs] for measure in measures])
+        axes.pcolormesh(
+            np.arange(len(outputs) + 1) - 0.5,
+            np.arange(len(measures) + 1) - 0.5,
+            values,
+            cmap="RdBu_r",
+            vmin=-1,
+            vmax=1,
+        )
+        for (row, column), value in np.ndenumerate(values if len(outputs) <= 12 else []):
+            colour = "white" if abs(value) > 0.6 else "black"
+            axes.text(column, row, f"{round(value, 1) + 0:.1f}", ha="center", va="center", color=colour, size=8)
+        axes.set_xticks(range(len(outputs)), shortened(outputs), rotation=45, ha="right")
+        axes.set(title=title, ylim=(len(measures) - 0.5, -0.5))
+    panels[0].set_yticks(range(len(measures)), [measure.title.partition(" (")[0] for measure in measures])
+    return figure

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
 
-import jinja2
 import soundfile
 
 from pyparaling.audio.loader import probe, read_blocks
 from pyparaling.audio.types import SAMPLE_RATE, Audio, AudioError
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("pyparaling.report"), autoescape=True, undefined=jinja2.StrictUndefined
-)
 _MP3_COMPRESSION = 0.84  # 32 kbit/s
 _BASE64_STEP = 3 << 18  # a multiple of three bytes, so that the encoded pieces join
 _EMBEDDED_SECONDS = 60
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
-    path.write_text(_TEMPLATES.get_template(template).render(**content), "utf-8", "backslashreplace")
+    import jinja2  # `predict` starts faster without it
+
+    loader = jinja2.PackageLoader("pyparaling.report")
+    page = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(template)
+    path.write_text(page.render(**content), "utf-8", "backslashreplace")
 
 
 def linked(audio: Audio, folder: Path) -> str | None:
@@ -36,7 +36,7 @@ def linked(audio: Audio, folder: Path) -> str | None:
     return quote(os.fsencode(path)) + stretch * bool(audio.start or audio.end)
 
 
-def embedded(audio: Audio) -> str | None:
+def embedded_audio(audio: Audio) -> str | None:
     """A URL that holds the first minute of the audio, if that can be read."""
     try:
         if probe(audio).seconds > _EMBEDDED_SECONDS:

@@ -1,13 +1,39 @@
-"""The tables of a study's results, and its summary for a terminal."""
+"""The tables of a report, and their summary for a terminal."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from pyparaling.report.study_tables import study_tables
+import numpy as np
+
+from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.tables import ReportTable
-from pyparaling.report.wording import baseline_name, blocks_in_words, caveats, method, span, verdict
+from pyparaling.report.wording import (
+    baseline_name,
+    blocks_in_words,
+    caveats,
+    figure_with_interval,
+    method,
+    span,
+    title_of,
+    verdict,
+)
+from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import MAE, METRICS, Metric
-from pyparaling.scoring.results import CONTROL, ConditionSample, Results, Score, SystemScore
+from pyparaling.scoring.results import (
+    CONFOUND,
+    CONTROL,
+    CUE,
+    AddedValue,
+    Audit,
+    ConditionSample,
+    Explanation,
+    Figures,
+    Results,
+    Score,
+    Subgroup,
+    SystemScore,
+)
 
 _SCORE_COLUMNS = ("dev", "test", "interval")
 _NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
@@ -24,6 +50,7 @@ _PRINTED = (
     "corpora",
     "corpus_pairs",
 )
+_FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
 
 
 def result_tables(results: Results) -> list[ReportTable]:
@@ -160,3 +187,154 @@ def summary(results: Results) -> str:
     tables = {table.name: table.plain() for table in result_tables(results)}
     closing = "\n".join([" ".join(verdict(results)), method(results), *caveats(results)])
     return "\n\n".join([*(tables[name] for name in _PRINTED if name in tables), closing])
+
+
+def study_tables(results: Results) -> Iterator[ReportTable]:
+    if results.positive is not None or results.speaker_level:
+        yield _levels(results)
+    if results.subgroups:
+        note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
+        yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
+    if results.added_value:
+        yield _added_value(results.added_value, results)
+    if results.corpora:
+        yield _groups("corpora", "By corpus", results.corpora, results, "")
+    if results.corpus_pairs:
+        yield _pairs(results.corpus_pairs, results).counting("clips")
+    if results.audit:
+        yield _audit(results.audit, results).counting("clips")
+    if results.explanation:
+        yield from _measures(results.explanation)
+    if results.errors:
+        yield _errors(results)
+
+
+def data_tables(findings: Findings) -> Iterator[ReportTable]:
+    """These need the clips, which results.json does not list."""
+    dataset, measurements = findings.dataset, findings.measurements
+    by_label = defaultdict(list)
+    for clip in dataset.clips:
+        by_label["unlabelled" if clip.label is None else clip.label if dataset.classes else "labelled"].append(clip)
+    rows, timed = [], any(key in measurements for key in dataset.keys)
+    for label, clips in sorted(by_label.items()):
+        seconds = [measurements[clip.key].seconds for clip in clips if clip.key in measurements]
+        durations = [f"{value:.1f}" for value in np.percentile(seconds, [0, 50, 100])] if seconds else [""] * 3
+        rows.append([label, str(len(clips)), str(len({clip.speaker for clip in clips} - {None})), *durations * timed])
+    header = ["class", "clips", "speakers", *["shortest, s", "median, s", "longest, s"] * timed]
+    yield ReportTable("data", "Classes", header, rows)
+    if dataset.classes and dataset.speaker_names:
+        counts = Counter((clip.speaker, clip.label) for clip in dataset.clips)
+        rows = [[name, *(str(counts[name, label]) for label in dataset.classes)] for name in dataset.speaker_names]
+        yield ReportTable("classes_by_speaker", "Clips of each class by speaker", ["speaker", *dataset.classes], rows)
+
+
+def _names(results: Results) -> list[str]:
+    return [results.metric, *(["auc", "sensitivity", "specificity"] if results.positive is not None else [])]
+
+
+def _figures(figures: Figures | Results, names: Sequence[str]) -> list[str]:
+    return [figure_with_interval(figures, name) if name in figures.metrics else "" for name in names]
+
+
+def _levels(results: Results) -> ReportTable:
+    names = _names(results)
+    rows = [["clips", str(results.data.scored), *_figures(results, names)]]
+    notes = [] if results.positive is None else [f"The positive class is {results.positive}."]
+    if speakers := results.speaker_level:
+        rows = rows if speakers.speakers < results.data.scored else []
+        rows.append(["speakers", str(speakers.speakers), *_figures(speakers, names)])
+        notes.append("Each speaker has one label, and is decided once, by the mean over that speaker's clips.")
+    header = ["decisions for", "count", *map(title_of, names)]
+    return ReportTable("levels", "Decisions", header, rows, " ".join(notes))
+
+
+def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results, note: str) -> ReportTable:
+    names, unit = _names(results), groups[0].unit
+    sizes = list(dict.fromkeys(["speakers", unit]))
+    counted = results.classes if results.classes and len(results.classes) == 2 else []
+    rows = [
+        [
+            group.group if name == "corpora" else f"{group.column}: {group.group}",
+            *map(str, [*(getattr(group, size) for size in sizes), *(group.classes[label] for label in counted)]),
+            *_figures(group, names),
+        ]
+        for group in groups
+    ]
+    header = ["corpus" if name == "corpora" else "group", *sizes, *counted, *map(title_of, names)]
+    return ReportTable(name, f"{title}, with one decision for each {unit.removesuffix('s')}", header, rows, note)
+
+
+def _added_value(added: AddedValue, results: Results) -> ReportTable:
+    metric, columns = METRICS[results.metric], listed(added.columns)
+    rows = [
+        [name, metric.format(score), span(interval, metric)]
+        for name, score, interval in (
+            (columns, added.alone, added.alone_interval),
+            (f"{columns} with the voice", added.with_voice, added.with_voice_interval),
+            ("the difference", added.difference, added.interval),
+        )
+    ]
+    note = "Each score is that of a linear model, in the study's folds."
+    table = ReportTable("added_value", "What the voice adds", ["predicted from", metric.title, "interval"], rows, note)
+    return table.counting(added.unit)
+
+
+def _pairs(pairs: dict[str, dict[str, float]], results: Results) -> ReportTable:
+    metric, tests = METRICS[results.metric], sorted(pairs)
+    scores = {train: pairs[train] for train in tests} | {"all the others": results.by_corpus or {}}
+    rows = [[train, *(metric.format(own[t]) if t in own else "" for t in tests)] for train, own in scores.items()]
+    title = f"{metric.title} from one corpus to another, with a column for each test corpus"
+    note = "A pair is scored on the classes that both corpora have." if results.classes else ""
+    return ReportTable("corpus_pairs", title, ["trained on", *tests], rows, note)
+
+
+def _audit(audit: Audit, results: Results) -> ReportTable:
+    metric = METRICS[results.metric]
+    labels = list(audit.facts[0].typical)
+    labels = labels if len(labels) <= 4 else []
+    scores = [metric.format(audit.score), span(audit.interval, metric)]
+    rows = [["all of these together", _FINDINGS[audit.finding], *scores, *[""] * len(labels)]]
+    for fact in sorted(audit.facts, key=lambda fact: np.inf if fact.score is None else -fact.score):
+        scores = ["", ""] if fact.score is None else [metric.format(fact.score), span(fact.interval or (), metric)]
+        finding = "the same in all clips" if fact.score is None else _FINDINGS[fact.finding]
+        name = fact.name if fact.of_recording else f"column {fact.name}"
+        rows.append([name, finding, *scores, *(fact.typical[label] for label in labels)])
+    note = (
+        "Each row is a small classifier that saw only that variable, in the same folds. "
+        f"On the same {audit.clips} clips the result is {metric.format(audit.result)}, "
+        f"and chance is {metric.format(results.chance)}. "
+        "A variable that the voice explains, as vocal effort explains the level, is a cue and not a confound."
+    ) + " The last columns give the typical value for each label." * bool(labels)
+    header = ["variable", "finding", metric.title, "interval", *labels]
+    return ReportTable("audit", "Labels predicted without hearing the voice", header, rows, note, 2)
+
+
+def _measures(explanation: Explanation) -> Iterator[ReportTable]:
+    defined = [measure for measure in explanation.measures if measure.clips]
+    labels = list(dict.fromkeys(label for measure in defined for label in measure.medians))
+    if labels:
+        rows = [[m.title, *(f"{m.medians[c]:.1f}" if c in m.medians else "" for c in labels)] for m in defined]
+        yield ReportTable("measures", "The median of each voice measure, by class", ["measure", *labels], rows)
+    outputs = list(explanation.measures[0].with_scores)
+    rows = [
+        [measure.title, *(f"{measure.with_scores[c]:+.2f} ({measure.with_labels.get(c, 0):+.2f})" for c in outputs)]
+        for measure in defined
+    ]
+    note = "Spearman's correlation with the classifier's score, and in brackets with the true label."
+    yield ReportTable("correlations", "Voice measures against the classifier", ["measure", *outputs], rows, note)
+
+
+def _errors(results: Results) -> ReportTable:
+    rows = [
+        [
+            error.id,
+            error.speaker or "",
+            error.label,
+            error.prediction,
+            "yes" if error.doubtful_label else "no",
+            "" if error.posterior is None else f"{error.posterior:.2f}",
+        ]
+        for error in results.errors or []
+    ]
+    header = ["id", "speaker", "label", "prediction", "doubtful label", "posterior"]
+    return ReportTable("errors", "Likely wrong labels and the most confident errors", header, rows, "", 5)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from pyparaling.audio.types import Audio
-from pyparaling.classifier.predict import Labelled
-from pyparaling.classifier.predictor import Predictor
+from pyparaling.classifier.segments import Labelled
+from pyparaling.data.clips import Clip
 from pyparaling.data.validation import ValidatedAudio
 from pyparaling.report.pages import write_mp3, write_page
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import replacing
 
@@ -27,7 +27,7 @@ _MAX_HOURS = 12  # the page holds the audio, at 19 MB an hour
 _MAX_PLAYERS = 500  # browsers refuse to load many more
 
 
-class TimelineSegment(NamedTuple):
+class _Segment(NamedTuple):
     start: float  # seconds in the file
     end: float
     speaker: str
@@ -36,43 +36,34 @@ class TimelineSegment(NamedTuple):
     posterior: float | None
 
 
-class TimelineRecording(NamedTuple):
-    name: str
-    audio: Audio
-    seconds: float
-    segments: Sequence[TimelineSegment]  # in the order of their starts
-
-
 def is_timeline(path: Path) -> bool:
     with path.open("rb") as page:
         return b'<link rel="icon" href="data:,"><title>Timeline</title>' in b"".join(page.read(1000).splitlines())
 
 
 def write_timeline(
-    path: Path, recordings: Sequence[TimelineRecording], classes: Sequence[str], windows: bool, notes: Sequence[str]
+    path: Path, audio: ValidatedAudio, results: Sequence[Labelled], classes: Sequence[str], unit: str, notes: list[str]
 ) -> None:
-    """`classes` is empty for a regressor. `windows` says that the segments are sliding windows, which overlap."""
-    labels = [segment.label for recording in recordings for segment in recording.segments]
+    """`classes` is empty for a regressor. `unit` is segments, or windows, which overlap."""
+    segments, labels = defaultdict(list), [result.prediction.label for result in results]
+    for clip, (label, posteriors, *_) in results:
+        times, posterior = (clip.audio.start, clip.audio.end or 0.0), max(posteriors, default=None) if label else None
+        segments[clip.key].append(_Segment(*times, clip.speaker or "", clip.audio.channel, label, posterior))
     style = _Style(classes, [label for label in labels if isinstance(label, float)])
-    sections = [_section(recording, style, windows) for recording in recordings]
+    sections = [
+        _section(clip, info.seconds, segments[clip.key], style, unit == "windows")
+        for clip, info in zip(audio.clips, audio.infos, strict=True)
+        if clip.key not in audio.faults
+    ]
     legend = style.legend + [(_NO_SPEECH, _NO_SPEECH_COLOUR)] * (None in labels)
-    unit = "window" if windows else "segment"
+    content = {"sections": sections, "legend": legend, "classes": classes, "notes": notes, "clock": _clock}
     with replacing(path) as draft:
-        write_page(
-            draft,
-            "timeline.html",
-            sections=sections,
-            legend=legend,
-            classes=classes,
-            unit=unit,
-            notes=notes,
-            clock=_clock,
-        )
+        write_page(draft, "timeline.html", unit=unit.removesuffix("s"), **content)
         first, *rest = draft.read_text("utf-8").split(_AUDIO_PLACE)
         with draft.open("w", encoding="utf-8") as page:
             page.write(first)
-            for audio, text in zip((audio for section in sections for audio in section["players"]), rest, strict=True):
-                write_mp3(page, audio)
+            for sound, text in zip((sound for section in sections for sound in section["players"]), rest, strict=True):
+                write_mp3(page, sound)
                 page.write(text)
 
 
@@ -99,20 +90,20 @@ class _Style:
         return label if isinstance(label, str) else f"{label:.4g}"
 
 
-def _section(recording: TimelineRecording, style: _Style, windows: bool) -> dict[str, Any]:
-    segments, origin = recording.segments, recording.audio.start
-    channels = sorted({segment.channel for segment in segments} or {recording.audio.channel}, key=lambda c: c or 0)
+def _section(clip: Clip, seconds: float, segments: Sequence[_Segment], style: _Style, windows: bool) -> Json:
+    origin = clip.audio.start
+    channels = sorted({segment.channel for segment in segments} or {clip.audio.channel}, key=lambda c: c or 0)
     speakers = sorted({segment.speaker for segment in segments}) or [""]
-    row_seconds = next((size for size in _ROW_SECONDS if recording.seconds <= size * _MAX_ROWS), _ROW_SECONDS[-1])
-    row_seconds = min(row_seconds, _TICKS_PER_ROW * math.ceil(recording.seconds / _TICKS_PER_ROW))
+    row_seconds = next((size for size in _ROW_SECONDS if seconds <= size * _MAX_ROWS), _ROW_SECONDS[-1])
+    row_seconds = min(row_seconds, _TICKS_PER_ROW * math.ceil(seconds / _TICKS_PER_ROW))
     rows: list[dict[str, Any]] = [
         {
             "ticks": [origin + row_seconds * (number + tick / _TICKS_PER_ROW) for tick in range(_TICKS_PER_ROW)],
             "start": number * row_seconds,
-            "filled": min(100.0, 100 * (recording.seconds / row_seconds - number)),
+            "filled": min(100.0, 100 * (seconds / row_seconds - number)),
             "lanes": {speaker: [] for speaker in speakers},
         }
-        for number in range(math.ceil(recording.seconds / row_seconds))
+        for number in range(math.ceil(seconds / row_seconds))
     ]
     listed = []
     totals: dict[str, dict[object, float]] = {speaker: defaultdict(float) for speaker in speakers}
@@ -131,9 +122,9 @@ def _section(recording: TimelineRecording, style: _Style, windows: bool) -> dict
             left, right = max(start - row, 0), min(end - row, 1)
             rows[row]["lanes"][segment.speaker].append(item | {"left": 100 * left, "width": 100 * (right - left)})
     return {
-        "name": recording.name,
-        "seconds": recording.seconds,
-        "players": [replace(recording.audio, channel=channel) for channel in channels],
+        "name": unquote(clip.key),
+        "seconds": seconds,
+        "players": [replace(clip.audio, channel=channel) for channel in channels],
         "has_speakers": any(speakers),
         "row_seconds": row_seconds,
         "rows": rows,
@@ -142,7 +133,7 @@ def _section(recording: TimelineRecording, style: _Style, windows: bool) -> dict
     }
 
 
-def _drawn_spans(segments: Sequence[TimelineSegment], windows: bool) -> list[tuple[float, float]]:
+def _drawn_spans(segments: Sequence[_Segment], windows: bool) -> list[tuple[float, float]]:
     """Windows that overlap are drawn up to the middle of their overlap."""
     starts, ends = [segment.start for segment in segments], [segment.end for segment in segments]
     for number in range(1, len(segments)) if windows else ():
@@ -173,21 +164,3 @@ def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
             f"this is {sum(lengths) / 3600:.1f} hours in {len(lengths)}; give fewer files at a time"
         )
     path.parent.mkdir(parents=True, exist_ok=True)
-
-
-def write_timeline_page(
-    path: Path, predictor: Predictor, audio: ValidatedAudio, results: Sequence[Labelled], windows: bool
-) -> None:
-    segments = defaultdict(list)
-    for clip, prediction in results:
-        posterior = None if prediction.label is None else max(prediction.posteriors, default=None)
-        times = clip.audio.start, clip.audio.end or 0.0
-        segment = TimelineSegment(*times, clip.speaker or "", clip.audio.channel, prediction.label, posterior)
-        segments[clip.key].append(segment)
-    recordings = [
-        TimelineRecording(unquote(clip.key), clip.audio, info.seconds, segments[clip.key])
-        for clip, info in zip(audio.clips, audio.infos, strict=True)
-        if clip.key not in audio.faults
-    ]
-    warnings = predictor.warnings([result.prediction for result in results], "windows" if windows else "segments")
-    write_timeline(path, recordings, predictor.classifier.classes, windows, list(warnings.values()))

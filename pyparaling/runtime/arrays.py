@@ -1,4 +1,4 @@
-"""Array types, and the decorator that compiles inner loops."""
+"""The types of arrays and records, and the decorator that compiles inner loops."""
 
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+Json = dict[str, Any]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}

@@ -113,13 +113,12 @@ def _locked(out: Path) -> Iterator[Path]:
 
 @contextmanager
 def _naming_full_disk(out: Path) -> Iterator[None]:
-    """A failed write names no file. numpy's names no cause either."""
+    """A failed write names no file."""
     try:
         yield
     except OSError as error:
-        if error.errno in _OUT_OF_SPACE or (error.errno is None and "written" in str(error)):
-            cause = error.strerror or "No space left on device"
-            raise InputError(f"{out}: cannot be written ({cause}); free some space, and run again") from error
+        if error.errno in _OUT_OF_SPACE:
+            raise InputError(f"{out}: cannot be written ({error.strerror}); free some space, and run again") from error
         raise
 
 

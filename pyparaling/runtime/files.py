@@ -1,13 +1,16 @@
 """Fingerprints of files, atomic replacement, and the stamp that records what a stage wrote."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from pyparaling.runtime.errors import InputError
 
@@ -91,3 +94,10 @@ class Stamp:
             return stat.st_size != self.files[name]
         time, hashed = self.contents[name]
         return stat.st_mtime_ns != time and content_digest([folder / name]) != hashed
+
+
+def save_array(path: Path, array: Any) -> None:
+    """Atomically. Given a path, numpy would not say that the disk is full."""
+    np.save(content := io.BytesIO(), array)
+    with replacing(path) as draft:
+        draft.write_bytes(content.getbuffer())

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -95,24 +95,28 @@ def tracked_map(
             yield result
 
 
-def open_session(model: bytes | str) -> Any:
-    """A session without threads of its own. The caller's threads may share it, and it survives a fork."""
+def open_session(model: bytes | str, weights: Mapping[str, Any] | None = None) -> Any:
+    """A session of ONNX Runtime without threads of its own. The caller's threads share it, and it survives a fork."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.inter_op_num_threads = options.intra_op_num_threads = 1
     options.log_severity_level = _ONLY_ERRORS
     options.enable_mem_pattern = False  # it would keep a plan for every length of input
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in (weights or {}).items()}
+    options.add_external_initializers(list(values), list(values.values()))
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session.weights = weights, values  # it may use their memory without a copy
+    return session
 
 
 @contextmanager
 def network_threads(count: int) -> Iterator[None]:
+    """How many threads one call of a network may use. The setting holds for the whole process."""
     with ExitStack() as stack:
-        if "torch" in sys.modules:  # an extractor that needs it has imported it
-            from pyparaling.nnet.devices import torch_threads
-
-            stack.enter_context(torch_threads(count))
+        if torch := sys.modules.get("torch"):  # whatever needs it has imported it
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
         _counts.append(count)
         stack.callback(_counts.pop)
         yield

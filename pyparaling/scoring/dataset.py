@@ -12,7 +12,7 @@ import numpy as np
 
 from pyparaling.data.clips import Clip, with_original_speakers
 from pyparaling.data.loading import outside_corpus
-from pyparaling.io.cells import column_key, to_number
+from pyparaling.io.cells import to_number
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.errors import InputError, some_of
 
@@ -193,10 +193,6 @@ class Dataset:
         rows = np.flatnonzero(self.labelled)
         pairs = set(zip(self.speakers[rows].tolist(), self.targets[rows].tolist(), strict=True))
         return self.knows_speakers(rows) and len(pairs) == len(np.unique(self.speakers[rows]))
-
-    def column(self, name: str) -> list[str | None]:
-        """Any column of the table that the clips came from, with None for an empty cell."""
-        return [clip.columns.get(column_key(name)) or None for clip in self.clips]
 
     def knows_speakers(self, rows: Ints) -> bool:
         speakers = self.speakers[rows]

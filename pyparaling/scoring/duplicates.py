@@ -16,7 +16,8 @@ from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.files import content_digest
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.scaling import Scaler
+from pyparaling.scoring.model import Scaler
+from pyparaling.scoring.systems import System
 
 _TOLERANCE = 0.02  # of the usual distance between two clips; it allows for rounding, and for another lossless format
 _FEWEST_COLUMNS, _FEWEST_COLUMNS_FOR_TOLERANCE = 6, 64  # shorter vectors coincide by chance
@@ -24,8 +25,9 @@ _MOST_COPIES = 5  # a vector that more clips share is coarse, and no sign of cop
 _SEARCH_COLUMNS = 8
 
 
-def with_duplicates(dataset: Dataset, vectors: Floats, landmarks: Mapping[str, Landmarks]) -> Dataset:
-    """They are found by their files' bytes, by their `vectors`, and by their sound. `landmarks` is by key."""
+def with_duplicates(dataset: Dataset, system: System, landmarks: Mapping[str, Landmarks]) -> Dataset:
+    """They are found by their files' bytes, by their vectors, and by their sound. `landmarks` is by key."""
+    vectors = system.read(dataset.keys, list(system.widths)[:1])
     similar = pairs_of_same_sound([landmarks.get(key, NO_LANDMARKS) for key in dataset.keys])
     # Overlapping segments and known copies sound alike, and are no mistake.
     similar = similar[dataset.sources[similar[:, 0]] != dataset.sources[similar[:, 1]]]

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.stats
 
 from pyparaling.runtime.arrays import Floats
-from pyparaling.scoring.scaling import location_and_scale
+from pyparaling.scoring.model import location_and_scale
 
 
 @dataclass(frozen=True)

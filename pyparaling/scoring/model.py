@@ -1,16 +1,64 @@
-"""A trained linear model, and the rules that turn its output for each pair of classes into a decision."""
+"""A trained linear model: its standardisation, its weights, and the rules that turn its outputs into a decision."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
-from pyparaling.scoring.scaling import Scaler, location_and_scale
 
+_CONSTANT = 1e-6  # a deviation below this share of the mean is float32's rounding
 SUREST = 1e-6  # no pair's probability is nearer to 0 or 1
 _SIGNIFICANT_DIGITS, _MOST_DIGITS = 6, 16
+
+
+class Scaler(NamedTuple):
+    mean: Floats
+    factor: Floats  # zero for a column that never varied
+
+    @classmethod
+    def of(cls, vectors: Floats) -> Self:
+        """Of clips × columns."""
+        mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = vectors - mean
+        deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(vectors))
+        varies = deviation > np.maximum(_CONSTANT * np.abs(mean), 1e-30)
+        return cls(mean, np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32))
+
+    @classmethod
+    def joined(cls, scalers: Iterable["Scaler"]) -> Self:
+        means, factors = zip(*scalers, strict=True)
+        return cls(np.concatenate(means), np.concatenate(factors))
+
+    def apply(self, vectors: Floats) -> Floats:
+        scaled: Floats = vectors - self.mean
+        scaled *= self.factor
+        return scaled
+
+
+def location_and_scale(values: Floats) -> tuple[float, float]:
+    """The mean and standard deviation of regression targets, without overflow. Equal values get a scale of one.
+
+    >>> location_and_scale(np.array([-1e200, 1e200]))
+    (0.0, 1e+200)
+    """
+    peak = float(np.abs(values).max()) or 1.0
+    return peak * float((values / peak).mean()), peak * float((values / peak).std()) or 1.0
+
+
+def scale_by_group(vectors: Floats, groups: Ints) -> None:
+    for group in np.unique(groups):
+        members = vectors[groups == group]
+        vectors[groups == group] = Scaler.of(members).apply(members)
+
+
+def group_scalers(vectors: Floats, groups: Ints, rows: Ints) -> Scaler:
+    """What `scale_by_group` does to `rows`, with a row of means and of factors for each."""
+    scalers = {group: Scaler.of(vectors[groups == group]) for group in np.unique(groups[rows]).tolist()}
+    means, factors = zip(*(scalers[group] for group in groups[rows].tolist()), strict=True)
+    return Scaler(np.array(means), np.array(factors))
 
 
 def class_pairs(classes: int) -> Ints:
@@ -97,19 +145,19 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """By the threshold if there is one, else by the highest posterior, and else by the vote of the pairs."""
+    """By the threshold if there is one, and else by the highest posterior or by the vote of the pairs."""
 
     classes: int  # zero for regression
-    sigmoids: Floats | None = None  # pairs of classes × 2
-    by_vote: bool = False  # even though there are posteriors
+    sigmoids: Floats | None = None  # pairs of classes × 2; None for regression
+    by_vote: bool = False
     threshold: Threshold | None = None
 
     def apply(self, outputs: Floats) -> Prediction:
         """`outputs` is clips × outputs of the head."""
-        if not self.classes:
+        if self.sigmoids is None:
             return Prediction(outputs[:, 0], outputs, None)
-        probabilities = None if self.sigmoids is None else posteriors(outputs, self.sigmoids, self.classes)
-        evidence = vote_totals(outputs, self.classes) if probabilities is None or self.by_vote else probabilities
+        probabilities = posteriors(outputs, self.sigmoids, self.classes)
+        evidence = vote_totals(outputs, self.classes) if self.by_vote else probabilities
         values = apply_threshold(evidence, *self.threshold[:2]) if self.threshold else evidence.argmax(axis=1)
         return Prediction(values.astype(np.float64), evidence, probabilities)
 

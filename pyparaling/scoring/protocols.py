@@ -1,7 +1,6 @@
 """The protocols of the benchmark: unseen speakers, degraded audio, other corpora, and published folds."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -11,11 +10,12 @@ from pyparaling.corpora.emobox import FoldLists
 from pyparaling.data.clips import Clip, split_role
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import DegradedSample, Scorer
-from pyparaling.scoring.splitters import Fold, Plan, make_plan, nested_fold, shared_speakers
-from pyparaling.scoring.systems import ScoredSystem, System, score_system
+from pyparaling.scoring.splitters import Plan, make_plan, nested_fold, shared_speakers
+from pyparaling.scoring.study import cross_validate
+from pyparaling.scoring.systems import ScoredSystem, System
 
 UNSEEN, DEGRADED, ACROSS, EMOBOX = "unseen speakers", "degraded", "across corpora", "EmoBox"
 MOST_CLIPS_ACROSS = 600
@@ -51,8 +51,7 @@ def on_unseen_speakers(
     corpus: str, dataset: Dataset, system: System, degraded: DegradedSample | None, threads: int
 ) -> Iterator[Measurement]:
     """The classifiers learn from clean clips alone, also where they are tested on `degraded` ones."""
-    scorer = Scorer(dataset, speaker_plan(dataset))
-    scored = _scored(system, dataset, scorer.plan.folds, threads)
+    scorer, scored = _scored(system, dataset, speaker_plan(dataset), threads)
     score, metric = scorer.score(scored.best()), scorer.metric.title
     yield Measurement(UNSEEN, corpus, "clean", metric, score.score, *score.interval, len(scorer.rows))
     if degraded:
@@ -72,8 +71,8 @@ def on_published_folds(
         for name, (train, test) in sides.items()
         if train.any() and (test & testable).any()
     ]
-    if folds:
-        outcomes = zip(folds, _scored(system, dataset, folds, threads).best(), strict=True)
+    if folds and dataset.classes:
+        outcomes = zip(folds, _scored(system, dataset, Plan(EMOBOX, folds), threads)[1].best(), strict=True)
         scores = [UAR(dataset.targets[f.outer.test], o.prediction.values, len(dataset.classes)) for f, o in outcomes]
         clips, shares = sum(len(f.outer.test) for f in folds), any(shared_speakers(dataset, f.outer) for f in folds)
         yield Measurement(EMOBOX, corpus, "clean", UAR.title, float(np.mean(scores)), None, None, clips, shares)
@@ -97,14 +96,14 @@ def shared_emotions(corpus: str, dataset: Dataset) -> dict[str, Clip]:
     }
 
 
-def across_corpora(
-    clips: Sequence[Clip], vectors: Mapping[str, Floats], like: System, threads: int
-) -> Iterator[Measurement]:
+def across_corpora(name: str, clips: Sequence[tuple[Clip, Floats]], threads: int) -> Iterator[Measurement]:
     """Test each corpus on a classifier of all others. No corpus is standardised apart."""
-    dataset, width = Dataset.of(clips, regression=False), like.width(like.widths)
-    system = replace(like, widths={"all": width}, read=lambda keys, _: np.array([vectors[key] for key in keys]))
-    scorer = Scorer(dataset, make_plan(dataset, ScoreSettings(cross_corpus=True)))
-    predictions = scorer.pooled(_scored(system, dataset, scorer.plan.folds, threads).best())
+    if len({clip.corpus for clip, _ in clips}) < 2:
+        return
+    dataset, vectors = Dataset.of([clip for clip, _ in clips], False), np.array([vector for _, vector in clips])
+    system = System(name, CANDIDATE, {}, {"all": vectors.shape[1]}, lambda keys, blocks: vectors.copy())
+    scorer, scored = _scored(system, dataset, make_plan(dataset, ScoreSettings(cross_corpus=True)), threads)
+    predictions = scorer.pooled(scored.best())
     for fold in scorer.plan.folds:
         figures = scorer.figures(fold.outer.test, predictions.of(fold.outer.test))
         yield Measurement(ACROSS, fold.name, "clean", UAR.title, figures.score, *figures.interval, len(fold.outer.test))
@@ -116,6 +115,6 @@ def _may_be_tested(dataset: Dataset) -> Bools:
     return np.asarray(~is_training | is_training.all())
 
 
-def _scored(system: System, dataset: Dataset, folds: Sequence[Fold], threads: int) -> ScoredSystem:
-    settings = ScoreSettings(regression=not dataset.classes)
-    return score_system(system, dataset, folds, LinearSvm(classes=len(dataset.classes)), settings, False, threads)
+def _scored(system: System, dataset: Dataset, plan: Plan, threads: int) -> tuple[Scorer, ScoredSystem]:
+    trial = cross_validate(dataset, plan, [system], ScoreSettings(regression=not dataset.classes), threads)
+    return trial.scorer, trial.scored[0]

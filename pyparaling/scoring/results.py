@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Self, get_args, get_origin, get_type_hints
 
-from pyparaling.io.stored import Json
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.statistics import Bounds
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from pyparaling.embed.blocks import AGGREGATIONS, layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.jobs import Item
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import MAE, Metric, metrics_for
 from pyparaling.scoring.results import (
@@ -30,7 +31,6 @@ from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks,
 from pyparaling.scoring.training import Blocks
 from pyparaling.summarize.scores import CONFIDENCE
 
-Item = TypeVar("Item")
 POSTERIOR_DIGITS = 6
 
 
@@ -124,8 +124,7 @@ class Scorer:
         return self.by_clip([outcome.prediction.values for outcome in outcomes])[self.rows]
 
     def of_scored_folds(self, by_fold: Sequence[Item]) -> list[Item]:
-        pairs = zip(self.plan.folds, by_fold, strict=True)
-        return [item for fold, item in pairs if self.dataset.labelled[fold.outer.test].any()]
+        return [by_fold[number] for number in self.plan.scored_folds(self.dataset)]
 
     def value(self, metric: Metric, predicted: Floats) -> float:
         return metric(self.statistics.targets, predicted, len(self.dataset.classes))

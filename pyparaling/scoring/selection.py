@@ -19,13 +19,13 @@ from pyparaling.scoring.model import (
     DecisionRule,
     LinearModel,
     Prediction,
+    Scaler,
     Threshold,
     choose_threshold,
     class_pairs,
     speaker_means,
     vote,
 )
-from pyparaling.scoring.scaling import Scaler
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import SIGNIFICANCE, Statistics
 from pyparaling.scoring.training import Blocks, Request, Trainer

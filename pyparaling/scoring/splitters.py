@@ -34,6 +34,9 @@ class Fold:
     outer: Split
     inner: list[Split]  # of the outer training rows
 
+    def scored_rows(self, dataset: Dataset) -> Ints:
+        return self.outer.test[dataset.labelled[self.outer.test]]
+
     @property
     def inner_test_rows(self) -> Ints:
         return np.concatenate([split.test for split in self.inner])
@@ -46,8 +49,10 @@ class Plan:
     rebalanced: bool = False  # see `_spared`
 
     def scored_rows(self, dataset: Dataset) -> Ints:
-        tested = np.sort(np.concatenate([fold.outer.test for fold in self.folds]))
-        return tested[dataset.labelled[tested]]
+        return np.sort(np.concatenate([fold.scored_rows(dataset) for fold in self.folds]))
+
+    def scored_folds(self, dataset: Dataset) -> list[int]:
+        return [number for number, fold in enumerate(self.folds) if len(fold.scored_rows(dataset))]
 
 
 Splitter = Callable[[Dataset, ScoreSettings], Plan | None]  # None where the protocol does not apply

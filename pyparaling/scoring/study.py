@@ -1,26 +1,21 @@
-"""A study: score every system, and choose among them without the test clips. Or test a stored model."""
+"""A study: score every system in every fold, and choose among them without the test clips."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.columns import column_cells
-from pyparaling.diagnostics.findings import Findings, Trial, gather_findings
-from pyparaling.diagnostics.measurements import Measurements
-from pyparaling.features.landmarks import Landmarks
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.duplicates import with_duplicates
-from pyparaling.scoring.head import Head, LinearSvm
+from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.metrics import metrics_for
-from pyparaling.scoring.results import BASELINE, CANDIDATE
-from pyparaling.scoring.scorer import DegradedSample, Scorer
+from pyparaling.scoring.results import BASELINE, CANDIDATE, Score
+from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
-from pyparaling.scoring.splitters import Fold, Plan, Split, make_plan, nested_fold
+from pyparaling.scoring.splitters import Fold, Plan, make_plan, nested_fold
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, System, fuse, groups_by_role, score_system, winners
 
 log = logging.getLogger(__name__)
@@ -29,85 +24,62 @@ _LISTED = 12
 
 
 @dataclass(frozen=True)
-class Study:
-    dataset: Dataset
-    systems: Sequence[System]
+class Trial:
+    """What a study has computed."""
+
+    scorer: Scorer
+    scored: Sequence[ScoredSystem]
     settings: ScoreSettings
-    choose_blocks: bool = False
-    refit: bool = False  # also train the first system on every labelled clip
-    degraded: DegradedSample | None = None  # in the first system's vectors
-    skipped: Sequence[str] = ()  # the keys of clips that were left out
-    head: type[Head] = LinearSvm
-    measurements: Measurements | None = field(default_factory=dict)  # None for no audit
-    landmarks: Mapping[str, Landmarks] = field(default_factory=dict)  # by key
+    audit_plan: Plan  # the scorer's own, unless that trains nothing
+    fusion: Score | None = None
+    corpus_pairs: dict[str, dict[str, float]] | None = None
+    refitted: Outcome | None = None  # the first system, trained on every labelled clip
 
 
 def plan_study(dataset: Dataset, settings: ScoreSettings) -> Plan:
     """It needs no vectors, so a stage calls it first, to refuse unsound settings before any work."""
-    _check_settings(dataset, settings)
+    check_settings(dataset, settings)
     require_shared_labels(dataset, settings.cross_corpus)
     return make_plan(dataset, settings)
 
 
-def run_study(study: Study, threads: int) -> Findings:
-    first, settings = study.systems[0], study.settings
-    first_block = first.read(study.dataset.keys, list(first.widths)[:1])
-    dataset = with_duplicates(study.dataset, first_block, study.landmarks)
-    plan, head = plan_study(dataset, settings), study.head(classes=len(dataset.classes))
-
+def cross_validate(
+    dataset: Dataset,
+    plan: Plan,
+    systems: Sequence[System],
+    settings: ScoreSettings,
+    threads: int,
+    choose_blocks: bool = False,
+    refit: bool = False,
+) -> Trial:
     def run(system: System, folds: Sequence[Fold]) -> ScoredSystem:
-        return score_system(system, dataset, folds, head, settings, study.choose_blocks, threads)
+        return score_system(system, dataset, folds, head, settings, choose_blocks, threads)
 
     def run_candidates(folds: Sequence[Fold]) -> Outcomes:
         candidates = [run(scored.system, folds) for scored in next(iter(groups.values()))]
         return [outcome for _, outcome in winners(candidates)]
 
-    scored, refitted = [], None
-    for system in study.systems:
+    head, labelled, scored = LinearSvm(classes=len(dataset.classes)), np.flatnonzero(dataset.labelled), []
+    # The refit is one more fold, so that it has the same head as those that are scored.
+    refits = [nested_fold(dataset, "all", labelled, labelled[:0])] if refit else []
+    for system in systems:
         log.info("scoring %s", system.name)
-        folds, refitting = plan.folds, study.refit and system is first
-        if refitting:  # as one more fold, so that it has the same head as those that are scored
-            labelled = np.flatnonzero(dataset.labelled)
-            folds = [*folds, nested_fold(dataset, "all", labelled, labelled[:0])]
-        scored.append(run(system, folds))
-        if refitting:
-            (refitted,) = (outcomes.pop() for outcomes in scored[0].grid.values())
-    scorer, groups = Scorer(dataset, plan, _positive(dataset, settings)), groups_by_role(scored)
+        scored.append(run(system, plan.folds + refits * (system is systems[0])))
+    refitted = next(iter(scored[0].grid.values())).pop() if refit else None
+    scorer, groups = Scorer(dataset, plan, positive_class(dataset, settings)), groups_by_role(scored)
     fused = [[candidate] for candidate in groups.get(CANDIDATE, [])] + [groups[r] for r in groups if r == BASELINE]
     fusion = None
-    if study.choose_blocks and len(fused) > 1:
+    if choose_blocks and len(fused) > 1:
         fusion = scorer.score(fuse(fused, dataset, plan.folds, head, settings, threads))
-    findings = gather_findings(Trial(scorer, scored, settings, plan, study.measurements, study.degraded, study.skipped))
     pairs = pair_scores(dataset, run_candidates) if settings.cross_corpus else None
-    return replace(findings, results=replace(findings.results, fusion=fusion, corpus_pairs=pairs), refitted=refitted)
+    return Trial(scorer, scored, settings, plan, fusion, pairs, refitted)
 
 
-def apply_classifier(classifier: StoredClassifier, study: Study) -> Findings:
-    """Score every clip by a stored classifier, on the vectors of the study's one system."""
-    dataset, (system,), settings, record = study.dataset, study.systems, study.settings, classifier.record
-    _check_settings(dataset, settings)
-    blocks, rows = tuple(system.widths), np.flatnonzero(dataset.testable)
-    vectors = system.read(dataset.keys, blocks)
-    dataset = with_duplicates(dataset, vectors, study.landmarks)
-    vectors = classifier.standardise(vectors, dataset.clips)
-    plan = Plan("a stored classifier on all clips", [Fold("test", Split(rows[:0], rows), [])])
-    model = classifier.model
-    prediction = model.predict(vectors[rows])
-    outcome = Outcome(blocks, record["score"], record["C"], prediction, None, model, model.rule.threshold)
-    scored = ScoredSystem(system, None, {None: blocks}, None, {blocks: [outcome]})
-    try:  # the audit trains, so it needs folds of its own
-        audit_plan = make_plan(dataset, ScoreSettings(folds=5))
-    except InputError:
-        audit_plan = Plan("too few clips", [])
-    scorer = Scorer(dataset, plan, _positive(dataset, settings))
-    return gather_findings(Trial(scorer, [scored], settings, audit_plan, study.measurements, None, study.skipped))
-
-
-def _positive(dataset: Dataset, settings: ScoreSettings) -> int | None:
+def positive_class(dataset: Dataset, settings: ScoreSettings) -> int | None:
     return None if settings.positive is None else dataset.classes.index(settings.positive)
 
 
-def _check_settings(dataset: Dataset, settings: ScoreSettings) -> None:
+def check_settings(dataset: Dataset, settings: ScoreSettings) -> None:
     if settings.positive is not None and not dataset.classes:
         raise InputError("--positive names a class, and regression has none; drop it, or make classes with --map")
     if settings.positive is not None and settings.positive not in dataset.classes:

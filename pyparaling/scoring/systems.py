@@ -1,26 +1,32 @@
 """A system is one source of vectors. It is scored with each allowed choice of blocks, and each fold keeps its best."""
 
 import json
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
 from pyparaling.embed.blocks import layer_and_pool
-from pyparaling.io.stored import Json
-from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.runtime.arrays import Floats, Ints, Json
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
 from pyparaling.scoring.head import Head
+from pyparaling.scoring.model import Scaler, group_scalers, scale_by_group
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
-from pyparaling.scoring.scaling import Scaler, group_scalers, scale_by_group, speakers_for_scaling
 from pyparaling.scoring.selection import Outcome, run_folds
 from pyparaling.scoring.splitters import Fold
-from pyparaling.scoring.training import Blocks, Trainer, largest_sample
-from pyparaling.scoring.whitening import Copies
+from pyparaling.scoring.training import Blocks, Copies, Trainer, largest_sample
+
+log = logging.getLogger(__name__)
+
 
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
+_CLUSTER_DIMENSIONS = 50
 _MOST_BLOCKS_COMBINED = 6
 
 Outcomes = list[Outcome]  # one for each fold
@@ -208,3 +214,23 @@ def fuse(
         found = run_folds(trainer, [folds[number] for number in numbers], [tuple(matrices)], threads, "fusion")
         outcomes |= {number: outcome for number, (outcome,) in zip(numbers, found, strict=True)}
     return [outcomes[number] for number in sorted(outcomes)]
+
+
+def speakers_for_scaling(dataset: Dataset, vectors: Floats, clusters: int | None) -> Ints:
+    """The speakers given, and clusters of `vectors` in place of those withheld."""
+    speakers, unknown = dataset.speakers.copy(), np.flatnonzero(dataset.speakers == NO_SPEAKER)
+    if len(unknown):
+        if not clusters:
+            lacking = some_of(dataset.clips[row].key for row in unknown.tolist())
+            raise InputError(f"--scale speaker: {lacking} have no speaker; supply them, or pass --speaker-clusters N")
+        speakers[unknown] = speakers.max() + 1 + _clustered(vectors[unknown], min(clusters, len(unknown)))
+    if alone := int((np.bincount(speakers) == 1).sum()):
+        log.warning("%d speaker(s) have one clip, which speaker-wise scaling turns into zeros", alone)
+    return speakers
+
+
+def _clustered(vectors: Floats, clusters: int) -> Ints:
+    reduced = PCA(min(_CLUSTER_DIMENSIONS, *vectors.shape), random_state=0).fit_transform(
+        Scaler.of(vectors).apply(vectors)
+    )
+    return np.asarray(KMeans(clusters, n_init=10, random_state=0).fit_predict(np.nan_to_num(reduced)))

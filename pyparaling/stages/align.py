@@ -8,26 +8,33 @@ from pathlib import Path
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.selection import held_out_speakers
 from pyparaling.data.validation import ValidatedAudio, validate_audio
-from pyparaling.hmm.aligner import ALIGNER_FILE, ALIGNMENT_FILE, AcousticModel, load_lexicon, save_lexicon
-from pyparaling.hmm.corpus import align_clips, refuse_if_most_fail, train_aligner
+from pyparaling.hmm.aligner import (
+    ALIGNER_FILE,
+    ALIGNMENT_FILE,
+    AcousticModel,
+    ctm_lines,
+    load_lexicon,
+    read_ctm,
+    save_lexicon,
+)
 from pyparaling.hmm.decode import GMM_DECODING, NETWORK_DECODING, phone_errors
 from pyparaling.hmm.gmm import GMM_FILE, Gmm
-from pyparaling.hmm.intervals import ctm_lines, read_ctm
 from pyparaling.hmm.lexicon import ENGLISH, Lexicon, Transcripts, read_lexicon, read_tags, report_origins
 from pyparaling.hmm.search import SearchBackend, viterbi
 from pyparaling.hmm.textgrid_folder import textgrid_names
 from pyparaling.hmm.topology import HMM_FILE, Hmm
-from pyparaling.hmm.train import GmmSettings
+from pyparaling.hmm.train import GmmSettings, align_clips, refuse_if_most_fail, train_aligner
 from pyparaling.io.ark import ArkWriter
-from pyparaling.io.stored import Json, read_record, write_record
+from pyparaling.io.stored import read_record, write_record
 from pyparaling.io.text import write_pairs
 from pyparaling.io.textgrids import Interval, write_tiers
 from pyparaling.nnet.stored import open_network
-from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.jobs import Jobs
-from pyparaling.runtime.parts import Part, part_entries, run_parts
+from pyparaling.runtime.parts import Part, run_parts
+from pyparaling.stages.embed import part_entries
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
-"""`embed` and `aggregate`: one vector for each clip, from its audio or from its frames in an ark."""
+"""The stages that write arks: `features` for frames, and `embed` and `aggregate` for one vector for each clip."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -11,27 +11,71 @@ from pathlib import Path
 import numpy as np
 
 from pyparaling.data.clips import Clip, audio_fingerprint, safe_id
-from pyparaling.data.validation import signal_of, validate_audio
+from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
 from pyparaling.embed.blocks import pools_by_layer
-from pyparaling.embed.extractor import Activations, Extractor, Signal, join_blocks, pooled
+from pyparaling.embed.extractor import Activations, Extractor, Signal, pooled
 from pyparaling.embed.pooling import pool_frames
 from pyparaling.embed.sources import CHECKSUMS_FILE, PATHS_FILE, write_sources
 from pyparaling.embed.vectors import VECTOR_FILES, write_vectors
 from pyparaling.features.cutting import Span, cut_spans
+from pyparaling.features.spectra import hybrid_features
 from pyparaling.features.vad import speech_segments
 from pyparaling.io.ark import ArkWriter, Entry, read_index
-from pyparaling.io.stored import Json
 from pyparaling.io.text import write_pairs
-from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.runtime.jobs import Jobs, network_threads, tracked_map
-from pyparaling.runtime.parts import Part, finishing_parts, part_entries
+from pyparaling.runtime.files import save_array
+from pyparaling.runtime.jobs import Item, Jobs, network_threads, tracked_map
+from pyparaling.runtime.parts import Part, finishing_parts, run_parts
 
 log = logging.getLogger(__name__)
 
+
+FeatureFunction = Callable[[Clip, Iterable[Floats]], Iterable[Floats]]
+_GROUP_SECONDS = 300
 NO_SPEECH_FILE = "no_speech.txt"
 _LONGEST_PIECE_SECONDS = 20  # of speech that is held in memory at once
+
+
+def write_features(clips: Sequence[Clip], out: Destination, jobs: Jobs, skip_bad: bool = False) -> None:
+    def write(output: Output) -> None:
+        valid = validate_audio(clips, skip_bad, jobs.count)
+        entries = compute_features(valid, hybrid_input, output, jobs)
+        with ArkWriter(output.files / "feats.ark", output.home) as ark:
+            for entry in entries.values():
+                ark.copy(entry)
+
+    cached_stage(out, "features", [audio_fingerprint(clips), skip_bad], write, ["feats.ark", "feats.scp"])
+
+
+def hybrid_input(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
+    return hybrid_features(signal)
+
+
+def compute_features(
+    valid: ValidatedAudio, feature_function: FeatureFunction, output: Output, jobs: Jobs, title: str = "features"
+) -> dict[str, Entry]:
+    """Compute features into the stage's scratch folder, and return their ark entries by clip."""
+    task = partial(_write_part, feature_function)
+    parts = run_parts(task, valid.groups(_GROUP_SECONDS), output, jobs, title)
+    valid.raise_or_skip((part.report()["faults"] for part in parts), output.files)
+    return {entry.key: entry for entry in part_entries(parts, "scp") if entry.key not in valid.faults}
+
+
+def _write_part(feature_function: FeatureFunction, part: Part[Clip]) -> Json:
+    faults: dict[str, str] = {}
+    with ArkWriter(part.file("ark")) as ark:
+        for clip in part.items:
+            for rows in feature_function(clip, signal_of(clip, faults)):
+                ark.append_rows(clip.key, rows)
+    return {"faults": faults}
+
+
+def part_entries(parts: Iterable[Part[Item]], suffix: str) -> Iterator[Entry]:
+    """The ark entries that the parts wrote, from their scp files with this suffix."""
+    for part in parts:
+        yield from read_index(part.file(suffix)).values()
 
 
 @dataclass(frozen=True)
@@ -102,7 +146,7 @@ class _EmbedPart:
             vectors = pooled(self._written_frames(part, signals()), len(part.items), blocks)
         if rest := [name for name in blocks if name not in vectors]:
             vectors |= self.extractor.vectors(signals(), rest)
-        np.save(part.file("npy"), join_blocks(vectors, blocks))
+        save_array(part.file("npy"), np.concatenate([vectors[name] for name in blocks], axis=1))
         return {
             "faults": faults,
             "widths": {name: vectors[name].shape[1] for name in blocks},

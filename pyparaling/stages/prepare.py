@@ -1,19 +1,18 @@
 """The stages that bring corpora in: `prepare`, `download`, `synthesize` and `summarize import-ami`."""
 
+import hashlib
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from pyparaling.audio.types import Audio
-from pyparaling.corpora import aibo, bea, cremad, emodb, emovo, librispeech, ravdess, turevdb, voiced
-from pyparaling.corpora import challenges as compare
 from pyparaling.corpora.ami import Act, read_ami
-from pyparaling.corpora.download import PUBLISHED_MD5, fetch, md5_of, official_url, unpack
+from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url, unpack
 from pyparaling.corpora.synthetic import write_synthetic
 from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked
 from pyparaling.data.columns import columns_fingerprint
@@ -37,28 +36,7 @@ from pyparaling.runtime.errors import InputError, some_of
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Corpus:
-    read: Callable[[Path, DataOptions], list[Clip]]
-    published: Mapping[str, int] = field(default_factory=dict)  # the number of clips in each split
-    save: Callable[[Sequence[Clip], Path], list[Clip]] | None = None  # converts audio that no other tool could read
-
-
 DATA_KINDS = ("table", "folder", "lhotse", "kaldi")  # every command reads these
-CORPORA = {
-    "librispeech": Corpus(librispeech.read_librispeech),
-    "emodb": Corpus(emodb.read_emodb, emodb.PUBLISHED_CLIPS),
-    "ravdess": Corpus(ravdess.read_ravdess, ravdess.PUBLISHED_CLIPS),
-    "cremad": Corpus(cremad.read_cremad, cremad.PUBLISHED_CLIPS),
-    "emovo": Corpus(emovo.read_emovo, emovo.PUBLISHED_CLIPS),
-    "turevdb": Corpus(turevdb.read_turevdb, turevdb.PUBLISHED_CLIPS),
-    "voiced": Corpus(voiced.read_voiced, voiced.PUBLISHED_CLIPS, voiced.save_voiced),
-    "bea": Corpus(bea.read_bea),
-    "aibo": Corpus(aibo.read_aibo, aibo.PUBLISHED_CLIPS),
-    "urtic": Corpus(compare.read_compare, compare.URTIC_CLIPS),
-    "eat": Corpus(compare.read_eat, compare.EAT_CLIPS),
-    "compare": Corpus(compare.read_compare),
-}
 
 
 @dataclass(frozen=True)
@@ -155,7 +133,8 @@ def download_corpus(name: str, out: Destination, mirror: str | None = None, md5:
     def write(output: Output) -> None:
         archive = output.scratch / Path(urlsplit(url).path).name
         fetch(url, archive)
-        found = md5_of(archive)
+        with archive.open("rb") as file:
+            found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
         if expected is None:
             log.info("%s has the MD5 checksum %s; pass it as --md5 to get the same archive again", archive.name, found)
         elif found != expected.lower():

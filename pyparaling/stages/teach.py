@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.augment.degradations import recordings_of
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.validation import validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor
-from pyparaling.io.stored import Json, write_record
+from pyparaling.io.stored import write_record
 from pyparaling.nnet.distillation_data import (
     EXAMPLE_SAMPLES,
     FORMAT_NAME,
@@ -24,9 +25,10 @@ from pyparaling.nnet.distillation_data import (
     ExampleSource,
     draw_examples,
 )
-from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.files import save_array
 from pyparaling.runtime.jobs import Jobs, network_threads
 from pyparaling.runtime.parts import Part, run_parts
 
@@ -39,7 +41,6 @@ class TeachSettings:
     hours: float
     layers: Sequence[int] | None = None
     plain: bool = False  # no augmentation
-    clean: bool = False  # no noise, rooms or padding: training adds them afresh for the student alone
     seed: int = 0
     skip_bad: bool = False
 
@@ -52,15 +53,14 @@ def write_distillation_data(
     if not teacher.layers:
         raise InputError(f"--teacher: {teacher.description['name']} has no frames; name a model with layers")
     layers = sorted(pools_by_layer(teacher.choose_blocks(settings.layers or [max(teacher.default_layers())], None)))
-    files = [SAMPLES_FILE, TARGETS_FILE, *([LENGTHS_FILE] if settings.clean else [])]
+    files = [SAMPLES_FILE, TARGETS_FILE, LENGTHS_FILE]
 
     def write(output: Output) -> None:
         valid = validate_audio(clips, settings.skip_bad, jobs.count, decode=True)
         valid.raise_or_skip(folder=output.files)
-        seconds = [info.seconds for info in valid.infos]
-        examples = draw_examples([clip.audio for clip in valid.clips], seconds, settings.hours, settings.seed)
+        examples = draw_examples(list(recordings_of(valid).values()), settings.hours, settings.seed)
         groups = [examples[first : first + _EXAMPLES_PER_PART] for first in range(0, len(examples), _EXAMPLES_PER_PART)]
-        task = partial(_write_clean_part if settings.clean else _write_part, teacher, layers, not settings.plain)
+        task = partial(_write_part, teacher, layers, not settings.plain)
         with network_threads(jobs.threads_each(len(groups))):
             parts = run_parts(task, groups, output, jobs, "teacher targets")
         for name in files:
@@ -71,11 +71,10 @@ def write_distillation_data(
             "precision": teacher.precision,
             "varied": not settings.plain,
             "seed": settings.seed,
-            "source_hours": sum(seconds) / 3600,
+            "source_hours": valid.seconds / 3600,
             "synthetic": any(clip.synthetic for clip in clips),
+            "clean": True,
         }
-        if settings.clean:
-            record["clean"] = True
         write_record(output.files / LESSONS_FILE, FORMAT_NAME, record)
 
     inputs = [audio_fingerprint(clips), teacher.description, teacher.precision, settings]
@@ -83,26 +82,14 @@ def write_distillation_data(
 
 
 def _write_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:
-    waveforms = np.stack([example.waveform(augment) for example in part.items])
-    _save_part(part, waveforms, np.stack([_targets(teacher, layers, waveform) for waveform in waveforms]))
-    return {}
-
-
-def _write_clean_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:
-    waveforms = [example.clean_waveform(augment) for example in part.items]
-    targets = [_targets(teacher, layers, waveform) for waveform in waveforms]
-    np.save(part.file(LENGTHS_FILE), [(len(w), len(t)) for w, t in zip(waveforms, targets, strict=True)])
+    waveforms = [example.waveform(augment) for example in part.items]
+    targets = [np.concatenate(teacher.frames([waveform], layers), axis=1) for waveform in waveforms]
+    save_array(part.file(LENGTHS_FILE), [(len(w), len(t)) for w, t in zip(waveforms, targets, strict=True)])
     most_frames = math.ceil(EXAMPLE_SAMPLES * teacher.frames_per_second / SAMPLE_RATE)
-    _save_part(part, _padded(waveforms, EXAMPLE_SAMPLES), _padded(targets, most_frames))
+    integers = (_padded(waveforms, EXAMPLE_SAMPLES) * np.iinfo(np.int16).max).round().astype(np.int16)
+    save_array(part.file(SAMPLES_FILE), integers)
+    save_array(part.file(TARGETS_FILE), _padded(targets, most_frames).astype(np.float16))
     return {}
-
-
-def _targets(teacher: Extractor, layers: Sequence[int], waveform: Floats) -> Floats:
-    """The frames of the layers side by side, with shape (frames, the sum of their widths)."""
-    frames: dict[int, list[Floats]] = {layer: [] for layer in layers}
-    for batch in teacher.activations([[waveform]], layers):
-        frames[batch.layer] += [values for _, values in batch.by_clip()]
-    return np.concatenate([np.concatenate(frames[layer]) for layer in layers], axis=1)
 
 
 def _padded(arrays: Sequence[Floats], length: int) -> Floats:
@@ -110,11 +97,6 @@ def _padded(arrays: Sequence[Floats], length: int) -> Floats:
     for row, array in zip(stacked, arrays, strict=True):
         row[: len(array)] = array
     return stacked
-
-
-def _save_part(part: Part[ExampleSource], waveforms: Floats, targets: Floats) -> None:
-    np.save(part.file(SAMPLES_FILE), (waveforms * np.iinfo(np.int16).max).round().astype(np.int16))
-    np.save(part.file(TARGETS_FILE), targets.astype(np.float16))
 
 
 def _concatenate_npy(paths: Sequence[Path], total_rows: int, destination: Path) -> None:

@@ -2,44 +2,45 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pyparaling.audio.loader import read_samples
-from pyparaling.augment.xvector import XvectorAugmenter
+from pyparaling.augment.degradations import Degrader, recordings_in, recordings_of
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.selection import held_out_speakers, sample_speakers
 from pyparaling.data.validation import ValidatedAudio, validate_audio
-from pyparaling.features.pitch import FINE_FBANK, VOICE_FEATURES, voice_frames
-from pyparaling.features.speaker import FRONT_ENDS, speaker_features
-from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, FrontEnd, hybrid_features
+from pyparaling.features.pitch import FINE_FBANK
+from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, FRONT_ENDS, FrontEnd, speaker_features
 from pyparaling.hmm.aligner import SHARED_FILES
 from pyparaling.hmm.targets import read_targets, source_files
-from pyparaling.io.ark import ArkWriter, Entry, read_index
-from pyparaling.io.stored import Json
-from pyparaling.nnet.devices import choose_device, process_group, torch_threads
-from pyparaling.nnet.distillation import DistillationDataset, student_optimisers
-from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data, select_examples
-from pyparaling.nnet.hybrid_training import FrameDataset
+from pyparaling.io.ark import Entry, read_index
+from pyparaling.nnet.devices import choose_device, process_group
+from pyparaling.nnet.distillation import DistillationDataset, finish_network, student_optimisers
+from pyparaling.nnet.distillation_data import open_distillation_data, select_examples
+from pyparaling.nnet.export import save_graphs
+from pyparaling.nnet.hybrid import FrameDataset
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
-from pyparaling.nnet.robust_distillation import RobustDataset, RobustSettings
-from pyparaling.nnet.robust_embedding import finish_network
-from pyparaling.nnet.shapes import CompactShape, HybridShape
-from pyparaling.nnet.stored import NETWORK_FILES, StoredNetwork, Weights, open_network, save_network, save_weights
+from pyparaling.nnet.stored import (
+    NETWORK_FILES,
+    CompactShape,
+    HybridShape,
+    StoredNetwork,
+    Weights,
+    open_network,
+    save_network,
+    save_weights,
+)
 from pyparaling.nnet.xvector import KALDI_WIDTH
 from pyparaling.nnet.xvector_training import ChunkDataset, subsample, verify_speakers
-from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.runtime.files import replacing
-from pyparaling.runtime.jobs import Jobs, tracked_map
-from pyparaling.runtime.parts import Part, part_entries, run_parts
-from pyparaling.stages.features import FEATURE_GROUP_SECONDS, compute_features
-from pyparaling.stages.recordings import recordings_in
+from pyparaling.runtime.jobs import Jobs
+from pyparaling.stages.embed import compute_features, hybrid_input
 
 log = logging.getLogger(__name__)
 
@@ -98,16 +99,26 @@ def train_hybrid(
             if (alignments / name).is_file():
                 shutil.copyfile(alignments / name, output.files / name)
 
-    with process_group(choose_device(settings.training.device)) as is_main:
+    inputs = [audio_fingerprint(clips), *source_files(alignments), settings.features, settings.start_from, settings]
+    _training_stage(out, settings.training, inputs, write)
+
+
+def _training_stage(
+    out: Destination, training: TrainSettings, inputs: Iterable[object], write: Callable[[Output], None]
+) -> None:
+    def write_with_graphs(output: Output) -> None:
+        write(output)
+        save_graphs(open_network(output.files), output.files)
+
+    with process_group(choose_device(training.device)) as is_main:
         if is_main:
-            inputs = [audio_fingerprint(clips), *source_files(alignments), settings.features, settings.start_from]
-            cached_stage(out, "train", [*inputs, settings], write, NETWORK_FILES)
+            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES)
 
 
 def _features(valid: ValidatedAudio, folder: Path | None, output: Output, jobs: Jobs) -> dict[str, Entry]:
     """Read the features from `folder`, or compute them if there is none."""
     if folder is None:
-        return compute_features(valid, hybrid_features, output, jobs)
+        return compute_features(valid, hybrid_input, output, jobs)
     features = read_index(folder / "feats.scp")
     if missing := [clip.key for clip in valid.clips if clip.key not in features]:
         raise InputError(f"{folder}: has no features for {some_of(missing)}; run `features` on this data")
@@ -151,7 +162,7 @@ def train_xvector(
         trial_clips = subsample(trials or [clip for clip in clips if clip.speaker in held_out])
         if trial_clips:
             trial_clips = validate_audio(trial_clips, settings.skip_bad, jobs.count).clips
-        features = compute_features(valid, partial(speaker_features, front_end), output, jobs)
+        features = compute_features(valid, lambda _, signal: speaker_features(front_end, signal), output, jobs)
         entries = [features[clip.key] for clip in valid.clips]
         if settings.augment:
             entries += _augmented_features(valid, front_end, settings, output, jobs)
@@ -161,7 +172,7 @@ def train_xvector(
         network, training_record = train(dataset, settings.training, output.scratch, jobs.count)
         training_record |= {
             "clips": len(valid.clips),
-            "hours": sum(info.seconds for info in valid.infos) / 3600,
+            "hours": valid.seconds / 3600,
             "held_out": held_out,
             "augmented": settings.augment,
             "synthetic": any(clip.synthetic for clip in clips),
@@ -174,10 +185,7 @@ def train_xvector(
         }
         save_network(output.files, "xvector", front_end, weights_of(network), record)
 
-    with process_group(choose_device(settings.training.device)) as is_main:
-        if is_main:
-            inputs = [audio_fingerprint(clips), audio_fingerprint(trials), settings]
-            cached_stage(out, "train", inputs, write, NETWORK_FILES)
+    _training_stage(out, settings.training, [audio_fingerprint(clips), audio_fingerprint(trials), settings], write)
 
 
 def _choose_held_out(clips: Sequence[Clip], trials: Sequence[Clip], requested: Sequence[str]) -> tuple[str, ...]:
@@ -199,19 +207,19 @@ def _choose_held_out(clips: Sequence[Clip], trials: Sequence[Clip], requested: S
 def _augmented_features(
     valid: ValidatedAudio, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs
 ) -> list[Entry]:
-    augmenter = XvectorAugmenter.from_sources(valid.clips, settings.musan, settings.rirs)
-    task = partial(_write_augmented_part, augmenter, front_end)
-    with torch_threads(1):
-        parts = run_parts(task, valid.groups(FEATURE_GROUP_SECONDS), output, jobs, "augmenting")
-    return list(part_entries(parts, "scp"))
+    """Without a MUSAN folder there is no noise or music, and babble comes from the clips."""
+    degrader, sounds = (
+        Degrader(rooms=recordings_in(settings.rirs, "--rirs")),
+        {"speech": [*recordings_of(valid).values()]},
+    )
+    if settings.musan:
+        sounds = {kind: recordings_in(settings.musan / kind, "--musan") for kind in ("noise", "music", "speech")}
 
+    def features(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
+        random = np.random.default_rng(zlib.crc32(clip.key.encode()))
+        return speaker_features(front_end, [degrader.as_kaldi(np.concatenate(list(signal)), sounds, random)])
 
-def _write_augmented_part(augmenter: XvectorAugmenter, front_end: FrontEnd, part: Part[Clip]) -> Json:
-    with ArkWriter(part.file("ark")) as ark:
-        for clip in part.items:
-            for rows in speaker_features(front_end, [augmenter(read_samples(clip.audio), clip.key)]):
-                ark.append_rows(clip.key, rows)
-    return {}
+    return list(compute_features(valid, features, output, jobs, "augmenting").values())
 
 
 @dataclass(frozen=True)
@@ -225,43 +233,30 @@ class CompactSettings:
 
 
 def train_compact(folders: Sequence[Path], out: Destination, settings: CompactSettings, jobs: Jobs) -> None:
-    """Clean distillation data gives a robust network, and any other a compact one."""
     sources = [open_distillation_data(folder) for folder in folders]
-    examples, is_clean = select_examples(sources, settings.hours), sources[0].lengths is not None
-    if not is_clean and (settings.start_from or settings.noise or settings.rirs):
-        raise InputError("--init, --noise and --rirs need distillation data from `teach --clean`")
-    initial = _initial_network(settings)
-    noises, rooms = recordings_in(settings.noise, "--noise"), recordings_in(settings.rirs, "--rirs")
+    examples, initial = select_examples(sources, settings.hours), _initial_network(settings)
+    degrader = Degrader(recordings_in(settings.noise, "--noise"), recordings_in(settings.rirs, "--rirs"))
     resolved, shape, training = [folder.resolve() for folder in folders], settings.shape, settings.training
 
     def write(output: Output) -> None:
-        dataset: RobustDataset | DistillationDataset
-        if is_clean:
-            robust = RobustSettings(initial.weights() if initial else None, noises, rooms)
-            dataset = RobustDataset(resolved, examples, shape, training, robust)
-        else:
-            if not (features := output.scratch / "features.npy").exists():
-                _write_features(sources, examples, features, jobs)
-            dataset = DistillationDataset(resolved, examples, features, shape, training)
+        start = initial.weights() if initial else None
+        dataset = DistillationDataset(resolved, examples, shape, training, degrader, start)
         student, record = train(dataset, training, output.scratch, jobs.count, student_optimisers)
-        weights = weights_of(student.network)
+        seconds = sum(sources[source].seconds(index) for source, index in examples[dataset.order.training_rows])
         record |= {
-            "hours": sum(sources[source].seconds(index) for source, index in examples[dataset.order.training_rows])
-            / 3600,
+            "hours": seconds / 3600,
             "lessons": [source.record for source in sources],
             "synthetic": any(source.record["synthetic"] for source in sources),
-            "augmented": is_clean or any(source.record["varied"] for source in sources),
+            "augmented": True,
+            "init": initial and initial.fingerprint(),
+            "noises": len(degrader.noises),
+            "rooms": len(degrader.rooms),
         }
-        if isinstance(dataset, RobustDataset):
-            weights = finish_network(student.network, dataset, jobs.count)
-            record |= {"init": initial and initial.fingerprint(), "noises": len(noises), "rooms": len(rooms)}
-        facts = {"shape": asdict(shape), "training": record}
-        save_network(output.files, "robust" if is_clean else "compact", FINE_FBANK, weights, facts)
+        weights = finish_network(student.network, dataset, jobs.count)
+        save_network(output.files, "robust", FINE_FBANK, weights, {"shape": asdict(shape), "training": record})
 
     inputs = [*folders, settings, initial and initial.fingerprint(), settings.noise, settings.rirs]
-    with process_group(choose_device(training.device)) as is_main:
-        if is_main:
-            cached_stage(out, "train", inputs, write, NETWORK_FILES)
+    _training_stage(out, training, inputs, write)
 
 
 def _initial_network(settings: CompactSettings) -> StoredNetwork | None:
@@ -276,17 +271,6 @@ def _initial_network(settings: CompactSettings) -> StoredNetwork | None:
     return stored
 
 
-def _write_features(sources: Sequence[DistillationData], examples: Ints, path: Path, jobs: Jobs) -> None:
-    def features(row: int) -> bytes:
-        source, index = examples[row]
-        return voice_frames(sources[source].samples[index].astype(np.float32)).astype("<f2").tobytes()
-
-    header = {"descr": "<f2", "fortran_order": False, "shape": (len(examples), EXAMPLE_FRAMES, VOICE_FEATURES)}
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(tracked_map(features, range(len(examples)), jobs.count, "features"))
-
-
 def pack_network(model: Path, out: Destination) -> None:
     stored = open_network(model)
 
@@ -298,5 +282,6 @@ def pack_network(model: Path, out: Destination) -> None:
             name: array.astype(np.float16) if array.ndim > 1 else array for name, array in stored.weights().items()
         }
         save_weights(output.files, weights)
+        save_graphs(stored, output.files)
 
     cached_stage(out, "pack", [stored.folder], write, NETWORK_FILES)

@@ -1,7 +1,6 @@
-"""Budgets, which limit the length of a summary, and the rules that fill them with sentences."""
+"""Budgets, which limit the length of a summary, and the rule that fills them with sentences."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,13 +9,11 @@ import numpy as np
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.errors import InputError
 
-BY_SCORE, BY_EXPECTED_F = "score", "expected-f"
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _DURATION = re.compile(rf"(?:{_NUMBER}h)?(?:{_NUMBER}m(?:in)?)?(?:{_NUMBER}s)?")
 _TOLERANCE = 1e-6  # seconds; sums of durations are rounded
 _NEARLY_FULL = 0.9  # as a share of the budget
 _MIN_SCORE_RATIO = 0.75  # to the score of the first sentence that did not fit
-_PENALTIES = np.linspace(0, 0.5, 11)
 
 
 @dataclass(frozen=True)
@@ -79,22 +76,6 @@ def fill_by_score(scores: Floats, durations: Floats, seconds: float) -> Bools:
         elif durations[index] <= seconds:
             min_score = max(min_score, _MIN_SCORE_RATIO * scores[index])
     return selected
-
-
-def fill_by_expected_f(scores: Floats, durations: Floats, seconds: float) -> Bools:
-    """Rank by gain per second, where the gain is the score less a penalty for each sentence.
-
-    The penalty is the one that gives the highest expected F. Since F counts sentences, this favours short ones.
-    """
-    orders = [best_first((scores - penalty) / np.maximum(durations, 0.01)) for penalty in _PENALTIES]
-    choices = (fill_in_order(order, durations, seconds) for order in [best_first(scores), *orders])
-    return max(choices, key=lambda chosen: scores[chosen].sum() / (chosen.sum() + scores.sum() + 1e-9))
-
-
-FILL_RULES: dict[str, Callable[[Floats, Floats, float], Bools]] = {
-    BY_SCORE: fill_by_score,
-    BY_EXPECTED_F: fill_by_expected_f,
-}
 
 
 def passed_over(scores: Floats, durations: Floats, selected: Bools, seconds: float) -> dict[int, float]:

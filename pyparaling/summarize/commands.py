@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,30 +10,24 @@ import numpy as np
 from pyparaling.data.clips import DataOptions, audio_fingerprint, split_role
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import exact_name, load_extractor
-from pyparaling.io.stored import Json, read_record, write_record
+from pyparaling.io.stored import read_record, write_record
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.jobs import progress_bar
-from pyparaling.summarize.budget import BY_SCORE, FILL_RULES, Budget
+from pyparaling.summarize.budget import Budget, fill_by_score
 from pyparaling.summarize.documents import Document, Sentence, SentenceSpool, Summary, group_documents, spooled
 from pyparaling.summarize.features import check_audio, measure_audio
 from pyparaling.summarize.model import DocumentFeatures
 from pyparaling.summarize.page import PAGE_FILE, SummaryWriter
 from pyparaling.summarize.scores import score_summaries
-from pyparaling.summarize.sentences import SentenceSource
+from pyparaling.summarize.sentences import SentenceSource, read_run_table, write_run_table
 from pyparaling.summarize.stored import AUDIO, SUMMARISER_ARRAYS, SUMMARISER_FILE, TIMING, Summariser, summariser_folder
-from pyparaling.summarize.table import read_run_table, write_run_table
 from pyparaling.summarize.tuning import TuningSettings, tune_ranker
 
 log = logging.getLogger(__name__)
 
 SENTENCES_FILE, SUMMARY_FILE = "sentences.csv", "summary.json"
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    budget: Budget | None = None
-    fill: str = BY_SCORE  # a key of FILL_RULES
 
 
 def fit_summariser(
@@ -50,7 +43,7 @@ def fit_summariser(
         record: Json = {"documents": len(documents), "extractor": description}
         record["held_out"] = {inputs: result.candidates for inputs, result in tuned.items()}
         if settings.budget:
-            record["fill_rules"] = {inputs: result.fill_rules for inputs, result in tuned.items()}
+            record["recovered"] = {inputs: result.recovered for inputs, result in tuned.items()}
         Summariser({inputs: result.ranker for inputs, result in tuned.items()}, record).save(output.files)
 
     sentences = source.read()
@@ -69,14 +62,14 @@ def fit_summariser(
     return read_record(out.path / SUMMARISER_FILE, "summariser")
 
 
-def summarise(model: str, source: SentenceSource, out: Destination, settings: RunSettings, threads: int) -> Json:
+def summarise(model: str, source: SentenceSource, out: Destination, budget: Budget | None, threads: int) -> Json:
     """Summarise one document at a time. Of the others, only a score and a few indices per sentence stay in memory."""
 
     def write(output: Output) -> None:
         scores, selected = np.zeros(len(spool)), np.zeros(len(spool), np.bool_)
-        writer, seconds, empty = SummaryWriter(output.files, settings.budget, settings.fill), 0.0, []
+        writer, seconds, empty = SummaryWriter(output.files, budget), 0.0, []
         inputs_used = []
-        for document, inputs, summary in _summaries(summariser, spool, with_audio, settings, threads):
+        for document, inputs, summary in _summaries(summariser, spool, with_audio, budget, threads):
             scores[list(document.rows)], selected[list(document.rows)] = summary
             writer.add(document, summary, summariser.rankers[inputs].settings.threshold, inputs == AUDIO)
             seconds += document.durations[summary.selected].sum()
@@ -85,14 +78,13 @@ def summarise(model: str, source: SentenceSource, out: Destination, settings: Ru
                 empty.append(document.name)
         writer.finish()
         if empty:
-            remedy = "a larger --budget" if settings.budget else "a share or a duration as --budget"
+            remedy = "a larger --budget" if budget else "a share or a duration as --budget"
             log.warning("nothing is chosen in %s; pass %s", some_of(empty), remedy)
         is_earlier_run = all(sentence.from_run for sentence in spool)
         rows = zip(spool, map(float, scores), map(bool, selected), strict=True)
         write_run_table(output.files / SENTENCES_FILE, header, rows, is_earlier_run)
         record = {
-            "budget": settings.budget and vars(settings.budget),
-            "fill": settings.budget and settings.fill,
+            "budget": budget and vars(budget),
             "chosen_by": _describe_inputs(inputs_used),
             "sentences": len(spool),
             "selected": int(selected.sum()),
@@ -104,7 +96,7 @@ def summarise(model: str, source: SentenceSource, out: Destination, settings: Ru
     summariser, (header, sentences) = Summariser.load(folder), source.open()
     with spooled(sentences) as spool:
         with_audio = _check_all_audio(spool.documents()) if spool.has_audio else {}
-        depends_on = [folder, header, spool.fingerprint, with_audio, settings]
+        depends_on = [folder, header, spool.fingerprint, with_audio, budget]
         cached_stage(out, "summarize-run", depends_on, write, [SENTENCES_FILE, SUMMARY_FILE, PAGE_FILE])
     return read_record(out.path / SUMMARY_FILE, "summary")
 
@@ -129,7 +121,7 @@ def score_run(source: SentenceSource, run: Path) -> Json:
 
 
 def _summaries(
-    summariser: Summariser, spool: SentenceSpool, with_audio: dict[str, str], settings: RunSettings, threads: int
+    summariser: Summariser, spool: SentenceSpool, with_audio: dict[str, str], budget: Budget | None, threads: int
 ) -> Iterator[tuple[Document, str, Summary]]:
     """Yield each document, the key of the ranker that scored it, and its summary."""
     uses_audio = AUDIO in summariser.rankers and bool(with_audio)
@@ -142,9 +134,8 @@ def _summaries(
                 inputs, features = TIMING, DocumentFeatures(document)
                 bar.update(len(document.sentences))
             scores, selected = summariser.rankers[inputs].rank(features)
-            if settings.budget:
-                seconds = settings.budget.seconds_for(document.durations)
-                selected = FILL_RULES[settings.fill](scores, document.durations, seconds)
+            if budget:
+                selected = fill_by_score(scores, document.durations, budget.seconds_for(document.durations))
             yield document, inputs, Summary(scores, selected)
 
 

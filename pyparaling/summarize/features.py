@@ -1,6 +1,6 @@
 """What is known of a sentence: the paper's twelve prosodic features, its timing, and on request an embedding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import scipy.stats
 
 from pyparaling.audio.loader import probe, read_blocks, read_samples
 from pyparaling.audio.types import SAMPLE_RATE, Audio
-from pyparaling.embed.extractor import Extractor
+from pyparaling.embed.extractor import Extractor, extract
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.errors import InputError, import_extra
 from pyparaling.runtime.jobs import thread_map
@@ -171,10 +171,6 @@ def measure_audio(
     for samples in thread_map(read_samples, segments, 1):
         rows.append(prosody(samples))
         on_sentence()
-    return DocumentFeatures(document, np.array(rows), _embeddings(segments, extractor, threads) if extractor else None)
-
-
-def _embeddings(segments: Sequence[Audio], extractor: Extractor, threads: int) -> Floats:
-    from pyparaling.embed.extractor import extract  # imports torch
-
-    return extract(extractor, [read_blocks(audio) for audio in segments], extractor.recommended, threads)
+    signals = list(map(read_blocks, segments))
+    embeddings = extract(extractor, signals, extractor.recommended, threads) if extractor else None
+    return DocumentFeatures(document, np.array(rows), embeddings)

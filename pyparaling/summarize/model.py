@@ -9,8 +9,7 @@ import numpy as np
 import scipy.special
 
 from pyparaling.hmm.search import Graph, make_graph, state_posteriors, viterbi
-from pyparaling.io.stored import Json
-from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
 from pyparaling.summarize.documents import Document, Summary
 from pyparaling.summarize.features import normalise_by_speaker, timing_features
 

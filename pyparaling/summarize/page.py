@@ -14,7 +14,7 @@ from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.report.pages import write_page
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError
-from pyparaling.summarize.budget import BY_SCORE, Budget, passed_over
+from pyparaling.summarize.budget import Budget, passed_over
 from pyparaling.summarize.documents import Document, Sentence, Summary
 
 PAGE_FILE = "summary.html"
@@ -41,8 +41,8 @@ class _Section:
 class SummaryWriter:
     """Takes one document at a time, and keeps only those of the current page."""
 
-    def __init__(self, folder: Path, budget: Budget | None, fill: str) -> None:
-        self._folder, self._budget, self._fill = folder, budget, fill
+    def __init__(self, folder: Path, budget: Budget | None) -> None:
+        self._folder, self._budget = folder, budget
         self._sections: list[_Section] = []
         self._page = 1
 
@@ -60,7 +60,7 @@ class SummaryWriter:
         offsets = _write_wav(chosen, self._folder / wav) if wav else [0.0] * len(chosen)
         seconds = self._budget.seconds_for(document.durations) if self._budget else None
         cut_off, skipped = (threshold if seconds is None else None), {}
-        if seconds is not None and self._fill == BY_SCORE:
+        if seconds is not None:
             cut_off = float(scores[selected].min()) if chosen else None
             skipped = passed_over(scores, document.durations, selected, seconds)
         starts = dict(zip(indices, offsets, strict=True))
@@ -76,7 +76,6 @@ class SummaryWriter:
             "summary.html",
             sections=self._sections,
             has_budget=self._budget is not None,
-            by_score=self._fill == BY_SCORE,
             previous_page=_page_name(self._page - 1) if self._page > 1 else None,
             next_page=_page_name(self._page + 1) if has_next else None,
             clock=_clock,

@@ -8,9 +8,8 @@ from functools import cache
 import numpy as np
 import scipy.special
 
-from pyparaling.io.stored import Json
 from pyparaling.report.tables import ReportTable
-from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
 from pyparaling.summarize.budget import Budget, best_first, fill_in_order
 from pyparaling.summarize.documents import Document, Summary
 
@@ -202,7 +201,7 @@ def recovery_table(result: Json, title: str = "Share of the reference summaries 
 
 
 def held_out_tables(record: Json) -> list[ReportTable]:
-    """Tabulate a summariser's candidates and, if `fit` had a budget, the fill rules."""
+    """Tabulate a summariser's candidates and, if `fit` had a budget, what that recovers."""
     rows = []
     for inputs, candidates in record["held_out"].items():
         for candidate in candidates:
@@ -212,7 +211,7 @@ def held_out_tables(record: Json) -> list[ReportTable]:
             rows.append([inputs, candidate["kind"], "chosen" if is_chosen else "", *settings, *figures])
     header = ["features", "model", "", "bins", "transition weight", "F", "ROC AUC", "share kept"]
     tables = [ReportTable("held_out", "The candidates, scored on held-out documents", header, rows, labels=3)]
-    for inputs, result in record.get("fill_rules", {}).items():
+    for inputs, result in record.get("recovered", {}).items():
         tables.append(recovery_table(result, f"Share of the held-out summaries that the budget recovers, by {inputs}"))
     return tables
 

@@ -1,36 +1,43 @@
-"""SENTENCES: a table, lhotse manifests or plain audio, read as timed sentences."""
+"""SENTENCES: a table, lhotse manifests or plain audio, read as timed sentences; and the table that a run writes."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import scipy.ndimage
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import AUDIO_SUFFIXES, SAMPLE_RATE, Audio
-from pyparaling.data.clips import MAX_CLIPS, DataOptions
+from pyparaling.data.clips import MAX_CLIPS, DataOptions, clean_label
 from pyparaling.data.loading import load_data
 from pyparaling.data.manifests import holds_manifests, read_supervised
-from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, STEP, WINDOW
+from pyparaling.data.table import END_COLUMNS, AudioFinder, require_named_columns
+from pyparaling.embed.extractor import windows_of
+from pyparaling.features.cutting import Span, equal_parts
+from pyparaling.features.recording import foreground
+from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.features.vad import speech_segments
-from pyparaling.runtime.arrays import Floats
+from pyparaling.io.cells import column_key, to_number, write_csv
+from pyparaling.io.grids import delimited_grids
+from pyparaling.io.tables import NoHeaderError, Row, open_table
+from pyparaling.io.text import TextFile, normalised
 from pyparaling.runtime.errors import InputError
 from pyparaling.summarize.documents import Sentence
-from pyparaling.summarize.table import check_times, open_sentence_table, parse_label
 
 log = logging.getLogger(__name__)
 
 _HEADER = ("document", "start", "end", "speaker", "file", "label")  # for sources that are not tables
 _PAUSE_SECONDS, _LONGEST_SECONDS = 0.3, 20.0
+_SURROUNDING_SECONDS, _MARGIN_STEPS = 60, 8  # for cutting by loudness
 _CONVINCING_SECONDS = 1.0  # the detector often takes the onset of a tone or a vowel for a moment of speech
-# For cutting by energy, in frames.
-_PAUSE, _LONGEST = round(_PAUSE_SECONDS * FRAMES_PER_SECOND), round(_LONGEST_SECONDS * FRAMES_PER_SECOND)
-_SHORTEST = 15
-_MARGIN = 8  # kept on either side, for soft onsets
-_SURROUNDINGS = 3000
-_DECIBEL = np.log(10) / 10
+MAX_SECONDS = 1_000_000
+ADDED = ("score", "selected")
+_END_COLUMNS = (*END_COLUMNS, "duration")
+_OPTIONAL = ("speaker", "file", "label", "split", "fold", "text")
+_LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_Place = tuple[str, float, float]  # a document, a start and an end
 
 
 @dataclass(frozen=True)
@@ -89,36 +96,138 @@ def cut_at_pauses(audio: Audio) -> list[tuple[float, float]]:
     if any(end - start >= _CONVINCING_SECONDS for start, end in segments):
         return [(round(start, 3), round(end, 3)) for start, end in segments]
     log.warning("%s: holds no speech that lasts a second, so it is cut wherever it is quiet", audio.source)
-    return _cut_by_energy(audio)
+    spans, offset = list[Span](), 0.0
+    for samples in windows_of(read_blocks(audio), _SURROUNDING_SECONDS * SAMPLE_RATE):
+        edges = np.flatnonzero(np.diff(foreground(samples, _MARGIN_STEPS), prepend=0, append=0)) / FRAMES_PER_SECOND
+        spans += (offset + edges.clip(max=len(samples) / SAMPLE_RATE)).round(3).reshape(-1, 2).tolist()
+        offset += len(samples) / SAMPLE_RATE
+    return [part for span in spans for part in equal_parts(span, _LONGEST_SECONDS)]
 
 
-def _cut_by_energy(audio: Audio) -> list[tuple[float, float]]:
-    """Audio of even loudness is cut only to limit the length of its pieces."""
-    energy = np.concatenate([frames[:, 0].copy() for frames in FBANK.stream(read_blocks(audio))])
-    energy = scipy.ndimage.uniform_filter1d(energy.clip(min=0), 3)
-    loud = np.flatnonzero(energy > _threshold(energy))
-    breaks = np.flatnonzero(np.diff(loud) > _PAUSE)
-    runs = zip(np.r_[loud[:1], loud[breaks + 1]].tolist(), np.r_[loud[breaks], loud[-1:]].tolist(), strict=True)
-    spans = [(max(a - _MARGIN, 0), min(b + _MARGIN, len(energy))) for a, b in runs if b - a >= _SHORTEST]
-    smoothed = scipy.ndimage.uniform_filter1d(energy, _SHORTEST)
-    pieces = [piece for span in spans or [(0, len(energy))] for piece in _within_length(*span, smoothed)]
-    tail = (WINDOW - STEP) / SAMPLE_RATE
-    return [(a / FRAMES_PER_SECOND, round(b / FRAMES_PER_SECOND + tail * (b == len(energy)), 3)) for a, b in pieces]
+def open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Sentence]]:
+    """Return the header, and the sentences one at a time."""
+    required = [options.column("document"), options.column("start"), options.columns.get("end", _END_COLUMNS)]
+    try:
+        header, rows = _open_rows(path, required, options.encoding)
+    except NoHeaderError as error:
+        raise InputError(f"{error}, or pass --document-column, --start-column and --end-column") from error
+    keys, finder = _keys(header), AudioFinder(path.absolute().parent)
+    require_named_columns(path, header, options)
+    may_be_run = set(ADDED) <= set(header) and not set(ADDED) & set(options.columns.values())
+
+    @lru_cache(maxsize=1024)
+    def located(file: str) -> str:
+        return finder.path(finder.relative_name(file))
+
+    def sentence(row: Row) -> Sentence:
+        document, start, end = _span(row, keys, options)
+        speaker, file, label, split, fold, text = (row.get(options.column(name)) for name in _OPTIONAL)
+        return Sentence(
+            document,
+            start,
+            end,
+            speaker=speaker and normalised(speaker),
+            label=parse_label(label, row.place),
+            audio=Audio(located(file), start, end, options.channel) if file else None,
+            split=split,
+            fold=fold,
+            text=text,
+            cells=[str(row.cells.get(key, "")) for key in keys],
+            from_run=may_be_run and (result := _result(row, keys, header)) is not None and 0 <= result[0] <= 1,
+        )
+
+    return header, map(sentence, rows)
 
 
-def _threshold(energy: Floats) -> Floats:
-    """Return a threshold for each frame that follows the level around it, so that soft passages are kept."""
-    centres = np.arange(0, len(energy), _SURROUNDINGS // 4)
-    around = (energy[max(0, centre - _SURROUNDINGS // 2) : centre + _SURROUNDINGS // 2] for centre in centres)
-    floor, peak = np.array([np.percentile(part, [5, 95]) for part in around]).T
-    level = np.maximum(floor + np.maximum(0.3 * (peak - floor), 6 * _DECIBEL), peak - 35 * _DECIBEL)
-    return np.asarray(np.interp(np.arange(len(energy)), centres, level))
+def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[_Place, tuple[float, bool]]]:
+    """Yield each sentence of a run with its score and whether it is selected."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; name the output of `summarize run`")
+    header, rows = _open_rows(path, ADDED, "utf-8")
+    keys = _keys(header)
+    # The options describe the table of labels, whose columns the run need not share.
+    options = replace(
+        options, columns={ours: name for ours, name in options.columns.items() if column_key(name) in keys}
+    )
+    for row in rows:
+        result = _result(row, keys, header)
+        if result is None:
+            raise InputError(f"{row.place}: needs a score, and 0 or 1 as selected; run the summariser again")
+        yield _span(row, keys, options), result
 
 
-def _within_length(first: int, last: int, energy: Floats) -> Iterator[tuple[int, int]]:
-    while last - first > _LONGEST:
-        earliest, latest = first + _LONGEST // 4, min(first + _LONGEST, last - _LONGEST // 4)
-        cut = earliest + int(energy[earliest:latest].argmin())
-        yield first, cut
-        first = cut
-    yield first, last
+def write_run_table(
+    path: Path, header: Sequence[str], rows: Iterable[tuple[Sentence, float, bool]], replace_results: bool
+) -> None:
+    """Write each sentence's cells, then its score and whether it is selected.
+
+    With `replace_results`, the input's `score` and `selected` come from an earlier run and are dropped. Otherwise a
+    column with exactly such a name is the user's, and is kept under a new one.
+    """
+    kept = [index for index, name in enumerate(header) if name and not (replace_results and name in ADDED)]
+    names = [_unused_name(header[index], header) if header[index] in ADDED else header[index] for index in kept]
+    cells = (
+        [*(sentence.cells[index] for index in kept), round(score, 6), int(selected)]
+        for sentence, score, selected in rows
+    )
+    write_csv(path, [*names, *ADDED], cells)
+
+
+def check_times(start: float, end: float, place: str) -> None:
+    if end < start:
+        raise InputError(f"{place}: ends at {end:g} s, before its start at {start:g} s; correct the times")
+    if end > MAX_SECONDS:
+        raise InputError(f"{place}: ends past the limit of {MAX_SECONDS:,} s; count seconds from the document's start")
+
+
+def parse_label(cell: str | None, place: str) -> float | None:
+    text = clean_label(cell)
+    if text is None:
+        return None
+    value = _LABEL_WORDS.get(text.lower(), to_number(text))
+    if value not in (0, 1):
+        raise InputError(f"{place}: the label is {text!r}; write 1 for a sentence in the summary, and 0 for others")
+    return value
+
+
+def _unused_name(name: str, header: Sequence[str]) -> str:
+    renamed = name
+    while renamed in map(column_key, header):
+        renamed = f"input_{renamed}"
+    log.warning("the column %s is kept as %s, since the summariser writes one of that name", name, renamed)
+    return renamed
+
+
+def _span(row: Row, keys: Sequence[str], options: DataOptions) -> _Place:
+    end_column = options.columns.get("end") or next((name for name in _END_COLUMNS if name in keys), "end")
+    document = row.get(options.column("document"))
+    start, end = row.seconds(options.column("start")), row.seconds(end_column)
+    if document is None or start is None or end is None:
+        raise InputError(f"{row.place}: needs a document, a start and an end; fill the cells or delete the row")
+    if end_column == "duration":
+        end = round(start + end, 9)
+    check_times(start, end, row.place)
+    return normalised(document), start, end
+
+
+def _result(row: Row, keys: Sequence[str], header: Sequence[str]) -> tuple[float, bool] | None:
+    score_key, selected_key = (keys[header.index(name)] if name in header else name for name in ADDED)
+    score, selected = row.number(score_key), row.get(selected_key)
+    return (score, selected == "1") if score is not None and selected in ("0", "1") else None
+
+
+def _keys(header: Sequence[str]) -> list[str]:
+    """Return each column's key in a row. An added column leaves its key to one of the user's, such as `Score`."""
+    taken = {column_key(name) for name in header if name not in ADDED}
+    return [f"added {name}" if name in ADDED and name in taken else column_key(name) for name in header]
+
+
+def _open_rows(path: Path, required: Sequence[str | tuple[str, ...]], encoding: str) -> tuple[list[str], Iterator[Row]]:
+    """Like `open_table`, but a run's CSV may have both `Score` and `score`, which that takes for the same name."""
+    for grid in delimited_grids(TextFile(path, encoding)) if path.suffix == ".csv" and path.is_file() else []:
+        header = grid.top[0] if grid.top else []
+        keys = _keys(header)
+        if keys != list(map(column_key, header)) and len(set(keys)) == len(keys):
+            rows = ((number, dict(zip(keys, cells, strict=False))) for number, cells in grid.below(0)[1])
+            return header, (Row(grid.place, number, cells, grid.decimal_comma) for number, cells in rows)
+    return open_table(path, required, encoding)

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from pyparaling.io.stored import SHIPPED, Json, read_arrays, read_record, write_arrays, write_record
-from pyparaling.runtime.arrays import Floats
+from pyparaling.io.stored import SHIPPED, read_arrays, read_record, write_arrays, write_record
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.summarize.documents import Document, Sentence
 from pyparaling.summarize.features import NAMES

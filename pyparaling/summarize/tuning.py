@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyparaling.io.stored import Json
-from pyparaling.runtime.arrays import Bools, Floats
+from pyparaling.runtime.arrays import Bools, Floats, Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import progress_bar
-from pyparaling.summarize.budget import FILL_RULES, Budget, best_first
+from pyparaling.summarize.budget import Budget, best_first, fill_by_score
 from pyparaling.summarize.documents import Document, Summary
 from pyparaling.summarize.model import HYBRID, PAPER, DocumentFeatures, Ranker, RankerSettings
 from pyparaling.summarize.scores import area_under_roc, score_summaries
@@ -28,14 +27,14 @@ class TuningSettings:
     kind: str = "auto"
     bins: tuple[int, ...] = (1, 2, 4, 8)
     by_speaker: bool = True
-    budget: Budget | None = None  # at which to compare the fill rules; it does not change the model
+    budget: Budget | None = None  # at which to score the held-out summaries; it does not change the model
 
 
 @dataclass(frozen=True)
 class Tuned:
     ranker: Ranker  # the best candidate by held-out F, trained again on all documents
     candidates: list[Json]  # the settings and held-out figures of each one
-    fill_rules: Json | None  # the held-out scores of the best candidate under each rule, if there is a budget
+    recovered: Json | None  # the held-out scores of the best candidate, if there is a budget
 
 
 def tune_ranker(training: Sequence[DocumentFeatures], settings: TuningSettings) -> Tuned:
@@ -49,11 +48,14 @@ def tune_ranker(training: Sequence[DocumentFeatures], settings: TuningSettings) 
         with_threshold, scores = _evaluate(candidate, results, labels)
         summaries[with_threshold], figures[with_threshold] = results, scores
     best = max(figures, key=lambda candidate: (round(figures[candidate]["f"], 3), round(figures[candidate]["auc"], 3)))
-    return Tuned(
-        Ranker.fit(best, training),
-        [candidate.to_json() | scores for candidate, scores in figures.items()],
-        _compare_fill_rules(documents, summaries[best], settings.budget) if settings.budget else None,
-    )
+    recovered = None
+    if budget := settings.budget:
+        filled = [
+            Summary(scores, fill_by_score(scores, document.durations, budget.seconds_for(document.durations)))
+            for document, (scores, _) in zip(documents, summaries[best], strict=True)
+        ]
+        recovered = score_summaries(documents, {"summary": filled}, budget)
+    return Tuned(Ranker.fit(best, training), [own.to_json() | scores for own, scores in figures.items()], recovered)
 
 
 def _cross_validate(folds: Sequence[_Fold], settings: TuningSettings) -> dict[RankerSettings, list[Summary]]:
@@ -93,17 +95,6 @@ def _best_threshold(scores: Floats, positive: Bools) -> float:
     order = best_first(scores)
     last = int(np.argmax(np.cumsum(positive[order]) / (np.arange(len(order)) + 1 + positive.sum())))
     return float(np.r_[scores[order], 0][last : last + 2].mean())
-
-
-def _compare_fill_rules(documents: Sequence[Document], summaries: Sequence[Summary], budget: Budget) -> Json:
-    systems = {
-        f"--fill {name}": [
-            Summary(scores, fill(scores, document.durations, budget.seconds_for(document.durations)))
-            for document, (scores, _) in zip(documents, summaries, strict=True)
-        ]
-        for name, fill in FILL_RULES.items()
-    }
-    return score_summaries(documents, systems, budget)
 
 
 def _has_both_labels(part: Sequence[DocumentFeatures]) -> bool:

@@ -16,7 +16,6 @@ from pyparaling.data.clips import Clip
 from pyparaling.data.loading import load_data
 from pyparaling.features.landmarks import pairs_of_same_sound
 from pyparaling.runtime.jobs import core_count, thread_map
-from pyparaling.stages.measure import landmarks_of
 
 SPEEDS = (1, 0.93, 1.07, 0.86, 1.14, 0.79, 1.21)  # far enough apart that each makes a new sound
 PLANTED = 300

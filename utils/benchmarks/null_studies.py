@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pyparaling.audio.types import Audio
-from pyparaling.augment.multi_condition import Degrader
+from pyparaling.augment.degradations import Degrader
 from pyparaling.data.clips import Clip
 from pyparaling.data.loading import load_data
 from pyparaling.data.validation import validate_audio
@@ -20,10 +20,8 @@ from pyparaling.runtime.cache import Output
 from pyparaling.runtime.jobs import Jobs, core_count
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.scorer import Scorer
-from pyparaling.scoring.study import Study, run_study
 from pyparaling.scoring.systems import System
-from pyparaling.scoring.whitening import Copies
-from pyparaling.stages.extract import Extraction
+from pyparaling.scoring.training import Copies
 from pyparaling.stages.robustness import DegradedCorpus
 
 MOST_CLIPS = 16  # of one speaker

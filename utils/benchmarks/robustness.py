@@ -9,8 +9,8 @@ import numpy as np
 import scipy.signal
 
 from pyparaling.audio.loader import read_samples
-from pyparaling.augment.degradations import add_noise, rms
-from pyparaling.augment.multi_condition import BABBLE_VOICES, CONDITIONS, Degrader
+from pyparaling.augment.corpus import CONDITIONS
+from pyparaling.augment.degradations import Degrader, add_noise, recordings_in, rms
 from pyparaling.data.loading import load_data
 from pyparaling.data.validation import validate_audio
 from pyparaling.embed.extractor import Runtime
@@ -19,9 +19,6 @@ from pyparaling.runtime.cache import Output
 from pyparaling.runtime.jobs import Jobs, core_count
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.scorer import DegradedSample
-from pyparaling.scoring.study import Study, run_study
-from pyparaling.stages.extract import Extraction
-from pyparaling.stages.recordings import recordings_in
 from pyparaling.stages.robustness import DegradedCorpus
 
 FOLDER = click.Path(exists=True, path_type=Path)

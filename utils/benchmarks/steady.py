@@ -33,8 +33,7 @@ def speed(extract, files):
 
 
 def _onnx_product(inputs, weight):
-    from pyparaling.graphs.builder import Graph
-    from pyparaling.graphs.messages import DATA_TYPES
+    from pyparaling.hmm.search import Graph
     from pyparaling.runtime.jobs import open_session
 
     graph = Graph()
@@ -65,7 +64,6 @@ def limits():
 
 def arithmetic():
     """GFLOP in compact-v2's matrix products for a second of audio: in the front end, and in the layers."""
-    from pyparaling.features import voice_filters as filters
     from pyparaling.features.spectra import WINDOW
     from pyparaling.nnet.stored import open_network
 
@@ -213,7 +211,7 @@ def training():
 
     from pyparaling.nnet.devices import choose_dtype, mixed_precision
     from pyparaling.nnet.hybrid import Hybrid
-    from pyparaling.nnet.shapes import HybridShape
+    from pyparaling.nnet.stored import HybridShape
 
     def steps(count):
         for pick in torch.randint(len(states), (count, 1024)):

@@ -1,4 +1,4 @@
-"""The targets of `fit`: the columns of labels that each get a classifier."""
+"""What a scoring command asks for, and its targets: the columns of labels that are each scored by themselves."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,12 +6,64 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
+from pyparaling.augment.degradations import Degrader, recordings_in
 from pyparaling.data.clips import Clip, DataOptions
 from pyparaling.data.loading import load_corpora
 from pyparaling.data.selection import select_labels
+from pyparaling.embed.extractor import Runtime
 from pyparaling.io.cells import column_key, to_number
+from pyparaling.runtime.cache import Destination
 from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import ScoreSettings
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The names are those of the commands' options. `fit`, `evaluate` and the others differ only in these fields."""
+
+    data: Sequence[Path]
+    out: Destination
+    reading: DataOptions
+    scoring: ScoreSettings
+    runtime: Runtime
+    jobs: Jobs
+    skip_bad: bool = False
+    # Where the vectors come from. Among stored ones, each run of as many paths as there are corpora is one system.
+    model: str | Path | None = None
+    layers: Sequence[int] | str | None = None
+    pool: Sequence[str] | str | None = None
+    models: Sequence[str] = ()  # to compare by score and by speed
+    vectors: Sequence[Path] = ()
+    baseline: Sequence[Path] = ()
+    control: Sequence[Path] = ()
+    controls: bool = False  # the untrained network and pooled filter banks
+    # What is trained.
+    classifier: Path | None = None  # a stored one, which is tested as it is
+    choose_blocks: bool = False
+    store: bool = False  # a classifier, which is also tested under degradations
+    refit: bool = False
+    augment: bool = False
+    noise: Path | None = None
+    rirs: Path | None = None
+    # What the report holds.
+    audit: bool = True
+    embed_audio: bool = False
+    keep_columns: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.store and not self.augment and (self.noise or self.rirs):
+            raise InputError("--noise and --rirs are for augmentation; drop them, or drop --no-augment")
+        if self.vectors and not self.choose_blocks and len(self.vectors) != len(self.data):
+            raise InputError(f"there are {len(self.data)} DATA and {len(self.vectors)} --vectors; give one for each")
+
+    @property
+    def stage(self) -> str:
+        """The name under which the output folder knows its files."""
+        return "fit" if self.store else "test" if self.classifier else "compare" if self.models else "score"
+
+    def degrader(self) -> Degrader:
+        return Degrader(recordings_in(self.noise, "--noise"), recordings_in(self.rirs, "--rirs"))
 
 
 @dataclass(frozen=True)

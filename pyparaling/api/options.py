@@ -1,0 +1,65 @@
+"""From the flat options of a command, or of a Python function, to the settings that the stages take."""
+
+import inspect
+import math
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pyparaling.data.clips import DataOptions
+from pyparaling.data.selection import read_label_map
+from pyparaling.data.table import TEXT_FIELDS
+from pyparaling.runtime.errors import InputError, some_of
+
+Settings = TypeVar("Settings")
+Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_PATHS = ("audio_root", "noise", "rirs", "rttm", "html", "classifier")
+_LISTS = ("by", "classes", "keep_columns")  # which may also be text with commas
+_CHOICES = {
+    "balance": ("weights", "downsample"),
+    "scale": ("train", "speaker", "corpus"),
+    "decision": ("posterior", "svm"),
+}
+_LOWEST = {"folds": 2, "nj": 1, "seed": 0, "repeats": 1, "speaker_clusters": 1, "channel": 0}
+_SECONDS = ("min_pause", "max_segment", "window", "hop", "max_duration")
+
+
+def paths_of(data: Data) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
+
+
+def checked_options(**options: Any) -> dict[str, Any]:
+    """Without those that are None, and with the types that the command line gives."""
+    options = {name: value for name, value in options.items() if value is not None}
+    for name, value in options.items():
+        if name in _CHOICES and value not in _CHOICES[name]:
+            raise InputError(f"there is no {name} {value!r}; choose from {', '.join(_CHOICES[name])}")
+        if name in _LOWEST and value < _LOWEST[name]:
+            raise InputError(f"{name} is {value}; give a whole number of at least {_LOWEST[name]}")
+        if name in _SECONDS and not 0 < value < math.inf:
+            raise InputError(f"{name} is {value}; give a number of seconds above zero")
+        if name in _LISTS:
+            options[name] = tuple(value.split(",") if isinstance(value, str) else value)
+        if name in _PATHS:
+            options[name] = Path(value)
+    return options
+
+
+def taken(kind: type[Settings], options: dict[str, Any], **given: Any) -> Settings:
+    """Settings from those options that are their fields, which are removed from `options`."""
+    return kind(**given, **{name: options.pop(name) for name in inspect.signature(kind).parameters if name in options})
+
+
+def reading_of(options: dict[str, Any]) -> DataOptions:
+    names = [f"{column}_column" for column in ("document", "file", "id", *TEXT_FIELDS, "start", "end")]
+    columns = {name.removesuffix("_column"): theirs for name in names if (theirs := options.pop(name, None))}
+    renamed = options.pop("label_map", None) or {}
+    if isinstance(renamed, str | os.PathLike):
+        renamed = read_label_map(os.fspath(renamed), options.get("encoding", "utf-8"))
+    return taken(DataOptions, options, columns=columns, label_map=dict(renamed))
+
+
+def refuse_others(options: Collection[str]) -> None:
+    if options:
+        raise InputError(f"there is no option {some_of(options)}; the command's --help lists them")

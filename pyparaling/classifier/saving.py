@@ -1,0 +1,135 @@
+"""From the findings of `fit` to a classifier's folder, with a profile of its training audio."""
+
+import random
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pyparaling.audio.types import SAMPLE_RATE, AudioError
+from pyparaling.augment.corpus import CorpusDegrader
+from pyparaling.augment.degradations import Recording
+from pyparaling.classifier.predictor import EXTRACTOR_FOLDER
+from pyparaling.classifier.stored import StoredClassifier
+from pyparaling.data.clips import Clip
+from pyparaling.data.validation import ValidatedAudio
+from pyparaling.diagnostics.findings import Findings
+from pyparaling.embed.extractor import Extractor
+from pyparaling.embed.models import without_folders
+from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
+from pyparaling.features.vad import is_mostly_speech
+from pyparaling.io.cells import to_number
+from pyparaling.io.stored import write_json
+from pyparaling.nnet.stored import GRAPHS_FILE, NETWORK_FILE, WEIGHTS_FILE, open_network
+from pyparaling.runtime.arrays import Ints, Json
+from pyparaling.runtime.jobs import thread_map
+from pyparaling.scoring.model import digits_for
+from pyparaling.scoring.selection import Outcome
+from pyparaling.scoring.systems import System
+
+_SAMPLED_CLIPS, _MIN_PER_CLASS, _DEGRADED_CLIPS, _COPIES = 240, 5, 40, 3
+_MAX_NUMERIC_CLASSES = 10  # more distinct numbers are the values of a regression
+_SPEECH_SHARE_OVERALL, _SPEECH_SHARE_PER_CLASS = 0.95, 0.8
+_SNR_PERCENTILES = (2, 98)  # a few clean clips have no pause, and so look noisy
+
+
+def save_classifier(
+    findings: Findings, outcome: Outcome, rows: Ints, system: System, audio_facts: Json, folder: Path
+) -> None:
+    """`outcome` was trained on `rows`."""
+    dataset, results, targets = findings.dataset, findings.results, findings.dataset.targets[rows]
+    record = {
+        "classes": list(dataset.classes),
+        "clip_seconds": None,
+        "scale": results.settings["scale"],
+        "metric": results.metric,
+        "score": results.score,
+        "speaker_independent": results.speaker_independent,
+        "synthetic": results.synthetic,
+        "blocks": list(system.widths),
+        "extractor": _deployed(system.model),
+        "C": outcome.C,
+        "augmented": bool(outcome.augmented),
+    }
+    if not dataset.classes:
+        record["digits"] = digits_for(dataset.targets[dataset.labelled])
+        record["label_range"] = [float(targets.min()), float(targets.max())]
+    assert outcome.model
+    StoredClassifier(record | audio_facts, outcome.model).save(folder)
+
+
+def _deployed(model: Json) -> Json:
+    """The classifier's files leave this machine, and a path may name a person or a study."""
+    if "fingerprint" not in model:
+        return model | {"name": Path(model["name"]).name}
+    short: Json = without_folders(model)
+    return short if short == model else short | {"local": True}
+
+
+def copy_network(extractor: Extractor, folder: Path) -> None:
+    """A classifier on the user's own network then works without that folder, and can be copied alone."""
+    if Path(name := extractor.description["name"]).is_absolute():
+        stored, copy = open_network(name), folder / EXTRACTOR_FOLDER
+        copy.mkdir()
+        for path in filter(Path.is_file, (stored.folder / WEIGHTS_FILE, stored.folder / GRAPHS_FILE)):
+            shutil.copyfile(path, copy / path.name)
+        write_json(copy / NETWORK_FILE, without_folders(stored.record))
+
+
+class _Measured(NamedTuple):
+    is_speech: bool
+    conditions: list[Conditions]
+    seconds: list[float]  # of the degraded copies
+
+
+def describe_training_audio(audio: ValidatedAudio, threads: int, degrader: CorpusDegrader | None = None) -> Json:
+    """The keys `clip_seconds`, `vad` and `audio_profile` of classifier.json, from a seeded sample of each class.
+
+    `vad` is true only if the clips of every class are speech to the detector. `audio_profile` has the ranges
+    of bandwidth, SNR and length. They include the copies of `degrader`, if those were trained on.
+    """
+    classes = _sample_by_class(audio.clips)
+    sample = [clip for clips in classes for clip in clips]
+    with_copies = {clip.key for clip in random.Random(0).sample(sample, min(len(sample), _DEGRADED_CLIPS))}
+    lengths = {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
+
+    def measure(clip: Clip) -> _Measured | None:
+        try:
+            samples = Recording(clip.audio, lengths[clip.key]).excerpt(HEAD_SECONDS, 0)
+            copies = degrader.training_copies(clip.key, _COPIES) if degrader and clip.key in with_copies else []
+        except AudioError:  # the extraction of vectors reports it
+            return None
+        conditions = [measure_conditions(wave[: HEAD_SECONDS * SAMPLE_RATE]) for wave in [samples, *copies]]
+        seconds = [len(wave) / SAMPLE_RATE for wave in copies]
+        return _Measured(is_mostly_speech(samples), [found for found in conditions if found], seconds)
+
+    results = zip(sample, thread_map(measure, sample, threads), strict=True)
+    measured = {clip.key: result for clip, result in results if result}
+    speech = [[measured[clip.key].is_speech for clip in clips if clip.key in measured] for clips in classes]
+    every_class = all(sum(flags) >= _SPEECH_SHARE_PER_CLASS * len(flags) for flags in speech)
+    overall = sum(map(sum, speech)) >= _SPEECH_SHARE_OVERALL * max(len(measured), 1)
+
+    conditions = [found for result in measured.values() for found in result.conditions]
+    snrs = [found.snr_db for found in conditions]
+    values = {
+        "bandwidth_hz": [found.bandwidth_hz for found in conditions],
+        "snr_db": np.percentile(snrs, _SNR_PERCENTILES).tolist() if snrs else [],
+        "seconds": [*lengths.values(), *(seconds for result in measured.values() for seconds in result.seconds)],
+    }
+    profile = {name: [round(min(seen), 3), round(max(seen), 3)] for name, seen in values.items() if seen}
+    median = float(np.median(list(lengths.values())))
+    return {"clip_seconds": median, "vad": every_class and overall, "audio_profile": profile}
+
+
+def _sample_by_class(clips: Sequence[Clip]) -> list[list[Clip]]:
+    labelled = [clip for clip in clips if clip.label] or list(clips)
+    by_label: dict[str, list[Clip]] = defaultdict(list)
+    for clip in labelled:
+        by_label[clip.label or ""].append(clip)
+    is_regression = len(by_label) > _MAX_NUMERIC_CLASSES and all(to_number(name) is not None for name in by_label)
+    classes = [labelled] if is_regression else list(by_label.values())
+    count, generator = max(_MIN_PER_CLASS, _SAMPLED_CLIPS // len(classes)), random.Random(0)
+    return [generator.sample(members, min(count, len(members))) for members in classes]

@@ -1,0 +1,123 @@
+"""`predict`: a table of labels and posteriors, for whole clips, for their segments, or for windows along them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pyparaling.classifier.predictor import Answer, Predictor
+from pyparaling.classifier.segments import Labelled, SegmentSettings, part_of, predict_segments
+from pyparaling.classifier.stored import StoredClassifier
+from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions
+from pyparaling.data.columns import kept_columns
+from pyparaling.data.loading import load_several
+from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
+from pyparaling.embed.sources import require_usable
+from pyparaling.embed.vectors import open_vectors
+from pyparaling.features.cutting import sliding_spans
+from pyparaling.report.timeline import prepare_page, write_timeline
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.jobs import progress_bar
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PredictSettings(SegmentSettings):
+    segments: bool = False
+    timeline: bool = False
+    window: float | None = None
+    hop: float | None = None
+    html: Path | None = None
+    vectors: Path | None = None
+    keep_columns: Sequence[str] = ()
+    skip_bad: bool = False
+
+    def unit(self, uses_vad: bool, channel: int | None) -> str:
+        """What gets a row: clips, segments or windows."""
+        timeline = self.timeline or self.window or self.hop
+        implied = self.rttm or self.each_channel or self.min_pause or self.max_segment or (self.html and not timeline)
+        segments = self.segments or implied
+        if segments and timeline:
+            raise InputError("the options of --segments and of --timeline do not go together; choose one")
+        if self.vectors and (segments or timeline):
+            raise InputError("segments and timelines need the audio; drop --vectors")
+        if segments and not uses_vad and not self.rttm:
+            raise InputError("--segments finds speech with the detector; drop --no-vad, or add --rttm")
+        if self.each_channel and channel is not None:
+            raise InputError("--each-channel reads every channel; drop --channel")
+        if self.html and self.html.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--html: {self.html} must end in .html")
+        return "segments" if segments else "windows" if timeline else "clips"
+
+
+def prediction_table(
+    predictor: Predictor, data: Sequence[Path], reading: DataOptions, settings: PredictSettings
+) -> Iterator[Sequence[Any]]:
+    """The header and the rows. The page is written last, so that a failure there loses no row."""
+    unit, clips = settings.unit(predictor.allow_vad, reading.channel), load_several(data, reading)
+    places = {"segments": ["speaker", "start", "end"], "windows": ["start", "end"], "clips": []}[unit]
+    header = ["id", "file", *places, "label", *(f"p_{name}" for name in predictor.classifier.classes)]
+    kept = kept_columns(clips, settings.keep_columns, header, label_as="true_label")
+    if settings.vectors:
+        results = _predict_stored(predictor.classifier, clips, settings.vectors)
+    else:
+        predictor.load_extractor()
+        audio = validate_audio(clips, settings.skip_bad, predictor.threads or 1)
+        if settings.html:
+            prepare_page(settings.html, audio, settings.each_channel)
+        if unit == "segments":
+            results = predict_segments(predictor, audio, settings)
+        else:
+            results = _predict(predictor, _windows(predictor, audio, settings) if unit == "windows" else audio, unit)
+        warnings = predictor.warnings([result.prediction for result in results], unit)
+        for message in warnings.values():
+            log.warning("%s", message)
+    yield [*header, *kept]
+    cells = dict(zip((clip.key for clip in clips), zip(*kept.values(), strict=True), strict=False))
+    for clip, (label, posteriors, *_) in results:
+        place = {"speaker": clip.speaker, "start": round(clip.audio.start, 3), "end": round(clip.audio.end or 0, 3)}
+        rounded = (round(posterior, 6) for posterior in posteriors)
+        yield [clip.key, clip.audio.source, *map(place.get, places), label, *rounded, *cells.get(clip.key, ())]
+    if settings.html:
+        write_timeline(settings.html, audio, results, predictor.classifier.classes, unit, list(warnings.values()))
+
+
+def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Labelled]:
+    """Label the vectors that `embed` stored for the clips."""
+    vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
+    classifier.require_extractor(vectors.model, source)
+    vectors.require(keys)
+    require_usable([source], clips, blocks)
+    labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
+    if message := classifier.beyond_labels(labels):
+        log.warning("%s", message)
+    return [Labelled(clip, Answer(labels[row], posteriors[row].tolist())) for row, clip in enumerate(clips)]
+
+
+def _windows(predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings) -> ValidatedAudio:
+    length, hop = predictor.window_and_hop(settings.window, settings.hop)
+    if audio.seconds / hop > MAX_CLIPS:
+        raise InputError(f"--hop {hop:g} makes more than the limit of {MAX_CLIPS:,} windows; lengthen it")
+    windows = ValidatedAudio([], [], audio.faults, audio.skip_bad)
+    for clip, info in zip(audio.clips, audio.infos, strict=True):
+        for start, end in sliding_spans(info.seconds, length, hop):
+            windows.clips.append(part_of(clip, (start, end)))
+            windows.infos.append(replace(info, seconds=end - start))
+    return windows
+
+
+def _predict(predictor: Predictor, audio: ValidatedAudio, unit: str) -> list[Labelled]:
+    batches = ([signal_of(clip, audio.faults) for clip in group] for group in audio.groups())
+    predictions = predictor.predict_clips(batches, audio.clips) if unit == "clips" else predictor.predict(batches)
+    results = []
+    with progress_bar("predicting", len(audio.clips)) as bar:
+        for clip, prediction in zip(audio.clips, predictions, strict=True):
+            results.append(Labelled(clip, prediction))
+            bar.update()
+    audio.raise_or_skip()
+    results = [result for result in results if result.clip.key not in audio.faults]
+    if silent := [clip.key for clip, prediction in results if prediction.label is None and unit == "clips"]:
+        log.info("%d clip(s) hold no speech and have no label (--no-vad labels them): %s", len(silent), some_of(silent))
+    return results
