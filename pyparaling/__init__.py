@@ -46,7 +46,7 @@ _HOMES = {
     "fit": "fit",
     "load_classifier": "classifier",
     "load_model": "model",
-    "read_ark": "arks",
+    "read_ark": "model",
 }
 
 

@@ -1,6 +1,7 @@
 """Studies in memory, without files or a report."""
 
 import numpy as np
+from in_memory import Study
 
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip

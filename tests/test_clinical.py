@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.stats
+from in_memory import run_study
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 from studies import study_of
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table

@@ -13,6 +13,8 @@ from pyparaling.cli import main
 from pyparaling.features.pitch import voice_frames
 from pyparaling.nnet import distillation
 from pyparaling.nnet.distillation_data import open_distillation_data
+from pyparaling.nnet.export import untrained
+from pyparaling.nnet.loop import Muon
 from pyparaling.nnet.stored import open_network
 
 SMALL = ["--layers", 2, "--width", 32, "--batch-size", 8]
@@ -73,8 +75,8 @@ def test_it_costs_less_than_the_papers_network():
 def test_targets_are_the_teachers_frames_with_any_number_of_jobs(cli, real_data, distillation_data, tmp_path):
     stored = open_distillation_data(distillation_data)
     assert len(stored.samples) == len(stored.targets) == 102
-    expected = load_model("fbank").frames(stored.samples[77], RATE)
-    assert distance(stored.targets[77].astype(np.float32), expected) < 0.02
+    expected = load_model("fbank").frames(stored.integers(77), RATE)
+    assert distance(stored.frames(77).astype(np.float32), expected) < 0.02
     cli(*TEACH, "--hours", 0.05, "--nj", 2, real_data / "LibriSpeech" / "dev-clean", tmp_path / "fewer")
     np.testing.assert_array_equal(open_distillation_data(tmp_path / "fewer").samples, stored.samples[:57])
 
@@ -94,8 +96,11 @@ def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
 def test_the_untrained_control_is_where_training_began(cli, tones, tmp_path, teacher):
     cli("teach", "--teacher", teacher, "--plain", "--hours", 0.001, tones, tmp_path / "l")
     cli("train", "compact", *SMALL, "--seed", 3, "--learning-rate", 1e-9, tmp_path / "l", tmp_path / "m")
-    trained, control = (load_model(f"{prefix}{tmp_path}/m", precision="float32") for prefix in ("", "untrained:"))
-    assert distance(trained.embed(voice(), RATE), control.embed(voice(), RATE)) < 1e-4
+    stored = open_network(tmp_path / "m")
+    trained, control = stored.network().weights_in("int8"), untrained(stored).weights_in("int8")
+    for name, weight in control.items():  # training ends by rounding the weights as int8 does
+        np.testing.assert_allclose(trained[name], weight, atol=1e-6, err_msg=name)
+    assert load_model(f"untrained:{tmp_path}/m").embed(voice(), RATE).shape == (2 * 32,)
 
 
 def test_unusable_teachers_and_data_are_refused(cli, refused, distillation_data, tones, tmp_path):
@@ -117,7 +122,7 @@ def test_muon_steps_as_torchs_does(shape):
     torch.manual_seed(0)
     start = torch.randn(shape)
     ours, theirs = (start.clone().requires_grad_() for _ in range(2))
-    optimisers = muon.Muon([ours], 0.1, 0.05, torch.bfloat16), torch.optim.Muon([theirs], 0.1, 0.05, 0.9, ns_steps=4)
+    optimisers = Muon([ours], 0.1, 0.05, torch.bfloat16), torch.optim.Muon([theirs], 0.1, 0.05, 0.9, ns_steps=4)
     for _ in range(3):
         ours.grad = theirs.grad = torch.randn(shape)
         for optimiser in optimisers:

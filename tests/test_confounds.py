@@ -7,6 +7,7 @@ import pytest
 import scipy.signal
 import soundfile
 import soxr
+from in_memory import heard, run_study
 from studies import study_of
 from support import RATE, kinds, read_json, voice, write_table, write_wav
 
@@ -48,7 +49,7 @@ def clip_of(path, label):
 
 @pytest.fixture(scope="module")
 def measured(emodb):
-    return measure_corpus([clip_of(path, "") for path in emodb], 1)
+    return heard([clip_of(path, "") for path in emodb], audit=True).measurements
 
 
 def findings(clips, measurements, by=()):
@@ -68,7 +69,7 @@ def test_a_planted_confound_is_named(name, emodb, measured, tmp_path):
     for clip in (clip for clip in clips if clip.label == "True"):
         path = PLANTED[name](tmp_path / f"{clip.key}.wav", 0.9 * soundfile.read(clip.audio.source)[0])
         changed.append(replace(clip, audio=Audio(str(path))))
-    confounds, _ = findings(clips, measured | measure_corpus(changed, 1), ["sex"])
+    confounds, _ = findings(clips, measured | heard(changed, audit=True).measurements, ["sex"])
     assert name in confounds and len(confounds) <= 2 and "sex" not in confounds
 
 

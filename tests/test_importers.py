@@ -170,7 +170,7 @@ def test_download_from_a_local_server(cli, refused, tmp_path, monkeypatch):
     assert (tmp_path / "out" / "wav" / "03a01Fa.wav").read_bytes() == (tmp_path / "a.wav").read_bytes()
 
 
-def test_a_tar_is_unpacked_as_plain_files_within_its_folder(tmp_path):
+def test_a_tar_is_unpacked_only_within_its_folder(tmp_path):
     def packed(name, link=""):
         with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
             sound, member = tarfile.TarInfo("d/a.wav"), tarfile.TarInfo(name)
@@ -181,7 +181,6 @@ def test_a_tar_is_unpacked_as_plain_files_within_its_folder(tmp_path):
 
     unpack(packed("d/b.wav", link="a.wav"), tmp_path / "out")
     assert (tmp_path / "out/d/b.wav").read_bytes() == b"abc"
-    assert not (tmp_path / "out/d/b.wav").is_symlink()
     for name, link in (("../escaped", ""), ("d/c.wav", "../../a.tar.gz")):
         with pytest.raises(InputError, match="points outside"):
             unpack(packed(name, link), tmp_path / "out")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from in_memory import heard
 from support import RATE, kinds, read_json, read_rows, write_table, write_wav
 
 from pyparaling.audio.types import Audio
@@ -136,13 +137,13 @@ def test_a_copy_is_known_by_its_sound(how, emodb, tmp_path):
     originals = emodb[::18]
     copies = [SAVED_AGAIN[how](tmp_path / path.name, 0.9 * soundfile.read(path)[0]) for path in originals]
     clips = [Clip(str(path), Audio(str(path))) for path in originals + copies]
-    landmarks = landmarks_of(clips, 1)
+    landmarks = heard(clips).landmarks
     pairs = pairs_of_same_sound([landmarks[clip.key] for clip in clips])
     assert sorted(pairs.tolist()) == [[n, n + len(copies)] for n in range(len(copies))]
 
 
 def test_two_takes_of_a_sentence_are_no_duplicates(emodb):
-    landmarks = landmarks_of([Clip(path.name, Audio(str(path))) for path in emodb], 1)
+    landmarks = heard([Clip(path.name, Audio(str(path))) for path in emodb]).landmarks
     assert min(map(len, landmarks.values())) > 20 and not len(pairs_of_same_sound(list(landmarks.values())))
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from in_memory import trial_of
 from null_studies import DESIGNS, Design, Voices, outcome_of
 from sklearn.metrics import balanced_accuracy_score
 from studies import study_of
@@ -11,6 +12,7 @@ from studies import study_of
 from pyparaling import load_model
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
+from pyparaling.diagnostics.findings import Context, diagnose
 from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.splitters import make_plan
@@ -64,8 +66,9 @@ def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(vo
         vectors[rows] += 0.2 * labels[:, None] * (means[order[0]] - means[order[1]])
         design = Design(24, None, settings={"folds": 6})
         study = replace(voices, vectors=vectors).study(rows[studied], who[studied], labels[studied], design)
-        findings = run_study(replace(study, refit=True), 1)
-        predicted = findings.refitted.model.predict(vectors[rows[~studied]]).values
+        trial = trial_of(replace(study, refit=True), 1)
+        findings = diagnose(trial, Context(None))
+        predicted = trial.refitted.model.predict(vectors[rows[~studied]]).values
         kept = 100 * balanced_accuracy_score(labels[~studied], predicted)
         outcomes.append((findings.results.score, kept, findings.results.is_above_chance))
     promised, kept, found = np.mean(outcomes, axis=0)
@@ -112,6 +115,6 @@ def test_a_few_balanced_clips_give_no_class_too_many_predictions(emodb):
         cells = [np.flatnonzero((who == speaker) & (labels == label)) for speaker in speakers for label in "WFTN"]
         train, is_new = np.concatenate([random.permutation(rows)[:2] for rows in cells]), ~np.isin(who, speakers)
         study = study_of(vectors[train], labels=labels[train], who=who[train], refit=True, measurements=None)
-        predicted = run_study(study, 1).refitted.model.predict(vectors[is_new]).values.astype(int)
+        predicted = trial_of(study, 1).refitted.model.predict(vectors[is_new]).values.astype(int)
         excesses.append(max(np.bincount(predicted, minlength=4) / np.unique(labels[is_new], return_counts=True)[1]))
     assert np.median(excesses) < 1.4

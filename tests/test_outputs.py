@@ -97,7 +97,7 @@ def test_every_command_with_an_output_folder_takes_force():
 
 def test_a_stage_is_redone_after_the_source_is_edited(tmp_path):
     shutil.copytree(ROOT / "pyparaling", tmp_path / "pyparaling", ignore=shutil.ignore_patterns("models"))
-    code = "from pathlib import Path; from pyparaling.stages.cache import *; "
+    code = "from pathlib import Path; from pyparaling.runtime.cache import *; "
     code += "cached_stage(Destination(Path('out')), 'test', [], lambda _: print('ran'))"
     said = [shell(COMMAND[0], "-c", code, cwd=tmp_path).out for _ in range(2)]
     with (tmp_path / "pyparaling" / "embed" / "pooling.py").open("a") as source:
@@ -132,7 +132,7 @@ def test_a_looping_link_as_output_is_one_line(refused, tones, tmp_path):
 
 
 def test_the_users_own_report_is_refused_before_any_work(refused, tmp_path, monkeypatch):
-    monkeypatch.setattr("pyparaling.stages.evaluate.run_study", None)
+    monkeypatch.setattr("pyparaling.stages.scoring.cross_validate", None)
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "report.html").write_text("mine")
     assert "report.html" in refused("evaluate", "--force", *write_scored(tmp_path, *blobs()), tmp_path / "out")

@@ -4,6 +4,7 @@ import io
 import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -116,7 +117,8 @@ def test_degraded_copies_widen_the_profile(unseen):
     audio = validate_audio(load_data(unseen[0]), False, 1)
     telephone = soxr.resample(soxr.resample(soundfile.read(unseen[0], dtype="float32")[0], RATE, 8000), 8000, RATE)
     assert describe_training_audio(audio, 1)["audio_profile"]["bandwidth_hz"][0] > 7000
-    assert describe_training_audio(audio, 1, lambda clip: [telephone])["audio_profile"]["bandwidth_hz"][0] <= 4000
+    degrader = SimpleNamespace(training_copies=lambda key, count: [telephone])
+    assert describe_training_audio(audio, 1, degrader)["audio_profile"]["bandwidth_hz"][0] <= 4000
 
 
 def test_several_paths_keep_distinct_keys_and_their_columns(cli, refused, tmp_path):

@@ -18,6 +18,8 @@ NEW_DEFAULTS = {
     "--budget": (None, "0.2"),
     "model": ("'compact-v1'", "'compact-v2'"),
 }
+# What the changelog names as removed.
+REMOVED = {("pyparaling teach", "--clean"), ("pyparaling summarize run", "--fill"), "egs/compact/run.sh"}
 
 
 def keeps_default(name, released, ours):
@@ -40,7 +42,9 @@ def test_released_commands_and_options_are_accepted():
     for name, released_options in INTERFACE["commands"].items():
         options = commands[name]
         for flag, released in released_options.items():
-            assert flag in options, (name, flag)
+            assert (flag in options) != ((name, flag) in REMOVED), (name, flag)
+            if flag not in options:
+                continue
             ours = options[flag]
             assert keeps_default(flag, released["default"], ours["default"]), (name, flag)
             assert (ours["is_flag"], ours["nargs"]) == (released["is_flag"], released["nargs"]), (name, flag)
@@ -59,7 +63,7 @@ def test_released_python_signatures_are_accepted():
         assert [p[:2] for p in ours[: len(positional)]] == [p[:2] for p in positional], name
         defaults, released_defaults = ({p[0]: p[2] for p in parameters} for parameters in (ours, released))
         assert all(keeps_default(key, value, defaults[key]) for key, value in released_defaults.items()), name
-        added = [default for key, default in defaults.items() if key not in released_defaults]
+        added = [default for key, default in defaults.items() if key not in [*released_defaults, "options"]]
         assert repr(inspect.Parameter.empty) not in added, name
 
 
@@ -76,7 +80,7 @@ def source(tmp_path_factory):
 def test_released_scripts_keep_their_options_and_stages(source):
     scripts = sorted(path for pattern in ("egs/*/run", "steps/*", "local/*") for path in source.glob(f"{pattern}.sh"))
     assert len(scripts) == 22
-    for script in scripts:
+    for script in (script for script in scripts if script.relative_to(source).as_posix() not in REMOVED):
         helps = (shell(path, "--help").out for path in (ROOT / script.relative_to(source), script))
         ours, released = (set(re.findall(r"^  (--[a-z0-9-]+|\d+) ", text, re.MULTILINE)) for text in helps)
         assert released <= ours, script

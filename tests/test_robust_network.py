@@ -9,12 +9,13 @@ from support import RATE, ROOT, distance, read_json, voice, write_wav
 from pyparaling import load_model
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
-from pyparaling.augment.degradations import TELEPHONE_GAINS, Degradation, _butterworth, rms, through_codec
+from pyparaling.augment.corpus import CONDITIONS
+from pyparaling.augment.degradations import TELEPHONE_GAINS, Degrader, _butterworth, draw_degradations, rms
 from pyparaling.embed.engines import TorchEngine
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.nnet import distillation
-from pyparaling.nnet.degradation import BatchDegrader
+from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
 from pyparaling.nnet.distillation import learn_projection
 from pyparaling.nnet.distillation_data import open_distillation_data
 from pyparaling.nnet.stored import open_network
@@ -26,25 +27,23 @@ FIXTURES = ROOT / "tests" / "fixtures"
 def degraded(degrader, waveforms, degradations):
     samples = torch.from_numpy(np.int16(np.concatenate(waveforms) * 32767))
     lengths = torch.tensor([len(waveform) // 640 for waveform in waveforms])
-    joined = BatchDegrader(degrader, torch.device("cpu"))(samples, lengths, as_tensors(degradations))
+    mixes = [torch.from_numpy(np.array(column)) for column in zip(*degradations, strict=True)]
+    joined = BatchDegrader(degrader, torch.device("cpu"))(samples, lengths, mixes)
     return [part.numpy() for part in joined.split((640 * lengths).tolist())]
 
 
 def test_batched_degradations_equal_scipys_and_libsndfiles():
     random = np.random.default_rng(0)
-    degrader, clean = (
-        StudentDegrader([voice(), voice(1, 200)], [], [], random),
-        np.float32(random.normal(0, 0.1, 32000)),
-    )
-    telephone = Degradation(gains=_butterworth(300, 3400, 4) * TELEPHONE_GAINS, bits=8)
-    chosen = [Degradation(), Degradation(room=1), Degradation(starts=(640, 0), levels=(0.03, 0.0)), telephone]
+    degrader, clean = Banks([voice(), voice(1, 200)], Degrader(), random), np.float32(random.normal(0, 0.1, 32000))
+    telephone = Mix(gains=_butterworth(300, 3400, 4) * TELEPHONE_GAINS, bits=8)
+    chosen = [Mix(), Mix(room=1), Mix(starts=(640, 0), levels=(0.03, 0.0)), telephone]
     same, in_room, noisy, narrow = degraded(degrader, [clean] * 4, chosen)
     assert distance(same, clean) < 1e-3
     wet = scipy.signal.fftconvolve(clean, degrader.rooms[1])[: len(clean)]
     assert distance(in_room, wet * rms(clean) / rms(wet)) < 1e-3
     babble = degrader.sounds[640:][: len(clean)]
     assert distance(noisy, clean + 0.03 * babble / rms(babble)) < 1e-3
-    real = through_codec(band_limit(clean, 300, 3400, 4), 8000, "ULAW")
+    real = CONDITIONS["telephone"].apply(clean, [], random)
     (hertz, ours), (_, theirs) = (scipy.signal.welch(samples, RATE) for samples in (narrow, real))
     assert np.abs(10 * np.log10(ours / theirs))[(hertz > 0) & (hertz < 3700)].max() < 2.5
     assert ours[hertz > 4300].max() < 1e-7 * ours.max()
@@ -52,9 +51,9 @@ def test_batched_degradations_equal_scipys_and_libsndfiles():
 
 def test_an_example_is_degraded_alike_in_any_batch():
     random = np.random.default_rng(1)
-    degrader = StudentDegrader([voice(), voice(1, 200)], [], [], random)
+    degrader = Banks([voice(), voice(1, 200)], Degrader(), random)
     waveforms = [np.pad(voice(0.04 * random.integers(5, 60), 100 + n), 640) for n in range(30)]
-    drawn = [degrader.draw(0.1, random) for _ in waveforms]
+    drawn = [degrader.mix(own, 0.1, random) for own in draw_degradations(len(waveforms), random)]
     for waveform, own, together in zip(waveforms, drawn, degraded(degrader, waveforms, drawn), strict=True):
         assert distance(together, degraded(degrader, [waveform], [own])[0]) < 0.02
 
@@ -71,7 +70,7 @@ def test_the_projection_whitens_the_differences_between_copies():
 def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
     cli, interrupted_training, real_data, tmp_path, monkeypatch
 ):
-    teach = ["teach", "--teacher", "compact-v1", "--layer", "1,2", "--clean", "--plain", "--hours", 0.045]
+    teach = ["teach", "--teacher", "compact-v1", "--layer", "1,2", "--plain", "--hours", 0.045]
     cli(*teach, real_data / "LibriSpeech" / "dev-clean", tmp_path / "data")
     stored = open_distillation_data(tmp_path / "data")
     expected = load_model("compact-v1").frames(stored.waveform(7), RATE, layer=2)
@@ -89,11 +88,11 @@ def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
     assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
 
 
-def test_options_and_data_of_the_other_kind_are_refused(refused, tmp_path):
-    clean, noisy = FIXTURES / "robust" / "lessons", FIXTURES / "v1" / "lessons"
-    assert "teach --clean" in refused("train", "compact", "--init", "compact-v1", noisy, tmp_path / "out")
-    assert "2 layers of 16" in refused("train", "compact", *SMALL, "--init", "compact-v1", clean, tmp_path / "out")
-    assert "give folders of" in refused("train", "compact", clean, noisy, tmp_path / "out")
+def test_data_that_was_stored_without_lengths_trains_too(cli, refused, tmp_path):
+    command = ["train", "compact", *SMALL, "--epochs", 1, FIXTURES / "v1" / "lessons", tmp_path / "out"]
+    assert "2 layers of 16" in refused(*command, "--init", "compact-v1")
+    cli(*command)
+    assert np.isfinite(load_model(tmp_path / "out").embed(voice(), RATE)).all()
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +107,7 @@ def test_every_engine_and_precision_of_compact_v2_agrees(speech):
     for clip, vector in zip(clips, exact, strict=True):
         assert distance(model.embed(clip, RATE), vector) < 1e-3
     in_torch = load_extractor("compact-v2", Runtime("float32", "cpu"))
-    in_torch._engine = TorchEngine(in_torch.network, "float32", "cpu")  # the code that a GPU runs
+    in_torch._engine = TorchEngine(in_torch.network, "float32", on_gpu=False)  # the code that a GPU runs
     assert distance(in_torch.vectors([[clip] for clip in clips], ["utterance"])["utterance"], exact) < 1e-3
     for precision in ("int8", "bfloat16"):
         found = load_model("compact-v2", precision=precision).embed_all(clips[:-2], RATE)
@@ -121,7 +120,7 @@ def test_pauses_level_and_a_telephone_move_compact_v2_less_than_another_clip_doe
     for change in (
         lambda clip: clip / 30,
         lambda clip: np.pad(clip, 2 * RATE) + hiss[: len(clip) + 4 * RATE] * rms(clip) / 200,
-        lambda clip: through_codec(band_limit(clip, 300, 3400, 4), 8000, "ULAW"),
+        lambda clip: CONDITIONS["telephone"].apply(clip, [], None),
     ):
         changed = model.embed_all([change(clip).clip(-1, 1) for clip in speech], RATE)
         distances = np.linalg.norm(changed[:, None] - clean, axis=2)

@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.signal
+from in_memory import run_study
 from studies import study_of
 from support import RATE, read_json, read_rows, voice, write_table, write_wav
 
 import pyparaling
 from pyparaling.audio.types import Audio
 from pyparaling.augment.corpus import CONDITIONS, CorpusDegrader
-from pyparaling.augment.degradations import Degrader, Recording, rms, simulate_room
+from pyparaling.augment.degradations import Degrader, Recording, draw_degradations, reverberate, rms, simulate_room
 from pyparaling.scoring.model import Scaler
-from pyparaling.scoring.training import Copies, Whitening
+from pyparaling.scoring.training import _SHIFT_SHARE, _STRENGTH, Copies, Whitening
 
 
 def test_whitening_equals_the_inverse_covariance_of_the_training_copies():
@@ -24,9 +25,9 @@ def test_whitening_equals_the_inverse_covariance_of_the_training_copies():
     found = Whitening(Copies.of(np.arange(20), vectors), training, scaler)
     scaled = vectors[training] * scaler.factor
     covariance = np.mean([np.cov(copies.T) for copies in scaled], axis=0)
-    rows = scaled[:, 0] + whitening._SHIFT_SHARE * (scaled.mean(axis=1) - scaled[:, 0])
+    rows = scaled[:, 0] + _SHIFT_SHARE * (scaled.mean(axis=1) - scaled[:, 0])
     whitened, weights = found.training_rows(training, scaled[:, 0]), np.float32(random.normal(0, 1, (12, 3)))
-    expected = rows @ scipy.linalg.inv(np.eye(12) + whitening._STRENGTH * covariance) @ rows.T
+    expected = rows @ scipy.linalg.inv(np.eye(12) + _STRENGTH * covariance) @ rows.T
     np.testing.assert_allclose(whitened @ whitened.T, expected, atol=2e-3)
     np.testing.assert_allclose(rows @ found.fold_into(weights), whitened @ weights, atol=2e-3)
 
@@ -91,9 +92,18 @@ def test_training_babble_reads_only_the_clips_own_speaker(monkeypatch):
 @pytest.mark.parametrize("samples", [voice(0.5), np.zeros(800, np.float32), np.float32([0.1]), 3e4 * voice(0.02)])
 def test_every_degradation_gives_finite_audio(samples):
     random = np.random.default_rng(0)
-    copies = [*Degrader().copies(samples, [samples], 12, random)]
+    copies = [Degrader().apply(drawn, samples, [samples], random) for drawn in draw_degradations(12, random)]
     copies += [condition.apply(samples, [samples], random) for condition in CONDITIONS.values()]
     assert all(copy.dtype == np.float32 and len(copy) >= len(samples) and np.isfinite(copy).all() for copy in copies)
+
+
+def test_reverberation_equals_lhotses():
+    from lhotse.augmentation import ReverbWithImpulseResponse
+
+    samples, response = voice(1), np.pad(simulate_room(0.3, 0, np.random.default_rng(0)), (50, 0))
+    expected = ReverbWithImpulseResponse(rir_generator=lambda nsource: response[None])(samples[None], RATE)[0]
+    for sign in (1, -1):
+        np.testing.assert_allclose(reverberate(samples, sign * response), expected, atol=1e-5)
 
 
 def test_the_conditions_are_what_the_report_says():

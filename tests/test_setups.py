@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from support import COMMAND, ROOT, read_json, read_rows, shell
 
 from pyparaling.report.figures import save_pdf
+from pyparaling.runtime import parts
 
 QUICK = ["--no-controls", "--no-augment", "--no-audit"]
 FORKING = """
@@ -86,7 +87,7 @@ def test_a_job_in_a_hidden_partition_of_another_cluster_is_waited_for(tmp_path, 
     (tmp_path / "squeue").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     polls = []
-    slurm._wait(["--me", "--clusters=far"], lambda: polls.append(1))
+    parts._wait(["--me", "--clusters=far"], lambda: polls.append(1))
     assert len(polls) == 2
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from in_memory import run_study
 from studies import study_of
 from support import ROOT, blobs, kinds, read_json, read_rows, voice, write_scored, write_wav
 
@@ -15,8 +15,6 @@ from pyparaling.io.stored import write_json
 from pyparaling.report.wording import verdict
 from pyparaling.scoring import head as svm
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.head import Head
-from pyparaling.scoring.model import class_pairs
 from pyparaling.scoring.results import Results
 from pyparaling.scoring.splitters import make_plan
 
@@ -86,21 +84,6 @@ def test_one_loss_serves_the_search_and_the_refit(monkeypatch):
     monkeypatch.setattr(svm.LinearSvm, "fit_path", lambda self, *rest: losses.add(self.loss) or fit_path(self, *rest))
     results = run_study(study_of(vectors, labels=labels, who=who, refit=True), 1).results
     assert losses == {"squared_hinge"} == {results.systems[0].head["loss"]}
-
-
-def test_a_new_head_needs_only_its_own_class():
-    class Logistic(Head):
-        def fit(self, X, y):
-            fitted = LogisticRegression(C=self.C).fit(np.asarray(X), y)
-            first, second = class_pairs(self.classes).T
-            self.coef_, self.intercept_ = (part[first] - part[second] for part in (fitted.coef_, fitted.intercept_))
-            return self
-
-    vectors, labels, who = blobs()
-    findings = run_study(study_of(vectors, labels=labels, who=who, refit=True, head=Logistic), 1)
-    scaled = (vectors - vectors.mean(axis=0)) / vectors.std(axis=0)
-    expected = LogisticRegression(C=findings.refitted.C).fit(scaled, labels).predict(scaled)
-    assert findings.refitted.model.predict(vectors).values.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(("offset", "factor"), [(1.7e9, 1), (0, 1e200), (3e-200, 1e-200)])
@@ -174,10 +157,8 @@ def test_cuts_of_one_recording_share_a_fold_and_perturbed_ones_only_train(has_sp
         assert len(train) == 3 * len(set(train // 3))
 
 
-def test_the_dataset_carries_every_column_and_predictions_keep_those_asked_for(evaluate):
+def test_predictions_keep_the_columns_asked_for(evaluate):
     vectors, labels, who = blobs()
     evaluate(vectors, labels, who, Site=who % 2, options=["--keep-columns", "speaker,Site"])
     assert list(evaluate.rows[0])[-2:] == ["p_2", "Site"]
     assert [int(row["Site"]) for row in evaluate.rows] == (who % 2).tolist()
-    clips = [Clip(key, Audio(key), label=key, columns={"site": key}) for key in "ab"]
-    assert Dataset.of(clips, False).column("Site") == ["a", "b"]

@@ -72,15 +72,6 @@ def test_mixtures_equal_scikit_learns():
     np.testing.assert_allclose(mixture_scores(fit_mixtures(features, states, 2), features)[:, 1], expected)
 
 
-def test_filling_by_expected_f_uses_the_whole_budget_and_weighs_length():
-    random = np.random.default_rng(0)
-    for _ in range(30):
-        durations, seconds = random.lognormal(0, 1, 40), random.uniform(0, 60)
-        chosen = fill_by_expected_f(random.random(40), durations, seconds)
-        assert 0 <= seconds - durations[chosen].sum() < durations[~chosen].min(initial=np.inf)
-    assert fill_by_expected_f(np.array([0.9, 0.8, 0.8]), np.array([10.0, 5, 5]), 10).tolist() == [False, True, True]
-
-
 def test_filling_by_score_passes_over_only_what_does_not_fit():
     random = np.random.default_rng(0)
     for _ in range(200):
@@ -251,7 +242,7 @@ def test_a_damaged_or_mixed_summariser_gets_one_line(cli, refused, tmp_path):
 def test_scores_equal_scikit_learns_and_rows_keep_their_order(cli, tmp_path):
     training = write_table(tmp_path / "train.csv", timed_rows())
     assert (
-        "--fill expected-f" in cli("summarize", "fit", "--bins", "1,4", "--budget", 0.2, training, tmp_path / "m").out
+        "the budget recovers" in cli("summarize", "fit", "--bins", "1,4", "--budget", 0.2, training, tmp_path / "m").out
     )
     rows = [row | {"note": "=A1"} for row in np.random.default_rng(0).permutation(timed_rows(seed=1))]
     cli(
@@ -366,7 +357,7 @@ def test_the_page_shows_what_decided(cli, browser, tmp_path):
             left = 25 - sum(float(row["end"]) - float(row["start"]) for row in earlier)
             assert f"only {left:.2f} s of the budget" in page.locator("details.passed-over tr").nth(1).inner_text()
             assert f"{lowest:.3f}" in page.locator(".cut-off").inner_text()
-    cli("summarize", "run", "--budget", "25s", "--fill", "expected-f", "default", table, run)
+    cli("summarize", "run", "--budget", "25s", "default", table, run)
     page.reload()
     assert "gain per second" in page.inner_text("main")
     assert not tops(".cut-off")

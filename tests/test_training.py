@@ -96,7 +96,7 @@ def test_other_tools_alignments_train_a_hybrid(cli, aligned, tmp_path, source):
 
 
 def test_a_resumed_training_equals_an_unbroken_one(cli, interrupted_training, aligned, tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "BUFFER_FRAMES", 4000)
+    monkeypatch.setattr("pyparaling.nnet.hybrid.BUFFER_FRAMES", 4000)
     command = ["train", "hybrid", "--perturb", *SMALL, *aligned]
     cli(*command, tmp_path / "whole")
     interrupted_training(command, tmp_path / "broken")

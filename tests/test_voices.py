@@ -7,7 +7,7 @@ from support import RATE, distance, voice
 
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
-from pyparaling.augment.voices import psola
+from pyparaling.augment.voices import change_voice, psola
 from pyparaling.features.pitch import VOICING_THRESHOLD, _best_path, track_pitch, voice_frames
 from pyparaling.features.spectra import frame_count
 
@@ -50,11 +50,10 @@ def test_praat_measures_the_requested_pitch_and_tempo(emodb, ratio, tempo):
 
 
 @pytest.mark.parametrize("samples", [voice(1), voice()[:1], np.zeros(RATE, np.float32)], ids=["tone", "one", "silence"])
-def test_any_waveform_is_augmented_to_the_requested_length(samples):
+def test_any_waveform_can_have_its_voice_changed(samples):
     for seed in range(40):
-        changed = augment_waveform(samples, 12_000, np.random.default_rng(seed))
-        assert changed.shape == (12_000,)
-        assert np.isfinite(changed).all()
+        changed = change_voice(samples, np.random.default_rng(seed))
+        assert len(changed) and np.isfinite(changed).all()
 
 
 @pytest.mark.parametrize("gain", [1e-4, -1, 3e4])

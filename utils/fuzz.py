@@ -122,9 +122,9 @@ SHORT_TEXTGRID = (
 CHRONOLOGICAL_TEXTGRID = '"Praat chronological TextGrid text file"\n0 2\n1\n"IntervalTier" "phones" 0 2\n1 0 2 "a"\n'
 
 TARGETS = {
-    "ark": Target("pyparaling.base.ark", parse_ark, ark_seeds),
+    "ark": Target("pyparaling.io.ark", parse_ark, ark_seeds),
     "scp": Target(
-        "pyparaling.base.ark",
+        "pyparaling.io.ark",
         parse_scp,
         text_seeds(
             "a input.ark:2\nb old/input.ark:139\n",
@@ -134,7 +134,7 @@ TARGETS = {
         ),
     ),
     "table": Target(
-        "pyparaling.corpora.data",
+        "pyparaling.data.loading",
         parse_table,
         text_seeds(
             '0file,speaker,label,start,end\na.wav,03,"sad, very",0.5,1.5\nb.wav,04,?,0:01:02.5,63\n',
@@ -153,12 +153,12 @@ TARGETS = {
         ),
     ),
     "ctm": Target(
-        "pyparaling.hmm.intervals",
+        "pyparaling.hmm.aligner",
         lambda intervals, data: intervals.read_ctm(written("input.ctm", data)),
         text_seeds(";; note\na 1 0.00 0.25 SIL\na 1 0.25 0.1 AH_B 0.9\nb A 1e-1 2 17\n"),
     ),
     "rttm": Target(
-        "pyparaling.corpora.rttm",
+        "pyparaling.io.rttm",
         lambda rttm, data: rttm.read_rttm(written("input.rttm", data), "utf-8"),
         text_seeds(
             ";; note\nSPKR-INFO a 1 <NA> <NA> <NA> unknown anna <NA> <NA>\n"
@@ -166,7 +166,7 @@ TARGETS = {
         ),
     ),
     "textgrid": Target(
-        "pyparaling.base.textgrids",
+        "pyparaling.io.textgrids",
         lambda textgrids, data: textgrids.read_tiers(written("input.TextGrid", data)),
         lambda: [*text_seeds(LONG_TEXTGRID, SHORT_TEXTGRID, CHRONOLOGICAL_TEXTGRID)(), SHORT_TEXTGRID.encode("utf-16")],
     ),

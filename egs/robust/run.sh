@@ -23,7 +23,7 @@ if stage 2 "Run the teacher on the speech, with changed voices and with its own"
   for name in "${sets[@]}"; do
     needs 1 "$data/${name%_*}"
     configured "$conf/teacher.conf" configured "$conf/$name.conf" \
-      pyparaling teach --clean "$data/${name%_*}" "$exp/lessons/$name"
+      pyparaling teach "$data/${name%_*}" "$exp/lessons/$name"
   done
 fi
 

@@ -124,7 +124,8 @@ class _Clip(nn.Module):
         samples = torch.cat([samples[0], samples.new_zeros(WINDOW)])[: torch.as_tensor(samples.shape[1]).clamp(WINDOW)]
         size = 2**40 if self.network.kind == "hybrid" else WINDOW_SAMPLES
         # As in `windows_of`, the last window takes up to 1.5 times as many samples.
-        lengths = torch.full([torch.as_tensor((samples.shape[0] + size // 2 - 1) // size - 1).clamp(0)], size)  # type: ignore[list-item]
+        whole: Any = torch.as_tensor((samples.shape[0] + size // 2 - 1) // size - 1).clamp(0)
+        lengths = torch.ones(whole, dtype=torch.int64) * size
         lengths, width = torch.cat([lengths, (samples.shape[0] - lengths.sum())[None]]), self.network.shape["width"]
         sums = 1 + 2 * len(CompactShape(self.network.shape["layers"]).upper_layers) * width
         widths = [sums if name == "sums" else width for name in self.outputs]

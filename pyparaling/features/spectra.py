@@ -8,7 +8,6 @@ import numpy as np
 import scipy  # it imports scipy.fft on first use
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.features.spectra import FrontEnd
 from pyparaling.runtime.arrays import Bools, Floats, compiled
 
 FRAMES_PER_SECOND = 100
@@ -25,11 +24,6 @@ DELTA_CONTEXT = 4  # frames of context on each side
 _SLOPE = np.arange(-2, 3) / 10
 # Shape (3, 9): the static frame, Δ and ΔΔ, each as one filter over nine static frames.
 DELTA_FILTERS = np.array([np.eye(9)[DELTA_CONTEXT], np.pad(_SLOPE, 2), np.convolve(_SLOPE, _SLOPE)], np.float32)
-FRONT_ENDS = {
-    "mfcc": FrontEnd("mfcc", filters=30, cepstra=30, high_hz=7600.0),
-    "fbank": FrontEnd("fbank", filters=40, high_hz=7600.0),
-    "spectrogram": FrontEnd("spectrogram"),
-}
 _MEAN_WINDOW = 300  # frames
 _VAD_CONTEXT, _VAD_SHARE = 2, 0.12
 _SEGMENT_FRAMES = 10_000  # Kaldi's longest chunk at extraction
@@ -103,6 +97,11 @@ class FrontEnd:
 
 FBANK = FrontEnd("fbank", filters=40)
 MFCC = FrontEnd("mfcc", filters=23, cepstra=13)
+FRONT_ENDS = {  # of x-vectors
+    "mfcc": FrontEnd("mfcc", filters=30, cepstra=30, high_hz=7600.0),
+    "fbank": FrontEnd("fbank", filters=40, high_hz=7600.0),
+    "spectrogram": FrontEnd("spectrogram"),
+}
 
 
 def frame_count(samples: int) -> int:

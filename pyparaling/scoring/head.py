@@ -1,6 +1,5 @@
 """The head: a linear SVM for each pair of classes, with balanced class weights, or one linear SVR."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from threading import Lock
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from pyparaling.runtime.arrays import Floats, Ints
@@ -25,7 +24,7 @@ _Solution = tuple[Floats, Floats]  # outputs × rows or columns of coefficients,
 
 
 class BlockMatrix:
-    """An array of clips × columns, for any head. Several threads may use it at once.
+    """An array of clips × columns. Several threads may use it at once.
 
     Joining blocks is adding their Gram matrices, so all selections of blocks share the products that were made.
     """
@@ -75,48 +74,22 @@ class BlockMatrix:
         return [self._blocks[name] for name in self._names]
 
 
-class Head(BaseEstimator, ABC):  # type: ignore[misc]
-    """A new head is a subclass with `fit`. Selection, calibration, storage and prediction then serve it as they are.
+class LinearSvm(BaseEstimator):  # type: ignore[misc]
+    """The hinge loss is solved by libsvm on the Gram matrix, and the squared hinge loss in the primal, without one.
 
-    `X` is clips × columns of standardised vectors, as an array or a `BlockMatrix`. `y` holds class indices below
-    `classes`, or standardised values if `classes` is zero. There is an output for each pair of classes, in the order
-    of `class_pairs`, which is above zero for the first of the two; regression has one output. The intercept is
-    used only for a pair of which training lacks a class: the trainer centres all others.
+    `X` is clips × columns of standardised vectors. `y` holds class indices below `classes`, or standardised values if
+    `classes` is zero. There is an output for each pair of classes, which is above zero for the first of the two.
     """
 
-    C_VALUES: Sequence[float] = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # from the strongest regularisation
+    C_VALUES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # from the strongest regularisation
     coef_: Floats  # outputs × columns
-    intercept_: Floats  # outputs
+    intercept_: Floats  # it is used only for a pair of which training lacks a class: the trainer centres all others
 
-    def __init__(self, C: float = 1.0, classes: int = 2) -> None:
-        self.C, self.classes = C, classes
-
-    @abstractmethod
-    def fit(self, X: Any, y: Floats) -> Self: ...
+    def __init__(self, C: float = 1.0, classes: int = 2, loss: str = "hinge") -> None:
+        self.C, self.classes, self.loss = C, classes, loss
 
     def for_size(self, clips: int, columns: int) -> Self:
         """The head to use throughout a run whose largest training set has this size."""
-        return self
-
-    def fit_path(self, X: Any, y: Floats, c_values: Sequence[float]) -> list[Self]:
-        """A fitted copy for each C, in rising order. A subclass may share work among them."""
-        return [clone(self).set_params(C=c).fit(X, y) for c in c_values]
-
-    def decision_function(self, X: Any) -> Floats:
-        return np.asarray(BlockMatrix.of(X) @ self.coef_.T + self.intercept_)
-
-    def predict(self, X: Any) -> Floats:
-        return vote(self.decision_function(X), self.classes)
-
-
-class LinearSvm(Head):
-    """The hinge loss is solved by libsvm on the Gram matrix, and the squared hinge loss in the primal, without one."""
-
-    def __init__(self, C: float = 1.0, classes: int = 2, loss: str = "hinge") -> None:
-        super().__init__(C, classes)
-        self.loss = loss
-
-    def for_size(self, clips: int, columns: int) -> Self:
         gram_is_too_large = clips > _MOST_GRAM_ROWS or clips > max(_FEW_ROWS, 8 * columns)
         return type(self)(self.C, self.classes, "squared_hinge" if gram_is_too_large else "hinge")
 
@@ -125,7 +98,11 @@ class LinearSvm(Head):
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
         return self
 
+    def predict(self, X: Any) -> Floats:
+        return vote(BlockMatrix.of(X) @ self.coef_.T + self.intercept_, self.classes)
+
     def fit_path(self, X: Any, y: Floats, c_values: Sequence[float]) -> list[Self]:
+        """A fitted copy for each C, in rising order."""
         vectors, problem = BlockMatrix.of(X), _Problem(np.asarray(y), self.classes)
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             if self.loss == "hinge":

@@ -26,10 +26,9 @@ from pyparaling.scoring.results import (
     SystemScore,
 )
 from pyparaling.scoring.splitters import Plan
-from pyparaling.scoring.statistics import Statistics
+from pyparaling.scoring.statistics import CONFIDENCE, Statistics
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, forward_selection
 from pyparaling.scoring.training import Blocks
-from pyparaling.summarize.scores import CONFIDENCE
 
 POSTERIOR_DIGITS = 6
 

@@ -12,8 +12,8 @@ import scipy.stats
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.metrics import UAR, Metric
-from pyparaling.summarize.scores import CONFIDENCE
 
+CONFIDENCE = 0.95
 SIGNIFICANCE = 1 - CONFIDENCE
 Bounds = tuple[float, float]
 _PERMUTATIONS = 9999

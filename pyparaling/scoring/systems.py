@@ -15,7 +15,7 @@ from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
-from pyparaling.scoring.head import Head
+from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.model import Scaler, group_scalers, scale_by_group
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.selection import Outcome, run_folds
@@ -59,7 +59,7 @@ class System:
 @dataclass(frozen=True)
 class ScoredSystem:
     system: System
-    head: Head | None  # None for a stored classifier
+    head: LinearSvm | None  # None for a stored classifier
     groups: Mapping[int | None, Blocks]  # the blocks that may be joined, by layer
     scaling_groups: Ints | None  # of each clip, if speakers or corpora are standardised apart
     grid: dict[Blocks, Outcomes]
@@ -95,7 +95,7 @@ def score_system(
     system: System,
     dataset: Dataset,
     folds: Sequence[Fold],
-    head: Head,
+    head: LinearSvm,
     settings: ScoreSettings,
     choose_blocks: bool,
     threads: int,
@@ -121,7 +121,9 @@ def score_system(
     return scored
 
 
-def sized_head(head: Head, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, columns: int) -> Head:
+def sized_head(
+    head: LinearSvm, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, columns: int
+) -> LinearSvm:
     """One head for all splits, since a C or a calibration that was found for one loss does not suit another."""
     return head.for_size(max(largest_sample(dataset, settings, fold.outer.train) for fold in folds), columns)
 
@@ -191,7 +193,7 @@ def fuse(
     groups: Sequence[Sequence[ScoredSystem]],
     dataset: Dataset,
     folds: Sequence[Fold],
-    head: Head,
+    head: LinearSvm,
     settings: ScoreSettings,
     threads: int,
 ) -> Outcomes:

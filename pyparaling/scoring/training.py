@@ -17,7 +17,7 @@ import scipy.linalg
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import thread_map
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.head import BlockMatrix, Head
+from pyparaling.scoring.head import BlockMatrix, LinearSvm
 from pyparaling.scoring.model import Scaler, class_pairs, location_and_scale
 
 _MOST_CONTRASTS = 1700  # the cost grows with their square
@@ -123,7 +123,7 @@ class Fitted(NamedTuple):
 class Trainer:
     dataset: Dataset
     settings: ScoreSettings
-    head: Head
+    head: LinearSvm
     matrices: Mapping[str, Floats]  # by block: clips × columns
     gains: Mapping[str, float] | None = None  # by block, applied after standardisation
     copies: Copies | None = None  # for multi-condition training, which needs all blocks joined
@@ -186,7 +186,7 @@ class Trainer:
             yield np.sort(np.concatenate([random.permutation(of_class)[:smallest] for of_class in members]))
 
 
-def _centred_intercepts(heads: Sequence[Head], vectors: BlockMatrix, targets: Floats) -> Floats:
+def _centred_intercepts(heads: Sequence[LinearSvm], vectors: BlockMatrix, targets: Floats) -> Floats:
     """Midway between the mean outputs of a pair's two classes; for regression, the one that leaves no mean error.
 
     A head's own intercept may follow the sizes of the classes: with a small C, libsvm's favours the smaller class.

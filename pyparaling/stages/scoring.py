@@ -48,9 +48,9 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     classifier = StoredClassifier.load(experiment.classifier) if experiment.classifier else None
     scoring = settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
     targets = load_targets(experiment.data, experiment.reading, scoring)
+    systems = open_systems(experiment, all_clips(targets), classifier)
     for target in targets:  # the plan needs no vectors, so unsound settings are refused before any work
         _plan(experiment, target, _dataset(target, classifier))
-    systems = open_systems(experiment, all_clips(targets), classifier)
 
     def write(output: Output) -> None:
         corpus = _embed(experiment, all_clips(targets), systems, output)

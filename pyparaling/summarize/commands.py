@@ -17,8 +17,7 @@ from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.jobs import progress_bar
 from pyparaling.summarize.budget import Budget, fill_by_score
 from pyparaling.summarize.documents import Document, Sentence, SentenceSpool, Summary, group_documents, spooled
-from pyparaling.summarize.features import check_audio, measure_audio
-from pyparaling.summarize.model import DocumentFeatures
+from pyparaling.summarize.features import DocumentFeatures, check_audio, measure_audio
 from pyparaling.summarize.page import PAGE_FILE, SummaryWriter
 from pyparaling.summarize.scores import score_summaries
 from pyparaling.summarize.sentences import SentenceSource, read_run_table, write_run_table

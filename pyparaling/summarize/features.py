@@ -1,7 +1,7 @@
 """What is known of a sentence: the paper's twelve prosodic features, its timing, and on request an embedding."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.ndimage
@@ -14,7 +14,6 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.errors import InputError, import_extra
 from pyparaling.runtime.jobs import thread_map
 from pyparaling.summarize.documents import Document
-from pyparaling.summarize.model import DocumentFeatures
 
 NAMES = (
     *("voiced_ratio", "f0_min", "f0_max", "f0_mean", "f0_range", "f0_slope", "f0_deviation"),
@@ -28,6 +27,15 @@ _FLOOR = 0.2  # seconds; added before a logarithm
 _LONG_PAUSE = 60.0
 _TURN_PAUSE = 1.0  # a speaker who goes on within this still holds the turn
 MAX_SENTENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class DocumentFeatures:
+    """A document, with whatever was measured in its audio."""
+
+    document: Document
+    prosody: Floats | None = None  # sentences × 12
+    embeddings: Floats | None = None  # sentences × dimensions
 
 
 def prosody(samples: Floats) -> Floats:

@@ -10,8 +10,8 @@ import scipy.special
 
 from pyparaling.hmm.search import Graph, make_graph, state_posteriors, viterbi
 from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
-from pyparaling.summarize.documents import Document, Summary
-from pyparaling.summarize.features import normalise_by_speaker, timing_features
+from pyparaling.summarize.documents import Summary
+from pyparaling.summarize.features import DocumentFeatures, normalise_by_speaker, timing_features
 
 NO_STATE = -1
 _UNSEEN = 1e-3  # the count of an allowed step that training never took, so that every document has a path
@@ -140,15 +140,6 @@ def network_scores(arrays: Mapping[str, Floats], features: Floats, count: int) -
     hidden = np.maximum(features @ arrays["hidden"] + arrays["hidden_bias"], 0)
     logits = hidden @ arrays["output"] + arrays["output_bias"]
     return np.tile(scipy.special.log_expit(logits[:, None] * [-1, 1]) - np.log(arrays["prior"]), count // 2)
-
-
-@dataclass(frozen=True)
-class DocumentFeatures:
-    """A document, with whatever was measured in its audio."""
-
-    document: Document
-    prosody: Floats | None = None  # sentences × 12
-    embeddings: Floats | None = None  # sentences × dimensions
 
 
 @dataclass(frozen=True)

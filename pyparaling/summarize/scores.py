@@ -15,8 +15,7 @@ from pyparaling.summarize.documents import Document, Summary
 
 LONGEST = "the longest"
 _ROUGE_ORDERS = (1, 2)
-RESAMPLES = 1000
-CONFIDENCE = 0.95
+_RESAMPLES, _TAIL = 1000, 0.025  # of 95% intervals
 _HEADINGS = {
     "precision": "precision",
     "recall": "recall",
@@ -169,7 +168,7 @@ def _spaced(character: str) -> str:
 def bootstrap_weights(units: int) -> Floats:
     """Resamples × units: how often each is drawn."""
     random = np.random.default_rng(0)
-    weights = np.empty((RESAMPLES, units), np.float32)
+    weights = np.empty((_RESAMPLES, units), np.float32)
     for row in weights:
         row[:] = np.bincount(random.integers(units, size=units), minlength=units)
     return weights
@@ -179,7 +178,7 @@ def _percentile_interval(resampled: Floats, units: int) -> list[float]:
     """Hesterberg's expanded percentiles: the plain ones are too narrow for a few units."""
     tail = 0.0
     if units > 1:
-        tail = scipy.special.ndtr(np.sqrt(units / (units - 1)) * scipy.special.stdtrit(units - 1, (1 - CONFIDENCE) / 2))
+        tail = scipy.special.ndtr(np.sqrt(units / (units - 1)) * scipy.special.stdtrit(units - 1, _TAIL))
     return [float(bound) for bound in np.quantile(resampled, [tail, 1 - tail])]
 
 

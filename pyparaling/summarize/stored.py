@@ -12,8 +12,8 @@ from pyparaling.io.stored import SHIPPED, read_arrays, read_record, write_arrays
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.summarize.documents import Document, Sentence
-from pyparaling.summarize.features import NAMES
-from pyparaling.summarize.model import HYBRID, PAPER, DocumentFeatures, Ranker, RankerSettings
+from pyparaling.summarize.features import NAMES, DocumentFeatures
+from pyparaling.summarize.model import HYBRID, PAPER, Ranker, RankerSettings
 
 SUMMARISER_FILE, SUMMARISER_ARRAYS = "summariser.json", "summariser.npz"
 TIMING, AUDIO = "timing", "audio"

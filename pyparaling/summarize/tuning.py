@@ -11,7 +11,8 @@ from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import progress_bar
 from pyparaling.summarize.budget import Budget, best_first, fill_by_score
 from pyparaling.summarize.documents import Document, Summary
-from pyparaling.summarize.model import HYBRID, PAPER, DocumentFeatures, Ranker, RankerSettings
+from pyparaling.summarize.features import DocumentFeatures
+from pyparaling.summarize.model import HYBRID, PAPER, Ranker, RankerSettings
 from pyparaling.summarize.scores import area_under_roc, score_summaries
 
 log = logging.getLogger(__name__)

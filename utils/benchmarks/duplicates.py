@@ -9,6 +9,7 @@ import click
 import numpy as np
 import soundfile
 import soxr
+from in_memory import heard
 
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import SAMPLE_RATE, Audio
@@ -37,7 +38,7 @@ def main(data, count):
             soundfile.write(path, samples[SAMPLE_RATE // 10 * is_planted :].clip(-1, 1), SAMPLE_RATE)
             clips.append(Clip(str(number), Audio(path)))
         start = time.perf_counter()
-        landmarks = landmarks_of(clips, threads)
+        landmarks = heard(clips, threads=threads).landmarks
         pairs = pairs_of_same_sound([landmarks[clip.key] for clip in clips])
         middle = time.perf_counter()
         hours = sum(thread_map(lambda clip: len(read_samples(clip.audio)), clips, threads)) / SAMPLE_RATE / 3600

@@ -7,22 +7,20 @@ from pathlib import Path
 
 import click
 import numpy as np
+from in_memory import Study, degraded_corpus, heard, run_study
 from threadpoolctl import threadpool_limits
 
 from pyparaling.audio.types import Audio
-from pyparaling.augment.degradations import Degrader
 from pyparaling.data.clips import Clip
 from pyparaling.data.loading import load_data
-from pyparaling.data.validation import validate_audio
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
-from pyparaling.runtime.cache import Output
-from pyparaling.runtime.jobs import Jobs, core_count
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.systems import System
 from pyparaling.scoring.training import Copies
-from pyparaling.stages.robustness import DegradedCorpus
+from pyparaling.stages.audio_pass import Embedding
 
 MOST_CLIPS = 16  # of one speaker
 
@@ -73,14 +71,15 @@ class Voices:
         by_speaker = defaultdict(list)
         for row in np.random.default_rng(0).permutation(len(clips)):
             by_speaker[clips[row].speaker].append(replace(clips[row], label=str(row % 2)))
-        jobs, extractor = Jobs(core_count()), load_extractor(None, Runtime())
-        audio = validate_audio([clip for own in by_speaker.values() for clip in own[:most_clips]], False, jobs.count)
-        dataset, blocks = Dataset.of(audio.clips, regression=False), extractor.choose_blocks([2, 4], ["mean", "std"])
+        clips, extractor = (
+            [clip for own in by_speaker.values() for clip in own[:most_clips]],
+            load_extractor(None, Runtime()),
+        )
+        dataset, blocks = Dataset.of(clips, regression=False), extractor.choose_blocks([2, 4], ["mean", "std"])
+        voices = Embedding("voices", CANDIDATE, extractor, extractor.recommended)
+        system, pooled = heard(clips, [voices, voices._replace(name="layers", blocks=blocks)], threads=2).systems
         with tempfile.TemporaryDirectory() as work:
-            extraction = Extraction(extractor, extractor.recommended, Output(*[Path(work)] * 3), jobs)
-            system = extraction.of_clips(audio, "voices", "embedding")
-            pooled = replace(extraction, blocks=blocks).of_clips(audio, "layers", "pooling layers")
-            copies = DegradedCorpus(audio, dataset, extraction, Degrader(), seed=0).training_copies(system)
+            copies = degraded_corpus(clips, voices, work).training_copies(system)
         keys, speakers = [dataset.keys[row] for row in copies.rows], dataset.speakers[copies.rows]
         layers = {block: pooled.read(keys, [block]) for block in blocks}
         rows = [np.flatnonzero(speakers == speaker) for speaker in np.unique(speakers)]

@@ -208,10 +208,9 @@ def pipelines(work, emodb, librispeech):
     kinds["hybrid with --perturb"] = [*kinds["hybrid"], "--perturb"]
     if installed("transformers"):
         worker("steady", "save", "whisper", work / "model")
-        teach = "teach", "--teacher", f"whisper:{work / 'model'}", "--plain", "--hours", 0.3
-        for name, options in {"compact": ["--layer", 1], "robust": ["--layer", "1,2", "--clean"]}.items():
-            ours(*teach, *options, emodb, work / name)
-            kinds[name] = ["compact", "--epochs", 60, work / name]
+        teacher = f"whisper:{work / 'model'}"
+        ours("teach", "--teacher", teacher, "--plain", "--hours", 0.3, "--layer", "1,2", emodb, work / "lessons")
+        kinds["compact"] = ["compact", "--epochs", 60, work / "lessons"]
     for number, (name, arguments) in enumerate(kinds.items()):
         loaded, trained = worker("steady", "pipeline", *arguments, work / f"out{number}").said
         row(f"input pipeline, {name}", f"{loaded:.0f} batches/s", f"{loaded / trained:.0f} × {trained:.1f} trained on")

@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 from threadpoolctl import threadpool_limits
 
-from pyparaling.runtime.jobs import core_count, thread_map
+from pyparaling.runtime.jobs import core_count, open_session, thread_map
 
 
 def files_of(table):
@@ -33,14 +33,16 @@ def speed(extract, files):
 
 
 def _onnx_product(inputs, weight):
-    from pyparaling.hmm.search import Graph
-    from pyparaling.runtime.jobs import open_session
+    from onnx import helper, numpy_helper
 
-    graph = Graph()
-    given = graph.input("x", DATA_TYPES[inputs.dtype.name], inputs.shape)
     is_float = inputs.dtype == np.float32
-    product = given @ weight if is_float else given.op("com.microsoft.MatMulIntegerToFloat", weight, 1.0, 1.0)
-    return partial(open_session(graph.model({"y": product})).run, None, {"x": inputs})
+    kind = ("MatMul", ["x", "w"], ["y"]) if is_float else ("MatMulIntegerToFloat", ["x", "w", "one", "one"], ["y"])
+    node = helper.make_node(*kind, domain="" if is_float else "com.microsoft")
+    given = helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(inputs.dtype), inputs.shape)
+    constants = [numpy_helper.from_array(weight, "w"), numpy_helper.from_array(np.ones((), np.float32), "one")]
+    graph = helper.make_graph([node], "product", [given], [helper.make_empty_tensor_value_info("y")], constants)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return partial(open_session(model.SerializeToString()).run, None, {"x": inputs})
 
 
 def limits():
@@ -64,11 +66,10 @@ def limits():
 
 def arithmetic():
     """GFLOP in compact-v2's matrix products for a second of audio: in the front end, and in the layers."""
-    from pyparaling.features.spectra import WINDOW
     from pyparaling.nnet.stored import open_network
 
-    halved = WINDOW * filters.BINS + filters.PITCH_FOURIER.size // 2  # the Fourier transforms use their symmetry
-    front_end = halved + filters.BANDS.size + filters.DECIMATOR.size + filters.CORRELATOR.size
+    # The two Fourier transforms, which use their symmetry; the bands, the decimation and the correlation.
+    front_end = 400 * 256 + 200 * 112 + 256 * 81 + 400 * 40 + 112 * 90
     names = ["spread", "gather", *(f"hidden.{n}.up" for n in range(8)), *(f"hidden.{n}.down" for n in range(7))]
     weights = open_network("compact-v2").weights()
     return 2 * 100 * front_end / 1e9, 2 * 25 * sum(weights[f"{name}.weight"].size for name in names) / 1e9
