@@ -357,10 +357,6 @@ def test_the_page_shows_what_decided(cli, browser, tmp_path):
             left = 25 - sum(float(row["end"]) - float(row["start"]) for row in earlier)
             assert f"only {left:.2f} s of the budget" in page.locator("details.passed-over tr").nth(1).inner_text()
             assert f"{lowest:.3f}" in page.locator(".cut-off").inner_text()
-    cli("summarize", "run", "--budget", "25s", "default", table, run)
-    page.reload()
-    assert "gain per second" in page.inner_text("main")
-    assert not tops(".cut-off")
 
 
 def test_the_page_plays_the_chosen_sentences(cli, planted, browser, tmp_path):

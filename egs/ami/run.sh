@@ -33,7 +33,4 @@ if stage 4 "Summarise the test meetings, and score"; then
     summarize.sh --budgets "$budgets" "$exp/paper$count" "$data/test.csv" "$exp/test/paper$count"
   done
   summarize.sh --budgets "$budgets" "$exp/hybrid" "$data/test.csv" "$exp/test/hybrid"
-  echo "$exp/hybrid, 0.2 budget, filled by expected F"
-  pyparaling summarize run --budget 0.2 --fill expected-f "$exp/hybrid" "$data/test.csv" "$exp/test/hybrid/expected-f"
-  pyparaling summarize score "$data/test.csv" "$exp/test/hybrid/expected-f"
 fi

@@ -44,7 +44,7 @@ def score_summaries(
     """Score each system's summaries of the documents, and the baselines. Unlabelled sentences do not count.
 
     A baseline gets the same budget. Without one, it keeps as many sentences of each document as the first system.
-    `lead` is the first system's score less that of the longest sentences, with a paired _percentile_interval.
+    `lead` is the first system's score less that of the longest sentences, with a paired interval.
     """
     first = next(iter(systems))
     systems = {**systems, **_baselines(documents, systems[first], budget)}
@@ -55,7 +55,7 @@ def score_summaries(
 
     def figure(resampled: Floats) -> Json:
         bounds = _percentile_interval(resampled[1:], len(documents)) if len(documents) > 1 else None
-        return {"score": float(resampled[0]), "_percentile_interval": bounds}
+        return {"score": float(resampled[0]), "interval": bounds}
 
     return {
         "documents": len(documents),
