@@ -147,6 +147,42 @@ def test_a_wav_that_goes_on_after_its_stated_end_is_warned_of(saved, warnings, t
     assert "goes on after the 0.50 s" in warnings()[0]
 
 
+@pytest.mark.parametrize("tag", [b"", b"LIST\4\0\0\0INFO"])
+def test_wavs_that_were_joined_are_warned_of(saved, warnings, tmp_path, tag):
+    content = write_wav(tmp_path / "a.wav", voice(1)).read_bytes() + tag
+    assert probe(saved("joined.wav", 3 * content)).seconds == 1
+    assert "goes on after the 1.00 s" in warnings()[0]
+
+
+def test_a_large_tag_after_the_samples_is_told_from_samples_that_look_like_text(saved, warnings, tmp_path):
+    content = write_wav(tmp_path / "a.wav", voice(1), subtype="ALAW").read_bytes()
+    expected = read_samples(saved("plain.wav", content))
+    tagged = saved("tagged.wav", content + b"id3 " + (50000).to_bytes(4, "little") + bytes(50000))
+    np.testing.assert_array_equal(read_samples(tagged), expected)
+    assert not warnings()
+    crashed = saved("crashed.wav", content + b"U" * 50000)  # silence in A-law
+    np.testing.assert_array_equal(read_samples(crashed), expected)
+    assert "goes on after" in warnings()[0]
+
+
+@pytest.mark.parametrize("excess", [36, 44])
+def test_a_wav_whose_stated_size_counts_its_header_is_read(saved, warnings, tmp_path, excess):
+    content = bytearray(write_wav(tmp_path / "a.wav", voice(1)).read_bytes())
+    content[40:44] = (2 * RATE + excess).to_bytes(4, "little")
+    assert len(read_samples(saved("b.wav", content))) == RATE
+    assert not warnings()
+    with pytest.raises(AudioError, match="truncated"):
+        probe(saved("cut.wav", content[:-100]))
+
+
+@pytest.mark.parametrize(("format", "place", "order"), [("CAF", 12, "big"), ("W64", 56, "little")])
+def test_a_chunk_of_an_impossible_size_is_refused(saved, tmp_path, format, place, order):
+    content = bytearray(write_wav(tmp_path / "a", voice(), format=format).read_bytes())
+    content[place : place + 8] = (2**63 - 8).to_bytes(8, order)
+    with pytest.raises(AudioError, match=r"damaged|truncated|no samples"):
+        read_samples(saved("b", content))
+
+
 def test_a_video_without_audio_and_a_pipe_are_named(saved, tmp_path):
     with pytest.raises(AudioError, match="has no audio track"):
         probe(saved("a.mp4", encode(chirp(1), "mp4", None, video=True)))

@@ -7,22 +7,13 @@ its samples, and, if segments of it are wanted, once more into a temporary file 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, NoReturn
 
 import av
 import numpy as np
 
-from pyparaling.audio.sources import (
-    TEMPORARY_BYTES,
-    TEMPORARY_FILES,
-    SharedCache,
-    Source,
-    SourceReader,
-    naming_temporary_folder,
-    temporary_source,
-)
+from pyparaling.audio.sources import SharedCache, Source, SourceReader, temporary_cache, temporary_source
 from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Layout, check_length, check_rate, warn
 from pyparaling.runtime.arrays import Floats
 
@@ -40,24 +31,16 @@ _MAX_PACKET_SECONDS = 1.0
 _MAX_DAMAGED_SHARE = 0.5
 _RF64_OF_UNKNOWN_LENGTH = re.compile(rb"RF64.{4}WAVEds64.{12}\0{8}", re.DOTALL)
 
-
-@dataclass(frozen=True, slots=True)
-class _Scan:
-    layout: Layout
-    warning: str | None
-
-
-_scans = SharedCache[_Scan](100_000)
-_unpacked = SharedCache[Source](TEMPORARY_FILES, TEMPORARY_BYTES, lambda source: source.size)
+_scans = SharedCache[tuple[Layout, str | None]](100_000)
+_unpacked = temporary_cache()
 
 
 class FFmpegDecoder:
     def __init__(self, source: Source, max_seconds: float) -> None:
         self._source = source
-        scan = _scans.get((source.version, max_seconds), lambda: _scan(source, max_seconds))
-        self.layout = scan.layout
-        if scan.warning:
-            warn("damaged", source.name, scan.warning)
+        self.layout, warning = _scans.get((source.version, max_seconds), lambda: _scan(source, max_seconds))
+        if warning:
+            warn("damaged", source.name, warning)
 
     def blocks(self, first: int, last: int) -> Iterator[Floats]:
         if first == 0 or last <= _DIRECT_SECONDS * self.layout.rate:
@@ -85,8 +68,7 @@ class FFmpegDecoder:
 
     def _unpack(self) -> Source:
         blocks = (block.tobytes() for block in self._decoded_blocks(0, self.layout.samples))
-        with naming_temporary_folder(self._source.name):
-            return temporary_source(self._source.name, lambda file: file.writelines(blocks))
+        return temporary_source(self._source.name, lambda file: file.writelines(blocks))
 
 
 @contextmanager
@@ -165,8 +147,8 @@ def _joined(frames: Iterable[Any]) -> Iterator[Any]:
         yield queue.read()
 
 
-def _scan(source: Source, max_seconds: float) -> _Scan:
-    """Decode the whole file, to find its true length and any damage."""
+def _scan(source: Source, max_seconds: float) -> tuple[Layout, str | None]:
+    """Decode the whole file, to find its true length. Any damage is described in a warning."""
     damaged: list[tuple[float, float]] = []
     with _opened(source) as stream:
         if _index_leads_past_end(stream, source.size):
@@ -192,7 +174,7 @@ def _scan(source: Source, max_seconds: float) -> _Scan:
         warning = f"{len(gaps)} packet(s) from {gaps[0]:.2f} s on cannot be decoded, and are replaced by silence"
     elif is_short:
         warning = f"holds {seconds:.2f} s of audio, but states {stated:.2f} s; check whether it is truncated"
-    return _Scan(Layout(rate, channels, samples, needs_ffmpeg=True, codec=codec), warning)
+    return Layout(rate, channels, samples, needs_ffmpeg=True, codec=codec), warning
 
 
 def _index_leads_past_end(stream: Any, size: int) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 import soxr
 
 from pyparaling.audio.pcm import opened_decoder
-from pyparaling.audio.sources import Source, SourceType, naming_temporary_folder, opened_source, temporary_source
+from pyparaling.audio.sources import Source, SourceType, opened_source, temporary_source
 from pyparaling.audio.types import (
     MAX_OVERSHOOT_SECONDS,
     SAMPLE_RATE,
@@ -50,10 +50,7 @@ def _layout(audio: Audio) -> Layout:
 
 def _info(audio: Audio, layout: Layout) -> AudioInfo:
     first, last = _span(audio, layout)
-    seconds = (last - first) / layout.rate
-    return AudioInfo(
-        layout.rate, layout.channels, layout.samples, seconds, layout.plain_wav, layout.needs_ffmpeg, layout.codec
-    )
+    return AudioInfo(**vars(layout), seconds=(last - first) / layout.rate)
 
 
 def read_blocks(audio: Audio, max_seconds: float = math.inf) -> Iterator[Floats]:
@@ -68,8 +65,7 @@ def read_blocks_from(stream: BinaryIO, name: str, max_seconds: float = math.inf)
         offset = stream.tell()
         source = Source(name, stream, offset, stream.seek(0, os.SEEK_END) - offset, object())
     else:
-        with naming_temporary_folder(name):
-            source = temporary_source(name, lambda file: shutil.copyfileobj(stream, file))
+        source = temporary_source(name, lambda file: shutil.copyfileobj(stream, file))
     with opened_decoder(source, max_seconds) as decoder:
         yield from _blocks(Audio(name), decoder, max_seconds)
 

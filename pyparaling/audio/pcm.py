@@ -5,7 +5,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import soundfile
@@ -30,6 +30,7 @@ _CONTAINERS = {
     b"riff": (40, "<4s12xq", 8),  # Wave64
 }
 _MAX_CHUNKS = 100
+_LATER_CHUNK = re.compile(rb"\0?(?!RIFF)[ -~]{4}(?P<size>.{4})", re.DOTALL)  # in a WAV, perhaps after padding
 _SPHERE_SAMPLES = re.compile(rb"NIST_1A\n.*?\nsample_count -i (\d+)", re.DOTALL)
 # A program that writes into a pipe cannot know the length, and states 0 or a number from here upward.
 _PLACEHOLDER_BYTES = 0x7F000000
@@ -40,19 +41,38 @@ def opened_decoder(source: Source, max_seconds: float = math.inf) -> Iterator[De
     """A decoder that must read all audio to find its length refuses it after `max_seconds`."""
     if not source.size:
         raise AudioError(f"{source.name}: is empty")
-    if pcm := open_pcm(source):
-        with closing(pcm):
-            yield pcm
-    else:
-        from pyparaling.audio.ffmpeg import FFmpegDecoder  # PyAV takes time to import
+    header = source.read(0, _HEADER_BYTES)
+    end, truncated = _stated_end(source, header), f"{source.name}: truncated (it is shorter than its header says)"
+    # Both libraries would read what there is of a truncated file. Writers may leave out the padding of the last chunk.
+    if end and end > source.size + (7 if header.startswith(b"riff") else 1):
+        raise AudioError(truncated)
+    # The source cannot be read once libsndfile has it, since they may share a position in the file.
+    unread = _unread_bytes(source, end) if end and header.startswith(b"RIFF") else 0
+    file = None if _is_mpeg(header) else _sound_file(source)
+    with nullcontext() if file is None else file:
+        sphere = _SPHERE_SAMPLES.match(header)
+        # Some corpora in NIST's format count the samples of all channels together.
+        if sphere and file is not None and file.frames < int(sphere[1]) != file.frames * file.channels:
+            raise AudioError(truncated)
+        if file is not None and file.subtype in _SUBTYPES and 0 < file.frames < _UNKNOWN_SAMPLES:
+            decoder: Decoder = PcmDecoder(file, source.name)
+        else:
+            from pyparaling.audio.ffmpeg import FFmpegDecoder  # PyAV takes time to import
 
-        yield FFmpegDecoder(source, max_seconds)
+            decoder = FFmpegDecoder(source, max_seconds)
+        if unread > decoder.layout.rate:  # more than padding: a recorder has crashed, or files were joined
+            message = (
+                f"goes on after the {decoder.layout.samples / decoder.layout.rate:.2f} s that its header states, "
+                "which are all that is read; if the rest is audio, repair the file with `sox --ignore-length`"
+            )
+            warn("unread", source.name, message)
+        yield decoder
 
 
 class PcmDecoder:
-    def __init__(self, file: Any, subtype: str, name: str) -> None:
+    def __init__(self, file: Any, name: str) -> None:
         self._file, self._name = file, name
-        channels = file.channels
+        channels, subtype = file.channels, file.subtype
         plain_wav = (file.format, subtype, channels) == ("WAV", "PCM_16", 1)
         is_integer, codec = subtype in _INTEGER_SUBTYPES, "FLAC" if file.format == "FLAC" else subtype
         self.layout = Layout(file.samplerate, channels, file.frames, plain_wav, is_integer=is_integer, codec=codec)
@@ -72,43 +92,26 @@ class PcmDecoder:
             cause = error.error_string.strip().rstrip(".")
             raise AudioError(f"{self._name}: truncated or damaged ({cause})") from error
 
-    def close(self) -> None:
-        self._file.close()
 
-
-def open_pcm(source: Source) -> PcmDecoder | None:
-    """Apply the routing rule: return a decoder if the header announces PCM or FLAC of known length, else None."""
-    header = source.read(0, _HEADER_BYTES)
-    end, truncated = _stated_end(source, header), f"{source.name}: truncated (it is shorter than its header says)"
-    # Both libraries would read what there is of a truncated file. Writers may leave out the padding of the last chunk.
-    if end and end > source.size + (7 if header.startswith(b"riff") else 1):
-        raise AudioError(truncated)
-    if _is_mpeg(header):
-        return None
+def _sound_file(source: Source) -> Any:
+    """None if libsndfile cannot open it."""
     try:
-        if source.is_whole_file:
-            source.file.seek(0)
-            file = soundfile.SoundFile(os.dup(source.file.fileno()))  # libsndfile closes it, even when it fails
-        else:
-            file = soundfile.SoundFile(SourceReader(source))
+        if not source.is_whole_file:
+            return soundfile.SoundFile(SourceReader(source))
+        source.file.seek(0)
+        return soundfile.SoundFile(os.dup(source.file.fileno()))  # libsndfile closes it, even when it fails
     except soundfile.LibsndfileError:
         return None
-    # Some corpora in NIST's format count the samples of all channels together.
-    if (sphere := _SPHERE_SAMPLES.match(header)) and file.frames < int(sphere[1]) != file.frames * file.channels:
-        file.close()
-        raise AudioError(truncated)
-    if (subtype := file.subtype) not in _SUBTYPES or not 0 < file.frames < _UNKNOWN_SAMPLES:
-        file.close()
-        return None
-    goes_on = end and header.startswith(b"RIFF") and source.size - end > file.samplerate  # more than padding
-    if end and goes_on and not re.match(rb"\0?[ -~]{4}", source.read(end, 5)):  # as after a recorder has crashed
-        warn(
-            "unread",
-            source.name,
-            f"goes on after the {file.frames / file.samplerate:.2f} s that its header states, which are all that "
-            "is read; if the rest is audio, repair the file with `sox --ignore-length`",
-        )
-    return PcmDecoder(file, subtype, source.name)
+
+
+def _unread_bytes(source: Source, end: int) -> int:
+    """How much of a WAV lies after the `end` of its samples, and after any whole chunks that follow them."""
+    for _ in range(_MAX_CHUNKS):
+        chunk = _LATER_CHUNK.match(source.read(end, 9))
+        if not chunk or (size := chunk.end() + int.from_bytes(chunk["size"], "little")) > source.size - end:
+            break
+        end += size
+    return source.size - end
 
 
 def _stated_end(source: Source, header: bytes) -> int | None:
@@ -127,7 +130,8 @@ def _stated_end(source: Source, header: bytes) -> int | None:
         if name == b"data" and mark == b"RF64":
             size = int.from_bytes(header[28:36], "little")
         if name in (b"data", b"SSND"):
-            return int(position + size) if 0 < size < unknown else None
+            counts_header = mark == b"RIFF" and size in (source.size, source.size - 8)  # a common mistake of writers
+            return int(position + size) if 0 < size < unknown and not counts_header else None
         position += max(size + -size % alignment, 0)
     return None
 

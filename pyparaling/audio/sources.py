@@ -16,6 +16,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any, Generic, Literal, TypeVar
 
 from pyparaling.audio.types import AudioError
@@ -23,7 +24,7 @@ from pyparaling.runtime.errors import InputError
 
 _Cached = TypeVar("_Cached")
 SourceType = Literal["file", "command", "url"]  # as lhotse names them
-TEMPORARY_FILES, TEMPORARY_BYTES = 64, 4 << 30
+_TEMPORARY_FILES, _TEMPORARY_BYTES = 64, 4 << 30
 _URL_TIMEOUT_SECONDS = 60
 _IN_ARK = re.compile(r"(?P<archive>.+):(?P<offset>\d+)", re.DOTALL)
 _IN_TAR = re.compile(r"(?P<archive>.+?\.tar)/(?P<member>.+)", re.DOTALL)
@@ -88,9 +89,11 @@ class Source:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def read(self, position: int, count: int) -> bytes:
+        if position >= self.size:  # a damaged header may point further than a file can seek
+            return b""
         with self.lock:
             self.file.seek(self.offset + position)
-            return self.file.read(max(0, min(count, self.size - position)))
+            return self.file.read(min(count, self.size - position))
 
 
 class SourceReader(io.RawIOBase):
@@ -110,8 +113,6 @@ class SourceReader(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._position >= self._source.size:
-            return 0
         data = self._source.read(self._position, len(buffer))
         buffer[: len(data)] = data
         self._position += len(data)
@@ -120,37 +121,35 @@ class SourceReader(io.RawIOBase):
 
 def temporary_source(name: str, write: Callable[[IO[bytes]], object]) -> Source:
     """Keep what `write` writes in a temporary file, which disappears with the result."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
     try:
-        write(file)
-        source = Source(name, file, 0, file.seek(0, os.SEEK_END), object())
-    except BaseException:
-        file.raw.close()  # closing the buffer would try the failed write again
-        raise
-    weakref.finalize(source, file.close)
-    return source
-
-
-@contextmanager
-def naming_temporary_folder(name: str) -> Iterator[None]:
-    """This is no AudioError, because --skip-bad must not drop a good clip for a full disk."""
-    try:
-        yield
-    except OSError as error:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            write(file)
+            source = Source(name, file, 0, file.seek(0, os.SEEK_END), object())
+        except BaseException:
+            file.raw.close()  # closing the buffer would try the failed write again
+            raise
+    except OSError as error:  # this is no AudioError, because --skip-bad must not drop a good clip for a full disk
         raise InputError(
             f"{name}: cannot be unpacked into {tempfile.gettempdir()} ({error.strerror}); "
             "free some space, or set TMPDIR to another folder"
         ) from error
+    weakref.finalize(source, file.close)
+    return source
 
 
-_fetched = SharedCache[Source](TEMPORARY_FILES, TEMPORARY_BYTES, lambda source: source.size)
+def temporary_cache() -> SharedCache[Source]:
+    return SharedCache(_TEMPORARY_FILES, _TEMPORARY_BYTES, lambda source: source.size)
+
+
+_fetched = temporary_cache()
 _tar_indexes = SharedCache[Mapping[str, tuple[int, int]]](4096)
 
 
 @contextmanager
 def opened_source(name: str, kind: SourceType) -> Iterator[Source]:
     if kind != "file":
-        yield _fetched.get((kind, name), lambda: _fetch(name, kind))
+        yield _fetch(name, kind)
         return
     try:
         path, status = _file_behind(name)
@@ -171,7 +170,7 @@ def source_state(name: str, kind: SourceType) -> str:
         if kind == "file":
             status = _file_behind(name)[1]
             return f"{status.st_size} {status.st_mtime_ns}"
-        source = _fetched.get((kind, name), lambda: _fetch(name, kind), refresh=True)
+        source = _fetch(name, kind, refresh=True)
         return hashlib.file_digest(SourceReader(source), "sha256").hexdigest()
     except (OSError, AudioError):  # reading the audio reports this
         return "unreadable"
@@ -231,9 +230,9 @@ def _archive_entry(name: str, archive: str, file: IO[bytes]) -> tuple[int, int]:
     raise AudioError(f"{name}: {cause}; write the ark and its scp again")
 
 
-def _fetch(name: str, kind: SourceType) -> Source:
-    with naming_temporary_folder(name):
-        return temporary_source(name, lambda file: (_run if kind == "command" else _download)(name, file))
+def _fetch(name: str, kind: SourceType, refresh: bool = False) -> Source:
+    write = partial(_run if kind == "command" else _download, name)
+    return _fetched.get((kind, name), lambda: temporary_source(name, write), refresh)
 
 
 def _run(command: str, output: IO[bytes]) -> None:

@@ -49,28 +49,22 @@ class Audio:
     cut: str | None = None  # a lhotse cut as JSON. If there is one, times and channels refer to what it loads.
 
 
-@dataclass(frozen=True, slots=True)
-class AudioInfo:
-    rate: int
-    channels: int
-    samples: int  # of the whole recording
-    seconds: float  # of the segment
-    plain_wav: bool  # mono, 16 bits
-    needs_ffmpeg: bool = False
-    codec: str = ""  # such as PCM_16, FLAC or mp3; empty for a lhotse cut
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Layout:
     """What a whole recording holds."""
 
     rate: int
     channels: int
     samples: int
-    plain_wav: bool = False
+    plain_wav: bool = False  # mono, 16 bits
     needs_ffmpeg: bool = False
     is_integer: bool = False  # so every sample is finite and within [-1, 1]
-    codec: str = ""
+    codec: str = ""  # such as PCM_16, FLAC or mp3; empty for a lhotse cut
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioInfo(Layout):
+    seconds: float  # of the segment
 
 
 class Decoder(Protocol):
