@@ -21,7 +21,6 @@ from pyparaling.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
-
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000
 MAX_LINES = 4 * MAX_ROWS  # with blank lines, and line breaks in cells
@@ -196,8 +195,7 @@ class DelimitedText:
                     elif '"' in row_lines[0]:
                         self._check_quoted(number, row_lines, len(cells), width, strict)
                 cell_count += len(cells)
-                if rows > MAX_ROWS or cell_count > MAX_CELLS:
-                    check_table_size(self.file.path, rows, cell_count)
+                check_table_size(self.file.path, rows, cell_count)
                 row_lines.clear()
         except csv.Error as error:
             raise _QuotingError(

@@ -27,7 +27,7 @@ def read_rttm(path: Path, encoding: str = "utf-8") -> dict[str, list[Turn]]:
     turns: dict[str, set[Turn]] = {}
     for place, line in read_lines(path, encoding):
         fields = line.split()
-        kind = fields[0].upper() if fields else "#"
+        kind = fields[0].upper()
         if kind.startswith(_COMMENT_STARTS) or kind in _OTHER_TYPES.split():
             continue
         if kind != "SPEAKER":

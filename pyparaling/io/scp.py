@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from pyparaling.io.ark_stream import ArkStream
 from pyparaling.io.text import read_pairs
@@ -17,13 +16,7 @@ _LOCATION = re.compile(r"(?P<ark>.+?)(:(?P<offset>[0-9]{1,18}))?(\[(?P<ranges>[-
 _RANGE = re.compile(r"([0-9]+):([0-9]+)")
 
 Offsets = dict[str, int]  # by key
-
-
-class Location(NamedTuple):
-    ark: Path
-    offset: int
-    rows: slice | None
-    columns: slice | None
+Location = tuple[Path, int, slice | None, slice | None]  # ark, offset, rows and columns
 
 
 def read_scp(scp: Path) -> dict[str, Location]:
@@ -37,27 +30,23 @@ def read_scp(scp: Path) -> dict[str, Location]:
         if not match:
             raise InputError(f"{scp}: the entry {key} names no ark; write a key and ARK:OFFSET on each line")
         offsets[match["ark"]][key] = int(match["offset"] or 0)
-        lines[key] = match["ark"], _ranges(match["ranges"], key, scp)
+        lines[key] = match["ark"], _ranges(match["ranges"], key, scp) if match["ranges"] else (None, None)
     arks = _find_arks(scp, offsets)
-    return {key: Location(arks[name], offsets[name][key], *ranges) for key, (name, ranges) in lines.items()}
+    return {key: (arks[name], offsets[name][key], *ranges) for key, (name, ranges) in lines.items()}
 
 
-def _ranges(text: str | None, key: str, scp: Path) -> tuple[slice | None, slice | None]:
-    def one_range(part: str) -> slice | None:
-        if part in ("", ":"):
-            return None
+def _ranges(text: str, key: str, scp: Path) -> tuple[slice | None, slice | None]:
+    rows, _, columns = text.replace(" ", "").partition(",")
+    ranges = []
+    for part in (rows, columns):
         match = _RANGE.fullmatch(part)
-        if not match or int(match[1]) > int(match[2]):
+        if part not in ("", ":") and (not match or int(match[1]) > int(match[2])):
             raise InputError(
                 f"{scp}: the entry {key} has the range [{text}]; "
                 "write the first and last row, as in [0:9], or rows and columns, as in [0:9,0:12]"
             )
-        return slice(int(match[1]), int(match[2]) + 1)
-
-    if text is None:
-        return None, None
-    rows, _, columns = text.replace(" ", "").partition(",")
-    return one_range(rows), one_range(columns)
+        ranges.append(slice(int(match[1]), int(match[2]) + 1) if match else None)
+    return ranges[0], ranges[1]
 
 
 def _find_arks(scp: Path, offsets: Mapping[str, Offsets]) -> dict[str, Path]:

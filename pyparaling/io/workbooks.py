@@ -4,9 +4,9 @@ import io
 import re
 import warnings
 import zipfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,20 +25,12 @@ _MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _BATCH_ROWS = 100
 
 
-@dataclass
-class _Outline:
-    """What a quick look at a sheet's XML tells. openpyxl would have to parse all of it first."""
-
-    rows: int = 0
-    merged: set[bytes] = field(default_factory=set)  # ranges such as B2:B5
-
-
 def visible_sheets(path: Path) -> list["Sheet"]:
     with _reading(path):
-        outlines = _outlines(path)
+        rows, merged = _outline(path)
         # openpyxl does not say in public which part of the archive a sheet is.
         return [
-            Sheet(path, sheet, outlines.get(sheet._worksheet_path, _Outline()))
+            Sheet(path, sheet, rows[sheet._worksheet_path], merged[sheet._worksheet_path])
             for sheet in _load(path, values=True).worksheets
             if sheet.sheet_state == "visible"
         ]
@@ -47,8 +39,9 @@ def visible_sheets(path: Path) -> list["Sheet"]:
 class Sheet:
     decimal_comma = False
 
-    def __init__(self, path: Path, sheet: Any, outline: _Outline) -> None:
-        self.path, self.title, self._sheet, self._outline = path, str(sheet.title), sheet, outline
+    def __init__(self, path: Path, sheet: Any, row_count: int, merged_ranges: set[bytes]) -> None:
+        self.path, self.title, self._sheet = path, str(sheet.title), sheet
+        self._row_count, self._merged_ranges = row_count, merged_ranges
         self.place = f"{path}, sheet {self.title!r}, row"
         sheet.reset_dimensions()  # some programs state a wrong size
         self.top = [[_as_text(value) for value in row] for row in islice(sheet.values, HEADER_WITHIN_ROWS)]
@@ -58,7 +51,7 @@ class Sheet:
 
     def below(self, header_index: int) -> tuple[list[str], Records]:
         header = self.top[header_index]
-        check_table_size(self.path, 0, self._outline.rows * len(header))
+        check_table_size(self.path, 0, self._row_count * len(header))
         columns = [index for index, name in enumerate(header) if name or index < _UNNAMED_COLUMNS]
         return [header[index] for index in columns], self._batched(self._records(header_index + 2, columns))
 
@@ -75,7 +68,7 @@ class Sheet:
         from openpyxl.cell.read_only import EMPTY_CELL
         from openpyxl.utils import range_boundaries
 
-        ranges = (range_boundaries(name.decode()) for name in self._outline.merged)
+        ranges = (range_boundaries(name.decode()) for name in self._merged_ranges)
         merged_until = {(top, left - 1): bottom for left, top, _, bottom in ranges}
         merged: dict[int, tuple[int, str]] = {}  # for a column: the last row of its merged cell, and the text
         formulas = self._formula_rows(first, columns[-1] + 1)
@@ -118,9 +111,13 @@ def _load(path: Path, values: bool) -> Any:
     return openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=values, keep_links=False)
 
 
-def _outlines(path: Path) -> dict[str, _Outline]:
-    """Check the workbook's size, and outline each sheet. zipfile never unpacks more than a part's stated size."""
-    outlines: dict[str, _Outline] = {}
+def _outline(path: Path) -> tuple[Counter[str], dict[str, set[bytes]]]:
+    """Check the workbook's size, and find each part's number of rows and its merged ranges, such as B2:B5.
+
+    openpyxl tells both only after it has loaded every cell. zipfile never unpacks more than a part's stated size.
+    """
+    rows: Counter[str] = Counter()
+    merged = defaultdict[str, set[bytes]](set)
     with zipfile.ZipFile(path) as archive:
         unpacked = sum(part.file_size for part in archive.infolist())
         if unpacked > min(MAX_UNPACKED_BYTES, max(_SMALL_BYTES, MAX_COMPRESSION * path.stat().st_size)):
@@ -130,15 +127,14 @@ def _outlines(path: Path) -> dict[str, _Outline]:
             )
         for name in archive.namelist():
             if "worksheets/" in name and name.endswith(".xml"):
-                outline = outlines[name] = _Outline()
                 with archive.open(name) as part:
                     unfinished = b""
                     while block := part.read(1 << 20):
                         tags, end, unfinished = (unfinished[-100:] + block).rpartition(b">")
-                        outline.rows += len(_ROW_TAG.findall(tags + end))
-                        outline.merged.update(_MERGED_RANGE.findall(tags))
-                        check_table_size(path, outline.rows - 1)
-    return outlines
+                        rows[name] += len(_ROW_TAG.findall(tags + end))
+                        merged[name].update(_MERGED_RANGE.findall(tags))
+                        check_table_size(path, rows[name] - 1)
+    return rows, merged
 
 
 @contextmanager

@@ -29,15 +29,9 @@ def _terminal() -> TextIO | None:
 def progress_bar(title: str, total: float, done: float = 0) -> Any:
     """A tqdm bar that shows only on a terminal, and only after the work has taken a second."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    stream = _terminal() or sys.stderr
     return tqdm(
-        desc=title,
-        total=total,
-        initial=done,
-        file=_terminal() or sys.stderr,
-        disable=None,
-        delay=1,
-        leave=False,
-        bar_format=layout,
+        desc=title, total=total, initial=done, file=stream, disable=None, delay=1, leave=False, bar_format=layout
     )
 
 

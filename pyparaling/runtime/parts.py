@@ -25,7 +25,6 @@ from pyparaling.runtime.jobs import Item, Jobs, progress_bar, thread_map, tracke
 
 log = logging.getLogger(__name__)
 
-
 _DEFAULT_MINUTES = 240  # the default time limit of a job; submitit's default is only five minutes
 _MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.5, 15.0
 _MAX_SQUEUE_FAILURES = 5
@@ -73,7 +72,6 @@ def finishing_parts(
     task: Callable[[Part[Item]], Json], groups: Sequence[Sequence[Item]], output: Output, jobs: Jobs, title: str
 ) -> Generator[Part[Item], None, None]:
     """`run_parts` that yields each part in turn, so that the caller can use it while later ones are computed."""
-
     parts = parts_in(output.scratch / title, groups)
     if jobs.slurm is None:
         yield from tracked_map(lambda part: part.finished(task), parts, jobs.count, title)
