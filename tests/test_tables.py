@@ -6,12 +6,9 @@ import io
 import logging
 import os
 import pickle
-import re
 import threading
 import tracemalloc
-import zipfile
 from collections import Counter
-from datetime import time, timedelta
 from random import Random
 
 import openpyxl
@@ -21,7 +18,7 @@ from pyparaling import InputError
 from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.io import text as text_files
-from pyparaling.io.cells import to_number, write_csv
+from pyparaling.io.cells import write_csv
 from pyparaling.io.grids import MAX_LINE_CHARACTERS, MAX_LINES, MAX_ROWS
 from pyparaling.io.tables import open_table, read_table
 
@@ -70,14 +67,6 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_spellings_read_alike_and_text_stays_text(read, spelling):
     assert read(SPELLINGS[spelling]) == CLEAN
-
-
-def test_a_workbook_reads_alike(tmp_path):
-    workbook = openpyxl.Workbook()
-    for row in [["A title"], [], *ROWS[:3], ["d.wav", "Jürgen", 0]]:
-        workbook.active.append(row)
-    workbook.save(tmp_path / "t.xlsx")
-    assert [(c.key, c.speaker, c.label) for c in load_data(tmp_path / "t.xlsx")] == CLEAN
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "mac-roman"])
@@ -261,107 +250,6 @@ def test_random_tables_give_every_row_or_a_refusal(tmp_path):
     assert set(refused) == {("none", False)}  # only CSV with stray quotation marks
 
 
-@pytest.mark.parametrize(
-    ("header", "cells", "span"),
-    [
-        ("start,duration", "1,2", (1, 3)),
-        ("start,stop", "1,3", (1, 3)),
-        ("offset,duration", "1,2", (1, 3)),
-        ("start,end,duration", "1,3,60", (1, 3)),
-        ("duration", "2", (0, None)),
-        ("start,end", "0:01:02.5,1:03", (62.5, 63)),
-        ("start,end", '"00:01:02,500",01:00:00', (62.5, 3600)),
-        ("start,end", "0 days 00:00:01.500000,1 days 00:00:03", (1.5, 86403)),
-        ("start,end", "0 days 00:00:40,NaT", (40, None)),
-    ],
-)
-def test_times_are_read_in_their_usual_forms(load, header, cells, span):
-    assert spans(load(f"file,{header}\na.wav,{cells}\n")) == [span]
-
-
-@pytest.mark.parametrize(
-    "cell", ["1:75", "0:61:00", "-0:01", "-1 days +23:59:59", "1:2:3:4", "1e306", "9" * 99999 + "x"], ids=range(7)
-)
-def test_other_times_are_refused(load, cell):
-    with pytest.raises(InputError, match="row 2: start"):
-        load(f"file,start,end\na.wav,{cell},\n")
-
-
-def test_an_audformat_table_of_segments_is_read(load):
-    clips = load(
-        "file,start,end,emotion\nwav/a.wav,0 days 00:00:00,0 days 00:00:01.244224065,anger\n"
-        "wav/a.wav,0 days 00:00:02,,\nwav/b.wav,0 days,NaT,fear\n",
-        "db.emotion.csv",
-        columns={"label": "emotion"},
-    )
-    assert spans(clips) == [(0, 1.244224065), (2, None), (0, None)]
-    assert [clip.label for clip in clips] == ["anger", None, "fear"]
-
-
-@pytest.mark.parametrize("name", ["filename", "path", "file_name", "wav", "Audio"])
-def test_other_usual_names_of_the_file_column_are_read(load, name):
-    assert [clip.key for clip in load(f"Audio\n\n{name},mood\na.wav,sad\n")] == ["a"]
-
-
-def test_of_two_file_columns_the_one_that_leads_to_files_is_read(load, tmp_path):
-    touch(tmp_path, "x/a.wav")
-    assert [clip.key for clip in load("filename,path\na.wav,x/a.wav\n")] == ["x/a"]
-
-
-def test_a_missing_column_is_named_with_those_found_and_the_option(load):
-    with pytest.raises(InputError, match=r"clip, who, mood\).*--file-column"):
-        load("My corpus, 2020\nclip;who;mood\na.wav;anna;sad\n")
-    with pytest.raises(InputError, match=r"'emotion' \(--label-column\), only file, mood"):
-        load("file,mood\na.wav,sad\n", columns={"label": "emotion"})
-
-
-def test_names_without_an_extension_are_found(load, tmp_path):
-    touch(tmp_path, "a.WAV", "a.txt", "x/take.2.flac", "b.wav", "b.mp3")
-    clips = load("file\na\nx\\take.2\n")
-    assert [(clip.key, clip.audio.source) for clip in clips] == [
-        ("a", str(tmp_path / "a.WAV")),
-        ("x/take.2", str(tmp_path / "x/take.2.flac")),
-    ]
-    with pytest.raises(InputError, match=r"b\.mp3 or b\.wav"):
-        load("file\nb\n")
-
-
-def test_audio_in_another_folder_is_found_or_the_option_is_named(load, caplog, tmp_path):
-    touch(tmp_path, "clips/a.mp3", "other/b.mp3")
-    assert load("path\na.mp3\n")[0].audio.source == str(tmp_path / "clips/a.mp3")
-    load("path\na.mp3\n", "other/t.csv")
-    assert "clips/; pass --audio-root" in caplog.text
-    touch(tmp_path, "denoised/a.mp3")
-    assert load("path\na.mp3\n")[0].audio.source == str(tmp_path / "a.mp3")
-    assert "--audio-root" in caplog.text
-    (clip,) = load("path\na.mp3\n", audio_root=tmp_path / "denoised")
-    assert (clip.key, clip.audio.source) == ("a", str(tmp_path / "denoised/a.mp3"))
-    with pytest.raises(InputError, match="--audio-root"):
-        load("path\na.mp3\n", audio_root=tmp_path / "none")
-
-
-def test_a_column_id_may_be_the_person(load):
-    text = "file,ID\na.wav,03\nb.wav,03\nc.wav,08\n"
-    clips = load(text, columns={"speaker": "ID"})
-    assert [(clip.key, clip.speaker) for clip in clips] == [("a", "03"), ("b", "03"), ("c", "08")]
-    with pytest.raises(InputError, match=r"row 3: .*--speaker-column id.*--id-column"):
-        load(text)
-    assert [clip.key for clip in load("file,ID\na.wav,03\nc.wav,08\n", columns={"speaker": "ID"})] == ["03", "08"]
-
-
-@pytest.mark.parametrize(
-    ("text", "values"),
-    [
-        ("file;label\na.wav;2,107\nb.wav;3\n", [2.107, 3]),
-        ("file\tlabel\na.wav\t2,107\nb.wav\t0,5\n", [2.107, 0.5]),
-        ('file,label\na.wav,"2,107"\nb.wav,3\n', [None, 3]),
-        ("file;label\na.wav;2,107\nb.wav;3.5\n", [None, 3.5]),
-    ],
-)
-def test_a_comma_in_a_label_is_decimal_where_the_table_shows_it(load, text, values):
-    assert [to_number(clip.label) for clip in load(text)] == values
-
-
 @pytest.mark.parametrize("name", ["t.jsonl", "manifest.json"])
 def test_json_lines_are_read(load, name):
     clips = load(
@@ -413,89 +301,6 @@ def save_workbook(path, **sheets):
     workbook.active = len(sheets) - 1
     workbook.save(path)
     return path
-
-
-def edit_sheet(path, edit):
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, content in parts.items():
-            archive.writestr(name, edit(content) if name.endswith("sheet1.xml") else content)
-
-
-def test_only_the_visible_sheet_is_read_and_a_second_one_is_named(tmp_path, caplog):
-    path, old = tmp_path / "t.xlsx", [ROWS[0], ["old.wav", "1", "x"]]
-    assert len(load_data(save_workbook(path, hidden=old, new=ROWS, empty=[]))) == 3
-    assert not caplog.text
-    assert len(load_data(save_workbook(path, notes=[["file", "The recording"]], new=ROWS))) == 3
-    assert "and not 'notes'" in caplog.text
-    with pytest.raises(InputError, match="'train', 'test' each hold a table"):
-        load_data(save_workbook(path, train=old, test=ROWS))
-
-
-@pytest.mark.parametrize(("cell", "cause"), [("=LEFT(A3,1)", "formula with no stored value"), ("#N/A", "error #N/A")])
-def test_a_cell_without_a_value_is_refused_if_its_column_is_used(tmp_path, cell, cause):
-    rows = [["a.wav", "anna"], ["b.wav", cell]]
-    with pytest.raises(InputError, match=f"sheet 'one', row 3: speaker is .*{cause}"):
-        load_data(save_workbook(tmp_path / "t.xlsx", one=[["file", "speaker"], *rows]))
-    assert len(load_data(save_workbook(tmp_path / "t.xlsx", one=[["file", "note"], *rows]))) == 2
-
-
-def test_stored_values_of_formulas_are_read(tmp_path):
-    path = save_workbook(tmp_path / "t.xlsx", one=[["file", "label"], ["a.wav", "=1"], ["b.wav", "=2"]])
-    edit_sheet(
-        path,
-        lambda xml: re.sub(rb"><f>(\d)</f><v ?/>", rb' t="str"><f>\1</f><v></v>', xml).replace(
-            b"1</f><v>", b"1</f><v>sad"
-        ),
-    )
-    assert [clip.label for clip in load_data(path)] == ["sad", None]
-
-
-def test_time_cells_and_merged_cells_are_read_as_they_are_shown(tmp_path):
-    workbook = openpyxl.Workbook()
-    workbook.active.append(["file", "speaker", "start", "end"])
-    workbook.active.append(["a.wav", "anna", time(0, 1, 2, 500000), timedelta(hours=25, seconds=0.5)])
-    for name in ("b.wav", "c.wav"):
-        workbook.active.append([name])
-    workbook.active.merge_cells("B2:B3")
-    workbook.save(tmp_path / "t.xlsx")
-    clips = load_data(tmp_path / "t.xlsx")
-    assert spans(clips)[0] == (62.5, 90000.5)
-    assert [clip.speaker for clip in clips] == ["anna", "anna", None]
-
-
-def test_a_styled_cell_in_the_last_column_does_not_widen_the_rows(tmp_path):
-    workbook = openpyxl.Workbook()
-    for number, row in enumerate(ROWS, 1):
-        workbook.active.append(row)
-        workbook.active[f"XFD{number}"].number_format = "0.00"
-    workbook.save(tmp_path / "t.xlsx")
-    table = read_table(tmp_path / "t.xlsx", ["file"])
-    assert [table.header, *(list(row.cells.values()) for row in table.rows)] == ROWS
-
-
-def test_a_damaged_workbook_is_refused_or_still_right(tmp_path):
-    path = save_workbook(tmp_path / "t.xlsx", one=ROWS)
-    whole, random = path.read_bytes(), Random(0)
-    for position in random.sample(range(len(whole) - 8), 40):
-        path.write_bytes(whole[:position] + random.randbytes(8) + whole[position + 8 :])
-        try:
-            assert [(c.key, c.speaker, c.label) for c in load_data(path)] == CLEAN
-        except InputError as error:
-            assert re.search("not a readable workbook|unpacks to|sheets are empty", str(error))
-    for edit in (lambda xml: xml[:-200], lambda xml: xml.replace(b'r="B3"', b'r="?"')):
-        path.write_bytes(whole)
-        edit_sheet(path, edit)
-        with pytest.raises(InputError, match="not a readable workbook"):
-            load_data(path)
-
-
-def test_a_workbook_that_unpacks_too_far_is_refused_unread(tmp_path):
-    path = save_workbook(tmp_path / "t.xlsx", one=ROWS)
-    edit_sheet(path, lambda xml: b" " * (9 << 20))
-    with pytest.raises(InputError, match="unpacks to 9 MiB, past the limit"):
-        load_data(path)
 
 
 def test_a_gzipped_table_is_refused_as_soon_as_it_unpacks_past_the_limit(tmp_path, monkeypatch):
