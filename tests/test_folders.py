@@ -238,8 +238,7 @@ def test_output_that_is_named_on_purpose_is_input(tmp_path):
     assert load(tmp_path / "exp") == ["summary/a.summary"]
 
 
-@pytest.mark.parametrize("out", [".", "data", "train"])
-@pytest.mark.parametrize("form", ["kaldi", "lhotse"])
+@pytest.mark.parametrize(("form", "out"), [("kaldi", "data"), ("lhotse", "data"), ("lhotse", "train")])
 def test_what_prepare_writes_into_its_source_does_not_hide_new_audio(tmp_path, cli, form, out):
     corpus = tmp_path / "corpus"
     write_wav(corpus / "a.wav")
@@ -250,13 +249,22 @@ def test_what_prepare_writes_into_its_source_does_not_hide_new_audio(tmp_path, c
     assert load(corpus / out) == ["a", "b"]
 
 
-def test_labels_prepared_into_the_audio_folder_are_input(tmp_path, cli):
-    corpus = tmp_path / "corpus"
-    command = ["prepare", "folder", "--format", "kaldi", "--pattern", "{label}/*", corpus, corpus]
-    for label in ("glad", "sad"):
-        write_wav(corpus / label / "a.wav")
-        assert "will read" in cli(*command).err
-    assert load(corpus, "label") == [("glad/a", "glad"), ("sad/a", "sad")]
+@pytest.mark.parametrize(("form", "out"), [("kaldi", "."), ("lhotse", "."), ("kaldi", "train")])
+def test_prepare_refuses_output_that_would_be_read_as_its_source(tmp_path, refused, form, out):
+    corpus = write_wav(tmp_path / "corpus/a.wav").parent
+    assert "choose another OUT" in refused("prepare", "folder", "--format", form, corpus, corpus / out)
+    assert os.listdir(corpus) == ["a.wav"]
+
+
+@pytest.mark.parametrize("form", ["kaldi", "lhotse"])
+def test_labels_prepared_into_the_audio_folder_are_input_with_a_warning(tmp_path, cli, form):
+    corpus = write_wav(tmp_path / "corpus/a.wav").parent
+    (corpus / "t.csv").write_text("file,label\na.wav,sad\n")
+    cli("prepare", "table", "--format", form, corpus / "t.csv", corpus)
+    write_wav(corpus / "b.wav")
+    assert load(corpus, "label") == [("a", "sad")]
+    assert "no data added later" in cli("prepare", "folder", corpus, tmp_path / "out").err
+    assert "no data added later" not in cli("prepare", "lhotse", tmp_path / "out", tmp_path / "again").err
 
 
 def test_prepared_folders_beside_the_audio_are_input_only_as_splits(tmp_path, cli):
@@ -267,14 +275,16 @@ def test_prepared_folders_beside_the_audio_are_input_only_as_splits(tmp_path, cl
     assert load(tmp_path, "split") == [("test", "test"), ("train", "train")]
 
 
-@pytest.mark.parametrize(("form", "out"), [("lhotse", "."), ("kaldi", "all")])
+@pytest.mark.parametrize(("form", "out"), [("lhotse", "all"), ("kaldi", "all")])
 def test_kaldi_directories_stay_the_input_of_prepare(tmp_path, cli, form, out):
     data = tmp_path / "data"
     touch(data, "train/wav.scp")
     for keys in ("a", "ab"):
         (data / "train/wav.scp").write_text("".join(f"{key} {write_wav(tmp_path / 'a.wav')}\n" for key in keys))
         assert load(data, "split") == [(key, "train") for key in keys]
-        assert f"{len(keys)} clips" in cli("prepare", "kaldi", "--format", form, data, data / out).err
+        said = cli("prepare", "kaldi", "--format", form, data, data / out).err
+        assert f"{len(keys)} clips" in said
+    assert ("left out all" in said) == (form == "kaldi")
 
 
 def test_prepare_does_not_mix_manifests(tmp_path, cli, refused):

@@ -39,14 +39,7 @@ def kaldi_directories(source: Path) -> list[Path]:
     return [source] if (source / "wav.scp").is_file() else sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
 
 
-def read_kaldi(source: Path, options: DataOptions) -> list[Clip]:
-    folders = kaldi_directories(source)
-    if not folders:
-        raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
-    return [clip for folder in folders for clip in _clips(folder, None if folder == source else folder.name, options)]
-
-
-def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Clip]:
+def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterator[Clip]:
     def pairs(name: str) -> dict[str, str]:
         return read_pairs(folder / name, options.encoding) if (folder / name).is_file() else {}
 
@@ -96,7 +89,7 @@ def _clips(folder: Path, split: str | None, options: DataOptions) -> Iterator[Cl
             audio,
             speaker=None if anonymous else normalised(speakers[key]),
             label=clean_label(labels.get(key)),
-            split=splits.get(key, split) or split,
+            split=splits.get(key) or split,
             fold=folds.get(key) or None,
             text=texts.get(key),
             origin=origins.get(key) or originals.get(key) or None,

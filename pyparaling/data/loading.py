@@ -13,16 +13,13 @@ from pyparaling.data.columns import require_labels
 from pyparaling.data.folder import read_folder
 from pyparaling.data.kaldi import kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests
-from pyparaling.data.manifests import holds_manifests, read_manifests
+from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
 from pyparaling.data.table import read_label_table
 from pyparaling.data.walk import is_audio, own_and_written_files, written_files
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
-
-# `prepare` leaves this file in an output that lies in its own source. It holds the path to the source: "." or "..".
-SOURCE_NOTE = ".source"
 
 
 def load_data(source: Path, options: DataOptions | None = None) -> list[Clip]:
@@ -44,15 +41,15 @@ def require_source(source: Path) -> None:
         raise InputError(f"{source}: {cause}")
 
 
-def read_data(source: Path, options: DataOptions, skip_prepared: bool = False) -> list[Clip]:
-    """With `skip_prepared`, what `prepare` wrote into a folder is read only if the folder has no data of its own."""
+def read_data(source: Path, options: DataOptions) -> list[Clip]:
+    """A folder is read as its manifests, or else as its Kaldi data directories, or else as its audio."""
     require_source(source)
-    folder = _Folder(source, skip_prepared or options.pattern is not None) if source.is_dir() else None
-    if holds_manifests(source) and not (folder and folder.has_only_output_manifests()):
-        clips = read_manifests(source, options)
-    elif folder and (directories := folder.kaldi_input()):
-        clips = _read_directories(source, directories, options)
-    elif folder or is_audio(source):
+    if holds_manifests(source):
+        _warn_of_hidden_data(source, [manifest.path for manifest in find_manifests(source)])
+        clips = [clip for clip, _ in read_supervised(source, options)]
+    elif _kaldi_input(source):
+        clips = read_kaldi_input(source, options)
+    elif source.is_dir() or is_audio(source):
         return read_folder(source, options)
     else:
         clips = read_label_table(source, options)
@@ -63,55 +60,37 @@ def read_data(source: Path, options: DataOptions, skip_prepared: bool = False) -
 
 def read_kaldi_input(source: Path, options: DataOptions) -> list[Clip]:
     """A Kaldi data directory, or a folder of them, even if it also holds manifests."""
-    folder = _Folder(source, skip_prepared=False)
-    return _read_directories(source, folder.kaldi_input() or folder.kaldi, options)
-
-
-def _read_directories(source: Path, directories: list[Path], options: DataOptions) -> list[Clip]:
+    found = kaldi_directories(source)
+    if not found:
+        raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
+    folders = _kaldi_input(source) or found
+    if left_out := [folder.name for folder in found if folder not in folders]:
+        log.warning("%s: left out %s, which pyparaling wrote, and is not named like a split", source, some_of(left_out))
+    _warn_of_hidden_data(source, [folder / "wav.scp" for folder in folders])
     return [
-        clip if directory == source or clip.split else replace(clip, split=directory.name)
-        for directory in directories
-        for clip in read_kaldi(directory, options)
+        clip for folder in folders for clip in read_kaldi(folder, None if folder == source else folder.name, options)
     ]
 
 
-def holds_own_manifests(folder: Path) -> bool:
-    """Whether the folder has manifests that `prepare` did not write."""
-    manifests = {manifest.path for manifest in find_manifests(folder) if manifest.kind != "supervisions"}
-    return bool(manifests - written_files(folder))
+def _kaldi_input(source: Path) -> list[Path]:
+    """Beside other data, a sub-folder that `prepare` wrote counts only if it is named like a split."""
+    folders = kaldi_directories(source)
+    kept = [path for path in folders if path == source or split_role(path.name) or not _is_output(path / "wav.scp")]
+    return kept if kept != folders and _holds_own_data(source) else folders
 
 
-class _Folder:
-    """A folder named as DATA. It may hold the output of `prepare`, on purpose or because that was OUT once."""
+def _warn_of_hidden_data(source: Path, listings: Sequence[Path]) -> None:
+    if source.is_dir() and all(map(_is_output, listings)) and _holds_own_data(source):
+        log.warning("%s: only the clips that pyparaling listed there are read, and no data added later", source)
 
-    def __init__(self, path: Path, skip_prepared: bool) -> None:
-        self.path, self.skip_prepared = path, skip_prepared
-        self.kaldi = kaldi_directories(path)
-        self.own_kaldi = [folder for folder in self.kaldi if folder / "wav.scp" not in written_files(folder)]
 
-    def has_only_output_manifests(self) -> bool:
-        if not written_files(self.path) or holds_own_manifests(self.path):
-            return False
-        return self._is_output(self.path)
+def _is_output(file: Path) -> bool:
+    return file in written_files(file.parent)
 
-    def kaldi_input(self) -> list[Path]:
-        if self.kaldi == [self.path] and not self.own_kaldi and self._is_output(self.path):
-            below = sorted(scp.parent for scp in self.path.glob("[!.]*/wav.scp"))
-            return [folder for folder in below if folder / "wav.scp" not in written_files(folder)]
-        return [folder for folder in self.kaldi if folder in self.own_kaldi or not self._is_output(folder)]
 
-    def _is_output(self, prepared: Path) -> bool:
-        """Whether to pass over what `prepare` wrote in `prepared`, which is this folder or one directly below."""
-        note, is_below = prepared / SOURCE_NOTE, prepared != self.path
-        if note.is_file() and note.read_bytes() == (b".." if is_below else b"."):
-            return True
-        if self.skip_prepared:
-            return bool(self.own_kaldi) or self._has_audio()
-        # Beside the audio itself, only folders such as train and test are meant as its splits.
-        return is_below and not split_role(prepared.name) and self._has_audio()
-
-    def _has_audio(self) -> bool:
-        return any(map(is_audio, own_and_written_files(self.path)[0]))
+def _holds_own_data(folder: Path) -> bool:
+    own, _ = own_and_written_files(folder)
+    return any(is_audio(file) or file.name == "wav.scp" for file in own)
 
 
 def load_several(sources: Sequence[Path], options: DataOptions) -> list[Clip]:

@@ -44,10 +44,6 @@ def holds_manifests(source: Path) -> bool:
     return any(manifest.kind != "supervisions" for manifest in find_manifests(source))
 
 
-def read_manifests(source: Path, options: DataOptions) -> list[Clip]:
-    return [clip for clip, _ in read_supervised(source, options)]
-
-
 def read_supervised(source: Path, options: DataOptions) -> Iterator[tuple[Clip, Any]]:
     """Yield each clip with its lhotse supervision. A recording or cut that has no supervisions at all is one clip."""
     from pyparaling.data.cuts import Origins  # lhotse takes seconds to import

@@ -14,17 +14,10 @@ from pyparaling.audio.types import Audio
 from pyparaling.corpora.ami import Act, read_ami
 from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url, unpack
 from pyparaling.corpora.synthetic import write_synthetic
-from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked
+from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked, split_role
 from pyparaling.data.columns import columns_fingerprint
-from pyparaling.data.kaldi import kaldi_directories, write_kaldi
-from pyparaling.data.loading import (
-    SOURCE_NOTE,
-    apply_options,
-    holds_own_manifests,
-    read_data,
-    read_kaldi_input,
-    require_source,
-)
+from pyparaling.data.kaldi import write_kaldi
+from pyparaling.data.loading import apply_options, read_data, read_kaldi_input, require_source
 from pyparaling.data.manifest_files import NO_SPLIT
 from pyparaling.data.manifests import write_manifests
 from pyparaling.data.validation import validate_audio
@@ -34,7 +27,6 @@ from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
-
 
 DATA_KINDS = ("table", "folder", "lhotse", "kaldi")  # every command reads these
 
@@ -59,24 +51,17 @@ def prepare_corpus(
         _describe(found.clips, CORPORA[name].published if name in CORPORA and not options.classes else {})
         write_data = write_kaldi if settings.format == "kaldi" else write_manifests
         write_data(found.clips, found.infos, output.files, output.home)
-        if note:
-            (output.files / SOURCE_NOTE).write_text(note)
 
     if name not in (*DATA_KINDS, *CORPORA):
         raise InputError(f"there is no KIND {name!r}; choose from {', '.join([*DATA_KINDS, *CORPORA])}")
     require_source(source)
     if (options.label_tables or options.speaker_tables) and name not in ("urtic", "eat", "compare"):
         raise InputError("--labels and --speakers are for urtic, eat and compare")
-    in_place = os.path.realpath(source) == os.path.realpath(out.path)
-    if in_place and settings.format == "lhotse" and holds_own_manifests(source):
-        raise InputError(f"{source}: holds manifests, which would be mixed with the new ones; choose another OUT")
-    # Output that adds labels or leaves out clips is what the user means by naming that folder later.
-    adds_nothing = name in DATA_KINDS and options == DataOptions() and settings == PrepareSettings(settings.format)
-    if in_place and not adds_nothing:
-        log.warning("%s: commands that are given this folder will read these clips, and no audio added later", source)
-    directly_below = os.path.realpath(source) == os.path.dirname(os.path.realpath(out.path))
-    note = ".." if directly_below else "." if in_place and adds_nothing else None
-    clips = checked(_read(name, source, options, in_place), f"{source}, read as {name}")
+    real_source, real_out = Path(os.path.realpath(source)), Path(os.path.realpath(out.path))
+    becomes_split = settings.format == "kaldi" and real_out.parent == real_source and split_role(real_out.name)
+    if real_out == real_source or becomes_split:
+        raise InputError(f"{out.path}: would later be read as the data of {source}; choose another OUT")
+    clips = checked(_read(name, source, options), f"{source}, read as {name}")
     clips = apply_options(clips, options, source)
     if lacking := sorted(set(settings.splits) - {clip.split for clip in clips}):
         raise InputError(f"{source}: has no split {some_of(lacking)}; add it, or change --splits")
@@ -85,29 +70,22 @@ def prepare_corpus(
         for clip in clips
         if not settings.splits or clip.split in settings.splits
     ]
-    cached_stage(
-        out,
-        "prepare",
-        [audio_fingerprint(clips), columns_fingerprint(clips), settings, note],
-        write,
-        ["wav.scp", "utt2spk"] if settings.format == "kaldi" else [],
-    )
+    writes = ["wav.scp", "utt2spk"] if settings.format == "kaldi" else []
+    cached_stage(out, "prepare", [audio_fingerprint(clips), columns_fingerprint(clips), settings], write, writes)
 
 
 def _moved(clip: Clip, output: Output) -> Clip:
     return replace(clip, audio=Audio(str(output.home / Path(clip.audio.source).relative_to(output.files))))
 
 
-def _read(name: str, source: Path, options: DataOptions, in_place: bool) -> list[Clip]:
+def _read(name: str, source: Path, options: DataOptions) -> list[Clip]:
     if name in CORPORA:
         if options.pattern:
             raise InputError(f"--pattern is for the KIND folder; {name} has a fixed layout")
         return CORPORA[name].read(source, options)
     if name == "kaldi":
-        if not kaldi_directories(source):
-            raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
         return read_kaldi_input(source, options)
-    return read_data(source, options, skip_prepared=in_place or name == "folder")
+    return read_data(source, options)
 
 
 def _describe(clips: Sequence[Clip], published: Mapping[str, int]) -> None:
