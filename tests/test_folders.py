@@ -238,7 +238,8 @@ def test_output_that_is_named_on_purpose_is_input(tmp_path):
     assert load(tmp_path / "exp") == ["summary/a.summary"]
 
 
-@pytest.mark.parametrize(("form", "out"), [("kaldi", "data"), ("lhotse", "data"), ("lhotse", "train")])
+@pytest.mark.parametrize("out", ["data", "train"])
+@pytest.mark.parametrize("form", ["kaldi", "lhotse"])
 def test_what_prepare_writes_into_its_source_does_not_hide_new_audio(tmp_path, cli, form, out):
     corpus = tmp_path / "corpus"
     write_wav(corpus / "a.wav")
@@ -249,10 +250,10 @@ def test_what_prepare_writes_into_its_source_does_not_hide_new_audio(tmp_path, c
     assert load(corpus / out) == ["a", "b"]
 
 
-@pytest.mark.parametrize(("form", "out"), [("kaldi", "."), ("lhotse", "."), ("kaldi", "train")])
-def test_prepare_refuses_output_that_would_be_read_as_its_source(tmp_path, refused, form, out):
+@pytest.mark.parametrize("form", ["kaldi", "lhotse"])
+def test_prepare_refuses_to_write_into_its_source_itself(tmp_path, refused, form):
     corpus = write_wav(tmp_path / "corpus/a.wav").parent
-    assert "choose another OUT" in refused("prepare", "folder", "--format", form, corpus, corpus / out)
+    assert "choose another OUT" in refused("prepare", "folder", "--format", form, corpus, corpus)
     assert os.listdir(corpus) == ["a.wav"]
 
 
@@ -282,9 +283,7 @@ def test_kaldi_directories_stay_the_input_of_prepare(tmp_path, cli, form, out):
     for keys in ("a", "ab"):
         (data / "train/wav.scp").write_text("".join(f"{key} {write_wav(tmp_path / 'a.wav')}\n" for key in keys))
         assert load(data, "split") == [(key, "train") for key in keys]
-        said = cli("prepare", "kaldi", "--format", form, data, data / out).err
-        assert f"{len(keys)} clips" in said
-    assert ("left out all" in said) == (form == "kaldi")
+        assert f"{len(keys)} clips" in cli("prepare", "kaldi", "--format", form, data, data / out).err
 
 
 def test_prepare_does_not_mix_manifests(tmp_path, cli, refused):

@@ -17,9 +17,12 @@ from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
 from pyparaling.data.table import read_label_table
 from pyparaling.data.walk import is_audio, own_and_written_files, written_files
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
+
+# `prepare` leaves this file, which holds "..", in an output that lies directly in its source.
+SOURCE_NOTE = ".source"
 
 
 def load_data(source: Path, options: DataOptions | None = None) -> list[Clip]:
@@ -47,8 +50,8 @@ def read_data(source: Path, options: DataOptions) -> list[Clip]:
     if holds_manifests(source):
         _warn_of_hidden_data(source, [manifest.path for manifest in find_manifests(source)])
         clips = [clip for clip, _ in read_supervised(source, options)]
-    elif _kaldi_input(source):
-        clips = read_kaldi_input(source, options)
+    elif folders := kaldi_input(source):
+        clips = read_directories(source, folders, options)
     elif source.is_dir() or is_audio(source):
         return read_folder(source, options)
     else:
@@ -58,39 +61,37 @@ def read_data(source: Path, options: DataOptions) -> list[Clip]:
     return clips
 
 
-def read_kaldi_input(source: Path, options: DataOptions) -> list[Clip]:
-    """A Kaldi data directory, or a folder of them, even if it also holds manifests."""
-    found = kaldi_directories(source)
-    if not found:
-        raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
-    folders = _kaldi_input(source) or found
-    if left_out := [folder.name for folder in found if folder not in folders]:
-        log.warning("%s: left out %s, which pyparaling wrote, and is not named like a split", source, some_of(left_out))
+def kaldi_input(source: Path) -> list[Path]:
+    """The Kaldi data directories of `source`, without what `prepare` made of `source` itself.
+
+    Beside audio, any other sub-folder that `prepare` wrote counts only if it is named like a split.
+    """
+
+    def is_input(folder: Path) -> bool:
+        if folder == source or not _is_output(folder / "wav.scp"):
+            return True
+        if (folder / SOURCE_NOTE).is_file() and (folder / SOURCE_NOTE).read_bytes() == b"..":
+            return False
+        return bool(split_role(folder.name)) or not any(map(is_audio, own_and_written_files(source)[0]))
+
+    return list(filter(is_input, kaldi_directories(source)))
+
+
+def read_directories(source: Path, folders: Sequence[Path], options: DataOptions) -> list[Clip]:
     _warn_of_hidden_data(source, [folder / "wav.scp" for folder in folders])
-    return [
-        clip for folder in folders for clip in read_kaldi(folder, None if folder == source else folder.name, options)
-    ]
-
-
-def _kaldi_input(source: Path) -> list[Path]:
-    """Beside other data, a sub-folder that `prepare` wrote counts only if it is named like a split."""
-    folders = kaldi_directories(source)
-    kept = [path for path in folders if path == source or split_role(path.name) or not _is_output(path / "wav.scp")]
-    return kept if kept != folders and _holds_own_data(source) else folders
+    splits = {folder: None if folder == source else folder.name for folder in folders}
+    return [clip for folder, split in splits.items() for clip in read_kaldi(folder, split, options)]
 
 
 def _warn_of_hidden_data(source: Path, listings: Sequence[Path]) -> None:
-    if source.is_dir() and all(map(_is_output, listings)) and _holds_own_data(source):
-        log.warning("%s: only the clips that pyparaling listed there are read, and no data added later", source)
+    if source.is_dir() and all(map(_is_output, listings)):
+        own, _ = own_and_written_files(source)
+        if any(is_audio(file) or file.name == "wav.scp" for file in own):
+            log.warning("%s: only the clips that prepare listed there are read, and no data added later", source)
 
 
 def _is_output(file: Path) -> bool:
     return file in written_files(file.parent)
-
-
-def _holds_own_data(folder: Path) -> bool:
-    own, _ = own_and_written_files(folder)
-    return any(is_audio(file) or file.name == "wav.scp" for file in own)
 
 
 def load_several(sources: Sequence[Path], options: DataOptions) -> list[Clip]:

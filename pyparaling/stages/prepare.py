@@ -14,10 +14,10 @@ from pyparaling.audio.types import Audio
 from pyparaling.corpora.ami import Act, read_ami
 from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url, unpack
 from pyparaling.corpora.synthetic import write_synthetic
-from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked, split_role
+from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked
 from pyparaling.data.columns import columns_fingerprint
-from pyparaling.data.kaldi import write_kaldi
-from pyparaling.data.loading import apply_options, read_data, read_kaldi_input, require_source
+from pyparaling.data.kaldi import kaldi_directories, write_kaldi
+from pyparaling.data.loading import SOURCE_NOTE, apply_options, kaldi_input, read_data, read_directories, require_source
 from pyparaling.data.manifest_files import NO_SPLIT
 from pyparaling.data.manifests import write_manifests
 from pyparaling.data.validation import validate_audio
@@ -51,16 +51,17 @@ def prepare_corpus(
         _describe(found.clips, CORPORA[name].published if name in CORPORA and not options.classes else {})
         write_data = write_kaldi if settings.format == "kaldi" else write_manifests
         write_data(found.clips, found.infos, output.files, output.home)
+        if in_source:
+            (output.files / SOURCE_NOTE).write_text("..")
 
     if name not in (*DATA_KINDS, *CORPORA):
         raise InputError(f"there is no KIND {name!r}; choose from {', '.join([*DATA_KINDS, *CORPORA])}")
     require_source(source)
     if (options.label_tables or options.speaker_tables) and name not in ("urtic", "eat", "compare"):
         raise InputError("--labels and --speakers are for urtic, eat and compare")
-    real_source, real_out = Path(os.path.realpath(source)), Path(os.path.realpath(out.path))
-    becomes_split = settings.format == "kaldi" and real_out.parent == real_source and split_role(real_out.name)
-    if real_out == real_source or becomes_split:
-        raise InputError(f"{out.path}: would later be read as the data of {source}; choose another OUT")
+    if os.path.realpath(source) == os.path.realpath(out.path):
+        raise InputError(f"{source}: is both SOURCE and OUT, so the output would hide the data; choose another OUT")
+    in_source = os.path.realpath(source) == os.path.dirname(os.path.realpath(out.path))
     clips = checked(_read(name, source, options), f"{source}, read as {name}")
     clips = apply_options(clips, options, source)
     if lacking := sorted(set(settings.splits) - {clip.split for clip in clips}):
@@ -71,7 +72,8 @@ def prepare_corpus(
         if not settings.splits or clip.split in settings.splits
     ]
     writes = ["wav.scp", "utt2spk"] if settings.format == "kaldi" else []
-    cached_stage(out, "prepare", [audio_fingerprint(clips), columns_fingerprint(clips), settings], write, writes)
+    depends_on = [audio_fingerprint(clips), columns_fingerprint(clips), settings, in_source]
+    cached_stage(out, "prepare", depends_on, write, writes)
 
 
 def _moved(clip: Clip, output: Output) -> Clip:
@@ -84,7 +86,10 @@ def _read(name: str, source: Path, options: DataOptions) -> list[Clip]:
             raise InputError(f"--pattern is for the KIND folder; {name} has a fixed layout")
         return CORPORA[name].read(source, options)
     if name == "kaldi":
-        return read_kaldi_input(source, options)
+        folders = kaldi_input(source) or kaldi_directories(source)
+        if not folders:
+            raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
+        return read_directories(source, folders, options)
     return read_data(source, options)
 
 
