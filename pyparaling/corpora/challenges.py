@@ -1,14 +1,14 @@
 """The packages of the ComParE challenges: URTIC (2017), iHEARu-EAT (2015) and the others."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, DataOptions, clean_label
 from pyparaling.data.folder import warn_of_missing_audio
-from pyparaling.data.walk import input_files
+from pyparaling.data.walk import input_files, is_audio
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import NoHeaderError, Table, open_table
 from pyparaling.io.text import read_lines
@@ -29,7 +29,7 @@ def read_compare(root: Path, options: DataOptions) -> list[Clip]:
     audio = {
         path.stem: (path, _SPLITS[match[0]])
         for path in files
-        if path.suffix.lower() in AUDIO_SUFFIXES and (match := re.match("train|devel|test", path.name))
+        if is_audio(path) and (match := re.match("train|devel|test", path.name))
     }
     tables = [path for path in files if path.parent.name == "lab" and path.suffix in (".tsv", ".csv")]
     arffs = [path for path in files if path.suffix == ".arff"]
@@ -67,10 +67,9 @@ def _labels(path: Path, options: DataOptions) -> Iterator[Fact]:
                 name, last = (cell.strip(" '\"") for cell in (line.partition(",")[0], line.rpartition(",")[2]))
                 yield place, _stem(name), "label", clean_label(last)
         return
-    table, file = _table(path, options)
-    speaker = _named(table, [options.column("speaker"), *_SPEAKER_COLUMNS])
+    table, file, speaker = _table(path, options)
     others = [name for name in table.header if name and column_key(name) not in map(column_key, (file, speaker or ""))]
-    label = _named(table, [options.column("label")])
+    label = options.column("label") if table.has(options.column("label")) else None
     if not label and len(others) == 1 and ("label" not in options.columns or path in options.label_tables):
         label = others[0]
     if not label and others:
@@ -81,29 +80,26 @@ def _labels(path: Path, options: DataOptions) -> Iterator[Fact]:
 
 
 def _speakers(path: Path, options: DataOptions) -> Iterator[Fact]:
-    table, file = _table(path, options)
-    column = _named(table, [options.column("speaker"), *_SPEAKER_COLUMNS])
-    if not column:
+    table, file, speaker = _table(path, options)
+    if not speaker:
         raise InputError(f"{path}: has no column of speakers; name it with --speaker-column")
-    return _column(table, file, "speaker", column)
+    return _column(table, file, "speaker", speaker)
 
 
 def _column(table: Table, file: str, field: str, column: str) -> Iterator[Fact]:
     return ((row.place, _stem(row.get(file) or ""), field, clean_label(row.get(column))) for row in table.rows)
 
 
-def _table(path: Path, options: DataOptions) -> tuple[Table, str]:
+def _table(path: Path, options: DataOptions) -> tuple[Table, str, str | None]:
+    """The table, its column of files, and its column of speakers if it has one."""
     names = (*filter(None, [options.columns.get("file")]), *_FILE_COLUMNS)
     try:
         header, rows = open_table(path, [names], options.encoding)
     except NoHeaderError as error:
         raise InputError(f"{error}, or pass --file-column") from error
     table = Table(header, list(rows))
-    return table, next(filter(table.has, names))
-
-
-def _named(table: Table, names: Sequence[str]) -> str | None:
-    return next(filter(table.has, names), None)
+    speaker = next(filter(table.has, [options.column("speaker"), *_SPEAKER_COLUMNS]), None)
+    return table, next(filter(table.has, names)), speaker
 
 
 def _stem(name: str) -> str:

@@ -17,15 +17,10 @@ _NAME = re.compile(rf"(?P<actor>1\d{{3}})_(?P<sentence>[A-Z]{{3}})_(?P<emotion>{
 def read_cremad(root: Path, options: DataOptions) -> list[Clip]:
     # The official repository also holds each clip as MP3 and as video.
     files = {path.stem: path for path in sorted(audio_files(root), key=lambda path: path.suffix.lower() == ".wav")}
-    return [
-        Clip(
-            key,
-            Audio(str(path)),
-            speaker=name["actor"],
-            label=_EMOTIONS[name["emotion"]],
-            split="train" if int(name["actor"]) <= LAST_HEARD_ACTOR else "test",
-            columns={"sentence": name["sentence"], "intensity": _INTENSITIES.get(name["level"], "unspecified")},
-        )
-        for key, path in sorted(files.items())
-        if (name := _NAME.fullmatch(key))
-    ]
+    clips = []
+    for key, path in sorted(files.items()):
+        if name := _NAME.fullmatch(key):
+            split = "train" if int(name["actor"]) <= LAST_HEARD_ACTOR else "test"
+            columns = {"sentence": name["sentence"], "intensity": _INTENSITIES.get(name["level"], "unspecified")}
+            clips.append(Clip(key, Audio(str(path)), name["actor"], _EMOTIONS[name["emotion"]], split, columns=columns))
+    return clips

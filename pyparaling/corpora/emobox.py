@@ -18,14 +18,10 @@ def read_folds(root: Path, corpus: str) -> FoldLists:
     data = root / "data" if (root / "data").is_dir() else root
     if not any(data.glob("*/fold_1")):
         raise InputError(f"--emobox: {root} holds no folds; name a copy of EmoBox's repository")
-    return {
-        fold.name: (
-            _names(fold / f"{corpus}_train_{fold.name}.jsonl"),
-            _names(fold / f"{corpus}_test_{fold.name}.jsonl"),
-        )
-        for fold in sorted((data / corpus).glob("fold_*"))
-    }
+    folds = sorted((data / corpus).glob("fold_*"))
+    return {fold.name: (_names(fold, corpus, "train"), _names(fold, corpus, "test")) for fold in folds}
 
 
-def _names(path: Path) -> set[str]:
-    return {PurePosixPath(row.get("wav") or "").stem for row in read_table(path, ["wav"]).rows}
+def _names(fold: Path, corpus: str, split: str) -> set[str]:
+    table = read_table(fold / f"{corpus}_{split}_{fold.name}.jsonl", ["wav"])
+    return {PurePosixPath(row.get("wav") or "").stem for row in table.rows}

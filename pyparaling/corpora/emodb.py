@@ -34,14 +34,9 @@ _SENTENCES = {
 
 
 def read_emodb(root: Path, options: DataOptions) -> list[Clip]:
-    return [
-        Clip(
-            path.stem,
-            Audio(str(path)),
-            name["speaker"],
-            _EMOTIONS[name["emotion"]],
-            text=_SENTENCES.get(name["sentence"]),
-        )
-        for path in audio_files(root)
-        if (name := _NAME.fullmatch(path.stem))
-    ]
+    clips = []
+    for path in audio_files(root):
+        if name := _NAME.fullmatch(path.stem):
+            text = _SENTENCES.get(name["sentence"])
+            clips.append(Clip(path.stem, Audio(str(path)), name["speaker"], _EMOTIONS[name["emotion"]], text=text))
+    return clips

@@ -21,14 +21,9 @@ _NAME = re.compile(rf"(?P<emotion>{'|'.join(_EMOTIONS)})-(?P<actor>[fm]\d)-(?P<s
 
 
 def read_emovo(root: Path, options: DataOptions) -> list[Clip]:
-    return [
-        Clip(
-            path.stem,
-            Audio(str(path)),
-            speaker=name["actor"],
-            label=_EMOTIONS[name["emotion"]],
-            columns={"sentence": name["sentence"], "sex": "male" if name["actor"][0] == "m" else "female"},
-        )
-        for path in audio_files(root)
-        if (name := _NAME.fullmatch(path.stem))
-    ]
+    clips = []
+    for path in audio_files(root):
+        if name := _NAME.fullmatch(path.stem):
+            columns = {"sentence": name["sentence"], "sex": "male" if name["actor"][0] == "m" else "female"}
+            clips.append(Clip(path.stem, Audio(str(path)), name["actor"], _EMOTIONS[name["emotion"]], columns=columns))
+    return clips

@@ -94,6 +94,5 @@ def fetch(url: str, path: Path) -> None:
                 bar.update(file.write(block))
     except (urllib.error.URLError, http.client.HTTPException, TimeoutError, ConnectionError, ValueError) as error:
         cause = getattr(error, "reason", error)
-        raise InputError(
-            f"{url}: cannot be downloaded ({cause}); try again, or give the recipe a local copy"
-        ) from error
+        remedy = "try again, or give the recipe a local copy"
+        raise InputError(f"{url}: cannot be downloaded ({cause}); {remedy}") from error

@@ -15,13 +15,7 @@ def part_url(part: str) -> str:
 
 def read_librispeech(root: Path, options: DataOptions) -> list[Clip]:
     return [
-        Clip(
-            key,
-            Audio(str(path.with_name(f"{key}.flac"))),
-            key.split("-")[0],
-            split=path.parents[2].name,
-            text=text,
-        )
+        Clip(key, Audio(str(path.with_name(f"{key}.flac"))), key.split("-")[0], split=path.parents[2].name, text=text)
         for path in input_files(root)
         if path.name.endswith(".trans.txt")
         for key, text in read_pairs(path, options.encoding).items()

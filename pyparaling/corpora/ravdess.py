@@ -19,20 +19,14 @@ _FOLDS = {actor: str(number) for number, group in enumerate(_GROUPS, 1) for acto
 def read_ravdess(root: Path, options: DataOptions) -> list[Clip]:
     # A widely shared copy holds every file twice, in two folders.
     files = {path.stem: path for path in audio_files(root)}
-    return [
-        Clip(
-            key,
-            Audio(str(path)),
-            speaker=name["actor"],
-            label=_EMOTIONS[int(name["emotion"]) - 1],
-            fold=_FOLDS.get(name["actor"]),
-            text=_STATEMENTS[int(name["statement"]) - 1],
-            columns={
-                "emotion": _EMOTIONS[int(name["emotion"]) - 1],
-                "sex": "male" if int(name["actor"]) % 2 else "female",
-                "intensity": "strong" if name["intensity"] == "02" else "normal",
-            },
-        )
-        for key, path in files.items()
-        if (name := _NAME.fullmatch(key))
-    ]
+    clips = []
+    for key, path in files.items():
+        if name := _NAME.fullmatch(key):
+            actor = name["actor"]
+            emotion = _EMOTIONS[int(name["emotion"]) - 1]
+            fold = _FOLDS.get(actor)
+            text = _STATEMENTS[int(name["statement"]) - 1]
+            intensity = "strong" if name["intensity"] == "02" else "normal"
+            columns = {"emotion": emotion, "sex": "male" if int(actor) % 2 else "female", "intensity": intensity}
+            clips.append(Clip(key, Audio(str(path)), actor, emotion, fold=fold, text=text, columns=columns))
+    return clips

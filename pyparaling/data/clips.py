@@ -162,17 +162,14 @@ def mark_copies(clips: Sequence[Clip]) -> list[Clip]:
     """By the two columns, or else by keys that differ only in their affixes."""
     originals = [without_affixes(clip.key) for clip in clips]
     counts = Counter(originals)
-
-    def marked(clip: Clip, original: str) -> Clip:
-        if clip.origin:
-            return clip
-        if origin := clip.columns.get(ORIGIN_FIELD):
-            return replace(clip, origin=origin, augmented=clip.columns.get(AUGMENTED_FIELD, "").lower() not in _NO)
-        if counts[original] > 1:
-            return replace(clip, origin=original, augmented=clip.augmented or is_perturbed(clip.key))
-        return clip
-
-    return list(map(marked, clips, originals))
+    marked = []
+    for clip, original in zip(clips, originals, strict=True):
+        if not clip.origin and (origin := clip.columns.get(ORIGIN_FIELD)):
+            clip = replace(clip, origin=origin, augmented=clip.columns.get(AUGMENTED_FIELD, "").lower() not in _NO)
+        elif not clip.origin and counts[original] > 1:
+            clip = replace(clip, origin=original, augmented=clip.augmented or is_perturbed(clip.key))
+        marked.append(clip)
+    return marked
 
 
 def with_original_speakers(clips: Sequence[Clip]) -> list[Clip]:

@@ -130,12 +130,11 @@ def cut_segments(cut: Any, description: dict[str, Any], place: str) -> list[Supe
 
 def _tracks(cut: Any, start: float, is_noise: bool = False, is_transformed: bool = False) -> Iterator[_Track]:
     if isinstance(cut, MixedCut):
+        is_transformed = is_transformed or is_augmented(cut)
         for track in cut.tracks:
             if not track.mute:
                 at_snr = track.snr is not None and not track.is_snr_reference
-                yield from _tracks(
-                    track.cut, start + track.offset, is_noise or at_snr, is_transformed or is_augmented(cut)
-                )
+                yield from _tracks(track.cut, start + track.offset, is_noise or at_snr, is_transformed)
     elif not isinstance(cut, PaddingCut):
         yield _Track(cut, start, is_noise, is_transformed)
 
@@ -181,8 +180,7 @@ def _unmixed_audio(cut: Any, supervision: Any, description: dict[str, Any]) -> A
 
 
 def _cut_audio(cut: Any, description: str, recording: Any, start: float, duration: float) -> Audio:
-    is_whole = start < _EPSILON and duration > cut.duration - _EPSILON
-    if is_whole:
+    if start < _EPSILON and duration > cut.duration - _EPSILON:  # the whole cut
         return Audio(recording.sources[0].source, cut=description)
     start, end = _on_lhotse_samples(float(start), float(start + duration), cut.sampling_rate)
     return Audio(recording.sources[0].source, start, end, cut=description)

@@ -59,13 +59,9 @@ def _warn_of_other_files(root: Path, files: Collection[Path]) -> None:
     files = sorted(file for file in files if file.name.lower() not in _CLUTTER)
     if files:
         suffixes = Counter(file.suffix.lower() or "without an extension" for file in files)
-        log.warning(
-            "%s: left out %d file(s) that are not audio (%s), such as %s",
-            root,
-            len(files),
-            some_of((f"{count} {suffix}" for suffix, count in suffixes.most_common()), 8),
-            files[0].relative_to(root),
-        )
+        kinds = some_of((f"{count} {suffix}" for suffix, count in suffixes.most_common()), 8)
+        example = files[0].relative_to(root)
+        log.warning("%s: left out %d file(s) that are not audio (%s), such as %s", root, len(files), kinds, example)
 
 
 def _listed_clips(root: Path, metadata: Sequence[Path], keys: Mapping[str, str], options: DataOptions) -> list[Clip]:

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -121,7 +121,9 @@ def _clip(segment: "Supervised", split: str | None, options: DataOptions) -> Cli
     supervision = segment.supervision
     custom = {name: value for name, value in (supervision.custom or {}).items() if not _is_nan(value)}
     fields = {name: getattr(supervision, name) for name in _SUPERVISION_COLUMNS} | custom
-    columns = {column_key(name): str(value).strip() for name, value in fields.items() if _is_cell(value)}
+    # Arrays and recordings among the custom fields are never loaded.
+    cells = {name: value for name, value in fields.items() if isinstance(value, str | int | float)}
+    columns = {column_key(name): str(value).strip() for name, value in cells.items()}
 
     def value(field: str) -> str | None:
         name = options.column(field)
@@ -148,20 +150,14 @@ def _is_nan(value: object) -> bool:
     return isinstance(value, float) and math.isnan(value)
 
 
-def _is_cell(value: object) -> bool:
-    """Arrays and recordings among the custom fields are never loaded."""
-    return isinstance(value, str | int | float)
-
-
 def _warn_of_unknown_columns(source: Path, clips: Sequence[Clip], options: DataOptions) -> None:
     for field in ("label", "speaker", "split", "fold", "text"):
-        if field == "label" and "," in options.column(field):  # several targets, each of which is checked by itself
+        column = options.column(field)
+        if field == "label" and "," in column:  # several targets, each of which is checked by itself
             continue
         if clips and field in options.columns and not any(getattr(clip, field) for clip in clips):
             known = some_of(sorted({name for clip in clips for name in clip.columns}), 20) or "none"
-            log.warning(
-                "%s: no clip has a %r (--%s-column); its fields: %s", source, options.column(field), field, known
-            )
+            log.warning("%s: no clip has a %r (--%s-column); its fields: %s", source, column, field, known)
 
 
 def _distinct_keys(clips: Sequence[Clip], segments: Sequence["Supervised"]) -> list[str]:
@@ -169,7 +165,7 @@ def _distinct_keys(clips: Sequence[Clip], segments: Sequence["Supervised"]) -> l
     keys = [clip.key for clip in clips]
     numbers: Counter[str] = Counter()
 
-    def by_cut(index: int, _: str) -> str | None:
+    def by_cut(index: int, key: str) -> str | None:
         name = segments[index].cut_key
         return name and safe_id(name)
 
@@ -180,8 +176,7 @@ def _distinct_keys(clips: Sequence[Clip], segments: Sequence["Supervised"]) -> l
         numbers[key] += 1
         return segments[index].cut_key and f"{key}#{numbers[key]}"
 
-    renamings: list[Callable[[int, str], str | None]] = [by_cut, by_split, by_number]
-    for rename in renamings:
+    for rename in (by_cut, by_split, by_number):
         for key, sharers in _shared_keys(keys, clips).items():
             if rename is by_split and len({clips[index].split for index in sharers}) == 1:
                 continue
@@ -225,19 +220,10 @@ def write_manifests(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: P
             AUGMENTED_FIELD: clip.augmented or None,
         } | further_columns(clip)
         standard = {column: custom.pop(column, None) for column in _SUPERVISION_COLUMNS}
-        supervisions[split].append(
-            SupervisionSegment(
-                clip.key,
-                name,
-                audio.start,
-                info.seconds,
-                0 if info.channels == 1 else channels if audio.channel is None else audio.channel,
-                text=clip.text,
-                speaker=clip.speaker,
-                custom={field: value for field, value in custom.items() if value is not None} or None,
-                **standard,
-            )
-        )
+        channel = 0 if info.channels == 1 else channels if audio.channel is None else audio.channel
+        custom = {field: value for field, value in custom.items() if value is not None}
+        fields = {"text": clip.text, "speaker": clip.speaker, "custom": custom or None, **standard}
+        supervisions[split].append(SupervisionSegment(clip.key, name, audio.start, info.seconds, channel, **fields))
     for split, segments in supervisions.items():
         RecordingSet.from_recordings(recordings[split].values()).to_file(folder / f"recordings_{split}.jsonl.gz")
         SupervisionSet.from_segments(segments).to_file(folder / f"supervisions_{split}.jsonl.gz")

@@ -49,7 +49,5 @@ def with_saved_audio(
         clips[number] = replace(clip, audio=Audio(str((home / name).absolute())))
         infos[number] = probe(Audio(str(folder / name)))
     if numbers:
-        log.info(
-            "saved the audio of %d clip(s) in %s/, because the format cannot point to it", len(numbers), AUDIO_FOLDER
-        )
+        log.info("saved the audio of %d clip(s) in %s/, as the format cannot point to it", len(numbers), AUDIO_FOLDER)
     return clips, infos

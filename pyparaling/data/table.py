@@ -148,7 +148,12 @@ class _Entry(NamedTuple):
 
 def read_label_table(path: Path, options: DataOptions, use_ids: bool = True) -> list[Clip]:
     """The clips, in the table's order. Without `use_ids`, keys come from the paths even if there is a column `id`."""
-    header, rows = _open_label_table(path, options)
+    required = [options.columns.get("file") or FILE_COLUMNS]
+    try:
+        header, rows = open_table(path, required, options.encoding, [options.column(name) for name in _FIELDS])
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{error}, or pass --file-column") from error
+    require_named_columns(path, header, options)
     first = next(rows, None)
     if first is None:
         return []
@@ -183,16 +188,6 @@ def segment_key(file_key: str, audio: Audio) -> str:
         return file_key
     end = "end" if audio.end is None else f"{round(audio.end * 1000):08d}"
     return f"{file_key}-{round(audio.start * 1000):08d}-{end}"
-
-
-def _open_label_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Row]]:
-    required = [options.columns.get("file") or FILE_COLUMNS]
-    try:
-        header, rows = open_table(path, required, options.encoding, [options.column(name) for name in _FIELDS])
-    except NoHeaderError as error:
-        raise NoHeaderError(f"{error}, or pass --file-column") from error
-    require_named_columns(path, header, options)
-    return header, rows
 
 
 def require_named_columns(path: Path, header: Sequence[str], options: DataOptions) -> None:
