@@ -13,22 +13,8 @@ import numpy as np
 import scipy.signal
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.augment.degradations import (
-    Degrader,
-    Random,
-    Recording,
-    add_noise,
-    add_pauses,
-    draw_degradations,
-    mix_voices,
-    recorded_noise,
-    recorded_room,
-    reverberate,
-    rms,
-    simulate_room,
-    synthetic_noise,
-    through_codec,
-)
+from pyparaling.augment import degradations
+from pyparaling.augment.degradations import Degrader, Random, Recording, add_noise, reverberate, rms
 from pyparaling.runtime.arrays import Floats
 
 LONGEST_SECONDS = 30.0  # of a longer clip, only an excerpt is degraded
@@ -48,23 +34,23 @@ class Condition:
 
 
 def _telephone(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    return through_codec(scipy.signal.sosfilt(_TELEPHONE_BAND, samples).astype(np.float32), "ULAW")
+    return degradations.through_codec(scipy.signal.sosfilt(_TELEPHONE_BAND, samples).astype(np.float32), "ULAW")
 
 
 def _babble(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    return add_noise(samples, mix_voices(voices, len(samples), random), rms(samples), 10)
+    return add_noise(samples, degradations.mix_voices(voices, len(samples), random), rms(samples), 10)
 
 
 def _noise(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    return add_noise(samples, synthetic_noise(len(samples), random), rms(samples), 10)
+    return add_noise(samples, degradations.synthetic_noise(len(samples), random), rms(samples), 10)
 
 
 def _room(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    return reverberate(samples, simulate_room(0.5, 0, random))
+    return reverberate(samples, degradations.simulate_room(0.5, 0, random))
 
 
 def _pauses(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    padded = add_pauses(samples, 2, 2)
+    padded = degradations.add_pauses(samples, 2, 2)
     return add_noise(padded, random.standard_normal(len(padded), np.float32), rms(samples), 45)
 
 
@@ -81,10 +67,10 @@ def with_recordings(degrader: Degrader) -> dict[str, Condition]:
     """Recorded noises take the place of the synthetic noise. Recorded rooms are one more condition."""
 
     def noise(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-        return add_noise(samples, recorded_noise(degrader.noises, len(samples), random), rms(samples), 10)
+        return add_noise(samples, degradations.recorded_noise(degrader.noises, len(samples), random), rms(samples), 10)
 
     def room(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-        return reverberate(samples, recorded_room(degrader.rooms, random))
+        return reverberate(samples, degradations.recorded_room(degrader.rooms, random))
 
     conditions = dict(CONDITIONS)
     if degrader.noises:
@@ -115,7 +101,7 @@ class CorpusDegrader:
         random, samples = self._random(key, 0), self.clean(key)
         keys = self._keys_by_speaker[self._speakers[key]]
         others = [self._voice(keys[pick], random) for pick in random.integers(len(keys), size=_TRAINING_VOICES)]
-        drawn = draw_degradations(count, random)
+        drawn = degradations.draw_degradations(count, random)
         return [self._degrader.apply(degradation, samples, [samples, *others], random) for degradation in drawn]
 
     def test_copies(self, key: str, conditions: Mapping[str, Condition] = CONDITIONS) -> list[Floats]:
@@ -132,8 +118,8 @@ class CorpusDegrader:
         picks = random.permutation(len(keys))[:_TEST_VOICES]
         return [(self._speakers[keys[pick]], self._voice(keys[pick], random)) for pick in picks]
 
-    def _voice(self, key: str, random: np.random.Generator) -> Floats:
+    def _voice(self, key: str, random: Random) -> Floats:
         return self._recordings[key].excerpt(_VOICE_SECONDS, random.random())
 
-    def _random(self, key: str, purpose: int) -> np.random.Generator:
+    def _random(self, key: str, purpose: int) -> Random:
         return np.random.default_rng([self._seed, purpose, zlib.crc32(key.encode(errors="surrogateescape"))])

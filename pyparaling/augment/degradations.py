@@ -25,15 +25,15 @@ from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError
 
 Random = np.random.Generator
-_TELEPHONE_RATE = 8000
 _CURVE_POINTS = np.geomspace(60, SAMPLE_RATE / 2, 8)  # about one for each octave
 _NOISE_PERIOD = 1 << 15  # samples; synthetic noise repeats after about two seconds
-_CHANCES = {"pauses": 0.25, "room": 0.35, "babble": 0.3, "noise": 0.3, "floor": 0.5, "microphone": 0.35, "band": 0.35}
+_TELEPHONE_RATE = 8000
 CODEC_BITS = {"GSM610": 5, "ULAW": 8, "ALAW": 8, "PCM_16": 16}  # the bits of µ-law that are about as noisy
 _RESPONSE_SIZE = 1024
 _HERTZ = np.fft.rfftfreq(_RESPONSE_SIZE, 1 / SAMPLE_RATE)
 _WARPED = np.tan(np.pi * _HERTZ.clip(1, SAMPLE_RATE / 2 - 1) / SAMPLE_RATE)  # as a digital filter sees frequencies
 TELEPHONE_GAINS = np.cos(np.pi / 2 * ((_HERTZ - 3650) / 350).clip(0, 1), dtype=np.float32) ** 2  # of a resampler
+_CHANCES = {"pauses": 0.25, "room": 0.35, "babble": 0.3, "noise": 0.3, "floor": 0.5, "microphone": 0.35, "band": 0.35}
 _LONGEST_PAUSE_SECONDS, _LONGEST_RESPONSE_SECONDS = 2.5, 3.0
 _KALDI_SNRS = {"noise": (15, 10, 5, 0), "music": (15, 10, 8, 5), "speech": (20, 17, 15, 13)}  # by MUSAN's folder
 
@@ -107,6 +107,13 @@ def mix_voices(voices: list[Floats], length: int, random: Random) -> Floats:
     """Babble: the voices at equal levels, each looped from a random start."""
     loops = (np.resize(np.roll(voice, random.integers(len(voice))), length) / rms(voice) for voice in voices)
     return np.asarray(sum(loops), np.float32)
+
+
+def babble_of(voices: Sequence[Floats], length: int, random: Random) -> Floats:
+    """At other speeds, even one speaker's clips sound like several people."""
+    picks = random.integers(len(voices), size=random.integers(2, 9))
+    others = [change_speed(voices[pick], np.exp(random.uniform(-0.35, 0.35))) for pick in picks]
+    return mix_voices(others, length, random)
 
 
 def change_speed(samples: Floats, factor: float) -> Floats:
@@ -185,6 +192,28 @@ class Recording:
         return read_samples(replace(self.audio, start=start, end=start + seconds))
 
 
+def recordings_in(folder: Path | None, option: str) -> list[Recording]:
+    """The user's noises or room impulse responses."""
+    if folder is None:
+        return []
+    if not (files := audio_files(folder)):
+        raise InputError(f"{option}: {folder} holds no audio files")
+    return [Recording(audio, probe(audio).seconds) for audio in (Audio(str(file)) for file in files)]
+
+
+def recordings_of(audio: ValidatedAudio) -> dict[str, Recording]:
+    return {clip.key: Recording(clip.audio, info.seconds) for clip, info in zip(audio.clips, audio.infos, strict=True)}
+
+
+def recorded_room(rooms: Sequence[Recording], random: Random) -> Floats:
+    return rooms[int(random.integers(len(rooms)))].excerpt(_LONGEST_RESPONSE_SECONDS, 0)
+
+
+def recorded_noise(noises: Sequence[Recording], length: int, random: Random) -> Floats:
+    recording = noises[int(random.integers(len(noises)))]
+    return np.resize(recording.excerpt(length / SAMPLE_RATE, random.random()), length)
+
+
 @dataclass(frozen=True)
 class Degrader:
     """The user's noises and rooms, if any, take the place of half of the simulated ones."""
@@ -224,32 +253,3 @@ class Degrader:
             added = recorded_noise(sounds[kind], len(samples), random)
             samples = add_noise(samples, added, level, random.choice(_KALDI_SNRS[kind]))
         return samples
-
-
-def babble_of(voices: Sequence[Floats], length: int, random: Random) -> Floats:
-    """At other speeds, even one speaker's clips sound like several people."""
-    picks = random.integers(len(voices), size=random.integers(2, 9))
-    others = [change_speed(voices[pick], np.exp(random.uniform(-0.35, 0.35))) for pick in picks]
-    return mix_voices(others, length, random)
-
-
-def recorded_room(rooms: Sequence[Recording], random: Random) -> Floats:
-    return rooms[int(random.integers(len(rooms)))].excerpt(_LONGEST_RESPONSE_SECONDS, 0)
-
-
-def recorded_noise(noises: Sequence[Recording], length: int, random: Random) -> Floats:
-    recording = noises[int(random.integers(len(noises)))]
-    return np.resize(recording.excerpt(length / SAMPLE_RATE, random.random()), length)
-
-
-def recordings_in(folder: Path | None, option: str) -> list[Recording]:
-    """The user's noises or room impulse responses."""
-    if folder is None:
-        return []
-    if not (files := audio_files(folder)):
-        raise InputError(f"{option}: {folder} holds no audio files")
-    return [Recording(audio, probe(audio).seconds) for audio in (Audio(str(file)) for file in files)]
-
-
-def recordings_of(audio: ValidatedAudio) -> dict[str, Recording]:
-    return {clip.key: Recording(clip.audio, info.seconds) for clip, info in zip(audio.clips, audio.infos, strict=True)}

@@ -18,6 +18,7 @@ from pyparaling.runtime.arrays import Floats, compiled
 _HOP = 64  # of the STFT. It is under one pitch period, so that breath noise follows the glottal pulses
 _ROOT_HANN = np.sin(np.pi * (np.arange(2 * _HOP) + 0.5) / (2 * _HOP)).astype(np.float32)
 _UNVOICED_PERIOD = 100  # samples between the pitch marks of unvoiced speech
+
 _WARP_STD = 0.04  # of the logarithm of the frequency warping factor
 _GAIN_STD, _RIPPLE_STD = 0.6, 0.4  # in log energy
 # Shape (4, filters): a random channel response is a weighted sum of these cosines.
@@ -36,23 +37,6 @@ def change_voice(samples: Floats, random: Random) -> Floats:
     if random.random() < 0.75:
         samples = _change_vocal_effort(samples, random)
     return samples
-
-
-def crop_or_pad(samples: Floats, length: int, random: Random) -> Floats:
-    """Crop to `length` samples, or pad with silence, at a random offset."""
-    difference = abs(len(samples) - length)
-    first = int(random.integers(difference + 1))
-    return samples[first : first + length] if len(samples) > length else np.pad(samples, (first, difference - first))
-
-
-def psola(samples: Floats, hertz: Floats, voiced: np.ndarray, target_hertz: Floats, tempo: Floats) -> Floats:
-    """Change F0 and tempo by pitch-synchronous overlap-add (PSOLA), which keeps the formants.
-
-    `hertz`, `voiced`, `target_hertz` and `tempo` have shape (frames,).
-    """
-    periods = np.where(voiced, SAMPLE_RATE / hertz, _UNVOICED_PERIOD)
-    marks = _pitch_marks(gaussian_filter1d(samples * np.sign(np.sum(samples**3)), 3), periods)
-    return _overlap_add(samples, marks, np.where(voiced, target_hertz / hertz, 1), tempo)
 
 
 def _change_f0_and_tempo(samples: Floats, random: Random) -> Floats:
@@ -96,6 +80,16 @@ def _drift(count: int, smoothness: float, random: Random) -> Floats:
     return np.asarray(noise * np.sqrt(2 * np.sqrt(np.pi) * smoothness))
 
 
+def psola(samples: Floats, hertz: Floats, voiced: np.ndarray, target_hertz: Floats, tempo: Floats) -> Floats:
+    """Change F0 and tempo by pitch-synchronous overlap-add (PSOLA), which keeps the formants.
+
+    `hertz`, `voiced`, `target_hertz` and `tempo` have shape (frames,).
+    """
+    periods = np.where(voiced, SAMPLE_RATE / hertz, _UNVOICED_PERIOD)
+    marks = _pitch_marks(gaussian_filter1d(samples * np.sign(np.sum(samples**3)), 3), periods)
+    return _overlap_add(samples, marks, np.where(voiced, target_hertz / hertz, 1), tempo)
+
+
 @compiled
 def _frame_at(sample: float, count: int) -> int:
     return min(max(int((sample - WINDOW / 2) / STEP + 0.5), 0), count - 1)
@@ -133,7 +127,20 @@ def _overlap_add(samples: Floats, marks: np.ndarray, ratios: Floats, tempo: Floa
     return result[: int(position) + WINDOW]
 
 
-def perturb_features(features: Floats, random: np.random.Generator) -> Floats:
+def trim_background(samples: Floats, margin_steps: int) -> Floats:
+    """Cut off what lies more than `margin_steps` before or after the foreground."""
+    steps = np.flatnonzero(foreground(samples, margin_steps))
+    return samples[steps[0] * STEP : (steps[-1] + 1) * STEP]
+
+
+def crop_or_pad(samples: Floats, length: int, random: Random) -> Floats:
+    """Crop to `length` samples, or pad with silence, at a random offset."""
+    difference = abs(len(samples) - length)
+    first = int(random.integers(difference + 1))
+    return samples[first : first + length] if len(samples) > length else np.pad(samples, (first, difference - first))
+
+
+def perturb_features(features: Floats, random: Random) -> Floats:
     """Perturb the hybrid's features, which have shape (frames, 123)."""
     if random.random() < _UNCHANGED_SHARE:
         return features
@@ -147,9 +154,3 @@ def perturb_features(features: Floats, random: np.random.Generator) -> Floats:
     energy_offset = channel_response[: FBANK.filters // 3].mean()
     perturbed[:, : FBANK.width] += random.normal(0, _GAIN_STD) + np.r_[energy_offset, channel_response]
     return np.asarray(perturbed)
-
-
-def trim_background(samples: Floats, margin_steps: int) -> Floats:
-    """Cut off what lies more than `margin_steps` before or after the foreground."""
-    steps = np.flatnonzero(foreground(samples, margin_steps))
-    return samples[steps[0] * STEP : (steps[-1] + 1) * STEP]

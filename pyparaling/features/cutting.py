@@ -59,8 +59,7 @@ def equal_parts(span: Span, longest: float) -> list[Span]:
     [(1.0, 3.0), (3.0, 5.0), (5.0, 7.0)]
     """
     count = max(1, math.ceil((span[1] - span[0]) / longest - _TOLERANCE))
-    edges = np.linspace(*span, count + 1).tolist()
-    return list(pairwise(edges))
+    return list(pairwise(np.linspace(*span, count + 1).tolist()))
 
 
 class _Buffer:

@@ -24,6 +24,7 @@ PERIOD_WEIGHTS = (1 - 10 * _PERIODS / _RATE).astype(np.float32)
 OCTAVE_JUMP_COST = 0.8
 DRIFT_RATE = 0.06  # of a recursive filter that tracks the content under 40 Hz, to remove it
 BALLAST = 1e-3  # a share of the mean energy, added to the denominator so that hum in a pause counts as unvoiced
+
 FINE_FBANK = FrontEnd("fbank", filters=80)
 VOICE_FEATURES = FINE_FBANK.width + 6
 BAND_FLOOR = 1e-5  # 50 dB under a band's mean

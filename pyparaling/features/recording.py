@@ -11,26 +11,28 @@ from pyparaling.features.spectra import STEP
 from pyparaling.runtime.arrays import Bools, Floats
 
 HEAD_SECONDS = 20
-_SMOOTHING_STEPS = 5
-_FLOOR_SHARE = 0.35  # the foreground begins this far along the way from the noise floor to the peak, in decibels
-_DEPTHS = (15, 40)  # and at least and at most this many decibels below the peak
 _FRAME = SAMPLE_RATE // 50
 _SILENCE_DB, _ABOVE_NOISE_DB = 30, 6
 _NOISE_PERCENTILE = 5
 _LOWEST_DB = -110.0  # stands for digital silence
 _SILENT_PEAK = 16 / 32768
 _LEAST_OFFSET = 0.002  # speech itself leaves a smaller mean, which follows its level
-_BANDS, _LOWEST_EDGE, _EDGE_DROP_DB = 32, 8, 20  # bands of 250 Hz
-_TELEPHONE_BANDS = slice(1, 13)
+_FULL_SCALE, _CLIPPED_SHARE = 0.98, 0.002
+
 _FFT_SIZE = 512
 _HANN = np.hanning(_FFT_SIZE).astype(np.float32)
-_FULL_SCALE, _CLIPPED_SHARE = 0.98, 0.002
+_BANDS, _LOWEST_EDGE, _EDGE_DROP_DB = 32, 8, 20  # bands of 250 Hz
 _BAND_HZ = SAMPLE_RATE / 2 / _BANDS
+_TELEPHONE_BANDS = slice(1, 13)
 _REFERENCE_BANDS = slice(6, 13)  # 1500 to 3250 Hz, which even a telephone passes
 _BANDWIDTH_DROP_DB = 35
 _QUIET_PERCENTILE, _SPEECH_PERCENTILE = 10, 95
 _MIN_FRAMES = 10
 _MAX_SNR_DB = 50.0  # less noise than this makes no difference
+
+_SMOOTHING_STEPS = 5
+_FLOOR_SHARE = 0.35  # the foreground begins this far along the way from the noise floor to the peak, in decibels
+_DEPTHS = (15, 40)  # and at least and at most this many decibels below the peak
 
 
 class Envelope(NamedTuple):
@@ -40,11 +42,6 @@ class Envelope(NamedTuple):
     offset: float  # the mean of the samples, or zero if that is too small to matter
     is_silent: bool
     is_clipped: bool
-
-
-class Channel(NamedTuple):
-    bandwidth: float = np.nan  # Hz
-    noise_floor: float = np.nan  # dBFS of white noise at that level; digital silence is ignored
 
 
 def measure_envelope(blocks: Iterable[Floats]) -> tuple[Envelope, Floats]:
@@ -75,6 +72,11 @@ def measure_envelope(blocks: Iterable[Floats]) -> tuple[Envelope, Floats]:
     active = np.flatnonzero(levels >= max(loud - _SILENCE_DB, min(floor + _ABOVE_NOISE_DB, loud - 2 * _ABOVE_NOISE_DB)))
     leading, trailing = (float(frames * _FRAME / SAMPLE_RATE) for frames in (active[0], len(levels) - 1 - active[-1]))
     return Envelope(leading, trailing, float(10 * np.log10(power[active].mean())), *quality), head
+
+
+class Channel(NamedTuple):
+    bandwidth: float = np.nan  # Hz
+    noise_floor: float = np.nan  # dBFS of white noise at that level; digital silence is ignored
 
 
 def measure_channel(samples: Floats) -> Channel:

@@ -16,14 +16,16 @@ WINDOW = SAMPLE_RATE * 25 // 1000
 FFT_SIZE = 512
 INT16_SCALE = 32768.0
 PREEMPHASIS = 0.97
-_LIFTER = 22
 POWER_FLOOR = np.finfo(np.float32).eps
 POVEY_WINDOW = (np.hanning(WINDOW) ** 0.85).astype(np.float32)
+_LIFTER = 22
 _FRAMES_IN_CACHE = 256  # frames are processed in groups that fit the CPU cache
+
 DELTA_CONTEXT = 4  # frames of context on each side
 _SLOPE = np.arange(-2, 3) / 10
 # Shape (3, 9): the static frame, Δ and ΔΔ, each as one filter over nine static frames.
 DELTA_FILTERS = np.array([np.eye(9)[DELTA_CONTEXT], np.pad(_SLOPE, 2), np.convolve(_SLOPE, _SLOPE)], np.float32)
+
 _MEAN_WINDOW = 300  # frames
 _VAD_CONTEXT, _VAD_SHARE = 2, 0.12
 _SEGMENT_FRAMES = 10_000  # Kaldi's longest chunk at extraction
@@ -66,9 +68,8 @@ class FrontEnd:
             rows = frames[first : first + _FRAMES_IN_CACHE]
             windows, energy = _windows(samples[first * STEP :], len(rows), POVEY_WINDOW)
             power = _power(scipy.fft.rfft(windows, overwrite_x=True))
-            log_power = np.log(
-                np.maximum(power if self.kind == "spectrogram" else power @ self.mel_filters, POWER_FLOOR)
-            )
+            bands = power if self.kind == "spectrogram" else power @ self.mel_filters
+            log_power = np.log(np.maximum(bands, POWER_FLOOR))
             if self.kind == "mfcc":
                 rows[:] = log_power @ self._liftered_dct
             else:
@@ -169,19 +170,14 @@ def chunked(stream: Iterable[Floats], context: int, size: int = 1024) -> Iterato
         yield Chunk(np.concatenate([pending, pending[-1:].repeat(context, axis=0)]), context, is_first, is_last=True)
 
 
-def with_deltas(stream: Iterable[Floats]) -> Iterator[Floats]:
-    """Append Δ and ΔΔ to a stream of (frames, features) arrays."""
-    return (deltas_of_padded(chunk.padded) for chunk in chunked(stream, DELTA_CONTEXT))
-
-
 def hybrid_features(signal: Iterable[Floats]) -> Iterator[Floats]:
     """Stream arrays of shape (frames, 123): filter banks and energy, with Δ and ΔΔ."""
-    return with_deltas(FBANK.stream(signal))
+    return (deltas_of_padded(chunk.padded) for chunk in chunked(FBANK.stream(signal), DELTA_CONTEXT))
 
 
 def add_deltas(static: Floats) -> Floats:
     """From shape (frames, features) to (frames, 3 * features)."""
-    return np.concatenate(list(with_deltas([static])))
+    return deltas_of_padded(np.pad(static, ((DELTA_CONTEXT, DELTA_CONTEXT), (0, 0)), mode="edge"))
 
 
 def deltas_of_padded(padded: Floats) -> Floats:
@@ -205,6 +201,31 @@ def _apply_filters(padded: Floats, filters: Floats) -> Floats:
     return np.ascontiguousarray(by_frame).reshape(count, len(filters) * width)
 
 
+def speaker_features(front_end: FrontEnd, signal: Iterable[Floats]) -> Iterator[Floats]:
+    """Yield the speech frames of each 100 to 200 s of a signal, with shape (frames, features).
+
+    A clip without any speech frame keeps the frames of its last segment, so that it still gets a vector.
+    """
+    found_speech = False
+    for frames in _segments(front_end, signal):
+        normalised, is_speech = subtract_sliding_mean(frames), energy_vad(frames[:, 0])
+        if is_speech.any():
+            found_speech = True
+            yield normalised[is_speech]
+    if not found_speech:
+        yield normalised
+
+
+def _segments(front_end: FrontEnd, signal: Iterable[Floats]) -> Iterator[Floats]:
+    pending = np.zeros((0, front_end.width), np.float32)
+    for frames in front_end.stream(signal):
+        pending = np.concatenate([pending, frames])
+        while len(pending) >= 2 * _SEGMENT_FRAMES:
+            yield pending[:_SEGMENT_FRAMES]
+            pending = pending[_SEGMENT_FRAMES:]
+    yield pending
+
+
 def energy_vad(log_energy: Floats) -> Bools:
     """Kaldi's compute-vad. Both the input and the result have shape (frames,)."""
     loud_so_far = np.concatenate([[0], np.cumsum(log_energy > 5.5 + 0.5 * log_energy.mean())])
@@ -219,29 +240,3 @@ def subtract_sliding_mean(frames: Floats) -> Floats:
     first = (np.arange(len(frames)) - _MEAN_WINDOW // 2).clip(0, len(frames) - width)
     sums = np.concatenate([np.zeros((1, frames.shape[1])), np.cumsum(frames, axis=0, dtype=np.float64)])
     return np.asarray(frames - (sums[first + width] - sums[first]) / width, np.float32)
-
-
-def speaker_features(front_end: FrontEnd, signal: Iterable[Floats]) -> Iterator[Floats]:
-    """Yield the speech frames of each 100 to 200 s of a signal, with shape (frames, features).
-
-    A clip without any speech frame keeps the frames of its last segment, so that it still gets a vector.
-    """
-    found_speech = False
-    for frames in _segments(front_end.stream(signal)):
-        normalised, is_speech = subtract_sliding_mean(frames), energy_vad(frames[:, 0])
-        if is_speech.any():
-            found_speech = True
-            yield normalised[is_speech]
-    if not found_speech:
-        yield normalised
-
-
-def _segments(stream: Iterable[Floats]) -> Iterator[Floats]:
-    pending = None
-    for frames in stream:
-        pending = frames if pending is None else np.concatenate([pending, frames])
-        while len(pending) >= 2 * _SEGMENT_FRAMES:
-            yield pending[:_SEGMENT_FRAMES]
-            pending = pending[_SEGMENT_FRAMES:]
-    if pending is not None:
-        yield pending

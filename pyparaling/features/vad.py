@@ -31,6 +31,7 @@ _MIN_SPEECH_ENERGY = 0.25  # as a share of a clip's energy
 
 # The model misses quiet speech, so each frame is scaled by the peak of the two seconds on either side.
 _MARGIN_FRAMES = 64
+_MARGIN = _MARGIN_FRAMES * _FRAME
 _TARGET_PEAK, _MAX_GAIN = 0.5, 300.0
 
 _HARMONIC_BINS, _LOUDNESS_BINS = slice(6, 218), slice(19, 218)  # from 100 and from 300 Hz, to 3400 Hz
@@ -56,16 +57,13 @@ class _Frame(NamedTuple):
 
 
 def speech_segments(
-    signal: Iterable[Floats],
-    min_pause: float = MIN_PAUSE_SECONDS,
-    max_length: float = math.inf,
-    min_speech: float = MIN_SPEECH_SECONDS,
+    signal: Iterable[Floats], min_pause: float = MIN_PAUSE_SECONDS, max_length: float = math.inf
 ) -> Iterator[tuple[float, float]]:
     """Yield the start and end of each stretch of speech, in seconds, in order and without overlap.
 
     `signal` is blocks of 16 kHz mono samples, whose sizes do not matter. Only a pause of at least `min_pause` seconds
     ends a segment. Speech that lasts longer than `max_length` is cut where it is least likely to be speech, and
-    speech that is shorter than `min_speech` is dropped.
+    speech that is shorter than `MIN_SPEECH_SECONDS` is dropped.
     """
     length = 0
 
@@ -75,7 +73,7 @@ def speech_segments(
             length += len(block)
             yield block
 
-    for first, last in _speech_runs(_frames(counted()), _FOR_SEGMENTS, min_pause, max_length, min_speech):
+    for first, last in _speech_runs(_frames(counted()), _FOR_SEGMENTS, min_pause, max_length, MIN_SPEECH_SECONDS):
         yield first * _FRAME_SECONDS, min(last * _FRAME_SECONDS, length / SAMPLE_RATE)
 
 
@@ -156,31 +154,30 @@ def _frames(signal: Iterable[Floats]) -> Iterator[_Frame]:
 
 def _pieces(signal: Iterable[Floats]) -> Iterator[Floats]:
     """Yield whole frames of the signal, with a margin on both sides that belongs to the neighbouring pieces."""
-    step, margin = _FRAMES_PER_CALL * _FRAME, _MARGIN_FRAMES * _FRAME
-    pending = np.zeros(margin, np.float32)
+    step = _FRAMES_PER_CALL * _FRAME
+    pending = np.zeros(_MARGIN, np.float32)
     for block in signal:
         pending = np.concatenate([pending, block], dtype=np.float32)
-        while len(pending) >= step + 2 * margin:
-            yield pending[: step + 2 * margin]
+        while len(pending) >= step + 2 * _MARGIN:
+            yield pending[: step + 2 * _MARGIN]
             pending = pending[step:]
-    if len(pending) > margin:
-        yield np.pad(pending, (0, margin + -len(pending) % _FRAME))
+    if len(pending) > _MARGIN:
+        yield np.pad(pending, (0, _MARGIN + -len(pending) % _FRAME))
 
 
 def _scaled_frames(piece: Floats) -> Floats:
     """The model's input, frames × 576."""
-    margin = _MARGIN_FRAMES * _FRAME
     peaks = np.ptp(piece.reshape(-1, _FRAME), axis=1) / 2  # half the range ignores a DC offset
     nearby_peaks = sliding_window_view(peaks, 2 * _MARGIN_FRAMES + 1).max(axis=1)
     gains = _TARGET_PEAK / np.maximum(nearby_peaks, _TARGET_PEAK / _MAX_GAIN)
-    frames = sliding_window_view(piece[margin - _CONTEXT : -margin], _CONTEXT + _FRAME)[::_FRAME]
+    frames = sliding_window_view(piece[_MARGIN - _CONTEXT : -_MARGIN], _CONTEXT + _FRAME)[::_FRAME]
     return np.asarray((frames - frames.mean(axis=1, keepdims=True)) * gains[:, None], np.float32)
 
 
 def _steadiness_and_loudness(piece: Floats) -> tuple[Floats, Floats]:
     """Steadiness is the cosine similarity of a frame's harmonics to those a syllable before or after it."""
     lag = _STEADY_FRAMES
-    edge = (_MARGIN_FRAMES - lag) * _FRAME - _FRAME // 2
+    edge = _MARGIN - lag * _FRAME - _FRAME // 2
     windows = sliding_window_view(piece[edge:-edge], 2 * _FRAME)[::_FRAME]
     magnitudes = np.abs(np.fft.rfft(windows * np.hanning(2 * _FRAME).astype(np.float32)))
     compressed = np.sqrt(magnitudes[:, _HARMONIC_BINS])
