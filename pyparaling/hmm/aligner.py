@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Protocol, Self
@@ -20,10 +20,10 @@ from pyparaling.io.textgrids import Interval
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.errors import InputError
 
-NO_WORD = -1
-_START, _END = 0, 1
 ALIGNER_FILE, ALIGNMENT_FILE, LEXICON_FILE = "aligner.json", "alignment.json", "lexicon.txt"
 SHARED_FILES = (ALIGNER_FILE, HMM_FILE, LEXICON_FILE)  # what a network inherits from its alignments
+NO_WORD = -1
+_START, _END = 0, 1  # the nodes at which every lattice begins and ends
 _BEAMS = (250.0, np.inf)
 
 
@@ -141,7 +141,7 @@ class AcousticModel:
         for lattice, frames in zip(lattices, features, strict=True):
             graph = lattice.graph(self.hmm)
             states, columns = np.unique(graph.column, return_inverse=True)
-            graphs.append(replace(graph, column=columns.astype(np.int32)))
+            graphs.append(graph._replace(column=columns.astype(np.int32)))
             scores.append(self.scorer.scores(frames, states))
         paths: dict[int, Ints] = {}
         for beam in _BEAMS:

@@ -86,9 +86,8 @@ def phone_errors(
         scores = model.scorer.scores(model.scorer.features(read_blocks(clip.audio)), np.arange(hmm.state_count))
         return [hmm.phones[phone] for phone in loop.recognise(scores, search) if hmm.is_speech[phone]]
 
-    hypotheses = dict(
-        zip((clip.key for clip in clips), tracked_map(recognise, clips, threads, "decoding"), strict=True)
-    )
+    recognised = tracked_map(recognise, clips, threads, "decoding")
+    hypotheses = {clip.key: phones for clip, phones in zip(clips, recognised, strict=True)}
     counts = dict.fromkeys(("phones", "ins", "del", "sub"), 0)
     for key, phones in hypotheses.items():
         reference = [phone for phone in references[key] if phone not in non_speech]

@@ -13,15 +13,27 @@ from pyparaling.features.spectra import MFCC, add_deltas
 from pyparaling.io.stored import read_arrays, write_arrays
 from pyparaling.runtime.arrays import Floats, Ints, compiled
 
+GMM_FILE = "gmm.npz"
+_STORED = ("weights", "means", "variances")  # of each mixture
 _SPLICE_CONTEXT = 3
 _OUTPUT_WIDTH = 40
 _RIDGE = 1e-3
 _PRIOR_FRAMES = 50  # each state's covariance is smoothed with this many frames of the pooled covariance
 _MLLT_PASSES = 20
-GMM_FILE = "gmm.npz"
 FRAMES_PER_GAUSSIAN = 20
 _SPLIT_DISTANCE = 0.2  # in standard deviations
 _FRAMES_IN_CACHE = 128
+
+
+def gmm_features(signal: Iterable[Floats]) -> Floats:
+    """13 MFCCs with cepstral mean normalisation, with shape (frames, 13)."""
+    cepstra = MFCC.compute(signal)
+    return np.asarray(cepstra - cepstra.mean(axis=0))
+
+
+def transform_features(cepstra: Floats, projection: Floats | None) -> Floats:
+    """The GMM's input, from cepstra of shape (frames, 13): LDA+MLLT if there is a projection, or else deltas."""
+    return add_deltas(cepstra) if projection is None else splice(cepstra) @ projection
 
 
 def splice(cepstra: Floats) -> Floats:
@@ -58,17 +70,6 @@ def _mllt(covariances: Floats, counts: Floats) -> Floats:
             direction = np.linalg.solve(weighted[i], cofactors)
             rows[i] = direction / np.sqrt(cofactors @ direction)
     return rows
-
-
-def gmm_features(signal: Iterable[Floats]) -> Floats:
-    """13 MFCCs with cepstral mean normalisation, with shape (frames, 13)."""
-    cepstra = MFCC.compute(signal)
-    return np.asarray(cepstra - cepstra.mean(axis=0))
-
-
-def transform_features(cepstra: Floats, projection: Floats | None) -> Floats:
-    """The GMM's input, from cepstra of shape (frames, 13): LDA+MLLT if there is a projection, or else deltas."""
-    return add_deltas(cepstra) if projection is None else splice(cepstra) @ projection
 
 
 def frame_statistics(features: Floats) -> Floats:
@@ -150,15 +151,14 @@ class Gmm:
         return scores
 
     def save(self, folder: Path) -> None:
-        fields = ("weights", "means", "variances")
-        arrays = {name: np.concatenate([getattr(mixture, name) for mixture in self.mixtures]) for name in fields}
+        arrays = {name: np.concatenate([getattr(mixture, name) for mixture in self.mixtures]) for name in _STORED}
         write_arrays(folder / GMM_FILE, arrays | {"sizes": self.sizes, "projection": self.projection})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         arrays = read_arrays(folder / GMM_FILE)
         boundaries = np.cumsum(arrays["sizes"])[:-1]
-        parts = (np.split(arrays[name], boundaries) for name in ("weights", "means", "variances"))
+        parts = (np.split(arrays[name], boundaries) for name in _STORED)
         return cls([Mixture(*mixture) for mixture in zip(*parts, strict=True)], arrays["projection"])
 
 

@@ -66,10 +66,9 @@ def _acceptor(graph: Graph) -> Any:
     initial_states, final_states = np.flatnonzero(graph.initial > -np.inf), np.flatnonzero(graph.final > -np.inf)
     source = np.concatenate([np.full(len(initial_states), -1), graph.arc_source, final_states])
     target = np.concatenate([initial_states, graph.arc_target, np.full(len(final_states), size)])
-    weight = np.concatenate([graph.initial[initial_states], graph.arc_weight, graph.final[final_states]]).astype(
-        np.float32
-    )
-    arcs = np.stack([source + 1, target + 1, np.append(graph.column, -1)[target], weight.view(np.int32)], axis=1)
+    weight = np.concatenate([graph.initial[initial_states], graph.arc_weight, graph.final[final_states]])
+    weight_bits = weight.astype(np.float32).view(np.int32)
+    arcs = np.stack([source + 1, target + 1, np.append(graph.column, -1)[target], weight_bits], axis=1)
     arcs = arcs[np.argsort(source, kind="stable")].astype(np.int32)
     acceptor = _import_k2().Fsa(torch.from_numpy(arcs))
     acceptor.target_state = torch.from_numpy(arcs[:, 1] - 1)

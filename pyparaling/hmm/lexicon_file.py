@@ -52,10 +52,6 @@ def read_pronunciations(path: Path, encoding: str, digits_are_phones: bool) -> l
     return [(line.word, line.fields[count:]) for line, count in zip(lines, counts, strict=True)]
 
 
-def _is_number(field: str) -> bool:
-    return field.isdecimal() or bool(_FRACTION.fullmatch(field))
-
-
 def _refuse_csv(lines: Sequence[_Line]) -> None:
     separated = [line for line in lines if re.search(r".[,;|]", line.word)]
     if 2 * len(separated) > len(lines):
@@ -118,6 +114,10 @@ def _probability_counts(lines: Sequence[_Line], path: Path) -> list[int]:
             "%s: a 1 or 0 is read as the first phone of %s; write 1.0 for a probability", path, some_of(unclear)
         )
     return counts
+
+
+def _is_number(field: str) -> bool:
+    return field.isdecimal() or bool(_FRACTION.fullmatch(field))
 
 
 def _is_probability(field: str) -> bool:

@@ -1,16 +1,14 @@
 """HMM graphs and their search in numba: Viterbi with a beam, and forward-backward. There are no epsilon arcs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pyparaling.runtime.arrays import Floats, Ints, compiled
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(NamedTuple):
     """Weights are log probabilities. The arcs of state s are those from arc_start[s] to arc_start[s + 1]."""
 
     column: Ints  # (states,): the column of the score matrix that each state emits
@@ -58,26 +56,14 @@ class SearchBackend(Protocol):
 
 
 def viterbi(graphs: Sequence[Graph], scores: Sequence[Floats], beam: float = np.inf) -> list[Ints | None]:
-    paths: list[Ints | None] = []
-    for graph, matrix in zip(graphs, scores, strict=True):
-        arcs = graph.arc_start, graph.arc_target, graph.arc_weight
-        path = _best_path(graph.column, graph.initial, graph.final, *arcs, matrix, float(beam))
-        paths.append(path if len(path) else None)
-    return paths
+    paths = (_best_path(graph, matrix, float(beam)) for graph, matrix in zip(graphs, scores, strict=True))
+    return [path if len(path) else None for path in paths]
 
 
 @compiled
-def _best_path(
-    column: Ints,
-    initial: Floats,
-    final: Floats,
-    start: Ints,
-    target: Ints,
-    weight: Floats,
-    scores: Floats,
-    beam: float,
-) -> Ints:
-    """Token passing over the arrays of a `Graph`. The result is empty if no path reaches a final state."""
+def _best_path(graph: Graph, scores: Floats, beam: float) -> Ints:
+    """Token passing. The result is empty if no path reaches a final state."""
+    column, initial, final, start, target, weight = graph
     frames, size = len(scores), len(column)
     # A token holds a state that survived pruning, and a backpointer. So memory grows with the beam, not the graph.
     tokens = np.empty((16 * frames + size, 2), np.int32)

@@ -28,10 +28,6 @@ from pyparaling.runtime.jobs import Jobs, tracked_map
 
 log = logging.getLogger(__name__)
 
-_MAX_FRAMES = 2_000_000  # far more than the decision needs
-_MAX_DISTANCE = 3  # a state of Kaldi's silence model has four transitions
-_MIN_PAIRS = 5
-_MIN_SHARE = 0.75  # below 1, because silence also has backward transitions, whose ids precede the self-loop's
 MAX_STATES = 30_000
 _NON_SPEECH = {
     **dict.fromkeys(["", "sil", "sp", "<eps>", "<sil>", "[sil]", "<p:>", "<p>", "pau", "h#"], SILENCE),
@@ -39,31 +35,11 @@ _NON_SPEECH = {
     **dict.fromkeys(["nsn", "<nib>"], NOISE),
 }
 _ALI_TO_PDF = "convert them with Kaldi's `ali-to-pdf final.mdl 'ark:gunzip -c ali.*.gz |' ark:pdfs.ark`"
-
-
-def are_transition_ids(alignments: Collection[Ints]) -> bool:
-    """Decide from the ids alone, without the model. Each alignment has one id for each frame.
-
-    A pdf id repeats for as long as its HMM state lasts. With transition ids, which start at 1, the same stay is a run
-    of the state's self-loop beside one frame of the transition that leaves the state. That transition has a slightly
-    higher id, and never repeats. Kaldi puts it before the run, or after it if the graph was built with --reorder=false.
-    """
-    if any(ids.min() == 0 for ids in alignments):
-        return False
-    ids = np.concatenate([np.pad(ids, 1) for ids in alignments])[:_MAX_FRAMES].astype(np.int32)
-    starts = np.flatnonzero(np.diff(ids, prepend=-1))
-    values, lengths = ids[starts], np.diff(starts, append=len(ids))
-    runs = np.flatnonzero((lengths > 1) & (values > 0))
-    runs = runs[runs + 1 < len(values)]
-    for side in (-1, 1):
-        loops, neighbours = np.unique([values[runs], values[runs + side]], axis=1)
-        is_exit = (loops < neighbours) & (neighbours <= loops + _MAX_DISTANCE) & ~np.isin(neighbours, loops)
-        if side == 1:
-            # A monophone's pdf ids also rise by one. Unlike them, the self-loops of Kaldi's topologies have odd ids.
-            is_exit &= loops % 2 == 1
-        if len(loops) >= _MIN_PAIRS and is_exit.mean() >= _MIN_SHARE:
-            return True
-    return False
+# For telling transition ids from pdf ids:
+_MAX_FRAMES = 2_000_000  # far more than the decision needs
+_MAX_DISTANCE = 3  # a state of Kaldi's silence model has four transitions
+_MIN_PAIRS = 5
+_MIN_SHARE = 0.75  # below 1, because silence also has backward transitions, whose ids precede the self-loop's
 
 
 @dataclass(frozen=True)
@@ -104,11 +80,8 @@ def _aligned(clips: Sequence[Clip], keys: Mapping[str, object], source: Path) ->
     kept = [clip for clip in clips if keys.get(clip.key)]
     if not kept:
         raise InputError(f"{source}: aligns none of the clips, such as {clips[0].key}; check that the ids agree")
-    if len(kept) < len(clips):
-        lacking = (clip.key for clip in clips if not keys.get(clip.key))
-        log.warning(
-            "left out %d of %d clips, which have no alignment: %s", len(clips) - len(kept), len(clips), some_of(lacking)
-        )
+    if lacking := [clip.key for clip in clips if not keys.get(clip.key)]:
+        log.warning("left out %d of %d clips, which have no alignment: %s", len(lacking), len(clips), some_of(lacking))
     return kept
 
 
@@ -122,6 +95,31 @@ def _read_states(path: Path, clips: Sequence[Clip]) -> dict[str, Ints]:
             raise InputError(f"{path}: the values of {key} are not pdf ids below {MAX_STATES}; {_ALI_TO_PDF}")
         found[key] = ids.astype(np.int16)
     return found
+
+
+def are_transition_ids(alignments: Collection[Ints]) -> bool:
+    """Decide from the ids alone, without the model. Each alignment has one id for each frame.
+
+    A pdf id repeats for as long as its HMM state lasts. With transition ids, which start at 1, the same stay is a run
+    of the state's self-loop beside one frame of the transition that leaves the state. That transition has a slightly
+    higher id, and never repeats. Kaldi puts it before the run, or after it if the graph was built with --reorder=false.
+    """
+    if any(ids.min() == 0 for ids in alignments):
+        return False
+    ids = np.concatenate([np.pad(ids, 1) for ids in alignments])[:_MAX_FRAMES].astype(np.int32)
+    starts = np.flatnonzero(np.diff(ids, prepend=-1))
+    values, lengths = ids[starts], np.diff(starts, append=len(ids))
+    runs = np.flatnonzero((lengths > 1) & (values > 0))
+    runs = runs[runs + 1 < len(values)]
+    for side in (-1, 1):
+        loops, neighbours = np.unique([values[runs], values[runs + side]], axis=1)
+        is_exit = (loops < neighbours) & (neighbours <= loops + _MAX_DISTANCE) & ~np.isin(neighbours, loops)
+        if side == 1:
+            # A monophone's pdf ids also rise by one. Unlike them, the self-loops of Kaldi's topologies have odd ids.
+            is_exit &= loops % 2 == 1
+        if len(loops) >= _MIN_PAIRS and is_exit.mean() >= _MIN_SHARE:
+            return True
+    return False
 
 
 def _phone(label: str) -> str:
@@ -142,7 +140,7 @@ def _from_phones(
             "check that they are not words, or merge stress and tone variants"
         )
     hmm = Hmm.of_monophones(used, used & set(_NON_SPEECH.values()))
-    ids = {phone: number for number, phone in enumerate(hmm.phones)}
+    ids = hmm.phone_ids
     features = list(tracked_map(lambda clip: gmm_features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs"))
     alignments = []
     for clip, frames in zip(clips, features, strict=True):

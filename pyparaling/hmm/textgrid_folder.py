@@ -76,10 +76,8 @@ class _Match(NamedTuple):
 
 def read_textgrids(folder: Path, clips: Sequence[Clip]) -> dict[str, list[Interval]]:
     """The phones of each clip whose TextGrid is named after its key or its audio, timed from the clip's start."""
-    matches = _match_files(folder, clips)
     phone_tiers, found = lru_cache(4)(_phone_tiers), {}
-    for clip in (clip for clip in clips if clip.key in matches):
-        path, strength = matches[clip.key]
+    for clip, (path, strength) in _match_files(folder, clips):
         tiers = phone_tiers(path)
         phones = tiers.get(str(clip.speaker).lower()) or sorted(phone for tier in tiers.values() for phone in tier)
         first, last = clip.audio.start, clip.audio.end or inf
@@ -95,7 +93,7 @@ def read_textgrids(folder: Path, clips: Sequence[Clip]) -> dict[str, list[Interv
     return found
 
 
-def _match_files(folder: Path, clips: Sequence[Clip]) -> dict[str, _Match]:
+def _match_files(folder: Path, clips: Sequence[Clip]) -> list[tuple[Clip, _Match]]:
     files: dict[str, list[Path]] = defaultdict(list)
     for path in visible_files(folder):
         if path.suffix.lower() == ".textgrid":
@@ -104,12 +102,11 @@ def _match_files(folder: Path, clips: Sequence[Clip]) -> dict[str, _Match]:
                 files[name].append(path)
     if not files:
         raise InputError(f"{folder}: holds neither the output of align nor TextGrids; name the CTM or ark itself")
-    matches = {clip.key: match for clip in clips if (match := _best_file(clip, files))}
+    matches = [(clip, match) for clip in clips if (match := _best_file(clip, files))]
     # anna/a.TextGrid belongs to anna/a.wav, even if ben/a.wav has no TextGrid.
     strongest: dict[Path, float] = defaultdict(float)
     sources: dict[_Match, set[str]] = defaultdict(set)
-    for clip in (clip for clip in clips if clip.key in matches):
-        match = matches[clip.key]
+    for clip, match in matches:
         strongest[match.path] = max(strongest[match.path], match.strength)
         sources[match].add(clip.audio.source)
     owners = {path: sources[_Match(path, strength)] for path, strength in strongest.items()}
@@ -118,11 +115,7 @@ def _match_files(folder: Path, clips: Sequence[Clip]) -> dict[str, _Match]:
             raise InputError(
                 f"{path}: could belong to {some_of(sorted(audio))}; put it in a folder named as its audio's"
             )
-    return {
-        clip.key: matches[clip.key]
-        for clip in clips
-        if clip.key in matches and clip.audio.source in owners[matches[clip.key].path]
-    }
+    return [(clip, match) for clip, match in matches if clip.audio.source in owners[match.path]]
 
 
 def _best_file(clip: Clip, files: Mapping[str, list[Path]]) -> _Match | None:

@@ -44,6 +44,10 @@ class Hmm:
     def state_count(self) -> int:
         return len(self.stay)
 
+    @property
+    def phone_ids(self) -> dict[str, int]:
+        return {phone: number for number, phone in enumerate(self.phones)}
+
     def graph(
         self, units: Ints, loops: Bools, initial: Floats, final: Floats, links: tuple[Ints, Ints, Floats]
     ) -> Graph:
@@ -58,19 +62,14 @@ class Hmm:
         states = np.arange(len(tied))
         grid = states.reshape(units.shape)
         first_states, inner_states, last_states = grid[:, 0], grid[:, :-1].ravel(), grid[:, -1]
-        sources, targets, weight = links
+        sources, targets, weights = links
         entry, exit_ = np.full(len(tied), -np.inf), np.full(len(tied), -np.inf)
         entry[first_states], exit_[last_states] = initial, final
-        return make_graph(
-            tied,
-            entry,
-            exit_,
-            np.concatenate([states, inner_states, last_states[loops], last_states[sources]]),
-            np.concatenate([states, inner_states + 1, first_states[loops], first_states[targets]]),
-            np.concatenate(
-                [stay, leave[inner_states], leave[last_states[loops]], leave[last_states[sources]] + weight]
-            ),
-        )
+        repeating, linked = last_states[loops], last_states[sources]
+        arc_source = np.concatenate([states, inner_states, repeating, linked])
+        arc_target = np.concatenate([states, inner_states + 1, first_states[loops], first_states[targets]])
+        arc_weight = np.concatenate([stay, leave[inner_states], leave[repeating], leave[linked] + weights])
+        return make_graph(tied, entry, exit_, arc_source, arc_target, arc_weight)
 
     def save(self, folder: Path) -> None:
         write_arrays(folder / HMM_FILE, vars(self))

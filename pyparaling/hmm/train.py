@@ -1,15 +1,14 @@
 """Viterbi training on a corpus from a flat start: monophones, the tree, then triphones under LDA+MLLT."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from pyparaling.data.clips import Clip
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
-from pyparaling.hmm.aligner import AcousticModel, Alignment, Lattice, timed
+from pyparaling.hmm.aligner import AcousticModel, Alignment, Lattice
 from pyparaling.hmm.gmm import (
     FRAMES_PER_GAUSSIAN,
     Gmm,
@@ -24,13 +23,13 @@ from pyparaling.hmm.lexicon import Transcripts
 from pyparaling.hmm.search import SearchBackend
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.tree import tie_states
-from pyparaling.io.textgrids import Interval
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.jobs import progress_bar, thread_map, tracked_map
 
 log = logging.getLogger(__name__)
 
+_TRAINING_HOURS = 15  # a GMM of this size gains nothing from more, and its frames are held in memory
 _MONOPHONE_CLIPS = 1000  # the shortest ones, on which a flat start is most accurate
 # A round estimates the model from the alignments, and then realigns. These are the Gaussians per state in each round.
 _MONOPHONE_ROUNDS = (1, 1, 1, 1, 1, 1, 1.5, 2, 2, 3, 3, 4, 5, 6, 8)
@@ -41,13 +40,90 @@ _MAX_FRAMES_PER_GAUSSIAN = 1000  # more frames only cost time
 _MAX_LDA_FRAMES = 500_000
 _VARIANCE_FLOOR = 0.01  # relative to the variance of the corpus
 _CLIPS_PER_BATCH = 8
-_TRAINING_HOURS = 15  # a GMM of this size gains nothing from more, and its frames are held in memory
 
 
 @dataclass(frozen=True)
 class GmmSettings:
     states: int = 911
     gaussians: int = 10_000
+
+
+def train_aligner(
+    audio: ValidatedAudio,
+    transcripts: Transcripts,
+    non_speech_units: set[str],
+    held_out: Collection[str],
+    settings: GmmSettings,
+    search: SearchBackend,
+    threads: int,
+) -> tuple[Hmm, Gmm, dict[str, Floats]]:
+    """Train on all speakers but those in `held_out`. The MFCCs of the training clips are returned for reuse."""
+    words = (word for line in transcripts.values() for word in line)
+    phones = {phone for word in words for pronunciation in word.pronunciations for phone in pronunciation}
+    hmm = Hmm.of_monophones(phones, phones & non_speech_units)
+    clips = _training_clips(audio, transcripts, held_out)
+    computed = tracked_map(lambda clip: gmm_features(signal_of(clip, audio.faults)), clips, threads, "MFCCs")
+    features = {clip.key: mfccs for clip, mfccs in zip(clips, computed, strict=True) if clip.key not in audio.faults}
+    if audio.faults and not audio.skip_bad:
+        validate_audio(audio.clips, False, threads, decode=True)  # names every bad file at once
+    ids = hmm.phone_ids
+    lattices = {key: Lattice.of(transcripts[key], ids) for key in features}
+    fitting = {key: mfccs for key, mfccs in features.items() if lattices[key].fewest_frames <= len(mfccs)}
+    refuse_if_most_fail(sorted(features.keys() - fitting.keys()), len(features))
+    hmm, gmm = _train_gmm(hmm, [lattices[key] for key in fitting], list(fitting.values()), settings, search, threads)
+    return hmm, gmm, fitting
+
+
+def _training_clips(audio: ValidatedAudio, transcripts: Transcripts, held_out: Collection[str]) -> list[Clip]:
+    seconds = {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
+    # A clip without words may only lack its transcript, and its speech would then train the silence model.
+    clips = [clip for clip in audio.clips if clip.speaker not in held_out and transcripts[clip.key]]
+    order = np.random.default_rng(0).permutation(len(clips))
+    within_limit = np.cumsum([seconds[clips[i].key] for i in order]) <= _TRAINING_HOURS * 3600
+    return [clips[i] for i in sorted(order[within_limit])]
+
+
+def refuse_if_most_fail(unaligned: Sequence[str], total: int) -> None:
+    if not total:
+        raise InputError("no clip with words and readable audio is left to train on")
+    if 2 * len(unaligned) > total:
+        raise InputError(
+            f"{len(unaligned)} of {total} transcripts are too long for their audio ({some_of(unaligned)}); "
+            "check that texts and files belong together"
+        )
+
+
+def _train_gmm(
+    hmm: Hmm,
+    lattices: Sequence[Lattice],
+    features: Sequence[Floats],
+    settings: GmmSettings,
+    search: SearchBackend,
+    threads: int,
+) -> tuple[Hmm, Gmm]:
+    """Train from the monophone `hmm`. Each clip has a lattice, and cepstra of shape (frames, 13) in `features`."""
+    shortest = np.argsort([len(frames) for frames in features], kind="stable")[:_MONOPHONE_CLIPS]
+    corpus = _Corpus([lattices[i] for i in shortest], [features[i] for i in shortest], search, threads)
+    gmm = None
+    with progress_bar("monophones", len(_MONOPHONE_ROUNDS)) as bar:
+        for number, size in enumerate(_MONOPHONE_ROUNDS, 1):
+            hmm, gmm = corpus.estimate(hmm, gmm, size * hmm.state_count, steps=4)
+            if number == len(_MONOPHONE_ROUNDS):
+                corpus = _Corpus(lattices, features, search, threads)
+            corpus.realign(AcousticModel(hmm, gmm))
+            bar.update()
+    log.info("monophones: %d states, from %d clips", hmm.state_count, len(shortest))
+    hmm, gmm = tie_states(hmm, corpus.alignments, corpus.by_clip(), settings.states), None
+    corpus.project(hmm)
+    with progress_bar("triphones", len(_TRIPHONE_ROUNDS)) as bar:
+        for share in _TRIPHONE_ROUNDS:
+            if gmm:
+                corpus.realign(AcousticModel(hmm, gmm))
+            hmm, gmm = corpus.estimate(hmm, gmm, share * settings.gaussians, steps=12)
+            bar.update()
+    assert gmm
+    log.info("triphones: %d tied states, %d Gaussians, from %d clips", hmm.state_count, gmm.sizes.sum(), len(lattices))
+    return hmm, gmm
 
 
 class _Corpus:
@@ -77,9 +153,8 @@ class _Corpus:
         self.frames = np.concatenate([transform_features(cepstra, projection) for cepstra in self.features])
         sample = self.frames[:: 1 + len(self.frames) // 100_000]
         self.variance_floor = np.maximum(_VARIANCE_FLOOR * sample.var(axis=0), 1e-4)
-        self.global_gaussian = Mixture.from_sums(
-            frame_statistics(sample).sum(axis=0, keepdims=True), self.variance_floor
-        )
+        sums = frame_statistics(sample).sum(axis=0, keepdims=True)
+        self.global_gaussian = Mixture.from_sums(sums, self.variance_floor)
 
     def realign(self, model: AcousticModel) -> None:
         """An utterance that cannot be aligned keeps its previous alignment."""
@@ -125,136 +200,5 @@ def with_transitions(hmm: Hmm, states: Ints, alignments: Sequence[Alignment]) ->
     sequences = (alignment.phones for alignment in alignments)
     pairs = np.concatenate([phones[:-1].astype(np.int64) * size + phones[1:] for phones in sequences])
     counts = np.bincount(pairs, minlength=size * size).reshape(size, size) + 0.1
-    return replace(
-        hmm,
-        stay=((self_loops + 1) / (frames + 2)).clip(0.05, 0.99),
-        bigram=np.log(counts / counts.sum(axis=1)[:, None]),
-    )
-
-
-def train_gmm(
-    hmm: Hmm,
-    lattices: Sequence[Lattice],
-    features: Sequence[Floats],
-    settings: GmmSettings,
-    search: SearchBackend,
-    threads: int,
-) -> tuple[Hmm, Gmm]:
-    """Train from the monophone `hmm`. Each clip has a lattice, and cepstra of shape (frames, 13) in `features`."""
-    shortest = np.argsort([len(frames) for frames in features], kind="stable")[:_MONOPHONE_CLIPS]
-    corpus = _Corpus([lattices[i] for i in shortest], [features[i] for i in shortest], search, threads)
-    gmm = None
-    with progress_bar("monophones", len(_MONOPHONE_ROUNDS)) as bar:
-        for number, size in enumerate(_MONOPHONE_ROUNDS, 1):
-            hmm, gmm = corpus.estimate(hmm, gmm, size * hmm.state_count, steps=4)
-            if number == len(_MONOPHONE_ROUNDS):
-                corpus = _Corpus(lattices, features, search, threads)
-            corpus.realign(AcousticModel(hmm, gmm))
-            bar.update()
-    log.info("monophones: %d states, from %d clips", hmm.state_count, len(shortest))
-    hmm, gmm = tie_states(hmm, corpus.alignments, corpus.by_clip(), settings.states), None
-    corpus.project(hmm)
-    with progress_bar("triphones", len(_TRIPHONE_ROUNDS)) as bar:
-        for share in _TRIPHONE_ROUNDS:
-            if gmm:
-                corpus.realign(AcousticModel(hmm, gmm))
-            hmm, gmm = corpus.estimate(hmm, gmm, share * settings.gaussians, steps=12)
-            bar.update()
-    assert gmm
-    log.info(
-        "triphones: %d tied states, %d Gaussians, from %d clips",
-        hmm.state_count,
-        gmm.sizes.sum(),
-        len(lattices),
-    )
-    return hmm, gmm
-
-
-class TrainedAligner(NamedTuple):
-    hmm: Hmm
-    gmm: Gmm
-    features: dict[str, Floats]  # frames × MFCCs of each training clip, so that alignment need not compute them again
-
-
-class AlignedClip(NamedTuple):
-    key: str
-    states: Ints  # the tied state of each frame
-    tiers: dict[str, list[Interval]]  # words and phones
-
-
-def train_aligner(
-    audio: ValidatedAudio,
-    transcripts: Transcripts,
-    non_speech_units: set[str],
-    held_out: Collection[str],
-    settings: GmmSettings,
-    search: SearchBackend,
-    threads: int,
-) -> TrainedAligner:
-    """Train from a flat start on the clips of all speakers but those in `held_out`."""
-    words = (word for line in transcripts.values() for word in line)
-    phones = {phone for word in words for pronunciation in word.pronunciations for phone in pronunciation}
-    hmm = Hmm.of_monophones(phones, phones & non_speech_units)
-    ids = _phone_ids(hmm)
-
-    def prepare(clip: Clip) -> tuple[str, tuple[Lattice, Floats]]:
-        return clip.key, (Lattice.of(transcripts[clip.key], ids), gmm_features(signal_of(clip, audio.faults)))
-
-    prepared = dict(tracked_map(prepare, _training_clips(audio, transcripts, held_out), threads, "MFCCs"))
-    if audio.faults and not audio.skip_bad:
-        validate_audio(audio.clips, False, threads, decode=True)  # names every bad file at once
-    readable = {key: pair for key, pair in prepared.items() if key not in audio.faults}
-    fitting = {
-        key: (lattice, mfccs) for key, (lattice, mfccs) in readable.items() if lattice.fewest_frames <= len(mfccs)
-    }
-    refuse_if_most_fail(sorted(readable.keys() - fitting.keys()), len(readable))
-    lattices, features = zip(*fitting.values(), strict=True)
-    hmm, gmm = train_gmm(hmm, lattices, features, settings, search, threads)
-    return TrainedAligner(hmm, gmm, dict(zip(fitting, features, strict=True)))
-
-
-def align_clips(
-    model: AcousticModel,
-    clips: Sequence[Clip],
-    transcripts: Transcripts,
-    search: SearchBackend,
-    known_features: Mapping[str, Floats],
-    faults: dict[str, str],
-) -> Iterator[AlignedClip]:
-    """Yield the clips whose transcript fits their audio. Audio that cannot be read is recorded in `faults`."""
-
-    def features_of(clip: Clip) -> Floats:
-        if clip.key in known_features:
-            return known_features[clip.key]
-        return model.scorer.features(signal_of(clip, faults))
-
-    ids = _phone_ids(model.hmm)
-    lattices = [Lattice.of(transcripts[clip.key], ids) for clip in clips]
-    alignments = model.align(lattices, [features_of(clip) for clip in clips], search)
-    for clip, alignment in zip(clips, alignments, strict=True):
-        if alignment and clip.key not in faults:
-            tiers = timed(alignment, model.hmm.phones, transcripts[clip.key])
-            yield AlignedClip(clip.key, alignment.tied_states(model.hmm), tiers)
-
-
-def refuse_if_most_fail(unaligned: Sequence[str], total: int) -> None:
-    if not total:
-        raise InputError("no clip with words and readable audio is left to train on")
-    if 2 * len(unaligned) > total:
-        raise InputError(
-            f"{len(unaligned)} of {total} transcripts are too long for their audio ({some_of(unaligned)}); "
-            "check that texts and files belong together"
-        )
-
-
-def _training_clips(audio: ValidatedAudio, transcripts: Transcripts, held_out: Collection[str]) -> list[Clip]:
-    seconds = {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
-    # A clip without words may only lack its transcript, and its speech would then train the silence model.
-    clips = [clip for clip in audio.clips if clip.speaker not in held_out and transcripts[clip.key]]
-    order = np.random.default_rng(0).permutation(len(clips))
-    within_limit = np.cumsum([seconds[clips[i].key] for i in order]) <= _TRAINING_HOURS * 3600
-    return [clips[i] for i in sorted(order[within_limit])]
-
-
-def _phone_ids(hmm: Hmm) -> dict[str, int]:
-    return {phone: number for number, phone in enumerate(hmm.phones)}
+    stay = ((self_loops + 1) / (frames + 2)).clip(0.05, 0.99)
+    return replace(hmm, stay=stay, bigram=np.log(counts / counts.sum(axis=1)[:, None]))

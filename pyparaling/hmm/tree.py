@@ -4,7 +4,8 @@ import heapq
 import itertools
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +19,16 @@ FRAMES_PER_LEAF = 100  # a split must leave at least this many frames on each si
 _VARIANCE_FLOOR = 0.01
 
 
-@dataclass(order=True)
-class _Leaf:
+class _Leaf(NamedTuple):
     """One HMM state of one phone, in a set of left and right contexts."""
 
     loss: float  # the negative gain of its best split, so that the heap yields the best leaf first
-    number: int
-    phone: int = field(compare=False)
-    position: int = field(compare=False)
-    allowed: tuple[Bools, Bools] = field(compare=False)  # the left and the right phones, each with shape (phones,)
-    rows: Ints = field(compare=False)  # the rows of the statistics that belong to it
-    question: tuple[int, int] = field(compare=False)  # of its best split: the side (0 is left), and the question
+    number: int  # unique, so the later fields are never compared
+    phone: int
+    position: int
+    allowed: tuple[Bools, Bools]  # the left and the right phones, each with shape (phones,)
+    rows: Ints  # the rows of the statistics that belong to it
+    question: tuple[int, int]  # of its best split: the side (0 is left), and the question
 
 
 def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Floats], leaves: int) -> Hmm:
@@ -38,10 +38,8 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
     """
     (left, phones, right, positions), sums = _statistics(hmm, alignments, features)
     sides, size = (left, right), len(hmm.phones)
-    phone_sets = []
-    for position in range(STATES_PER_PHONE):
-        at_position = positions == position
-        phone_sets.append(_cluster_phones(_sum_by_phone(phones[at_position], sums[at_position], size)))
+    at_position = [positions == position for position in range(STATES_PER_PHONE)]
+    phone_sets = [_cluster_phones(_sum_by_phone(phones[rows], sums[rows], size)) for rows in at_position]
     questions = np.unique(np.concatenate(phone_sets), axis=0)
     numbers = itertools.count()
 
@@ -53,7 +51,7 @@ def tie_states(hmm: Hmm, alignments: Sequence[Alignment], features: Iterable[Flo
 
     any_phone = np.ones(size, bool)
     heap = [
-        make_leaf(phone, position, (any_phone, any_phone), np.flatnonzero((phones == phone) & (positions == position)))
+        make_leaf(phone, position, (any_phone, any_phone), np.flatnonzero((phones == phone) & at_position[position]))
         for phone in range(size)
         for position in range(STATES_PER_PHONE)
     ]

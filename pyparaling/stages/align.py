@@ -7,23 +7,16 @@ from pathlib import Path
 
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.selection import held_out_speakers
-from pyparaling.data.validation import ValidatedAudio, validate_audio
-from pyparaling.hmm.aligner import (
-    ALIGNER_FILE,
-    ALIGNMENT_FILE,
-    AcousticModel,
-    ctm_lines,
-    load_lexicon,
-    read_ctm,
-    save_lexicon,
-)
+from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
+from pyparaling.hmm import aligner
+from pyparaling.hmm.aligner import ALIGNER_FILE, ALIGNMENT_FILE, AcousticModel, Lattice
 from pyparaling.hmm.decode import GMM_DECODING, NETWORK_DECODING, phone_errors
 from pyparaling.hmm.gmm import GMM_FILE, Gmm
 from pyparaling.hmm.lexicon import ENGLISH, Lexicon, Transcripts, read_lexicon, read_tags, report_origins
 from pyparaling.hmm.search import SearchBackend, viterbi
 from pyparaling.hmm.textgrid_folder import textgrid_names
 from pyparaling.hmm.topology import HMM_FILE, Hmm
-from pyparaling.hmm.train import GmmSettings, align_clips, refuse_if_most_fail, train_aligner
+from pyparaling.hmm.train import GmmSettings, refuse_if_most_fail, train_aligner
 from pyparaling.io.ark import ArkWriter
 from pyparaling.io.stored import read_record, write_record
 from pyparaling.io.text import write_pairs
@@ -50,6 +43,29 @@ class AlignSettings:
     known_words_only: bool = False
     textgrids: bool = False
     skip_bad: bool = False
+
+
+def open_acoustic_model(name: str, prior_weight: float = 1.0) -> tuple[Path, AcousticModel]:
+    """Return the folder and the model of a GMM or a hybrid. Only a hybrid imports torch."""
+    if (Path(name) / GMM_FILE).is_file():
+        read_record(Path(name) / ALIGNER_FILE, "aligner")
+        return Path(name), AcousticModel(Hmm.load(Path(name)), Gmm.load(Path(name)))
+    from pyparaling.nnet.hybrid import HybridScorer, load_hybrid
+
+    stored = open_network(name)
+    if stored.kind != "hybrid" or not (stored.folder / HMM_FILE).is_file():
+        raise InputError(f"{name}: has no HMM; use the output of `align`, or a hybrid trained on phone alignments")
+    return stored.folder, AcousticModel(Hmm.load(stored.folder), HybridScorer(load_hybrid(stored), prior_weight))
+
+
+def choose_lexicon(
+    model: Path | None, file: Path | None, language: str | None, tags: Path | None, encoding: str
+) -> Lexicon:
+    """Build the lexicon from the options. Whatever they leave out comes from the model's folder."""
+    inherited = aligner.load_lexicon(model) if model and (model / ALIGNER_FILE).is_file() else Lexicon()
+    entries = read_lexicon(file, encoding) if file else inherited.entries
+    language = language or inherited.language or (None if entries else ENGLISH)
+    return Lexicon(entries, language, read_tags(tags, encoding) if tags else inherited.tags)
 
 
 def align_corpus(
@@ -82,23 +98,20 @@ def align_corpus(
         origins = report_origins(transcripts)
         kept = _with_known_words(clips, transcripts) if settings.known_words_only else clips
         audio = validate_audio(kept, settings.skip_bad, jobs.count)
-        _refuse_long_clips(audio)
+        if long := [key for key, seconds in _seconds(audio).items() if seconds > MAX_CLIP_SECONDS]:
+            limit = f"the {MAX_CLIP_SECONDS} s that can be aligned"
+            raise InputError(f"{some_of(long)}: longer than {limit}; cut into segments")
         task = _AlignPart(given[1], transcripts, search, {}) if given else train_or_resume(audio, transcripts, output)
         task.model.hmm.save(output.files)
-        save_lexicon(lexicon, output.files)
+        aligner.save_lexicon(lexicon, output.files)
         parts = run_parts(task, audio.groups(_GROUP_SECONDS), output, jobs, "aligning")
         record = _write_alignments(parts, audio, settings.textgrids, output)
         record |= {"states": task.model.hmm.state_count, "held_out": settings.held_out, "pronunciations": origins}
         write_record(output.files / ALIGNMENT_FILE, "alignment", record)
 
     settings = replace(settings, held_out=held_out_speakers(clips, settings.held_out))
-    cached_stage(
-        out,
-        "align",
-        [audio_fingerprint(clips), lexicon, settings, given and given[0], search is viterbi],
-        write,
-        [ALIGNMENT_FILE, "words.ctm", "phones.ctm", "ali.ark", "ali.scp"],
-    )
+    inputs = [audio_fingerprint(clips), lexicon, settings, given and given[0], search is viterbi]
+    cached_stage(out, "align", inputs, write, [ALIGNMENT_FILE, "words.ctm", "phones.ctm", "ali.ark", "ali.scp"])
 
 
 def _texts(clips: Sequence[Clip]) -> dict[str, str]:
@@ -122,26 +135,28 @@ def _seconds(audio: ValidatedAudio) -> dict[str, float]:
     return {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
 
 
-def _refuse_long_clips(audio: ValidatedAudio) -> None:
-    if long := [key for key, seconds in _seconds(audio).items() if seconds > MAX_CLIP_SECONDS]:
-        raise InputError(
-            f"{some_of(long)}: longer than the {MAX_CLIP_SECONDS} s that can be aligned; cut into segments"
-        )
-
-
 @dataclass(frozen=True)
 class _AlignPart:
     model: AcousticModel
     transcripts: Transcripts
     search: SearchBackend
-    features: dict[str, Floats]
+    features: dict[str, Floats]  # of the clips that training has already read
 
     def __call__(self, part: Part[Clip]) -> Json:
-        faults, tiers = dict[str, str](), {}
+        hmm, faults, tiers = self.model.hmm, dict[str, str](), {}
+
+        def features_of(clip: Clip) -> Floats:
+            if clip.key in self.features:
+                return self.features[clip.key]
+            return self.model.scorer.features(signal_of(clip, faults))
+
+        lattices = [Lattice.of(self.transcripts[clip.key], hmm.phone_ids) for clip in part.items]
+        alignments = self.model.align(lattices, [features_of(clip) for clip in part.items], self.search)
         with ArkWriter(part.file("ark")) as ark:
-            for clip in align_clips(self.model, part.items, self.transcripts, self.search, self.features, faults):
-                ark.write(clip.key, clip.states)
-                tiers[clip.key] = clip.tiers
+            for clip, alignment in zip(part.items, alignments, strict=True):
+                if alignment and clip.key not in faults:
+                    ark.write(clip.key, alignment.tied_states(hmm))
+                    tiers[clip.key] = aligner.timed(alignment, hmm.phones, self.transcripts[clip.key])
         return {"faults": faults, "tiers": tiers}
 
 
@@ -157,8 +172,8 @@ def _write_alignments(parts: Sequence[Part[Clip]], audio: ValidatedAudio, textgr
             faults.append(report["faults"])
             for key, stored in report["tiers"].items():
                 tiers = {name: [Interval(*interval) for interval in tier] for name, tier in stored.items()}
-                words.write(ctm_lines(key, tiers["words"]))
-                phones.write(ctm_lines(key, tiers["phones"]))
+                words.write(aligner.ctm_lines(key, tiers["words"]))
+                phones.write(aligner.ctm_lines(key, tiers["phones"]))
                 if textgrids:
                     path = output.files / "textgrids" / names[key]
                     path.parent.mkdir(parents=True, exist_ok=True)
@@ -176,30 +191,6 @@ def _write_alignments(parts: Sequence[Part[Clip]], audio: ValidatedAudio, textgr
             ark.copy(entry)
     hours = sum(seconds[key] for key in sorted(aligned)) / 3600
     return {"clips": len(aligned), "hours": hours, "unaligned": unaligned}
-
-
-def open_acoustic_model(name: str, prior_weight: float = 1.0) -> tuple[Path, AcousticModel]:
-    """Return the folder and the model of a GMM or a hybrid. Only a hybrid imports torch."""
-    if (Path(name) / GMM_FILE).is_file():
-        read_record(Path(name) / ALIGNER_FILE, "aligner")
-        return Path(name), AcousticModel(Hmm.load(Path(name)), Gmm.load(Path(name)))
-    from pyparaling.nnet.hybrid import HybridScorer, load_hybrid
-
-    stored = open_network(name)
-    if stored.kind != "hybrid" or not (stored.folder / HMM_FILE).is_file():
-        raise InputError(f"{name}: has no HMM; use the output of `align`, or a hybrid trained on phone alignments")
-    return stored.folder, AcousticModel(Hmm.load(stored.folder), HybridScorer(load_hybrid(stored), prior_weight))
-
-
-def choose_lexicon(
-    model: Path | None, file: Path | None, language: str | None, tags: Path | None, encoding: str
-) -> Lexicon:
-    """Build the lexicon from the options. Whatever they leave out comes from the model's folder."""
-    inherited = load_lexicon(model) if model and (model / ALIGNER_FILE).is_file() else Lexicon()
-    entries = read_lexicon(file, encoding) if file else inherited.entries
-    default_language = None if entries else ENGLISH
-    language = language or inherited.language or default_language
-    return Lexicon(entries, language, read_tags(tags, encoding) if tags else inherited.tags)
 
 
 def decode_corpus(
@@ -223,7 +214,7 @@ def decode_corpus(
     ctm = alignments / "phones.ctm" if alignments.is_dir() else alignments
 
     def write(output: Output) -> None:
-        references = {key: [phone.label for phone in phones] for key, phones in read_ctm(ctm).items()}
+        references = {key: [phone.label for phone in phones] for key, phones in aligner.read_ctm(ctm).items()}
         test_clips = [clip for clip in clips if clip.speaker in test_speakers and clip.key in references]
         if missing := set(test_speakers) - {clip.speaker for clip in test_clips}:
             raise InputError(f"{ctm}: has no clip of the speaker {some_of(sorted(missing))}; pass --speakers")
