@@ -10,9 +10,8 @@ from sklearn.svm import SVC, SVR
 from support import blobs, kinds, read_json, read_rows, write_blocks, write_scored
 
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
-from pyparaling.scoring.head import BlockMatrix, LinearSvm
-
-COSTS = LinearSvm.C_VALUES
+from pyparaling.scoring.head import C_VALUES, BlockMatrix, LinearSvm, loss_for
+from pyparaling.scoring.model import vote
 
 
 def svm(cost):
@@ -39,9 +38,9 @@ def test_the_papers_protocol_equals_scikit_learns(evaluate):
     results = evaluate(vectors, labels, who, split=split, options=["--decision", "svm"])
     on_dev = {
         c: recall_score(labels[dev], voted(c, vectors[train], labels[train], vectors[dev]), average="macro")
-        for c in COSTS
+        for c in C_VALUES
     }
-    cost = max(COSTS, key=lambda c: (round(on_dev[c], 9), c))
+    cost = max(C_VALUES, key=lambda c: (round(on_dev[c], 9), c))
     expected = voted(cost, vectors[~test], labels[~test], vectors[test])
     assert results["choices"][0]["C"] == cost
     assert [int(row["prediction"]) for row in evaluate.rows] == expected.tolist()
@@ -63,16 +62,18 @@ def test_added_gram_matrices_equal_joined_blocks(classes):
     vectors, labels, _ = blobs(classes=classes or 5)
     vectors = StandardScaler().fit_transform(vectors)
     blocks, targets = {"a": vectors[:, :3], "b": vectors[:, 3:]}, labels if classes else scipy.stats.zscore(labels)
-    head = LinearSvm(0.1, classes).fit(BlockMatrix(blocks), targets)
-    oracle = svm(0.1) if classes else SVR(C=0.1, kernel="linear")
-    np.testing.assert_allclose(head.predict(vectors), oracle.fit(vectors, targets).predict(vectors), atol=5e-3)
+    (weights,), _ = LinearSvm(classes).fit_path(BlockMatrix(blocks), targets, [0.1])
+    oracle = SVC(C=0.1, kernel="linear", class_weight="balanced") if classes else SVR(C=0.1, kernel="linear")
+    expected = oracle.fit(vectors, targets).coef_ * (-1 if classes == 2 else 1)  # scikit-learn reverses that sign
+    np.testing.assert_allclose(vectors @ weights.T, vectors @ expected.T, atol=5e-3)
 
 
 def test_many_clips_take_the_primal_solver_and_score_alike():
     vectors, labels, _ = blobs(each=400)
-    head = LinearSvm(0.1, 3).for_size(*vectors.shape)
+    head, scaled = LinearSvm(3, loss_for(*vectors.shape)), StandardScaler().fit_transform(vectors)
     assert head.loss == "squared_hinge"
-    predicted = make_pipeline(StandardScaler(), head).fit(vectors, labels).predict(vectors)
+    (weights,), (intercepts,) = head.fit_path(BlockMatrix({"all": scaled}), labels, [0.1])
+    predicted = vote(scaled @ weights.T + intercepts, 3)
     assert (predicted == svm(0.1).fit(vectors, labels).predict(vectors)).mean() > 0.97
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from pyparaling.scoring.head import LinearSvm
+from pyparaling.scoring.head import BlockMatrix, LinearSvm
 
 
 @pytest.mark.parametrize("c", [1e-5, 0.01, 1])
@@ -14,8 +14,9 @@ def test_correlated_columns_get_liblinears_solution(c, shift):
     targets = (random.random(400) < 0.3).astype(float)
     factors = random.normal(shift * targets[:, None], 1, (400, 3))
     vectors = (factors @ random.normal(size=(3, 12)) + random.normal(0, 0.1, (400, 12))).astype(np.float32)
-    ours = LinearSvm(c, 2, "squared_hinge").fit(vectors, targets)
+    (weights,), (intercepts,) = LinearSvm(2, "squared_hinge").fit_path(BlockMatrix({"all": vectors}), targets, [c])
     theirs = LinearSVC(C=c, dual=False, tol=1e-9, class_weight="balanced", intercept_scaling=10)
     theirs.fit(vectors, targets == 0)
-    np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=0.01, atol=1e-3)
-    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, rtol=0.01, atol=1e-3)
+    np.testing.assert_allclose(weights, theirs.coef_, rtol=0.01, atol=1e-3)
+    midpoint = (vectors[targets == 0].mean(axis=0) + vectors[targets == 1].mean(axis=0)) / 2
+    np.testing.assert_allclose(intercepts, -theirs.coef_ @ midpoint, rtol=0.01, atol=1e-3)

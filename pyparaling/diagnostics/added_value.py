@@ -9,11 +9,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from pyparaling.data.columns import column_cells
 from pyparaling.diagnostics.breakdown import grouped, numbers_in
-from pyparaling.diagnostics.measurements import linear_scores, standardised
+from pyparaling.diagnostics.measurements import linear_estimator, linear_scores, standardised
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import speaker_means
@@ -51,7 +50,7 @@ def added_value(
             parts.append((sides[1].rows, *_predictions(dataset, *sides)))
     rows, alone, with_voice = map(np.concatenate, zip(*parts, strict=True))
     statistics = replace(scorer.statistics_of(rows), cross_validated=len(parts) > 1)
-    first, second = (metric(statistics.targets, predicted, statistics.classes) for predicted in (alone, with_voice))
+    first, second = statistics.score(metric, alone), statistics.score(metric, with_voice)
     return AddedValue(
         columns=list(names),
         unit="speakers" if dataset.labels_belong_to_speakers else "clips",
@@ -89,7 +88,7 @@ def _predictions(dataset: Dataset, train: _Units, test: _Units) -> tuple[Floats,
     if np.ptp(targets) == 0:
         return np.full(len(test.rows), targets[0]), np.full(len(test.rows), targets[0])
     location, scale = target_scale(dataset, train.rows)
-    model = LogisticRegression(class_weight="balanced", max_iter=300) if dataset.classes else Ridge()
+    model = linear_estimator(dataset)
 
     def predicted(matrix: Floats) -> Floats:
         with quiet_solvers():

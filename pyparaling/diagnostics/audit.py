@@ -8,19 +8,18 @@ a fact is a confound only if it still predicts the labels after what the voice e
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pyparaling.data.columns import column_cells
 from pyparaling.diagnostics.breakdown import UNKNOWN, grouped, numbers_in
-from pyparaling.diagnostics.measurements import Measured, Sample, standardised
+from pyparaling.diagnostics.measurements import Measured, Sample, linear_estimator, standardised
 from pyparaling.features.voice_measures import VoiceMeasures
 from pyparaling.io.cells import column_key
 from pyparaling.runtime.arrays import Floats, Ints
@@ -41,28 +40,6 @@ _LONGEST_LEVEL = 30  # characters that are shown
 class _Score(NamedTuple):
     value: float
     interval: Bounds
-
-
-@dataclass(frozen=True)
-class _Fact:
-    name: str
-    unit: str
-    read: Callable[[Measured], float | str]
-    follows_voice: bool = False
-
-
-_FACTS = (
-    _Fact(RATE_FACT, "Hz", lambda clip: clip.rate),
-    _Fact(BANDWIDTH_FACT, "Hz", lambda clip: clip.channel.bandwidth),
-    _Fact("codec", "", lambda clip: clip.codec),
-    _Fact("channels", "", lambda clip: clip.channels),
-    _Fact("DC offset", "percent of full scale", lambda clip: 100 * clip.envelope.offset),
-    _Fact("duration", "s", lambda clip: clip.seconds, True),
-    _Fact("leading silence", "s", lambda clip: clip.envelope.leading_silence, True),
-    _Fact("trailing silence", "s", lambda clip: clip.envelope.trailing_silence, True),
-    _Fact("level", "dBFS", lambda clip: clip.envelope.level, True),
-    _Fact("noise floor", "dBFS", lambda clip: clip.channel.noise_floor, True),
-)
 
 
 @dataclass(frozen=True)
@@ -93,14 +70,13 @@ class _Column:
             median = float(np.median(values))
             return f"{median:.{0 if abs(median) >= 10 else 1 if self.unit else 2}f} {self.unit}".strip()
         level, count = Counter(values.astype(np.int64).tolist()).most_common(1)[0]
-        return (
-            f"{100 * count / len(values):.0f}% {textwrap.shorten(self.levels[level], _LONGEST_LEVEL, placeholder='…')}"
-        )
+        shown = textwrap.shorten(self.levels[level], _LONGEST_LEVEL, placeholder="…")
+        return f"{100 * count / len(values):.0f}% {shown}"
 
 
 def audit_confounds(sample: Sample, scorer: Scorer, predicted: Floats, by: Sequence[str]) -> Audit | None:
     """`predicted` is the study's own result, by clip. None if there is nothing to audit."""
-    columns = [_recording_column(fact, sample.measured) for fact in _FACTS] if sample.measured else []
+    columns = list(_recording_columns(sample.measured)) if sample.measured else []
     for name in [*(name for name in by if column_key(name) != TEXT), TEXT]:
         cells = column_cells(sample.dataset.clips, name, "--by")
         cells = [cells[row] for row in sample.rows.tolist()]
@@ -112,12 +88,21 @@ def audit_confounds(sample: Sample, scorer: Scorer, predicted: Floats, by: Seque
     return auditor.together([column for column in columns if column.varies], list(map(auditor.judge, columns)))
 
 
-def _recording_column(fact: _Fact, measured: Sequence[Measured]) -> _Column:
-    values = list(map(fact.read, measured))
-    if not isinstance(values[0], str):
-        return _Column(fact.name, fact.unit, np.array(values, np.float64), follows_voice=fact.follows_voice)
-    levels, members = grouped(list(map(str, values)))
-    return _Column(fact.name, fact.unit, members.astype(np.float64), levels)
+def _recording_columns(clips: Sequence[Measured]) -> Iterator[_Column]:
+    def column(name: str, unit: str, values: Sequence[float], follows_voice: bool = False) -> _Column:
+        return _Column(name, unit, np.array(values, np.float64), follows_voice=follows_voice)
+
+    codecs, members = grouped([clip.codec for clip in clips])
+    yield column(RATE_FACT, "Hz", [clip.rate for clip in clips])
+    yield column(BANDWIDTH_FACT, "Hz", [clip.channel.bandwidth for clip in clips])
+    yield _Column("codec", "", members.astype(np.float64), codecs)
+    yield column("channels", "", [clip.channels for clip in clips])
+    yield column("DC offset", "percent of full scale", [100 * clip.envelope.offset for clip in clips])
+    yield column("duration", "s", [clip.seconds for clip in clips], follows_voice=True)
+    yield column("leading silence", "s", [clip.envelope.leading_silence for clip in clips], follows_voice=True)
+    yield column("trailing silence", "s", [clip.envelope.trailing_silence for clip in clips], follows_voice=True)
+    yield column("level", "dBFS", [clip.envelope.level for clip in clips], follows_voice=True)
+    yield column("noise floor", "dBFS", [clip.channel.noise_floor for clip in clips], follows_voice=True)
 
 
 def _data_column(name: str, cells: Sequence[str]) -> _Column:
@@ -145,7 +130,7 @@ class _Auditor:
         self._tree = tree.set_params(max_leaf_nodes=classes + 1 if classes else 4, **shared)
         self._forest = forest.set_params(n_estimators=_TREES, max_features="sqrt", **shared)
         # A small tree could tell only a few of a column's values apart.
-        self._linear = LogisticRegression(class_weight="balanced", max_iter=300) if classes else Ridge()
+        self._linear = linear_estimator(sample.dataset)
 
     def together(self, columns: Sequence[_Column], facts: list[FactScore]) -> Audit:
         """Real emotions show in level, length and silence together, so those count only for labels of speakers."""
@@ -185,7 +170,7 @@ class _Auditor:
 
     def _score(self, predicted: Floats) -> _Score:
         statistics, metric = self._statistics, self._metric
-        return _Score(metric(statistics.targets, predicted, statistics.classes), statistics.interval(metric, predicted))
+        return _Score(statistics.score(metric, predicted), statistics.interval(metric, predicted))
 
     def _gain(self, score: _Score) -> float:
         return (score.value - self._chance) / max(self._metric.highest - self._chance, 1e-9)

@@ -119,13 +119,11 @@ def find_mistakes(scorer: Scorer, by_clip: Predictions) -> list[Mistake]:
     wrong = wrong[np.argsort(-surprise[wrong], kind="stable")]
     mistakes = []
     for position in [*wrong[doubtful[wrong]][:_MOST_DOUBTFUL], *wrong[~doubtful[wrong]][:_CONFIDENT_ERRORS]]:
-        clip, value, posterior = dataset.clips[rows[position]], found.values[position], None
-        if found.posteriors is not None:
-            posterior = float(found.posteriors[position, int(value)])
+        clip, value = dataset.clips[rows[position]], found.values[position]
         prediction = dataset.classes[int(value)] if dataset.classes else f"{value:.6g}"
-        mistakes.append(
-            Mistake(clip.key, clip.speaker, clip.label or "", prediction, bool(doubtful[position]), posterior)
-        )
+        posterior = None if found.posteriors is None else float(found.posteriors[position, int(value)])
+        is_doubtful = bool(doubtful[position])
+        mistakes.append(Mistake(clip.key, clip.speaker, clip.label or "", prediction, is_doubtful, posterior))
     return mistakes
 
 

@@ -8,13 +8,14 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.metrics import confusion_matrix
 from sklearn.utils.extmath import randomized_svd
 
 from pyparaling.diagnostics.added_value import added_value
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
 from pyparaling.diagnostics.measurements import Measurements, Sample, explain
-from pyparaling.diagnostics.warnings import Evidence, find_warnings
+from pyparaling.diagnostics.warnings import find_warnings
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
@@ -67,7 +68,7 @@ def diagnose(trial: Trial, context: Context) -> Findings:
     speakers = decide_speakers(scorer, predictions, scorer.rows)
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
     results = replace(
-        _results(trial, context, predictions),
+        _results(trial, context, predictions.of(scorer.rows)),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
         subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
         added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),
@@ -81,19 +82,19 @@ def diagnose(trial: Trial, context: Context) -> Findings:
         with quiet_solvers():
             audit = audit_confounds(sample, scorer, predictions.values, columns)
             results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
-    warnings = find_warnings(Evidence(dataset, scorer.plan, results, measurements))
+    warnings = find_warnings(dataset, scorer.plan, results, measurements)
     results = replace(results, warnings=[*context.warnings, *warnings])
     projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
     return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
 
 
-def _results(trial: Trial, context: Context, predictions: Predictions) -> Results:
+def _results(trial: Trial, context: Context, tested: Predictions) -> Results:
     scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
     (_, ours), *rivals = groups_by_role(scored).items()
     chosen = winners(ours)
     outcomes = [outcome for _, outcome in chosen]
     folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
-    figures = scorer.figures(scorer.rows, predictions.of(scorer.rows))
+    figures = scorer.figures(scorer.rows, tested)
     systems = [scorer.system_score(system) for system in scored]
     conditions, condition_sample = scorer.conditions(scored[0], context.degraded) if context.degraded else (None, None)
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
@@ -111,7 +112,7 @@ def _results(trial: Trial, context: Context, predictions: Predictions) -> Result
         intervals=figures.intervals,
         chance=0.0,
         positive=settings.positive,
-        by_speaker=scorer.by_speaker(scorer.predicted(outcomes)),
+        by_speaker=scorer.by_speaker(tested.values),
         conditions=conditions,
         condition_sample=condition_sample,
         choices=[
@@ -136,9 +137,7 @@ def _results(trial: Trial, context: Context, predictions: Predictions) -> Result
         versions={"python": platform.python_version()}
         | {name: version(name) for name in ("numpy", "scikit-learn", "scipy", "torch")},
     )
-    if not dataset.classes:
-        return results
-    return _with_confusion(results, dataset.classes, scorer.confusion(scorer.predicted(outcomes)))
+    return _with_confusion(results, scorer, tested.values) if dataset.classes else results
 
 
 def _choice(fold: str, system: str, outcome: Outcome, dataset: Dataset) -> FoldChoice:
@@ -149,7 +148,9 @@ def _choice(fold: str, system: str, outcome: Outcome, dataset: Dataset) -> FoldC
     return replace(choice, threshold=outcome.threshold.for_clips, speaker_threshold=for_speakers)
 
 
-def _with_confusion(results: Results, classes: Sequence[str], confusion: Ints) -> Results:
+def _with_confusion(results: Results, scorer: Scorer, predicted: Floats) -> Results:
+    classes = scorer.dataset.classes
+    confusion = confusion_matrix(scorer.statistics.targets, predicted, labels=range(len(classes)))
     totals = confusion.sum(axis=1)
     recall = {name: float(100 * confusion[i, i] / totals[i]) for i, name in enumerate(classes) if totals[i]}
     return replace(
@@ -165,9 +166,8 @@ def _with_confusion(results: Results, classes: Sequence[str], confusion: Ints) -
 def _baseline(scorer: Scorer, ours: Outcomes, role: str, rivals: Sequence[ScoredSystem]) -> BaselineScore:
     theirs = [outcome for _, outcome in winners(rivals)]
     names = [system.name for system in rivals]
-    return BaselineScore(
-        **vars(scorer.score(theirs)), role=role, systems=names, paired=scorer.paired_test(ours, theirs)
-    )
+    paired = scorer.paired_test(ours, theirs)
+    return BaselineScore(**vars(scorer.score(theirs)), role=role, systems=names, paired=paired)
 
 
 def _seed_spread(family: Sequence[ScoredSystem], systems: Sequence[SystemScore]) -> SeedSpread:

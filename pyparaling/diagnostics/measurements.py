@@ -48,7 +48,7 @@ class Sample:
     dataset: Dataset
     rows: Ints
     splits: Sequence[Split]  # of positions
-    measured: Sequence[Measured] = field(default_factory=list)  # by position; empty without audio
+    measured: Sequence[Measured]  # by position; empty without audio
 
     @classmethod
     def of(cls, dataset: Dataset, plan: Plan, measurements: Measurements) -> Self:
@@ -83,6 +83,10 @@ class Sample:
         return np.asarray(np.concatenate(parts) * scale + location)
 
 
+def linear_estimator(dataset: Dataset) -> Any:
+    return LogisticRegression(class_weight="balanced", max_iter=300) if dataset.classes else Ridge()
+
+
 def standardised(values: Floats, train: Ints) -> Floats:
     """Columns by the mean and deviation of the training rows. Missing values become zero, and outliers are cut."""
     known = np.ma.masked_invalid(values)
@@ -104,13 +108,12 @@ def explain(sample: Sample, scorer: Scorer, by_clip: Predictions) -> Explanation
         return None
     dataset, rows, voices = sample.dataset, sample.rows[sample.tested], sample.voices
     statistics, scores = scorer.statistics_of(rows), linear_scores(by_clip.of(rows), dataset)
-    estimator = LogisticRegression(class_weight="balanced", max_iter=300) if dataset.classes else Ridge()
-    predicted = sample.cross_predict(estimator, lambda train: standardised(voices, train))
+    predicted = sample.cross_predict(linear_estimator(dataset), lambda train: standardised(voices, train))
     tested = voices[sample.tested]
     return Explanation(
         clips=len(rows),
         explained=_explained(standardised(tested, np.arange(len(rows))), scores, statistics.units),
-        score=scorer.metric(statistics.targets, predicted, statistics.classes),
+        score=statistics.score(scorer.metric, predicted),
         interval=statistics.interval(scorer.metric, predicted),
         measures=[
             _relation(name, values, statistics.targets, scores, dataset.classes)

@@ -1,9 +1,8 @@
-"""Warnings about what limits a study's result. To add one, write a check and list it in `_CHECKS`."""
+"""Warnings about what limits a study's result."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from pyparaling.data.loading import outside_corpus
 from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.io.cells import to_number
 from pyparaling.runtime.errors import some_of
-from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, find_lookalikes, people_of
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, find_lookalikes
 from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.results import TEXT, Alert, FactScore, Results
 from pyparaling.scoring.splitters import Plan, shared_speakers
@@ -21,19 +20,20 @@ _MANY_NUMBERS = 10
 _LEARNED = "The classifier may have learned that instead of what you mean"
 
 
-class Evidence(NamedTuple):
-    dataset: Dataset
-    plan: Plan
-    results: Results
-    measurements: Measurements
+def find_warnings(dataset: Dataset, plan: Plan, results: Results, measurements: Measurements) -> Iterator[Alert]:
+    yield from _confounds(results)
+    yield from _speakers(dataset, plan, results)
+    yield from _shared_sources(dataset, plan)
+    yield from _duplicates(dataset)
+    yield from _names(dataset)
+    yield from _missing_classes(dataset, plan, results)
+    yield from _audio_quality(dataset, measurements)
+    yield from _controls(results)
+    yield from _augmentation(results)
 
 
-def find_warnings(evidence: Evidence) -> list[Alert]:
-    return [alert for check in _CHECKS for alert in check(evidence)]
-
-
-def _confounds(evidence: Evidence) -> Iterator[Alert]:
-    audit, metric = evidence.results.audit, METRICS[evidence.results.metric]
+def _confounds(results: Results) -> Iterator[Alert]:
+    audit, metric = results.audit, METRICS[results.metric]
     if not audit:
         return
     result = f"against the result's {metric.format(audit.result)}"
@@ -58,17 +58,15 @@ def _typical(fact: FactScore) -> str:
     return some_of(f"{value} for {name}" for name, value in fact.typical.items())
 
 
-def _audio_quality(evidence: Evidence) -> Iterator[Alert]:
-    measurements = evidence.measurements
-    envelopes = {key: measurements[key].envelope for key in evidence.dataset.keys if key in measurements}
+def _audio_quality(dataset: Dataset, measurements: Measurements) -> Iterator[Alert]:
+    envelopes = {key: measurements[key].envelope for key in dataset.keys if key in measurements}
     if silent := [key for key, envelope in envelopes.items() if envelope.is_silent]:
         yield Alert("silent_audio", f"{len(silent)} of {len(envelopes)} clips are silent: {some_of(silent, 10)}")
     if clipped := [key for key, envelope in envelopes.items() if envelope.is_clipped]:
         yield Alert("clipped_audio", f"{len(clipped)} of {len(envelopes)} clips are clipped: {some_of(clipped, 10)}")
 
 
-def _speakers(evidence: Evidence) -> Iterator[Alert]:
-    dataset, plan, results, _ = evidence
+def _speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
     rows = plan.scored_rows(dataset)
     speakers = dataset.speakers[rows]
     if not results.speaker_independent and len(plan.folds[0].outer.train):
@@ -89,13 +87,12 @@ def _speakers(evidence: Evidence) -> Iterator[Alert]:
         yield Alert("shared_speakers", message)
 
 
-def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
-    dataset, plan = evidence.dataset, evidence.plan
+def _shared_sources(dataset: Dataset, plan: Plan) -> Iterator[Alert]:
     corpora = defaultdict(set)
     for clip in dataset.clips:
         corpora[outside_corpus(clip.corpus, clip.speaker or "")].add(clip.corpus)
     if names := sorted(name for name, own in corpora.items() if name and len(own) > 1):
-        people = people_of(dataset.clips)
+        people = dataset.people
         is_split = any(
             np.isin(people[fold.outer.train], people[fold.scored_rows(dataset)]).any() for fold in plan.folds
         )
@@ -108,9 +105,8 @@ def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
     split = set()
     for fold in (fold for fold in plan.folds if len(fold.outer.train)):
         others = np.setdiff1d(np.flatnonzero(dataset.labelled & dataset.testable), fold.outer.test)
-        split |= set(
-            others[np.isin(dataset.recordings[others], dataset.recordings[fold.scored_rows(dataset)])].tolist()
-        )
+        is_shared = np.isin(dataset.recordings[others], dataset.recordings[fold.scored_rows(dataset)])
+        split.update(others[is_shared].tolist())
     if files := sorted({PurePath(dataset.clips[row].audio.source).name for row in split}):
         outcome = (
             "a recording's other segments were left out of training while it was scored"
@@ -120,15 +116,14 @@ def _shared_sources(evidence: Evidence) -> Iterator[Alert]:
         yield Alert("shared_recordings", f"the folds or splits divide the recording(s) {some_of(files)}; {outcome}")
 
 
-def _duplicates(evidence: Evidence) -> Iterator[Alert]:
-    keys = evidence.dataset.keys
-    if pairs := [f"{keys[first]} = {keys[second]}" for first, second in evidence.dataset.duplicates]:
+def _duplicates(dataset: Dataset) -> Iterator[Alert]:
+    keys = dataset.keys
+    if pairs := [f"{keys[first]} = {keys[second]}" for first, second in dataset.duplicates]:
         message = f"{len(pairs)} pair(s) of clips hold the same audio: {some_of(pairs, 10)}"
         yield Alert("duplicates", f"{message}. No clip was trained on while its duplicate was scored")
 
 
-def _names(evidence: Evidence) -> Iterator[Alert]:
-    dataset = evidence.dataset
+def _names(dataset: Dataset) -> Iterator[Alert]:
     for what, names, outcome in (
         ("speakers", dataset.speaker_names, "if they are one person, spell them alike"),
         ("labels", dataset.classes, "they were scored as different classes"),
@@ -140,48 +135,30 @@ def _names(evidence: Evidence) -> Iterator[Alert]:
         yield Alert("numeric_classes", message)
 
 
-def _missing_classes(evidence: Evidence) -> Iterator[Alert]:
-    dataset, plan, results, _ = evidence
+def _missing_classes(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
     untrained = defaultdict(list)
     for fold in (fold for fold in plan.folds if dataset.classes and len(fold.outer.train)):
         train, test = (dataset.targets[rows[dataset.labelled[rows]]] for rows in fold.outer)
         for target in np.setdiff1d(test, train):
             untrained[dataset.classes[int(target)]].append(fold.name)
     for name, folds in untrained.items():
-        yield Alert(
-            "missing_class",
-            f"the class {name} is only in test in fold {some_of(folds)}, so it cannot be predicted there",
-        )
+        message = f"the class {name} is only in test in fold {some_of(folds)}, so it cannot be predicted there"
+        yield Alert("missing_class", message)
     if untested := [name for name in dataset.classes if name not in (results.recall or {})]:
         yield Alert("missing_class", f"no test clip has the class {some_of(untested)}, so the UAR leaves it out")
 
 
-def _controls(evidence: Evidence) -> Iterator[Alert]:
-    results = evidence.results
+def _controls(results: Results) -> Iterator[Alert]:
     metric = METRICS[results.metric]
     if control := results.winning_control():
         scores = f"{metric.format(control.score)} against {metric.format(results.score)}"
         yield Alert("control_wins", f"the control {control.name} scores higher than the result ({scores})")
 
 
-def _augmentation(evidence: Evidence) -> Iterator[Alert]:
-    results = evidence.results
+def _augmentation(results: Results) -> Iterator[Alert]:
     if folds := [choice.fold for choice in results.choices if choice.augmented is False]:
         yield Alert(
             "augmentation_held_back",
             f"the degraded copies were not used in {len(folds)} of {len(results.choices)} fold(s), because they "
             "lowered the validation score or left it near chance. Expect lower scores in noise and reverberation",
         )
-
-
-_CHECKS = (
-    _confounds,
-    _speakers,
-    _shared_sources,
-    _duplicates,
-    _names,
-    _missing_classes,
-    _audio_quality,
-    _controls,
-    _augmentation,
-)

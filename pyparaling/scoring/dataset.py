@@ -36,11 +36,6 @@ class ScoreSettings:
     sensitivity: float | None = None  # as a share, that the threshold must reach; else it is balanced
     by: tuple[str, ...] = ()  # the columns of subgroups
 
-    @property
-    def rule(self) -> str:
-        """What decides the class in a model that is trained with these settings: svm, posterior or threshold."""
-        return "threshold" if self.positive is not None else self.decision
-
 
 def find_lookalikes(names: Sequence[str], what: str) -> list[tuple[str, str]]:
     """Pairs such as 3 and 03, which may be two things. A pair that can only be a slip is refused.
@@ -77,30 +72,6 @@ def _without_padding(name: str) -> str:
     return re.sub(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$", "", plain)
 
 
-def people_of(clips: Sequence[Clip]) -> Ints:
-    """Speakers whose names look alike, or recur in another corpus, may be one person."""
-    names = sorted({clip.speaker for clip in clips if clip.speaker})
-    spellings = {other: first for first, other in find_lookalikes(names, "speakers")}
-    return _numbered(
-        clip.speaker and outside_corpus(clip.corpus, spellings.get(clip.speaker, clip.speaker)) for clip in clips
-    )
-
-
-def files_of(clips: Sequence[Clip]) -> Ints:
-    """The segments of one file, and their copies."""
-    files = _numbered(os.path.normpath(clip.audio.source) for clip in clips)
-    return joined(files, _numbered(clip.recording for clip in clips))
-
-
-def without_meetings(sources: Ints, targets: Floats, has_speaker: Bools) -> Ints:
-    """Where speakers are given and labels vary, as in a meeting, the recording does not give a label away."""
-    labelled = ~np.isnan(targets)
-    pairs = np.unique(np.stack([sources, targets])[:, labelled], axis=1)
-    varies = np.bincount(pairs[0].astype(np.int64), minlength=len(sources)) > 1
-    is_meeting = varies & (np.bincount(sources, labelled & ~has_speaker, len(sources)) == 0)
-    return np.where(is_meeting[sources], len(sources) + np.arange(len(sources)), sources)
-
-
 def joined(groups: Ints, links: Ints) -> Ints:
     """Join the groups whose clips share a link."""
     import scipy.sparse.csgraph  # not at the top, so that `predict` starts without it
@@ -109,13 +80,6 @@ def joined(groups: Ints, links: Ints) -> Ints:
     members = scipy.sparse.csr_array((np.ones(len(groups)), (groups, links)))
     graph = scipy.sparse.block_array([[None, members], [members.T, None]])
     return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][groups])
-
-
-def joined_if_enough(groups: Ints, links: Ints, labelled: Bools, are_clips: bool) -> Ints:
-    """A chain of links may join nearly all speakers, and leave too few groups to cross-validate."""
-    fewer = joined(groups, links)
-    before, after = len(np.unique(groups[labelled])), len(np.unique(fewer[labelled]))
-    return fewer if after >= 2 and (are_clips or after >= _ENOUGH_GROUPS or 3 * after >= before) else groups
 
 
 def _numbered(names: Iterable[Hashable | None]) -> Ints:
@@ -131,7 +95,8 @@ class Dataset:
     clips: Sequence[Clip]
     classes: tuple[str, ...]  # empty for regression
     targets: Floats  # the index of the class, or the value; NaN where unlabelled
-    speakers: Ints  # an index into the sorted names, or NO_SPEAKER
+    speaker_names: list[str]  # sorted
+    speakers: Ints  # an index into the names, or NO_SPEAKER
     duplicates: Sequence[tuple[int, int]] = ()  # the rows of two clips that share audio
 
     @classmethod
@@ -157,6 +122,7 @@ class Dataset:
             clips,
             () if regression else tuple(labels),
             np.array([np.nan if clip.label is None else values[clip.label] for clip in clips], np.float64),
+            names,
             np.array([indices[clip.speaker] if clip.speaker else NO_SPEAKER for clip in clips]),
         )
 
@@ -167,10 +133,6 @@ class Dataset:
     @cached_property
     def labelled(self) -> Bools:
         return np.asarray(~np.isnan(self.targets))
-
-    @cached_property
-    def speaker_names(self) -> list[str]:
-        return sorted({clip.speaker for clip in self.clips if clip.speaker})
 
     @cached_property
     def testable(self) -> Bools:
@@ -212,19 +174,38 @@ class Dataset:
     @cached_property
     def sources(self) -> Ints:
         """Equal for the segments of one file, and their copies."""
-        return files_of(self.clips)
+        files = _numbered(os.path.normpath(clip.audio.source) for clip in self.clips)
+        return joined(files, _numbered(clip.recording for clip in self.clips))
+
+    @cached_property
+    def people(self) -> Ints:
+        """Speakers whose names look alike, or recur in another corpus, may be one person."""
+        spellings = {other: first for first, other in find_lookalikes(self.speaker_names, "speakers")}
+        return _numbered(
+            clip.speaker and outside_corpus(clip.corpus, spellings.get(clip.speaker, clip.speaker))
+            for clip in self.clips
+        )
 
     @cached_property
     def recordings(self) -> Ints:
         """As `sources`, but each clip of a meeting stands alone."""
-        return without_meetings(self.sources, self.targets, ~self._is_alone)
+        sources, count = self.sources, len(self.clips)
+        pairs = np.unique(np.stack([sources, self.targets])[:, self.labelled], axis=1)
+        varies = np.bincount(pairs[0].astype(np.int64), minlength=count) > 1
+        # Where speakers are given and labels vary, the recording does not give a label away.
+        is_meeting = varies & (np.bincount(sources, self.labelled & self._is_alone, count) == 0)
+        return np.where(is_meeting[sources], count + np.arange(count), sources)
 
     @cached_property
     def groups(self) -> Ints:
         """The units that cross-validation keeps whole: speakers, joined where they share a recording or audio."""
         groups = np.where(self._is_alone, -1 - np.arange(len(self.clips)), self.speakers)
-        for links in (people_of(self.clips), self.recordings, self.contents):
-            groups = joined_if_enough(groups, links, self.labelled, bool(self._is_alone.all()))
+        for links in (self.people, self.recordings, self.contents):
+            # A chain of links may join nearly all speakers, and leave too few groups to cross-validate.
+            fewer = joined(groups, links)
+            before, after = len(np.unique(groups[self.labelled])), len(np.unique(fewer[self.labelled]))
+            if after >= 2 and (self._is_alone.all() or after >= _ENOUGH_GROUPS or 3 * after >= before):
+                groups = fewer
         # Where joining whole speakers was given up, a duplicate follows its first copy.
         _, first_rows, content = np.unique(self.contents, return_index=True, return_inverse=True)
         return np.asarray(groups[first_rows[content]])

@@ -1,7 +1,4 @@
-"""Metrics. Each is a function of sums over clips, so a speaker is resampled by adding or removing one row of sums.
-
-To add a metric, define a `Metric` and list it in `METRICS`.
-"""
+"""Metrics. Each is a function of sums over clips, so a speaker is resampled by adding or removing one row of sums."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +14,6 @@ from pyparaling.scoring.model import location_and_scale
 class Metric:
     name: str  # the key in results.json
     title: str
-    for_classes: bool  # else it is for regression
     terms: Callable[[Floats, Floats, int], Floats]  # targets, predictions and the number of classes: clips × terms
     from_sums: Callable[[Floats], Floats]  # (…, terms) to (…)
     lowest: float
@@ -83,14 +79,14 @@ def _ratio(sums: Floats) -> Floats:
     return np.asarray(sums[..., 0] / sums[..., 1])
 
 
-UAR = Metric("uar", "UAR", True, _hits_and_counts, _mean_recall, 0, 100)
-CCC = Metric("ccc", "CCC", False, _products, _concordance, -1, 1)
-SPEARMAN = Metric("spearman", "Spearman's correlation", False, _rank_products, _correlation, -1, 1)
-PEARSON = Metric("pearson", "Pearson's correlation", False, _products, _correlation, -1, 1)
-MAE = Metric("mae", "mean absolute error", False, _absolute_errors, _ratio, 0, np.inf)
+UAR = Metric("uar", "UAR", _hits_and_counts, _mean_recall, 0, 100)
+CCC = Metric("ccc", "CCC", _products, _concordance, -1, 1)
+SPEARMAN = Metric("spearman", "Spearman's correlation", _rank_products, _correlation, -1, 1)
+PEARSON = Metric("pearson", "Pearson's correlation", _products, _correlation, -1, 1)
+MAE = Metric("mae", "mean absolute error", _absolute_errors, _ratio, 0, np.inf)
 METRICS = {metric.name: metric for metric in (UAR, CCC, SPEARMAN, PEARSON, MAE)}
 
 
 def metrics_for(classes: int) -> list[Metric]:
     """The first is the main one, by which all choices are made. No classes means regression."""
-    return [metric for metric in METRICS.values() if metric.for_classes == bool(classes)]
+    return [UAR] if classes else [CCC, SPEARMAN, PEARSON, MAE]

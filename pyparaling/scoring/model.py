@@ -54,13 +54,6 @@ def scale_by_group(vectors: Floats, groups: Ints) -> None:
         vectors[groups == group] = Scaler.of(members).apply(members)
 
 
-def group_scalers(vectors: Floats, groups: Ints, rows: Ints) -> Scaler:
-    """What `scale_by_group` does to `rows`, with a row of means and of factors for each."""
-    scalers = {group: Scaler.of(vectors[groups == group]) for group in np.unique(groups[rows]).tolist()}
-    means, factors = zip(*(scalers[group] for group in groups[rows].tolist()), strict=True)
-    return Scaler(np.array(means), np.array(factors))
-
-
 def class_pairs(classes: int) -> Ints:
     """
     >>> class_pairs(3).tolist()

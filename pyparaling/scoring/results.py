@@ -53,7 +53,7 @@ class SystemScore(Score):
     source: str | None
     model: Json
     precision: str | None
-    head: Json  # its class and the settings that were not chosen, such as the loss
+    head: Json  # its name and its loss
     speed: float | None = None  # seconds of audio per second
     by_aggregation: list[AggregationScore] | None = None
     forward_selection: list[StepScore] | None = None

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
 
 from pyparaling.embed.blocks import AGGREGATIONS, layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints
@@ -97,10 +96,7 @@ class Scorer:
         """Every metric that is defined for `rows`, from their own `predictions`."""
         statistics, predicted = self.statistics_of(rows), predictions.values
         found = {
-            metric.name: (
-                metric(statistics.targets, predicted, statistics.classes),
-                statistics.interval(metric, predicted),
-            )
+            metric.name: (statistics.score(metric, predicted), statistics.interval(metric, predicted))
             for metric in metrics_for(statistics.classes)
         }
         if self.positive is not None:
@@ -125,29 +121,23 @@ class Scorer:
     def of_scored_folds(self, by_fold: Sequence[Item]) -> list[Item]:
         return [by_fold[number] for number in self.plan.scored_folds(self.dataset)]
 
-    def value(self, metric: Metric, predicted: Floats) -> float:
-        return metric(self.statistics.targets, predicted, len(self.dataset.classes))
-
     def score(self, outcomes: Outcomes) -> Score:
         counted, predicted = self.of_scored_folds(outcomes), self.predicted(outcomes)
         return Score(
             blocks=list(commonest_blocks(counted)),
             dev=float(np.mean([outcome.inner_score for outcome in counted])),
-            score=self.value(self.metric, predicted),
+            score=self.statistics.score(self.metric, predicted),
             interval=self.statistics.interval(self.metric, predicted),
         )
 
     def paired_test(self, ours: Outcomes, theirs: Outcomes) -> PairedTest:
         first, second = self.predicted(ours), self.predicted(theirs)
         return PairedTest(
-            self.value(self.metric, first) - self.value(self.metric, second),
+            self.statistics.score(self.metric, first) - self.statistics.score(self.metric, second),
             self.statistics.difference_interval(self.metric, first, second),
             self.statistics.p_value(self.metric, first, second),
             self.statistics.smallest_p_value,
         )
-
-    def confusion(self, predicted: Floats) -> Ints:
-        return np.asarray(confusion_matrix(self.statistics.targets, predicted, labels=range(len(self.dataset.classes))))
 
     def by_speaker(self, predicted: Floats) -> list[SpeakerScore]:
         classes, speakers, scores = len(self.dataset.classes), self.dataset.speakers[self.rows], []
@@ -168,13 +158,13 @@ class Scorer:
                 tested = np.isin(sample.rows, fold.outer.test)
                 if outcome.model and tested.any():
                     predicted[tested] = outcome.model.predict(vectors[tested]).values
-            scores[name] = self.metric(statistics.targets, predicted[scored], statistics.classes)
+            scores[name] = statistics.score(self.metric, predicted[scored])
             intervals[name] = statistics.interval(self.metric, predicted[scored])
         return scores, ConditionSample(int(scored.sum()), intervals, dict(sample.descriptions))
 
     def system_score(self, scored: ScoredSystem) -> SystemScore:
         system, has_choices = scored.system, len(scored.grid) > 1
-        head = {"name": type(scored.head).__name__, **scored.head.get_params()} if scored.head else {"name": "stored"}
+        head = {"name": "LinearSvm", "loss": scored.head.loss} if scored.head else {"name": "stored"}
         return SystemScore(
             **vars(self.score(scored.best())),
             name=system.name,
@@ -182,7 +172,7 @@ class Scorer:
             source=system.source,
             model=system.model,
             precision=system.precision,
-            head={name: value for name, value in head.items() if name not in ("C", "classes")},
+            head=head,
             speed=system.speed,
             by_aggregation=self._by_aggregation(scored) if has_choices else None,
             forward_selection=self._forward_selection(scored) if has_choices else None,

@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
 
-from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import tracked_map
-from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.head import C_VALUES, learned_pairs
 from pyparaling.scoring.metrics import metrics_for
 from pyparaling.scoring.model import (
     DecisionRule,
@@ -28,7 +28,7 @@ from pyparaling.scoring.model import (
 )
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import SIGNIFICANCE, Statistics
-from pyparaling.scoring.training import Blocks, Request, Trainer
+from pyparaling.scoring.training import Blocks, Trainer
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
 _TOLERATED_LOSS = 0.015
@@ -77,7 +77,7 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
         augmented = not _should_hold_back(trainer, fold, tuned[0], plain[0])
         if not augmented:
             trainer, tuned = plain_trainer, plain
-    requests = [Request(blocks, [best.C]) for blocks, best in zip(choices, tuned, strict=True)]
+    requests = {blocks: [best.C] for blocks, best in zip(choices, tuned, strict=True)}
     scalers, trained = trainer.train(fold.outer.train, requests, threads)
     tested, outcomes = trainer.scaled(fold.outer.test, scalers), []
     for best, fit in zip(tuned, trained, strict=True):
@@ -92,10 +92,9 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
 
 
 def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
-    dataset, c_values = trainer.dataset, trainer.head.C_VALUES
-    classes, by_split = len(dataset.classes), []
+    dataset, classes, by_split = trainer.dataset, trainer.head.classes, []
     for train, test in fold.inner:
-        scalers, trained = trainer.train(train, [Request(blocks, c_values) for blocks in choices], threads)
+        scalers, trained = trainer.train(train, dict.fromkeys(choices, C_VALUES), threads)
         tested = trainer.scaled(test, scalers)
         by_split.append([fit.outputs(tested) for fit in trained])
     metric, targets, tuned = metrics_for(classes)[0], dataset.targets[fold.inner_test_rows], []
@@ -105,24 +104,21 @@ def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int)
         best = len(scores) - 1 - int(np.argmax(scores[::-1]))  # a few clips often tie, and then a larger C does better
         rule = _calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
         prediction = replace(rule, threshold=None).apply(held_out[:, best])
-        tuned.append(_Tuned(scores[best], c_values[best], rule, prediction))
+        tuned.append(_Tuned(scores[best], C_VALUES[best], rule, prediction))
     return tuned
-
-
-def _learned_pairs(dataset: Dataset, train: Ints) -> Bools:
-    return np.asarray(np.isin(class_pairs(len(dataset.classes)), dataset.targets[train]).all(axis=1))
 
 
 def _calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRule:
     """From the head's `outputs` for the rows that the inner splits held out."""
     dataset, settings, classes = trainer.dataset, trainer.settings, len(trainer.dataset.classes)
     rows = fold.inner_test_rows
-    learned = np.concatenate([np.tile(_learned_pairs(dataset, train), (len(test), 1)) for train, test in fold.inner])
+    by_split = [learned_pairs(classes, dataset.targets[split.train]) for split in fold.inner]
+    learned = np.repeat(by_split, [len(split.test) for split in fold.inner], axis=0)
     sigmoids = fit_sigmoids(np.where(learned, outputs, np.nan), dataset.targets[rows], dataset.groups[rows], classes)
-    sigmoids[~_learned_pairs(dataset, fold.outer.train)] = _CERTAIN
-    rule = DecisionRule(classes, sigmoids, by_vote=settings.rule == "svm")
+    sigmoids[~learned_pairs(classes, dataset.targets[fold.outer.train])] = _CERTAIN
     if settings.positive is None:
-        return rule
+        return DecisionRule(classes, sigmoids, by_vote=settings.decision == "svm")
+    rule = DecisionRule(classes, sigmoids)
     positive, posteriors = dataset.classes.index(settings.positive), rule.apply(outputs).evidence
     is_positive = dataset.targets[rows] == positive
     for_clips = for_speakers = choose_threshold(posteriors[:, positive], is_positive, settings.sensitivity)
@@ -138,9 +134,7 @@ def _should_hold_back(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _T
     statistics = Statistics(dataset.targets[rows], np.arange(len(rows)), len(dataset.classes))
     metric = metrics_for(statistics.classes)[0]
     chance = statistics.chance(metric)
-    before, after = (
-        metric(statistics.targets, tuned.held_out.values, statistics.classes) for tuned in (plain, augmented)
-    )
+    before, after = (statistics.score(metric, tuned.held_out.values) for tuned in (plain, augmented))
     if statistics.interval(metric, augmented.held_out.values)[0] <= chance and after < metric.highest:
         return True
     if before - after <= _TOLERATED_LOSS * metric.highest:

@@ -1,9 +1,5 @@
-"""Which clips train and which are tested, and the inner splits in which every choice is made.
+"""Which clips train and which are tested, and the inner splits in which every choice is made."""
 
-To add a protocol, write a function like `_given_folds` and list it in `_SPLITTERS`.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -55,12 +51,12 @@ class Plan:
         return [number for number, fold in enumerate(self.folds) if len(fold.scored_rows(dataset))]
 
 
-Splitter = Callable[[Dataset, ScoreSettings], Plan | None]  # None where the protocol does not apply
-
-
 def make_plan(dataset: Dataset, settings: ScoreSettings) -> Plan:
     """Follow the first protocol that applies."""
-    plan = next(plan for splitter in _SPLITTERS if (plan := splitter(dataset, settings)))
+    plan = _leave_one_corpus_out(dataset, settings) if settings.cross_corpus else None
+    if not settings.folds:
+        plan = plan or _given_splits(dataset) or _given_folds(dataset)
+    plan = plan or _speaker_folds(dataset, settings.folds)
     if not len(plan.scored_rows(dataset)):
         raise InputError("every labelled test clip is a perturbed copy of another; test on unchanged clips")
     return replace(plan, folds=[fold for fold in plan.folds if len(fold.outer.test)])
@@ -84,9 +80,7 @@ def shared_speakers(dataset: Dataset, split: Split) -> list[str]:
     return sorted(speaker for speaker in train & test if speaker)
 
 
-def _leave_one_corpus_out(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
-    if not settings.cross_corpus:
-        return None
+def _leave_one_corpus_out(dataset: Dataset, settings: ScoreSettings) -> Plan:
     if len(dataset.corpus_names) < 2:
         raise InputError("--cross-corpus needs at least two corpora; give each one as a DATA of its own")
     if settings.folds:
@@ -94,13 +88,13 @@ def _leave_one_corpus_out(dataset: Dataset, settings: ScoreSettings) -> Plan | N
     return _cross_validation(dataset, "leave one corpus out", dataset.corpus_names, dataset.corpora[dataset.labelled])
 
 
-def _given_splits(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
+def _given_splits(dataset: Dataset) -> Plan | None:
     """Train, dev and test. If no clip is marked for training, those with a blank split train."""
     labelled = dataset.labelled
     names = {clip.split for clip, has_label in zip(dataset.clips, labelled, strict=True) if has_label}
     named_roles = set(map(split_role, names - {None}))
     blank_trains = None in names and bool(named_roles) and named_roles <= {"dev", "test"}
-    if settings.folds or not (blank_trains or len(names - {None}) > 1):
+    if not (blank_trains or len(names - {None}) > 1):
         return None
     blank = "train" if blank_trains else ""
     roles = np.array([(split_role(clip.split) or "") if clip.split else blank for clip in dataset.clips])
@@ -117,9 +111,8 @@ def _given_splits(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
         return _checked(dataset, Plan("train to test, choices in inner folds", [fold]))
     outer = _outer_split(dataset, np.union1d(train, dev), test_or_unlabelled)
     inner = [np.intersect1d(side, outer.train) for side in (train, dev)]
-    final = Fold(
-        "test", outer, [_split(dataset, *inner)] if all(map(len, inner)) else _inner_splits(dataset, outer.train)
-    )
+    splits = [_split(dataset, *inner)] if all(map(len, inner)) else _inner_splits(dataset, outer.train)
+    final = Fold("test", outer, splits)
     if len(test):
         return _checked(dataset, Plan("train and dev to test, choices on dev", [final]))
     # Dev is then the only score, and must not also make the choices.
@@ -127,9 +120,9 @@ def _given_splits(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
     return _checked(dataset, Plan("train to dev, choices in inner folds (no test labels)", folds))
 
 
-def _given_folds(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
+def _given_folds(dataset: Dataset) -> Plan | None:
     clips = [clip for clip, has_label in zip(dataset.clips, dataset.labelled, strict=True) if has_label]
-    if settings.folds or len({clip.fold for clip in clips} - {None}) < 2:
+    if len({clip.fold for clip in clips} - {None}) < 2:
         return None
     if strays := [clip.key for clip in clips if clip.fold is None]:
         raise InputError(f"{strays[0]}: has no fold; give it one, or pass --folds")
@@ -137,31 +130,18 @@ def _given_folds(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
     return _checked(dataset, _cross_validation(dataset, f"the data's {len(names)} folds", names.tolist(), parts))
 
 
-def _leave_one_speaker_out(dataset: Dataset, settings: ScoreSettings) -> Plan | None:
+def _speaker_folds(dataset: Dataset, count: int | None) -> Plan:
+    """Leave one speaker out, unless that takes too many folds."""
     rows = np.flatnonzero(dataset.labelled)
-    groups, parts = np.unique(dataset.groups[rows], return_inverse=True)
-    if not dataset.knows_speakers(rows) or not 1 < len(groups) <= (settings.folds or _MOST_SPEAKERS_LEFT_OUT):
-        return None
-    members = (np.unique(dataset.speakers[rows[parts == part]]) for part in range(len(groups)))
-    names = ["+".join(dataset.speaker_names[speaker] for speaker in speakers) for speakers in members]
-    return _cross_validation(dataset, "leave one speaker out", names, parts, rebalance=True)
-
-
-def _speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Plan:
-    rows = np.flatnonzero(dataset.labelled)
-    parts = _partition(dataset, rows, settings.folds or _DEFAULT_FOLDS)
+    groups, owners = np.unique(dataset.groups[rows], return_inverse=True)
+    if dataset.knows_speakers(rows) and 1 < len(groups) <= (count or _MOST_SPEAKERS_LEFT_OUT):
+        members = (np.unique(dataset.speakers[rows[owners == group]]) for group in range(len(groups)))
+        names = ["+".join(dataset.speaker_names[speaker] for speaker in speakers) for speakers in members]
+        return _cross_validation(dataset, "leave one speaker out", names, owners, rebalance=True)
+    parts = _partition(dataset, rows, count or _DEFAULT_FOLDS)
     names = [str(part + 1) for part in range(parts.max() + 1)]
     units = "speakers" if len(np.unique(dataset.speakers[rows])) > 1 else dataset.unit_without_speakers(rows)
     return _cross_validation(dataset, f"{len(names)} folds of {units}", names, parts, rebalance=True)
-
-
-_SPLITTERS: tuple[Splitter, ...] = (
-    _leave_one_corpus_out,
-    _given_splits,
-    _given_folds,
-    _leave_one_speaker_out,
-    _speaker_folds,
-)
 
 
 def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints, rebalance: bool = False) -> Plan:

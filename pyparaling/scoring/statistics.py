@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -18,15 +17,6 @@ SIGNIFICANCE = 1 - CONFIDENCE
 Bounds = tuple[float, float]
 _PERMUTATIONS = 9999
 _FEWEST_UNITS, _FEWEST_POINTS = 3, 5  # for the interval of a correlation
-
-
-class _Error(NamedTuple):
-    standard_error: float
-    quantile: float  # of Student's t, at the degrees of freedom behind the standard error
-
-    @property
-    def margin(self) -> float:
-        return self.standard_error * self.quantile
 
 
 @dataclass(frozen=True)
@@ -49,6 +39,9 @@ class Statistics:
 
     def chance(self, metric: Metric) -> float:
         return metric.highest / len(np.unique(self.targets)) if self.classes else 0.0
+
+    def score(self, metric: Metric, predicted: Floats) -> float:
+        return metric(self.targets, predicted, self.classes)
 
     def interval(self, metric: Metric, predicted: Floats) -> Bounds:
         """By the jackknife over units. Where too few units allow no sound interval, it is the metric's whole range."""
@@ -73,21 +66,21 @@ class Statistics:
         score = float(metric.from_sums(sums.sum(axis=0)))
         if metric is UAR:
             is_chance = np.ptp(predicted) == 0 and np.ptp(self.targets) > 0  # as one answer for all must be
-            return (score, score) if is_chance else self._uar_interval(sums, inflation)
+            return (score, score) if is_chance else _uar_interval(sums, inflation)
         if np.isinf(metric.highest):
             largest_error = float(np.ptp(np.concatenate([self.targets, predicted])))
             if len(sums) < 2 or score == 0:
                 return 0.0, largest_error
-            factor = float(np.exp(min(self._error(self._replicates(metric, sums) / score).margin, 50)))
+            factor = float(np.exp(min(_margin(_replicates(metric, sums) / score), 50)))
             return score / factor, min(score * factor, largest_error)
         is_trait = len(np.unique(np.stack([self.units, self.targets]), axis=1).T) == len(sums)  # one value a unit
         if len(sums) < (_FEWEST_POINTS if is_trait else _FEWEST_UNITS):
             return metric.lowest, metric.highest
         # Fisher's transformation keeps the interval inside the range, and makes it nearly symmetric.
         middle, reach = (metric.highest + metric.lowest) / 2, (metric.highest - metric.lowest) / 2
-        values = (np.r_[score, self._replicates(metric, sums)] - middle) / reach
+        values = (np.r_[score, _replicates(metric, sums)] - middle) / reach
         transformed = np.arctanh(values.clip(-1 + 1e-12, 1 - 1e-12))
-        margin = self._error(transformed[1:]).margin * np.sqrt(inflation)
+        margin = _margin(transformed[1:]) * np.sqrt(inflation)
         low, high = middle + reach * np.tanh(transformed[0] + np.array([-margin, margin]))
         return min(float(low), score), max(float(high), score)
 
@@ -100,10 +93,10 @@ class Statistics:
         sums, share = sums[sums[:, 1] > 0], float(hits[among].mean())
         if len(sums) < 2:
             return 100 * share, (0.0, 100.0)
-        clips, error = int(among.sum()), self._error(self._replicates(UAR, sums) / 100)
+        clips, margin = int(among.sum()), _margin(_replicates(UAR, sums) / 100)
         count = float(len(sums))
-        if error.margin > 1e-9:
-            count = float(np.clip(share * (1 - share) * (_t_quantile(clips - 1) / error.margin) ** 2, 1, clips))
+        if margin > 1e-9:
+            count = float(np.clip(share * (1 - share) * (_t_quantile(clips - 1) / margin) ** 2, 1, clips))
         low = scipy.stats.beta.ppf(SIGNIFICANCE / 2, count * share, count * (1 - share) + 1) if share > 0 else 0
         high = scipy.stats.beta.isf(SIGNIFICANCE / 2, count * share + 1, count * (1 - share)) if share < 1 else 1
         return 100 * share, (100 * float(low), 100 * float(high))
@@ -127,11 +120,11 @@ class Statistics:
 
     def difference_interval(self, metric: Metric, ours: Floats, theirs: Floats) -> Bounds:
         """From the two intervals and the correlation of the two scores (Zou and Donner's method)."""
-        first, second = (metric(self.targets, predicted, self.classes) for predicted in (ours, theirs))
+        first, second = self.score(metric, ours), self.score(metric, theirs)
         (low, high), (other_low, other_high) = self.interval(metric, ours), self.interval(metric, theirs)
         correlation = 0.0
         if self.unit_count > 2:
-            replicates = [self._replicates(metric, self._sums(metric, predicted)) for predicted in (ours, theirs)]
+            replicates = [_replicates(metric, self._sums(metric, predicted)) for predicted in (ours, theirs)]
             if min(map(np.std, replicates)) > 1e-9:
                 correlation = float(np.asarray(np.corrcoef(replicates))[0, 1])
 
@@ -139,10 +132,8 @@ class Statistics:
             return float(np.sqrt(max(one * one + other * other - 2 * correlation * one * other, 0)))
 
         difference = first - second
-        return (
-            difference - margin(first - low, other_high - second),
-            difference + margin(high - first, second - other_low),
-        )
+        below, above = margin(first - low, other_high - second), margin(high - first, second - other_low)
+        return difference - below, difference + above
 
     def p_value(self, metric: Metric, ours: Floats, theirs: Floats) -> float:
         """A two-sided paired permutation test: each unit's two results may be swapped. Exact for up to 13 units."""
@@ -168,52 +159,53 @@ class Statistics:
         units = np.unique(self.units, return_inverse=True)[1]
         return scipy.sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
 
-    @staticmethod
-    def _replicates(metric: Metric, sums: Floats) -> Floats:
-        """The score without each unit in turn."""
-        return metric.from_sums(sums.sum(axis=0) - sums)
 
-    @staticmethod
-    def _error(replicates: Floats) -> _Error:
-        degrees = len(replicates) - 1
-        return _Error(float(np.sqrt(degrees * replicates.var())), _t_quantile(degrees))
+def _replicates(metric: Metric, sums: Floats) -> Floats:
+    """The score without each unit in turn."""
+    return metric.from_sums(sums.sum(axis=0) - sums)
 
-    @staticmethod
-    def _uar_interval(sums: Floats, inflation: float) -> Bounds:
-        """Wilson's interval for as many independent clips as would give the variance of a stratified jackknife."""
-        hits, counts = np.split(sums, 2, axis=1)
-        hits, counts = hits[:, counts.any(axis=0)], counts[:, counts.any(axis=0)]
-        classes, totals = counts.shape[1], counts.sum(axis=0)
-        recalls = hits.sum(axis=0) / totals
-        influences = ((hits - recalls * counts) / np.maximum(totals - counts, 1)).sum(axis=1) / classes
-        # The units that have one class form its stratum, and all others form the last one.
-        strata = np.where(np.count_nonzero(counts, axis=1) == 1, counts.argmax(axis=1), classes)
-        strata[np.bincount(strata)[strata] == 1] = classes
-        variances, degrees, shrunk = [], [], recalls.copy()
-        for stratum in np.flatnonzero(np.bincount(strata) > 1):
-            size = np.count_nonzero(strata == stratum)
-            variance = (size - 1) * influences[strata == stratum].var()
-            if stratum < classes and variance < 1e-12:  # a few speakers who agree do not show that all would
-                weight = counts[strata == stratum, stratum].sum() / totals[stratum]  # their share of the class
-                recall = (size * recalls[stratum] + 1) / (size + 2)
-                shrunk[stratum] += weight * (recall - recalls[stratum])
-                variance = weight**2 * recall * (1 - recall) / size / classes**2
-            variances.append(variance)
-            degrees.append(size - 1)
-        if not variances:
-            return UAR.lowest, UAR.highest
-        variance, degree_count = sum(variances), float(sum(degrees))
-        if variance > 1e-12:  # Welch and Satterthwaite's degrees of freedom
-            degree_count = variance**2 / (np.square(variances) / degrees).sum()
-        variance = max(variance, (recalls * (1 - recalls) / totals).sum() / classes**2)  # that of independent clips
-        score, clips = recalls.mean(), classes**2 / (1 / totals).sum()
-        if variance > 1e-12:
-            clips = shrunk.mean() * (1 - shrunk.mean()) / variance
-        low, high = _wilson(score, clips / inflation, _t_quantile(degree_count))
-        # A class that only one unit has may have any recall in others.
-        lone = np.count_nonzero(counts, axis=0) == 1
-        low, high = low - recalls[lone].sum() / classes, high + (1 - recalls[lone]).sum() / classes
-        return 100 * float(np.clip(low, 0, score)), 100 * float(np.clip(high, score, 1))
+
+def _margin(replicates: Floats) -> float:
+    """The jackknife's standard error, times Student's t."""
+    degrees = len(replicates) - 1
+    return float(np.sqrt(degrees * replicates.var())) * _t_quantile(degrees)
+
+
+def _uar_interval(sums: Floats, inflation: float) -> Bounds:
+    """Wilson's interval for as many independent clips as would give the variance of a stratified jackknife."""
+    hits, counts = np.split(sums, 2, axis=1)
+    hits, counts = hits[:, counts.any(axis=0)], counts[:, counts.any(axis=0)]
+    classes, totals = counts.shape[1], counts.sum(axis=0)
+    recalls = hits.sum(axis=0) / totals
+    influences = ((hits - recalls * counts) / np.maximum(totals - counts, 1)).sum(axis=1) / classes
+    # The units that have one class form its stratum, and all others form the last one.
+    strata = np.where(np.count_nonzero(counts, axis=1) == 1, counts.argmax(axis=1), classes)
+    strata[np.bincount(strata)[strata] == 1] = classes
+    variances, degrees, shrunk = [], [], recalls.copy()
+    for stratum in np.flatnonzero(np.bincount(strata) > 1):
+        size = np.count_nonzero(strata == stratum)
+        variance = (size - 1) * influences[strata == stratum].var()
+        if stratum < classes and variance < 1e-12:  # a few speakers who agree do not show that all would
+            weight = counts[strata == stratum, stratum].sum() / totals[stratum]  # their share of the class
+            recall = (size * recalls[stratum] + 1) / (size + 2)
+            shrunk[stratum] += weight * (recall - recalls[stratum])
+            variance = weight**2 * recall * (1 - recall) / size / classes**2
+        variances.append(variance)
+        degrees.append(size - 1)
+    if not variances:
+        return UAR.lowest, UAR.highest
+    variance, degree_count = sum(variances), float(sum(degrees))
+    if variance > 1e-12:  # Welch and Satterthwaite's degrees of freedom
+        degree_count = variance**2 / (np.square(variances) / degrees).sum()
+    variance = max(variance, (recalls * (1 - recalls) / totals).sum() / classes**2)  # that of independent clips
+    score, clips = recalls.mean(), classes**2 / (1 / totals).sum()
+    if variance > 1e-12:
+        clips = shrunk.mean() * (1 - shrunk.mean()) / variance
+    low, high = _wilson(score, clips / inflation, _t_quantile(degree_count))
+    # A class that only one unit has may have any recall in others.
+    lone = np.count_nonzero(counts, axis=0) == 1
+    low, high = low - recalls[lone].sum() / classes, high + (1 - recalls[lone]).sum() / classes
+    return 100 * float(np.clip(low, 0, score)), 100 * float(np.clip(high, score, 1))
 
 
 def _t_quantile(degrees: float) -> float:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +10,12 @@ import numpy as np
 from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.metrics import metrics_for
 from pyparaling.scoring.results import BASELINE, CANDIDATE, Score
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
-from pyparaling.scoring.splitters import Fold, Plan, make_plan, nested_fold
-from pyparaling.scoring.systems import Outcomes, ScoredSystem, System, fuse, groups_by_role, score_system, winners
+from pyparaling.scoring.splitters import Plan, make_plan, nested_fold
+from pyparaling.scoring.systems import ScoredSystem, System, fuse, groups_by_role, score_system, winners
 
 log = logging.getLogger(__name__)
 
@@ -52,26 +51,21 @@ def cross_validate(
     choose_blocks: bool = False,
     refit: bool = False,
 ) -> Trial:
-    def run(system: System, folds: Sequence[Fold]) -> ScoredSystem:
-        return score_system(system, dataset, folds, head, settings, choose_blocks, threads)
-
-    def run_candidates(folds: Sequence[Fold]) -> Outcomes:
-        candidates = [run(scored.system, folds) for scored in next(iter(groups.values()))]
-        return [outcome for _, outcome in winners(candidates)]
-
-    head, labelled, scored = LinearSvm(classes=len(dataset.classes)), np.flatnonzero(dataset.labelled), []
+    labelled, scored = np.flatnonzero(dataset.labelled), []
     # The refit is one more fold, so that it has the same head as those that are scored.
     refits = [nested_fold(dataset, "all", labelled, labelled[:0])] if refit else []
     for system in systems:
         log.info("scoring %s", system.name)
-        scored.append(run(system, plan.folds + refits * (system is systems[0])))
+        folds = plan.folds + refits * (system is systems[0])
+        scored.append(score_system(system, dataset, folds, settings, choose_blocks, threads))
     refitted = next(iter(scored[0].grid.values())).pop() if refit else None
     scorer, groups = Scorer(dataset, plan, positive_class(dataset, settings)), groups_by_role(scored)
     fused = [[candidate] for candidate in groups.get(CANDIDATE, [])] + [groups[r] for r in groups if r == BASELINE]
     fusion = None
     if choose_blocks and len(fused) > 1:
-        fusion = scorer.score(fuse(fused, dataset, plan.folds, head, settings, threads))
-    pairs = pair_scores(dataset, run_candidates) if settings.cross_corpus else None
+        fusion = scorer.score(fuse(fused, dataset, plan.folds, settings, threads))
+    ours = [candidate.system for candidate in next(iter(groups.values()))]
+    pairs = _pair_scores(dataset, ours, settings, choose_blocks, threads) if settings.cross_corpus else None
     return Trial(scorer, scored, settings, plan, fusion, pairs, refitted)
 
 
@@ -115,13 +109,16 @@ def require_shared_labels(dataset: Dataset, cross_corpus: bool) -> None:
         )
 
 
-def pair_scores(dataset: Dataset, run: Callable[[Sequence[Fold]], Outcomes]) -> dict[str, dict[str, float]]:
-    """By training corpus and test corpus, on the classes that both have. `run` trains and predicts in each fold."""
+def _pair_scores(
+    dataset: Dataset, systems: Sequence[System], settings: ScoreSettings, choose_blocks: bool, threads: int
+) -> dict[str, dict[str, float]]:
+    """By training corpus and test corpus, on the classes that both have."""
     rows, names, classes = np.flatnonzero(dataset.labelled), dataset.corpus_names, len(dataset.classes)
     sides = [dataset.corpora[rows] == number for number in range(len(names))]
     folds = [nested_fold(dataset, name, rows[own], rows[~own]) for name, own in zip(names, sides, strict=True)]
+    scored = [score_system(system, dataset, folds, settings, choose_blocks, threads) for system in systems]
     metric, scores = metrics_for(classes)[0], {}
-    for fold, outcome in zip(folds, run(folds), strict=True):
+    for fold, (_, outcome) in zip(folds, winners(scored), strict=True):
         targets, corpora = dataset.targets[fold.outer.test], dataset.corpora[fold.outer.test]
         known = np.isin(targets, dataset.targets[fold.outer.train]) | (not classes)
         parts = {name: known & (corpora == number) for number, name in enumerate(names)}

@@ -15,15 +15,14 @@ from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
-from pyparaling.scoring.head import LinearSvm
-from pyparaling.scoring.model import Scaler, group_scalers, scale_by_group
+from pyparaling.scoring.head import LinearSvm, loss_for
+from pyparaling.scoring.model import Scaler, scale_by_group
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.selection import Outcome, run_folds
 from pyparaling.scoring.splitters import Fold
-from pyparaling.scoring.training import Blocks, Copies, Trainer, largest_sample
+from pyparaling.scoring.training import Blocks, Copies, Trainer, balanced_samples
 
 log = logging.getLogger(__name__)
-
 
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _CLUSTER_DIMENSIONS = 50
@@ -81,10 +80,13 @@ class ScoredSystem:
         return dict(zip(blocks, np.split(joined, ends[:-1], axis=1), strict=True))
 
     def group_scalers(self, dataset: Dataset, rows: Ints) -> Scaler | None:
-        """For degraded copies of `rows`, which are standardised as the clean clips of their speaker or corpus are."""
+        """Rows × columns. Degraded copies are standardised as the clean clips of their speaker or corpus are."""
         if self.scaling_groups is None:
             return None
-        return group_scalers(self.system.read(dataset.keys, list(self.system.widths)), self.scaling_groups, rows)
+        vectors, groups = self.system.read(dataset.keys, list(self.system.widths)), self.scaling_groups
+        scalers = {group: Scaler.of(vectors[groups == group]) for group in np.unique(groups[rows]).tolist()}
+        means, factors = zip(*(scalers[group] for group in groups[rows].tolist()), strict=True)
+        return Scaler(np.array(means), np.array(factors))
 
 
 def default_role(model: Json) -> str:
@@ -92,13 +94,7 @@ def default_role(model: Json) -> str:
 
 
 def score_system(
-    system: System,
-    dataset: Dataset,
-    folds: Sequence[Fold],
-    head: LinearSvm,
-    settings: ScoreSettings,
-    choose_blocks: bool,
-    threads: int,
+    system: System, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, choose_blocks: bool, threads: int
 ) -> ScoredSystem:
     """With `choose_blocks`, try every combination within each layer; else take the joined vector as it is."""
     groups: dict[int | None, Blocks]
@@ -107,7 +103,7 @@ def score_system(
     if settings.scale == "speaker":
         first_blocks = next(iter(groups.values()))
         scaling = speakers_for_scaling(dataset, system.read(dataset.keys, first_blocks), settings.speaker_clusters)
-    head = sized_head(head, dataset, folds, settings, max(map(system.width, groups.values())))
+    head = _head_for(dataset, folds, settings, max(map(system.width, groups.values())))
     scored = ScoredSystem(system, head, groups, scaling, {})
     copies = system.copies
     if copies and (scalers := scored.group_scalers(dataset, copies.rows)):
@@ -121,11 +117,10 @@ def score_system(
     return scored
 
 
-def sized_head(
-    head: LinearSvm, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, columns: int
-) -> LinearSvm:
+def _head_for(dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, columns: int) -> LinearSvm:
     """One head for all splits, since a C or a calibration that was found for one loss does not suit another."""
-    return head.for_size(max(largest_sample(dataset, settings, fold.outer.train) for fold in folds), columns)
+    clips = max(len(next(balanced_samples(dataset, settings, fold.outer.train))) for fold in folds)
+    return LinearSvm(len(dataset.classes), loss_for(clips, columns))
 
 
 def winners(rivals: Sequence[ScoredSystem]) -> list[tuple[ScoredSystem, Outcome]]:
@@ -193,7 +188,6 @@ def fuse(
     groups: Sequence[Sequence[ScoredSystem]],
     dataset: Dataset,
     folds: Sequence[Fold],
-    head: LinearSvm,
     settings: ScoreSettings,
     threads: int,
 ) -> Outcomes:
@@ -203,7 +197,7 @@ def fuse(
     for fold, chosen in enumerate(zip(*map(winners, groups), strict=True)):
         folds_by_choice[tuple((scored.name, outcome.blocks) for scored, outcome in chosen)].append(fold)
     columns = max(sum(by_name[name].system.width(blocks) for name, blocks in choice) for choice in folds_by_choice)
-    head = sized_head(head, dataset, folds, settings, columns)
+    head = _head_for(dataset, folds, settings, columns)
     outcomes: dict[int, Outcome] = {}
     for choice, numbers in folds_by_choice.items():
         widths = {name: by_name[name].system.width(blocks) for name, blocks in choice}
@@ -225,14 +219,10 @@ def speakers_for_scaling(dataset: Dataset, vectors: Floats, clusters: int | None
         if not clusters:
             lacking = some_of(dataset.clips[row].key for row in unknown.tolist())
             raise InputError(f"--scale speaker: {lacking} have no speaker; supply them, or pass --speaker-clusters N")
-        speakers[unknown] = speakers.max() + 1 + _clustered(vectors[unknown], min(clusters, len(unknown)))
+        scaled = Scaler.of(vectors[unknown]).apply(vectors[unknown])
+        reduced = PCA(min(_CLUSTER_DIMENSIONS, *scaled.shape), random_state=0).fit_transform(scaled)
+        kmeans = KMeans(min(clusters, len(unknown)), n_init=10, random_state=0)
+        speakers[unknown] = speakers.max() + 1 + kmeans.fit_predict(np.nan_to_num(reduced))
     if alone := int((np.bincount(speakers) == 1).sum()):
         log.warning("%d speaker(s) have one clip, which speaker-wise scaling turns into zeros", alone)
     return speakers
-
-
-def _clustered(vectors: Floats, clusters: int) -> Ints:
-    reduced = PCA(min(_CLUSTER_DIMENSIONS, *vectors.shape), random_state=0).fit_transform(
-        Scaler.of(vectors).apply(vectors)
-    )
-    return np.asarray(KMeans(clusters, n_init=10, random_state=0).fit_predict(np.nan_to_num(reduced)))

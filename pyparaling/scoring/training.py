@@ -18,13 +18,14 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import thread_map
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.head import BlockMatrix, LinearSvm
-from pyparaling.scoring.model import Scaler, class_pairs, location_and_scale
+from pyparaling.scoring.model import Scaler, location_and_scale
 
 _MOST_CONTRASTS = 1700  # the cost grows with their square
 _SHIFT_SHARE = 0.7  # the whole way costs about a point on clean speech
 _STRENGTH = 0.25
 _MOST_SPREAD = 10  # of the copies, in standard deviations of the clean vectors
 Blocks = tuple[str, ...]
+Requests = Mapping[Blocks, Sequence[float]]  # the values of C, by choice of blocks
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class Copies:
         """A unit that hardly fires on clean clips may fire on the copies. Standardised, it would swamp all others."""
         squares = self._squares[np.isin(self.rows, training)]
         spread = np.sqrt(squares.mean(axis=0)) if len(squares) else 0
-        return Scaler(
-            scaler.mean, np.minimum(scaler.factor, _MOST_SPREAD / np.maximum(spread, 1e-30), dtype=np.float32)
-        )
+        largest_factor = _MOST_SPREAD / np.maximum(spread, 1e-30)
+        return Scaler(scaler.mean, np.minimum(scaler.factor, largest_factor, dtype=np.float32))
 
     @cached_property
     def _squares(self) -> Floats:
@@ -92,11 +92,6 @@ def _solve(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
     return np.asarray(scipy.linalg.solve_triangular(lower, right, int(transposed), lower=True, check_finite=False))
 
 
-class Request(NamedTuple):
-    blocks: Blocks
-    c_values: Sequence[float]
-
-
 class Fitted(NamedTuple):
     """For standardised vectors, and for several values of C at once."""
 
@@ -128,7 +123,7 @@ class Trainer:
     gains: Mapping[str, float] | None = None  # by block, applied after standardisation
     copies: Copies | None = None  # for multi-condition training, which needs all blocks joined
 
-    def train(self, rows: Ints, requests: Sequence[Request], threads: int) -> tuple[dict[str, Scaler], list[Fitted]]:
+    def train(self, rows: Ints, requests: Requests, threads: int) -> tuple[dict[str, Scaler], list[Fitted]]:
         scalers = {name: self._scaler(name, rows) for name in self.matrices}
         whitening = None
         if self.copies:
@@ -138,31 +133,28 @@ class Trainer:
             whitening = Whitening(self.copies, rows, joined)
         location, scale = target_scale(self.dataset, rows)
         repeats = []
-        for sample in self._balanced_samples(rows):
+        for sample in balanced_samples(self.dataset, self.settings, rows):
             vectors = self.scaled(sample, scalers)
             if whitening:
-                vectors = BlockMatrix.of(whitening.training_rows(sample, np.asarray(vectors)))
+                vectors = BlockMatrix({"all": whitening.training_rows(sample, np.asarray(vectors, np.float32))})
             targets = self.dataset.targets[sample] / scale - location / scale
             repeats.append(self._fit(vectors, targets, requests, threads))
         trained = []
-        for request, fits in zip(requests, zip(*repeats, strict=True), strict=True):
+        for blocks, fits in zip(requests, zip(*repeats, strict=True), strict=True):
             weights, bias = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
             if whitening:
                 weights = whitening.fold_into(weights.reshape(len(weights), -1)).reshape(weights.shape)
-            trained.append(Fitted(request.blocks, weights, bias, scale, location))
+            trained.append(Fitted(blocks, weights, bias, scale, location))
         return scalers, trained
 
     def scaled(self, rows: Ints, scalers: Mapping[str, Scaler]) -> BlockMatrix:
         return BlockMatrix({name: scaler.apply(self.matrices[name][rows]) for name, scaler in scalers.items()})
 
-    def _fit(
-        self, vectors: BlockMatrix, targets: Floats, requests: Sequence[Request], threads: int
-    ) -> list[tuple[Floats, Floats]]:
-        def fit(request: Request) -> tuple[Floats, Floats]:
-            chosen = vectors if self.copies else vectors.select(request.blocks)
-            heads = self.head.fit_path(chosen, targets, request.c_values)
-            weights = np.stack([head.coef_.T for head in heads], axis=1, dtype=np.float32)
-            return weights, _centred_intercepts(heads, chosen, targets).astype(np.float32)
+    def _fit(self, vectors: BlockMatrix, targets: Floats, requests: Requests, threads: int) -> list[tuple[Floats, ...]]:
+        def fit(blocks: Blocks) -> tuple[Floats, Floats]:
+            chosen = vectors if self.copies else vectors.select(blocks)
+            weights, intercepts = self.head.fit_path(chosen, targets, requests[blocks])
+            return np.moveaxis(weights, -1, 0), intercepts
 
         return list(thread_map(fit, requests, threads) if threads > 1 and len(requests) > 1 else map(fit, requests))
 
@@ -174,41 +166,18 @@ class Trainer:
         scaler = Scaler.of(self.matrices[name][rows])
         return Scaler(scaler.mean, scaler.factor * gain)
 
-    def _balanced_samples(self, rows: Ints) -> Iterator[Ints]:
-        if self.settings.balance != "downsample" or not self.dataset.classes:
-            yield rows
-            return
-        targets = self.dataset.targets[rows]
-        members = [rows[targets == target] for target in np.unique(targets)]
-        smallest = min(map(len, members))
-        for repeat in range(self.settings.repeats):
-            random = np.random.default_rng([self.settings.seed, repeat])
-            yield np.sort(np.concatenate([random.permutation(of_class)[:smallest] for of_class in members]))
 
-
-def _centred_intercepts(heads: Sequence[LinearSvm], vectors: BlockMatrix, targets: Floats) -> Floats:
-    """Midway between the mean outputs of a pair's two classes; for regression, the one that leaves no mean error.
-
-    A head's own intercept may follow the sizes of the classes: with a small C, libsvm's favours the smaller class.
-    That is the class of a speaker who was left out, so it would predict test labels that the voice does not.
-    """
-    classes, weights = heads[0].classes, np.stack([head.coef_ for head in heads])
-    if not classes:
-        mean = vectors.combine_rows(np.full((1, len(targets)), 1 / len(targets), np.float32))[0]
-        return np.asarray(targets.mean() - weights @ mean)
-    members, pairs = np.eye(classes, dtype=np.float32)[targets.astype(np.int64)].T, class_pairs(classes)
-    sizes = members.sum(axis=1)
-    means = vectors.combine_rows(members / np.maximum(sizes, 1)[:, None])
-    midpoints = np.take_along_axis(weights @ means.T, pairs[None], axis=2).mean(axis=2)
-    return np.where(sizes[pairs].all(axis=1), -midpoints, [head.intercept_ for head in heads])
-
-
-def largest_sample(dataset: Dataset, settings: ScoreSettings, rows: Ints) -> int:
-    """How many of `rows` the head is given at once."""
+def balanced_samples(dataset: Dataset, settings: ScoreSettings, rows: Ints) -> Iterator[Ints]:
+    """Those of `rows` that the head is given, for each repeat. All samples have one size."""
     if settings.balance != "downsample" or not dataset.classes:
-        return len(rows)
-    counts = np.unique(dataset.targets[rows], return_counts=True)[1]
-    return int(counts.min() * len(counts))
+        yield rows
+        return
+    targets = dataset.targets[rows]
+    members = [rows[targets == target] for target in np.unique(targets)]
+    smallest = min(map(len, members))
+    for repeat in range(settings.repeats):
+        random = np.random.default_rng([settings.seed, repeat])
+        yield np.sort(np.concatenate([random.permutation(of_class)[:smallest] for of_class in members]))
 
 
 def target_scale(dataset: Dataset, rows: Ints) -> tuple[float, float]:
