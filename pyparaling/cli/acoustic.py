@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import COUNT, EXISTING, PATH, reading_options
+from pyparaling.cli.options import COUNT, EXISTING, PATH, choice, comma_list, flag, option, stacked
 
 _STATES = click.IntRange(1, 30_000)
 _LAYERS = click.IntRange(1, 32)
@@ -16,44 +16,27 @@ _LAYERS = click.IntRange(1, 32)
 @click.command()
 @click.argument("data", type=PATH)
 @options.out
-@click.option(
+@option(
     "--model",
-    metavar="ACOUSTIC_MODEL",
-    help="Align with this model: hybrid-v1, or the output folder of `align` or `train hybrid`.  "
+    str,
+    "Align with this model: hybrid-v1, or the output folder of `align` or `train hybrid`.  "
     "[default: train a GMM on DATA]",
+    metavar="ACOUSTIC_MODEL",
 )
-@click.option("--lexicon", type=EXISTING, help="A pronunciation lexicon, with a word and its phones on each line.")
-@click.option(
+@option("--lexicon", EXISTING, "A pronunciation lexicon, with a word and its phones on each line.")
+@option(
     "--language",
-    help="The language for grapheme-to-phoneme conversion of words that are not in the lexicon, such as de.  "
+    str,
+    "The language for grapheme-to-phoneme conversion of words that are not in the lexicon, such as de.  "
     "[default: the model's language; otherwise en, unless --lexicon is given]",
 )
-@click.option(
-    "--tags", type=EXISTING, help="A file with a non-speech tag, such as <laugh>, and its phone on each line."
-)
-@click.option("--states", type=_STATES, default=911, help="Number of tied triphone states of the GMM to train.")
-@click.option("--gaussians", type=COUNT, default=10_000, help="Total number of Gaussians of the GMM to train.")
-@click.option("--known-words-only", is_flag=True, help="Leave out clips with a word that is not in the lexicon.")
-@click.option("--textgrids", is_flag=True, help="Also write a Praat TextGrid for each clip.")
-@options.held_out
-@options.skip_bad
-@options.search
-@options.jobs
-@reading_options
-def align(
-    data: Path,
-    out: Any,
-    model: str | None,
-    lexicon: Path | None,
-    language: str | None,
-    tags: Path | None,
-    states: int,
-    gaussians: int,
-    search: Any,
-    jobs: Any,
-    reading: Any,
-    **settings: Any,
-) -> None:
+@option("--tags", EXISTING, "A file with a non-speech tag, such as <laugh>, and its phone on each line.")
+@option("--states", _STATES, "Number of tied triphone states of the GMM to train.", default=911)
+@option("--gaussians", COUNT, "Total number of Gaussians of the GMM to train.", default=10_000)
+@flag("--known-words-only", "Leave out clips with a word that is not in the lexicon.")
+@flag("--textgrids", "Also write a Praat TextGrid for each clip.")
+@stacked(options.held_out, options.skip_bad, options.search, options.jobs, options.reading_options)
+def align(data: Path, out: Any, model: str | None, search: Any, jobs: Any, reading: Any, **given: Any) -> None:
     """Align transcripts with their audio (forced alignment).
 
     Every clip of DATA needs a transcript. OUT receives the times of words (words.ctm) and phones (phones.ctm), and
@@ -66,9 +49,11 @@ def align(
     clips = load_data(data, reading)
     pretrained = open_acoustic_model(model) if model else None
     model_folder = pretrained[0] if pretrained else None
-    pronunciations = choose_lexicon(model_folder, lexicon, language, tags, reading.encoding)
-    align_settings = AlignSettings(GmmSettings(states, gaussians), **settings)
-    align_corpus(clips, out, pronunciations, align_settings, jobs, pretrained, search)
+    lexicon = choose_lexicon(
+        model_folder, given.pop("lexicon"), given.pop("language"), given.pop("tags"), reading.encoding
+    )
+    gmm = GmmSettings(given.pop("states"), given.pop("gaussians"))
+    align_corpus(clips, out, lexicon, AlignSettings(gmm, **given), jobs, pretrained, search)
 
 
 @click.command()
@@ -76,16 +61,8 @@ def align(
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
 @options.out
-@click.option(
-    "--speakers",
-    type=options.CommaList(),
-    default="",
-    show_default=False,
-    help="Decode the clips of these speakers.  [default: the speakers held out from its training]",
-)
-@options.search
-@options.local_jobs
-@reading_options
+@comma_list("--speakers", "Decode the clips of these speakers.  [default: the speakers held out from its training]")
+@stacked(options.search, options.local_jobs, options.reading_options)
 def decode(
     model: str, data: Path, alignments: Path, out: Any, speakers: Any, search: Any, jobs: Any, reading: Any
 ) -> None:
@@ -109,11 +86,12 @@ def decode(
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @options.out
-@click.option(
+@option(
     "--teacher",
+    str,
+    "The model whose frames are the targets. Any model with frame-level layers will do, as in `embed --model`.",
     metavar="MODEL",
     default="hf:facebook/wav2vec2-base-960h",
-    help="The model whose frames are the targets. Any model with frame-level layers will do, as in `embed --model`.",
 )
 @click.option(
     "--layer",
@@ -121,20 +99,15 @@ def decode(
     type=options.CommaList(click.INT),
     help="The teacher's layers that give the targets, such as 4 or 4,8.  [default: its deepest recommended layer]",
 )
-@click.option(
+@option(
     "--hours",
-    type=options.POSITIVE,
+    options.POSITIVE,
+    "Hours of training data to generate, at 3.2 s for each segment (0.4 GB per hour with the default teacher).",
     default=10,
-    help="Hours of training data to generate, at 3.2 s for each segment (0.4 GB per hour with the default teacher).",
 )
-@click.option("--plain", is_flag=True, help="Do not change the voices.")
-@click.option(
-    "--seed", type=options.SEED, default=0, help="Random seed for the choice of segments and their augmentation."
-)
-@options.runtime
-@options.skip_bad
-@options.jobs
-@reading_options
+@flag("--plain", "Do not change the voices.")
+@option("--seed", options.SEED, "Random seed for the choice of segments and their augmentation.", default=0)
+@stacked(options.runtime, options.skip_bad, options.jobs, options.reading_options)
 def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
     """Write distillation data for `train compact`.
 
@@ -161,32 +134,21 @@ def train() -> None:
 @click.argument("data", type=PATH)
 @click.argument("alignments", type=EXISTING)
 @options.out
-@click.option(
-    "--features",
-    type=EXISTING,
-    help="Read the features from this output folder of `features`.  [default: compute them]",
-)
+@option("--features", EXISTING, "Read the features from this output folder of `features`.  [default: compute them]")
 @click.option(
     "--init",
     "start_from",
     type=EXISTING,
     help="Start from the weights of this hybrid, for example after it has realigned DATA.",
 )
-@click.option(
-    "--perturb",
-    is_flag=True,
-    help="Augment the features with a random vocal tract length, gain and channel response, anew in each epoch.",
+@flag(
+    "--perturb", "Augment the features with a random vocal tract length, gain and channel response, anew in each epoch."
 )
-@click.option("--layers", type=_LAYERS, default=5, help="Number of hidden layers.")
-@click.option("--width", type=click.IntRange(1, 8192), default=1024, help="Number of units in each hidden layer.")
-@click.option(
-    "--states", type=_STATES, default=911, help="Number of tied states to build if ALIGNMENTS holds only phones."
-)
+@option("--layers", _LAYERS, "Number of hidden layers.", default=5)
+@option("--width", click.IntRange(1, 8192), "Number of units in each hidden layer.", default=1024)
+@option("--states", _STATES, "Number of tied states to build if ALIGNMENTS holds only phones.", default=911)
 @options.training(epochs=3, learning_rate=1e-3, batch_size=1024, examples="frames")
-@options.held_out
-@options.skip_bad
-@options.local_jobs
-@reading_options
+@stacked(options.held_out, options.skip_bad, options.local_jobs, options.reading_options)
 def hybrid(
     data: Path, alignments: Path, out: Any, layers: int, width: int, jobs: Any, reading: Any, **settings: Any
 ) -> None:
@@ -207,17 +169,17 @@ def hybrid(
 @train.command()
 @click.argument("distillation_data", type=EXISTING, nargs=-1, required=True)
 @options.out
-@click.option("--hours", type=options.POSITIVE, help="Train on only this many hours of the data.  [default: all]")
+@option("--hours", options.POSITIVE, "Train on only this many hours of the data.  [default: all]")
 @click.option(
     "--init",
     "start_from",
     metavar="MODEL",
     help="Start from the weights of this network of the same size, such as compact-v2.",
 )
-@click.option("--noise", type=EXISTING, help="A folder of noises to add, beside synthetic ones.")
-@click.option("--rirs", type=EXISTING, help="A folder of room impulse responses, beside simulated ones.")
-@click.option("--layers", type=_LAYERS, default=8, help="Number of gated layers.")
-@click.option("--width", type=click.IntRange(8, 4096), default=512, help="Number of units in each layer.")
+@option("--noise", EXISTING, "A folder of noises to add, beside synthetic ones.")
+@option("--rirs", EXISTING, "A folder of room impulse responses, beside simulated ones.")
+@option("--layers", _LAYERS, "Number of gated layers.", default=8)
+@option("--width", click.IntRange(8, 4096), "Number of units in each layer.", default=512)
 @options.training(epochs=10, learning_rate=0.03, batch_size=64, examples="segments of 3.2 s")
 @options.local_jobs
 def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any, **settings: Any) -> None:
@@ -236,38 +198,26 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
 @train.command()
 @click.argument("data", type=PATH)
 @options.out
-@options.choice(
+@choice(
     "--front-end",
     "mfcc fbank spectrogram",
     "The network's input: 30 MFCCs, 40 mel filter banks, or the log power spectrum.",
 )
-@click.option(
-    "--augment", is_flag=True, help="Also train on a copy of each clip with reverberation, noise, music or babble."
-)
-@click.option(
+@flag("--augment", "Also train on a copy of each clip with reverberation, noise, music or babble.")
+@option(
     "--musan",
-    type=EXISTING,
-    help="The folder of the MUSAN corpus, for --augment.  [default: no noise or music, and babble from DATA]",
+    EXISTING,
+    "The folder of the MUSAN corpus, for --augment.  [default: no noise or music, and babble from DATA]",
 )
-@click.option(
-    "--rirs", type=EXISTING, help="A folder of room impulse responses, for --augment.  [default: simulate them]"
-)
-@click.option(
+@option("--rirs", EXISTING, "A folder of room impulse responses, for --augment.  [default: simulate them]")
+@option(
     "--trials",
-    type=EXISTING,
-    help="Measure the equal error rate on this second DATA, with other speakers.  [default: the held-out speakers]",
+    EXISTING,
+    "Measure the equal error rate on this second DATA, with other speakers.  [default: the held-out speakers]",
 )
-@click.option(
-    "--width",
-    type=click.IntRange(2, 4096),
-    default=512,
-    help="Number of units in a layer, and the size of the x-vector.",
-)
+@option("--width", click.IntRange(2, 4096), "Number of units in a layer, and the size of the x-vector.", default=512)
 @options.training(epochs=6, learning_rate=2e-3, batch_size=32, examples="chunks of 2 to 4 s")
-@options.held_out
-@options.skip_bad
-@options.local_jobs
-@reading_options
+@stacked(options.held_out, options.skip_bad, options.local_jobs, options.reading_options)
 def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
     """Train Kaldi's x-vector network, as a baseline.
 

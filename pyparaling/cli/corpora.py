@@ -7,37 +7,29 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, reading_options
+from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, option, reading_options, stacked
 
 
 @click.command()
 @click.argument("kind")
 @click.argument("source", type=PATH)
 @options.out
-@options.choice("--format", "lhotse kaldi", "Write lhotse manifests or a Kaldi data directory.")
-@click.option(
-    "--splits",
-    type=options.CommaList(),
-    default="",
-    show_default=False,
-    help="Keep only these splits, such as dev-clean.  [default: all]",
-)
-@click.option(
+@choice("--format", "lhotse kaldi", "Write lhotse manifests or a Kaldi data directory.")
+@comma_list("--splits", "Keep only these splits, such as dev-clean.  [default: all]")
+@option(
     "--labels",
-    type=EXISTING,
+    EXISTING,
+    "For ComParE corpora: an extra table of file names and labels. The option can be repeated.",
     multiple=True,
-    help="For ComParE corpora: an extra table of file names and labels. The option can be repeated.",
 )
-@click.option(
+@option(
     "--speakers",
-    type=EXISTING,
+    EXISTING,
+    "For ComParE corpora: a table of file names and speakers. The option can be repeated.",
     multiple=True,
-    help="For ComParE corpora: a table of file names and speakers. The option can be repeated.",
 )
-@click.option("--synthetic", is_flag=True, help="Mark the data as synthetic, so that every result from it says so.")
-@options.skip_bad
-@options.local_jobs
-@reading_options
+@flag("--synthetic", "Mark the data as synthetic, so that every result from it says so.")
+@stacked(options.skip_bad, options.local_jobs, reading_options)
 def prepare(
     kind: str, source: Path, out: Any, jobs: Any, labels: Any, speakers: Any, reading: Any, **settings: Any
 ) -> None:
@@ -56,8 +48,8 @@ def prepare(
 @click.command()
 @click.argument("name")
 @options.out
-@click.option("--url", help="Download the archive from this address instead of the official one.")
-@click.option("--md5", help="The archive's MD5 checksum.  [default: the published one, for the official address]")
+@option("--url", str, "Download the archive from this address instead of the official one.")
+@option("--md5", str, "The archive's MD5 checksum.  [default: the published one, for the official address]")
 def download(name: str, out: Any, url: str | None, md5: str | None) -> None:
     """Download and unpack an open corpus.
 
@@ -71,10 +63,7 @@ def download(name: str, out: Any, url: str | None, md5: str | None) -> None:
 
 @click.command()
 @click.argument("data", type=PATH)
-@options.out
-@options.skip_bad
-@options.jobs
-@reading_options
+@stacked(options.out, options.skip_bad, options.jobs, reading_options)
 def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> None:
     """Compute the input features of the hybrid model.
 
@@ -89,9 +78,7 @@ def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> N
 
 @click.command()
 @options.out
-@click.option(
-    "--sentences", type=click.IntRange(4, 1000), default=24, help="Number of sentences for each synthetic voice."
-)
+@option("--sentences", click.IntRange(4, 1000), "Number of sentences for each synthetic voice.", default=24)
 def synthesize(out: Any, sentences: int) -> None:
     """Generate the synthetic speech of the demo recipe.
 

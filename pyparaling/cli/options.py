@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -46,27 +45,49 @@ class CommaList(click.ParamType[Any]):
 POSITIVE = _Positive()
 
 
-@dataclass(frozen=True)
+def option(name: str, type: Any, help: str, **more: Any) -> Decorator:
+    return click.option(name, type=type, help=help, **more)
+
+
+def flag(name: str, help: str, envvar: str | None = None) -> Decorator:
+    return click.option(name, is_flag=True, help=help, envvar=envvar)
+
+
+def switch(name: str, help: str) -> Decorator:
+    """A setting that is on, unless --no-NAME is given."""
+    return click.option(f"{name}/--no-{name.removeprefix('--')}", default=True, help=help)
+
+
+def comma_list(name: str, help: str) -> Decorator:
+    """A list that is empty by default."""
+    return option(name, CommaList(), help, default="", show_default=False)
+
+
+def choice(name: str, choices: str, help: str, envvar: str | None = None) -> Decorator:
+    """An option whose default is the first of `choices`. Recipes pass their own value in `envvar`."""
+    return option(name, click.Choice(choices.split()), help, default=choices.split()[0], envvar=envvar)
+
+
+def stacked(*options: Decorator) -> Decorator:
+    """The same as writing these decorators one below the other."""
+    return lambda command: functools.reduce(lambda decorated, add: add(decorated), reversed(options), command)
+
+
 class Group:
     """A decorator. The command receives `build(**the values of the options)` as its argument `name`."""
 
-    name: str
-    build: Callable[..., Any]
-    options: dict[str, Decorator]
+    def __init__(self, name: str, build: Callable[..., Any], *options: Decorator) -> None:
+        self.name, self.build = name, build
+        self.flat = stacked(*options)  # for a command that hands each value on to the Python interface
 
     def __call__(self, command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**given: Any) -> Any:
-            built = self.build(**{key: given.pop(key) for key in self.options})
+            names = [str(parameter.name) for parameter in click.command()(self.flat(lambda: None)).params]
+            built = self.build(**{name: given.pop(name) for name in names})
             return command(**given, **{self.name: built})
 
-        return flat(self)(gathered)
-
-
-def flat(*options: Group | Decorator) -> Decorator:
-    """Add options that reach the command one by one, for it to hand on to the Python interface."""
-    decorators = [own for item in options for own in (item.options.values() if isinstance(item, Group) else [item])]
-    return lambda command: functools.reduce(lambda decorated, option: option(decorated), reversed(decorators), command)
+        return self.flat(gathered)
 
 
 def _destination(out: Path, force: bool) -> Any:
@@ -103,19 +124,18 @@ def _training(**given: Any) -> Any:
     return TrainSettings(**given)
 
 
-def choice(flag: str, choices: str, help: str, variable: str | None = None) -> Decorator:
-    """An option whose default is the first of `choices`. Recipes pass their own value in the environment `variable`."""
-    names = choices.split()
-    return click.option(flag, type=click.Choice(names), default=names[0], help=help, envvar=variable)
+def _reading(**given: Any) -> Any:
+    from pyparaling.api.options import reading_of
+
+    return reading_of(given)
 
 
-_FORCE = click.option(
+_FORCE = flag(
     "--force",
-    is_flag=True,
+    "Redo the work even if OUT is up to date, and overwrite output files that were edited.",
     envvar="PYPARALING_FORCE",
-    help="Redo the work even if OUT is up to date, and overwrite output files that were edited.",
 )
-out = Group("out", _destination, {"out": click.argument("out", type=PATH), "force": _FORCE})
+out = Group("out", _destination, click.argument("out", type=PATH), _FORCE)
 
 device = choice("--device", "auto cpu cuda", "Where to compute. auto uses a GPU if there is one.", "PYPARALING_DEVICE")
 _BACKEND = choice(
@@ -124,30 +144,25 @@ _BACKEND = choice(
     "The implementation of the Viterbi search. numba runs on the CPU, and k2 runs on --device.",
     "PYPARALING_BACKEND",
 )
-search = Group("search", _search, {"backend": _BACKEND, "device": device})
+search = Group("search", _search, _BACKEND, device)
 
-skip_bad = click.option(
-    "--skip-bad", is_flag=True, help="Skip and list the clips that cannot be used, instead of stopping with an error."
-)
-held_out = click.option(
-    "--held-out",
-    type=CommaList(),
-    default="",
-    show_default=False,
-    help="Keep these speakers out of training, to validate on them. Give their names, or a share such as 5%.",
+skip_bad = flag("--skip-bad", "Skip and list the clips that cannot be used, instead of stopping with an error.")
+held_out = comma_list(
+    "--held-out", "Keep these speakers out of training, to validate on them. Give their names, or a share such as 5%."
 )
 
-_NJ = click.option("--nj", type=COUNT, envvar="PYPARALING_NJ", help="Number of parallel jobs.  [default: all cores]")
+_NJ = option("--nj", COUNT, "Number of parallel jobs.  [default: all cores]", envvar="PYPARALING_NJ")
 _CLUSTER = choice("--cluster", "local slurm", "Run the jobs on this machine or on Slurm.", "PYPARALING_CLUSTER")
-_SLURM_OPTIONS = click.option(
+_SLURM_OPTIONS = option(
     "--slurm-options",
+    str,
+    'Long options for sbatch, such as "partition=cpu time=60".',
     default="",
     show_default=False,
     envvar="PYPARALING_SLURM_OPTIONS",
-    help='Long options for sbatch, such as "partition=cpu time=60".',
 )
-local_jobs = Group("jobs", _jobs, {"nj": _NJ})
-jobs = Group("jobs", _jobs, {"nj": _NJ, "cluster": _CLUSTER, "slurm_options": _SLURM_OPTIONS})
+local_jobs = Group("jobs", _jobs, _NJ)
+jobs = Group("jobs", _jobs, _NJ, _CLUSTER, _SLURM_OPTIONS)
 
 _PRECISION = choice(
     "--precision",
@@ -155,56 +170,46 @@ _PRECISION = choice(
     "The number format of the network. auto is int8 for compact-v2 on a CPU, and float32 otherwise. "
     "int8 works only with compact networks and hybrids.",
 )
-runtime = Group("runtime", _runtime, {"precision": _PRECISION, "device": device})
+runtime = Group("runtime", _runtime, _PRECISION, device)
 
 
 def training(epochs: float, learning_rate: float, batch_size: int, examples: str) -> Decorator:
     """The options of the training loop, with these defaults. `examples` says what a batch consists of."""
-    options: dict[str, Decorator] = {
-        "epochs": click.option(
-            "--epochs", type=POSITIVE, default=epochs, help="Number of passes over the training data."
-        ),
-        "learning_rate": click.option(
-            "--learning-rate", type=POSITIVE, default=learning_rate, help="Peak learning rate of the cosine schedule."
-        ),
-        "batch_size": click.option(
-            "--batch-size", type=click.IntRange(min=2), default=batch_size, help=f"Number of {examples} in a batch."
-        ),
-        "seed": click.option("--seed", type=SEED, default=0, help="Random seed for the weights and the batches."),
-        "precision": choice(
+    return Group(
+        "training",
+        _training,
+        option("--epochs", POSITIVE, "Number of passes over the training data.", default=epochs),
+        option("--learning-rate", POSITIVE, "Peak learning rate of the cosine schedule.", default=learning_rate),
+        option("--batch-size", click.IntRange(min=2), f"Number of {examples} in a batch.", default=batch_size),
+        option("--seed", SEED, "Random seed for the weights and the batches.", default=0),
+        choice(
             "--precision",
             "auto float32 bfloat16",
             "The number format. auto is bfloat16 (mixed precision) if the hardware supports it, and float32 otherwise.",
         ),
-        "device": device,
-    }
-    return Group("training", _training, options)
+        device,
+    )
 
 
-def blocks(command: Command) -> Command:
-    """The options that choose blocks. A block is the vector of one layer and one pooling function."""
-    default = "  [default: those recommended for the model]"
-    pool = click.option(
+# A block is the vector of one layer and one pooling function.
+_RECOMMENDED = "  [default: those recommended for the model]"
+blocks = stacked(
+    option("--layers", CommaList(click.INT, "all"), "The hidden layers to pool, such as 2,4, or all." + _RECOMMENDED),
+    option(
         "--pool",
-        type=CommaList(keyword="all"),
-        help="The functions that pool a layer's frames into one vector for each clip: "
-        "any of mean, std, skewness, kurtosis and zero_ratio (the share of frames above zero), or all." + default,
-    )
-    layers = click.option(
-        "--layers", type=CommaList(click.INT, "all"), help="The hidden layers to pool, such as 2,4, or all." + default
-    )
-    return layers(pool(command))
-
-
-moved_model = click.option(
-    "--model", metavar="MODEL", help="The new location of the classifier's model, if it has moved."
+        CommaList(keyword="all"),
+        "The functions that pool a layer's frames into one vector for each clip: "
+        "any of mean, std, skewness, kurtosis and zero_ratio (the share of frames above zero), or all." + _RECOMMENDED,
+    ),
 )
-model = click.option(
+moved_model = option("--model", str, "The new location of the classifier's model, if it has moved.", metavar="MODEL")
+model = option(
     "--model",
-    metavar="MODEL",
-    help="The model that turns audio into vectors: a shipped one (compact-v2, compact-v1 or hybrid-v1), a model "
+    str,
+    "The model that turns audio into vectors: a shipped one (compact-v2, compact-v1 or hybrid-v1), a model "
     "folder, hf:NAME or whisper:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02.  "
     "[default: compact-v2]",
+    metavar="MODEL",
 )
 
 
@@ -220,73 +225,47 @@ _COLUMNS = {
     "end": "the end time, in seconds",
 }
 _MEANINGS = _COLUMNS | {"document": "the document that a sentence belongs to"}
-_GENERAL: dict[str, Decorator] = {
-    "encoding": click.option(
-        "--encoding", default="utf-8", help="The encoding of tables and text files, such as cp1252 or utf-16."
-    ),
-    "allow_pipes": click.option(
-        "--allow-pipes",
-        is_flag=True,
-        help="Allow piped commands in a wav.scp or a manifest, and run them to get the audio.",
-    ),
-    "channel": click.option(
+_GENERAL = stacked(
+    option("--encoding", str, "The encoding of tables and text files, such as cp1252 or utf-16.", default="utf-8"),
+    flag("--allow-pipes", "Allow piped commands in a wav.scp or a manifest, and run them to get the audio."),
+    option(
         "--channel",
-        type=click.IntRange(min=0),
-        help="The channel to read, counted from 0.  [default: the average of all channels]",
+        click.IntRange(min=0),
+        "The channel to read, counted from 0.  [default: the average of all channels]",
     ),
-}
-_CORPUS: dict[str, Decorator] = {
-    "pattern": click.option(
+)
+_CORPUS = stacked(
+    option(
         "--pattern",
-        help="If DATA is a folder of audio, read labels and speakers from its paths, as in '{label}/{speaker}_*'.",
+        str,
+        "If DATA is a folder of audio, read labels and speakers from its paths, as in '{label}/{speaker}_*'.",
     ),
-    "audio_root": click.option(
+    option(
         "--audio-root",
-        type=PATH,
+        PATH,
+        "The folder where a table's relative paths start.  [default: the table's folder]",
         metavar="DIR",
-        help="The folder where a table's relative paths start.  [default: the table's folder]",
     ),
-    "label_map": click.option(
+    click.option(
         "--map",
         "label_map",
         metavar="OLD=NEW,...",
         help="Rename labels. Give pairs, as in anger=angry,W=angry, or a file with two columns: old and new label.",
     ),
-    "classes": click.option(
-        "--classes",
-        type=CommaList(),
-        default="",
-        show_default=False,
-        help="Keep only the clips with these labels. --map is applied first.",
-    ),
-}
+    comma_list("--classes", "Keep only the clips with these labels. --map is applied first."),
+)
 
 
-def _reading(**options: Any) -> Any:
-    from pyparaling.api.options import reading_of
-
-    return reading_of(options)
-
-
-def _column_options(*columns: str) -> dict[str, Decorator]:
-    return {
-        f"{name}_column": click.option(
-            f"--{name}-column", metavar="NAME", help=f"The column that holds {_MEANINGS.get(name, name)}."
-        )
-        for name in columns
-    }
+def _column_option(name: str) -> Decorator:
+    return option(f"--{name}-column", str, f"The column that holds {_MEANINGS[name]}.", metavar="NAME")
 
 
 def reading_with(*columns: str) -> Decorator:
     """The options for a table that has these columns."""
-    return Group("reading", _reading, _GENERAL | _column_options(*columns))
+    return Group("reading", _reading, _GENERAL, *map(_column_option, columns))
 
 
-reading_options = Group("reading", _reading, _CORPUS | _GENERAL | _column_options(*_COLUMNS))
-keep_columns = click.option(
-    "--keep-columns",
-    type=CommaList(),
-    default="",
-    show_default=False,
-    help="Columns of DATA to copy into the table of predictions, such as speaker,start,end.",
+reading_options = Group("reading", _reading, _CORPUS, _GENERAL, *map(_column_option, _COLUMNS))
+keep_columns = comma_list(
+    "--keep-columns", "Columns of DATA to copy into the table of predictions, such as speaker,start,end."
 )

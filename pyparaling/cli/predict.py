@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, POSITIVE, keep_columns, reading_options
+from pyparaling.cli.options import (
+    EXISTING,
+    PATH,
+    POSITIVE,
+    flag,
+    option,
+    reading_options,
+    stacked,
+)
 from pyparaling.embed.blocks import AGGREGATIONS
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -16,42 +24,39 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.command()
 @click.argument("classifier", type=EXISTING)
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@click.option("--segments", is_flag=True, help="Find each stretch of speech in long recordings, and label it.")
-@click.option("--rttm", type=_FILE, help="Label the speaker turns of this RTTM file. Implies --segments.")
-@click.option("--each-channel", is_flag=True, help="Treat each channel as one speaker. Implies --segments.")
-@click.option(
-    "--min-pause",
-    type=POSITIVE,
-    help="The shortest pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]",
+@flag("--segments", "Find each stretch of speech in long recordings, and label it.")
+@option("--rttm", _FILE, "Label the speaker turns of this RTTM file. Implies --segments.")
+@flag("--each-channel", "Treat each channel as one speaker. Implies --segments.")
+@option(
+    "--min-pause", POSITIVE, "The shortest pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]"
 )
-@click.option(
+@option(
     "--max-segment",
-    type=click.FloatRange(0.5, 3600),
-    help="The longest segment, in seconds. Implies --segments.  "
+    click.FloatRange(0.5, 3600),
+    "The longest segment, in seconds. Implies --segments.  "
     "[default: 10, or twice the median length of the training clips if that is more]",
 )
-@click.option("--timeline", is_flag=True, help="Label a sliding window along each clip.")
-@click.option(
+@flag("--timeline", "Label a sliding window along each clip.")
+@option(
     "--window",
-    type=POSITIVE,
-    help="The length of a window, in seconds. Implies --timeline.  [default: the median length of the training clips]",
+    POSITIVE,
+    "The length of a window, in seconds. Implies --timeline.  [default: the median length of the training clips]",
 )
-@click.option(
+@option(
     "--hop",
-    type=POSITIVE,
-    help="The time from one window to the next, in seconds. Implies --timeline.  [default: half the window]",
+    POSITIVE,
+    "The time from one window to the next, in seconds. Implies --timeline.  [default: half the window]",
 )
-@click.option(
+@option(
     "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write a page that shows the segments or windows and plays them. The page contains the audio.",
+    click.Path(dir_okay=False, path_type=Path),
+    "Also write a page that shows the segments or windows and plays them. The page contains the audio.",
 )
-@click.option("--no-vad", is_flag=True, help="Label audio without speech too: turn off voice activity detection.")
-@keep_columns
-@click.option("--vectors", type=EXISTING, help="Use these vectors, which embed wrote for DATA, instead of the audio.")
-@options.moved_model
-@options.runtime
-@options.flat(options.skip_bad, options.local_jobs, reading_options)
+@flag("--no-vad", "Label audio without speech too: turn off voice activity detection.")
+@options.keep_columns
+@option("--vectors", EXISTING, "Use these vectors, which embed wrote for DATA, instead of the audio.")
+@stacked(options.moved_model, options.runtime)
+@stacked(options.skip_bad, options.local_jobs.flat, reading_options.flat)
 def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **given: Any) -> None:
     """Print each clip's label and class probabilities, as CSV.
 
@@ -68,29 +73,15 @@ def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **g
 
 @click.command()
 @click.argument("data", type=PATH)
-@options.out
-@options.model
-@options.blocks
-@click.option("--frames", is_flag=True, help="Also write each layer's frame-level activations, before pooling.")
-@click.option(
+@stacked(options.out, options.model, options.blocks)
+@flag("--frames", "Also write each layer's frame-level activations, before pooling.")
+@flag(
     "--speech-only",
-    is_flag=True,
-    help="Cut out pauses and other sounds first, by voice activity detection. A clip without speech is kept whole.",
+    "Cut out pauses and other sounds first, by voice activity detection. A clip without speech is kept whole.",
 )
-@options.runtime
-@options.skip_bad
-@options.jobs
-@reading_options
+@stacked(options.runtime, options.skip_bad, options.jobs, reading_options)
 def embed(
-    data: Path,
-    out: Any,
-    model: str | None,
-    layers: Any,
-    pool: Any,
-    runtime: Any,
-    jobs: Any,
-    reading: Any,
-    **rest: Any,
+    data: Path, out: Any, model: Any, layers: Any, pool: Any, runtime: Any, jobs: Any, reading: Any, **rest: Any
 ) -> None:
     """Turn each clip into a vector, and write Kaldi arks.
 
@@ -113,12 +104,11 @@ def embed(
 @click.command()
 @click.argument("frames", type=EXISTING)
 @options.out
-@click.option(
+@option(
     "--pool",
-    type=options.CommaList(click.Choice(AGGREGATIONS), "all"),
+    options.CommaList(click.Choice(AGGREGATIONS), "all"),
+    f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all. zero_ratio is the share of frames above zero.",
     default="mean,std",
-    help=f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all. "
-    "zero_ratio is the share of frames above zero.",
 )
 @options.local_jobs
 def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
@@ -133,9 +123,8 @@ def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
 @click.command()
 @click.argument("source")
 @click.argument("file", type=PATH)
-@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-@options.moved_model
-@options.blocks
+@flag("--force", "Replace FILE if it exists.")
+@stacked(options.moved_model, options.blocks)
 def export(source: str, file: Path, force: bool, model: str | None, layers: Any, pool: Any) -> None:
     """Write a model as an .onnx FILE, or vectors as .csv, .npz or .arff.
 

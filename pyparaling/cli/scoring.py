@@ -7,56 +7,61 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import COUNT, EXISTING, PATH, SEED, CommaList, choice, flat, keep_columns, reading_options
+from pyparaling.cli.options import (
+    COUNT,
+    EXISTING,
+    PATH,
+    SEED,
+    choice,
+    comma_list,
+    flag,
+    option,
+    stacked,
+    switch,
+)
 
 log = logging.getLogger(__name__)
 
 
-_TESTING = flat(
-    click.option("--positive", metavar="LABEL", help="The class to detect. Adds ROC AUC, sensitivity and specificity."),
-    click.option(
-        "--by",
-        type=CommaList(),
-        default="",
-        show_default=False,
-        help="Also give results by subgroup of these columns, such as sex,age, and check whether they are confounds.",
+_TESTING = stacked(
+    option("--positive", str, "The class to detect. Adds ROC AUC, sensitivity and specificity.", metavar="LABEL"),
+    comma_list(
+        "--by", "Also give results by subgroup of these columns, such as sex,age, and check whether they are confounds."
     ),
 )
-_TRAINING = flat(
-    click.option(
+_TRAINING = stacked(
+    option(
         "--sensitivity",
-        type=click.FloatRange(0, 100, min_open=True),
-        metavar="SHARE",
-        help="With --positive, set the decision threshold on the training speakers to reach this sensitivity, "
+        click.FloatRange(0, 100, min_open=True),
+        "With --positive, set the decision threshold on the training speakers to reach this sensitivity, "
         "such as 0.9 or 90.  [default: where sensitivity equals specificity]",
+        metavar="SHARE",
     ),
-    click.option(
-        "--regression", is_flag=True, help="Predict a number, such as an age or a rating, instead of a class."
-    ),
+    flag("--regression", "Predict a number, such as an age or a rating, instead of a class."),
     choice("--balance", "weights downsample", "Handle class imbalance by class weights or by downsampling."),
-    click.option(
+    option(
         "--repeats",
-        type=COUNT,
+        COUNT,
+        "With --balance downsample, the number of random subsets whose SVMs are averaged.",
         default=3,
-        help="With --balance downsample, the number of random subsets whose SVMs are averaged.",
     ),
-    click.option(
+    option(
         "--folds",
-        type=click.IntRange(min=2),
-        help="Cross-validate in this many speaker-independent folds.  "
+        click.IntRange(min=2),
+        "Cross-validate in this many speaker-independent folds.  "
         "[default: the splits or folds of DATA; otherwise leave one speaker out, or 10 folds for over 20 speakers]",
     ),
-    click.option("--seed", type=SEED, default=0, help="The random seed for downsampling and augmentation."),
+    option("--seed", SEED, "The random seed for downsampling and augmentation.", default=0),
     choice(
         "--scale",
         "train speaker corpus",
         "How to standardise (z-score) the vectors. train uses the mean and deviation of the training clips. "
         "speaker and corpus use those of each speaker or corpus, test clips included.",
     ),
-    click.option(
+    option(
         "--speaker-clusters",
-        type=COUNT,
-        help="With --scale speaker, group the clips that have no speaker into this many clusters.",
+        COUNT,
+        "With --scale speaker, group the clips that have no speaker into this many clusters.",
     ),
     choice(
         "--decision",
@@ -64,44 +69,40 @@ _TRAINING = flat(
         "Choose the class by the highest posterior probability, or by the vote of the one-vs-one SVMs (svm).",
     ),
 )
-_CROSS_CORPUS = click.option(
+_CROSS_CORPUS = flag(
     "--cross-corpus",
-    is_flag=True,
-    help="With several corpora, test on each after training on all the others. "
+    "With several corpora, test on each after training on all the others. "
     "Also score each pair of a training corpus and a test corpus.",
 )
 
-_REPORT = flat(
-    keep_columns,
-    click.option(
-        "--audit/--no-audit",
-        default=True,
-        help="Check for confounds such as noise floor and duration, "
+_REPORT = stacked(
+    options.keep_columns,
+    switch(
+        "--audit",
+        "Check for confounds such as noise floor and duration, "
         "and relate the classifier's scores to voice measures such as F0 and jitter.",
     ),
-    click.option(
-        "--embed-audio", is_flag=True, help="Put the audio of the listed errors into the report, instead of links."
-    ),
+    flag("--embed-audio", "Put the audio of the listed errors into the report, instead of links."),
 )
-_GENERAL = flat(options.out, options.skip_bad, options.local_jobs, reading_options)
-_BASELINE = click.option(
+_GENERAL = stacked(options.out.flat, options.skip_bad, options.local_jobs.flat, options.reading_options.flat)
+_BASELINE = option(
     "--baseline",
-    type=EXISTING,
-    multiple=True,
-    help="Vectors of a baseline system, from embed or any scp. The result is compared with them in a paired test. "
+    EXISTING,
+    "Vectors of a baseline system, from embed or any scp. The result is compared with them in a paired test. "
     "X-vectors and openSMILE features count as baselines automatically.",
+    multiple=True,
 )
-_CONTROL = click.option(
+_CONTROL = option(
     "--control",
-    type=EXISTING,
+    EXISTING,
+    "Vectors that the result should beat easily, such as those of an untrained network.",
     multiple=True,
-    help="Vectors that the result should beat easily, such as those of an untrained network.",
 )
-_VECTORS = click.option(
+_VECTORS = option(
     "--vectors",
-    type=EXISTING,
+    EXISTING,
+    "Use these vectors of DATA, from embed or any scp, instead of extracting them. Give one for each DATA.",
     multiple=True,
-    help="Use these vectors of DATA, from embed or any scp, instead of extracting them. Give one for each DATA.",
 )
 
 
@@ -119,7 +120,7 @@ def _run(**given: Any) -> None:
 
 @click.command()
 @click.argument("pairs", metavar="DATA VECTORS [DATA VECTORS]...", type=PATH, nargs=-1, required=True)
-@flat(_BASELINE, _CONTROL, _TESTING, _TRAINING, _CROSS_CORPUS, _REPORT, _GENERAL)
+@stacked(_BASELINE, _CONTROL, _TESTING, _TRAINING, _CROSS_CORPUS, _REPORT, _GENERAL)
 def evaluate(pairs: tuple[Path, ...], **given: Any) -> None:
     """Score stored vectors by a linear SVM on unseen speakers.
 
@@ -134,7 +135,7 @@ def evaluate(pairs: tuple[Path, ...], **given: Any) -> None:
 @click.command()
 @click.argument("data", type=PATH)
 @click.argument("vectors", type=PATH, nargs=-1, required=True)
-@flat(_BASELINE, _CONTROL, _TESTING, _TRAINING, _REPORT, _GENERAL)
+@stacked(_BASELINE, _CONTROL, _TESTING, _TRAINING, _REPORT, _GENERAL)
 def study(**given: Any) -> None:
     """Select the best layer, pooling and vectors, and score them.
 
@@ -153,7 +154,7 @@ def study(**given: Any) -> None:
     multiple=True,
     help="A model to compare, as in `embed --model`. Repeat it for each one.  [default: compact-v2 and hybrid-v1]",
 )
-@flat(_TESTING, _TRAINING, _CROSS_CORPUS, options.runtime, _REPORT, _GENERAL)
+@stacked(_TESTING, _TRAINING, _CROSS_CORPUS, options.runtime.flat, _REPORT, _GENERAL)
 def compare(models: tuple[str, ...], **given: Any) -> None:
     """Compare models on DATA by score and by speed.
 
@@ -165,28 +166,19 @@ def compare(models: tuple[str, ...], **given: Any) -> None:
 
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@flat(options.model, options.blocks, _VECTORS)
-@click.option(
-    "--augment/--no-augment",
-    default=True,
-    help="Also train on degraded copies of the clips: telephone, rooms, noise, babble and pauses.",
-)
-@click.option("--noise", type=EXISTING, metavar="DIR", help="A folder of your own noise recordings, for --augment.")
-@click.option(
-    "--rirs", type=EXISTING, metavar="DIR", help="A folder of your own room impulse responses, for --augment."
-)
-@click.option(
-    "--refit/--no-refit",
-    default=True,
-    help="After scoring, retrain the classifier on every labelled clip. "
+@stacked(options.model, options.blocks, _VECTORS)
+@switch("--augment", "Also train on degraded copies of the clips: telephone, rooms, noise, babble and pauses.")
+@option("--noise", EXISTING, "A folder of your own noise recordings, for --augment.", metavar="DIR")
+@option("--rirs", EXISTING, "A folder of your own room impulse responses, for --augment.", metavar="DIR")
+@switch(
+    "--refit",
+    "After scoring, retrain the classifier on every labelled clip. "
     "--no-refit stores the one that was scored on the test split instead.",
 )
-@click.option(
-    "--controls/--no-controls",
-    default=True,
-    help="Also score two controls for comparison: the network with random weights, and pooled filter banks.",
+@switch(
+    "--controls", "Also score two controls for comparison: the network with random weights, and pooled filter banks."
 )
-@flat(_BASELINE, _CONTROL, _TESTING, _TRAINING, _CROSS_CORPUS, options.runtime, _REPORT, _GENERAL)
+@stacked(_BASELINE, _CONTROL, _TESTING, _TRAINING, _CROSS_CORPUS, options.runtime.flat, _REPORT, _GENERAL)
 def fit(**given: Any) -> None:
     """Train a classifier, and score it on unseen speakers.
 
@@ -200,7 +192,7 @@ def fit(**given: Any) -> None:
 @click.command()
 @click.argument("classifier", type=EXISTING)
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@flat(_TESTING, _VECTORS, options.moved_model, options.runtime, _REPORT, _GENERAL)
+@stacked(_TESTING, _VECTORS, options.moved_model, options.runtime.flat, _REPORT, _GENERAL)
 def score(**given: Any) -> None:
     """Test a stored classifier on new labelled data.
 
@@ -219,19 +211,20 @@ def score(**given: Any) -> None:
     multiple=True,
     help="A model to score, as in `embed --model`. Repeat it for each one.  [default: compact-v2 and compact-v1]",
 )
-@click.option(
+@option(
     "--degrade",
+    str,
+    "Also test this corpus under five degradations. The option can be repeated.  [default: the first corpus]",
     metavar="NAME",
     multiple=True,
-    help="Also test this corpus under five degradations. The option can be repeated.  [default: the first corpus]",
 )
-@click.option(
-    "--regression", metavar="NAME", multiple=True, help="This corpus's labels are numbers. The option can be repeated."
+@option(
+    "--regression", str, "This corpus's labels are numbers. The option can be repeated.", metavar="NAME", multiple=True
 )
-@click.option("--noise", type=EXISTING, help="A folder of recorded noises, to test with in place of synthetic noise.")
-@click.option("--rirs", type=EXISTING, help="A folder of room impulse responses, to test with as a sixth degradation.")
-@click.option("--emobox", type=EXISTING, help="A copy of EmoBox's repository. Also score on its folds.")
-@flat(options.runtime, _GENERAL)
+@option("--noise", EXISTING, "A folder of recorded noises, to test with in place of synthetic noise.")
+@option("--rirs", EXISTING, "A folder of room impulse responses, to test with as a sixth degradation.")
+@option("--emobox", EXISTING, "A copy of EmoBox's repository. Also score on its folds.")
+@stacked(options.runtime.flat, _GENERAL)
 def benchmark(models: tuple[str, ...], degrade: Any, regression: Any, emobox: Path | None, **given: Any) -> None:
     """Score models on unseen speakers, degraded audio and other corpora.
 

@@ -7,12 +7,10 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, reading_with
+from pyparaling.cli.options import EXISTING, PATH, choice, flag, option, reading_with, stacked, switch
 
 _reading = reading_with("document", "start", "end", "speaker", "file", "label", "split", "fold", "text")
-_audio = click.option(
-    "--audio/--no-audio", default=True, help="Read the audio files that SENTENCES names, or use only the timing."
-)
+_audio = switch("--audio", "Read the audio files that SENTENCES names, or use only the timing.")
 
 
 @click.group()
@@ -28,46 +26,37 @@ def summarize() -> None:
 @summarize.command()
 @click.argument("sentences", type=PATH)
 @options.out
-@options.choice(
+@choice(
     "--kind",
     "auto paper hybrid",
     "The emission model: Gaussian mixtures (paper) or a neural network (hybrid). "
     "auto takes the one that scores better on held-out documents.",
 )
-@click.option(
+@option(
     "--bins",
-    type=options.CommaList(click.IntRange(1, 64)),
+    options.CommaList(click.IntRange(1, 64)),
+    "The numbers of position bins to try. A document is divided into that many parts, each with its own states.",
     default="1,2,4,8",
-    help="The numbers of position bins to try. A document is divided into that many parts, each with its own states.",
 )
-@options.choice(
+@choice(
     "--normalise",
     "speaker none",
     "Divide each prosodic feature by its speaker's average (speaker), or do not normalise (none).",
 )
-@click.option(
+@option(
     "--embeddings",
+    str,
+    "Add the vectors of this model, such as hybrid-v1, to the input of the neural network (--kind hybrid).",
     metavar="MODEL",
-    help="Add the vectors of this model, such as hybrid-v1, to the input of the neural network (--kind hybrid).",
 )
-@click.option(
+@option(
     "--budget",
-    help="A summary length, such as 20% or 5m, at which to score held-out documents. It does not change the model.",
+    str,
+    "A summary length, such as 20% or 5m, at which to score held-out documents. It does not change the model.",
 )
-@_audio
-@options.local_jobs
-@_reading
+@stacked(_audio, options.local_jobs, _reading)
 def fit(
-    sentences: Path,
-    out: Any,
-    kind: str,
-    bins: Any,
-    normalise: str,
-    embeddings: Any,
-    budget: str | None,
-    audio: bool,
-    jobs: Any,
-    reading: Any,
+    sentences: Path, out: Any, bins: Any, budget: str | None, audio: bool, jobs: Any, reading: Any, **given: Any
 ) -> None:
     """Train a summariser on labelled sentences.
 
@@ -82,8 +71,9 @@ def fit(
 
     if not bins:
         raise click.BadParameter("name at least one number.", param_hint="--bins")
-    settings = TuningSettings(kind, bins, normalise == "speaker", None if budget is None else Budget.parse(budget))
-    record = fit_summariser(SentenceSource(sentences, reading, audio), out, settings, embeddings, jobs.count)
+    limit = None if budget is None else Budget.parse(budget)
+    settings = TuningSettings(given["kind"], bins, given["normalise"] == "speaker", limit)
+    record = fit_summariser(SentenceSource(sentences, reading, audio), out, settings, given["embeddings"], jobs.count)
     click.echo("\n\n".join(table.plain() for table in held_out_tables(record)))
 
 
@@ -91,15 +81,14 @@ def fit(
 @click.argument("model", metavar="SUMMARISER")
 @click.argument("sentences", type=PATH)
 @options.out
-@click.option(
+@option(
     "--budget",
-    default="0.2",
-    help="The longest summary of each document: a share of its speech, such as 0.2 or 20%, or a duration, such as 5m. "
+    str,
+    "The longest summary of each document: a share of its speech, such as 0.2 or 20%, or a duration, such as 5m. "
     "With the word model, the trained model decides how much to keep, which may be most of the speech.",
+    default="0.2",
 )
-@_audio
-@options.local_jobs
-@_reading
+@stacked(_audio, options.local_jobs, _reading)
 def run(model: str, sentences: Path, out: Any, budget: str, audio: bool, jobs: Any, reading: Any) -> None:
     """Choose the most important sentences of each document.
 
@@ -122,7 +111,7 @@ def run(model: str, sentences: Path, out: Any, budget: str, audio: bool, jobs: A
 @summarize.command()
 @click.argument("sentences", type=PATH)
 @click.argument("run", type=EXISTING)
-@options.choice("--format", "plain markdown json", "The format in which the scores are printed.")
+@choice("--format", "plain markdown json", "The format in which the scores are printed.")
 @_reading
 def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
     """Score summaries against the labels, beside simple baselines.
@@ -145,8 +134,8 @@ def score(sentences: Path, run: Path, format: str, reading: Any) -> None:
 @summarize.command("import-ami")
 @click.argument("annotations", type=EXISTING)
 @options.out
-@click.option("--audio", type=EXISTING, help="A folder with the meetings' Mix-Headset.wav files.")
-@click.option("--text", is_flag=True, help="Add a text column with the transcripts, from which score computes ROUGE.")
+@option("--audio", EXISTING, "A folder with the meetings' Mix-Headset.wav files.")
+@flag("--text", "Add a text column with the transcripts, from which score computes ROUGE.")
 def import_ami(annotations: Path, out: Any, audio: Path | None, text: bool) -> None:
     """Convert the AMI Meeting Corpus to tables of sentences.
 
