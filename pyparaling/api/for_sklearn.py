@@ -115,9 +115,8 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ['utterance_0', 'utterance_1']
         """
         extractor, blocks = self._loaded()._extractor, self._loaded().blocks(layers=self.layers, pool=self.pool)
-        names = [
-            extractor.column_names(n) or numbered_columns(n, width) for n, width in extractor.widths(blocks).items()
-        ]
+        widths = extractor.widths(blocks)
+        names = [extractor.column_names(block) or numbered_columns(block, widths[block]) for block in widths]
         return np.array([column for of_block in names for column in of_block], object)
 
     def __sklearn_tags__(self) -> Any:
@@ -126,12 +125,8 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _loaded(self) -> Model:
-        return _shared(
-            self.model if isinstance(self.model, str) else Path(self.model),
-            digest(Path(self.model)),
-            self.precision,
-            self.device,
-        )
+        model = self.model if isinstance(self.model, str) else Path(self.model)
+        return _shared(model, digest(Path(model)), self.precision, self.device)
 
 
 @lru_cache(maxsize=2)  # kept outside the estimator, which then clones and pickles cheaply

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -184,7 +183,7 @@ def _listed(choice: Any) -> Any:
     return [part.strip() for part in choice.split(",")] if isinstance(choice, str) else list(choice)
 
 
-def read_ark(source: str | PathLike[str]) -> dict[str, NDArray[Any]]:
+def read_ark(source: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
     """Read Kaldi vectors or matrices. Unlike kaldiio, this never runs a pipe or unpickles an entry.
 
     Parameters

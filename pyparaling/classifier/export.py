@@ -36,10 +36,10 @@ _LARGE = 10_000  # values in a matrix
 def export_onnx(
     source: str,
     path: Path,
-    force: bool = False,
-    model: str | None = None,
-    layers: Sequence[int] | str | None = None,
-    pools: Sequence[str] | str | None = None,
+    force: bool,
+    model: str | None,
+    layers: Sequence[int] | str | None,
+    pools: Sequence[str] | str | None,
 ) -> None:
     """`source` is a classifier's folder, or names an extractor. `model` is where a classifier's extractor has moved."""
     if path.exists() and not force:

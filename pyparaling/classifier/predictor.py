@@ -26,6 +26,7 @@ from pyparaling.runtime.jobs import network_threads, thread_map
 
 EXTRACTOR_FOLDER = "extractor"
 _Embedded = tuple[Floats, list["_Monitor"]]
+_Heard = Sequence[tuple[Conditions | None, float]]  # for each clip, its conditions and its seconds
 _USUAL_SECONDS = 3.0  # of a clip, for a classifier that was trained without audio
 # New audio differs if it is this far outside the stored range, which comes from a sample.
 _BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
@@ -102,12 +103,10 @@ class Predictor:
 
     def warnings(self, predictions: Sequence[Answer], unit: str) -> dict[str, str]:
         """By kind: whether the audio is unlike the training audio, and whether values leave the training range."""
-        counter = MismatchCounter(self.classifier.record, unit)
-        for prediction in predictions:
-            if prediction.label is not None:
-                counter.add(prediction.conditions, prediction.seconds)
-        beyond = self.classifier.beyond_labels(prediction.label for prediction in predictions)
-        return {kind: message for kind, message in (("audio", counter.message()), ("range", beyond)) if message}
+        heard = [(answer.conditions, answer.seconds) for answer in predictions if answer.label is not None]
+        mismatch = _mismatch_message(self.classifier.record, heard, unit)
+        beyond = self.classifier.beyond_labels(answer.label for answer in predictions)
+        return {kind: message for kind, message in (("audio", mismatch), ("range", beyond)) if message}
 
     def _embed_all(self, batches: Iterable[Sequence[Signal]], detect_speech: bool) -> "Iterator[_Embedded]":
         self.load_extractor()
@@ -182,53 +181,48 @@ def _extractor_name(classifier: StoredClassifier, folder: Path) -> str:
     return exact_name(read_record(results, "results")["systems"][0]["model"])
 
 
-class MismatchCounter:
-    """Counts the clips that are unlike all of a classifier's training audio, for one warning at the end."""
+def differences_from_training(record: Json, heard: _Heard, unit: str = "clips") -> list[str]:
+    """Each way in which at least a tenth of the clips differ. Even one that is too short is worth a warning."""
+    profile = record.get("audio_profile", {})
+    counts = Counter(way for conditions, seconds in heard for way in _differences(profile, conditions, seconds, unit))
+    return [
+        f"{count} of {len(heard)} {unit} {'has' if count == 1 else 'have'} {difference}"
+        for difference, count in counts.most_common()
+        if count >= _DIFFERING_SHARE * len(heard) or difference.startswith(_SHORTER)
+    ]
 
-    def __init__(self, record: Json, unit: str = "clips") -> None:
-        self._unit, self._if_long = unit, _IF_LONG[unit]
-        self._profile, self.clips = record.get("audio_profile", {}), 0
-        longest = self._profile["seconds"][1] if "seconds" in self._profile else 0.0
-        self._far_longer, self._has_far_longer = max(_FAR_LONGER * (record["clip_seconds"] or np.inf), longest), False
-        self._counts: Counter[str] = Counter()
 
-    def add(self, conditions: Conditions | None, seconds: float) -> None:
-        self.clips += 1
-        if conditions and "bandwidth_hz" in self._profile:
-            low, high = self._profile["bandwidth_hz"]
-            if conditions.bandwidth_hz < low / _BANDWIDTH_FACTOR:
-                self._counts[f"a narrower bandwidth, as on a telephone (training: {low:.0f} Hz or more)"] += 1
-            elif conditions.bandwidth_hz > high * _BANDWIDTH_FACTOR:
-                self._counts[f"a wider bandwidth (training: {high:.0f} Hz or less)"] += 1
-            low, high = self._profile["snr_db"]
-            if conditions.snr_db < low - _SNR_MARGIN_DB:
-                self._counts[f"more noise (training: peaks {low:.0f} dB or more above the noise)"] += 1
-            elif conditions.snr_db > high + 2 * _SNR_MARGIN_DB:
-                self._counts[f"less noise (training: peaks {high:.0f} dB or less above the noise)"] += 1
-        if "seconds" in self._profile:
-            low, high = self._profile["seconds"]
-            if seconds < low / _LENGTH_FACTOR:
-                self._counts[f"{_SHORTER} (training: {low:.1f} s or more)"] += 1
-            elif seconds > high * _LENGTH_FACTOR:
-                self._counts[f"a greater length (training: {high:.1f} s or less; {self._if_long})"] += 1
-        if seconds > self._far_longer:
-            self._has_far_longer = True
+def _differences(profile: Json, conditions: Conditions | None, seconds: float, unit: str) -> Iterator[str]:
+    """How one clip is unlike all of the training audio."""
+    if conditions and "bandwidth_hz" in profile:
+        low, high = profile["bandwidth_hz"]
+        if conditions.bandwidth_hz < low / _BANDWIDTH_FACTOR:
+            yield f"a narrower bandwidth, as on a telephone (training: {low:.0f} Hz or more)"
+        elif conditions.bandwidth_hz > high * _BANDWIDTH_FACTOR:
+            yield f"a wider bandwidth (training: {high:.0f} Hz or less)"
+        low, high = profile["snr_db"]
+        if conditions.snr_db < low - _SNR_MARGIN_DB:
+            yield f"more noise (training: peaks {low:.0f} dB or more above the noise)"
+        elif conditions.snr_db > high + 2 * _SNR_MARGIN_DB:
+            yield f"less noise (training: peaks {high:.0f} dB or less above the noise)"
+    if "seconds" in profile:
+        low, high = profile["seconds"]
+        if seconds < low / _LENGTH_FACTOR:
+            yield f"{_SHORTER} (training: {low:.1f} s or more)"
+        elif seconds > high * _LENGTH_FACTOR:
+            yield f"a greater length (training: {high:.1f} s or less; {_IF_LONG[unit]})"
 
-    def differences(self) -> list[str]:
-        """Each way in which at least a tenth of the clips differ. Even one that is too short is worth a warning."""
-        return [
-            f"{count} of {self.clips} {self._unit} {'has' if count == 1 else 'have'} {difference}"
-            for difference, count in self._counts.most_common()
-            if count >= _DIFFERING_SHARE * self.clips or difference.startswith(_SHORTER)
-        ]
 
-    def message(self) -> str | None:
-        differences, remedy = self.differences(), self._if_long
-        if not differences:
-            return f"some audio is far longer than the training clips; {remedy}" if self._has_far_longer else None
-        if self._has_far_longer and not any(remedy in difference for difference in differences):
-            differences.append(f"some audio is far longer ({remedy})")
-        return (
-            f"this audio differs from all that the classifier was trained on, so its labels may be wrong: "
-            f"{'; '.join(differences)}. Fit on audio like this, or check the labels with `pyparaling score`."
-        )
+def _mismatch_message(record: Json, heard: _Heard, unit: str) -> str | None:
+    differences, remedy = differences_from_training(record, heard, unit), _IF_LONG[unit]
+    _, longest = record.get("audio_profile", {}).get("seconds", (0, 0))
+    limit = max(_FAR_LONGER * (record["clip_seconds"] or np.inf), longest)
+    has_far_longer = any(seconds > limit for _, seconds in heard)
+    if not differences:
+        return f"some audio is far longer than the training clips; {remedy}" if has_far_longer else None
+    if has_far_longer and not any(remedy in difference for difference in differences):
+        differences.append(f"some audio is far longer ({remedy})")
+    return (
+        f"this audio differs from all that the classifier was trained on, so its labels may be wrong: "
+        f"{'; '.join(differences)}. Fit on audio like this, or check the labels with `pyparaling score`."
+    )

@@ -38,9 +38,8 @@ class SegmentSettings:
     encoding: str = "utf-8"
 
     def longest(self, predictor: Predictor) -> float:
-        return self.max_segment or max(
-            _MAX_SEGMENT_SECONDS, 2 * float(predictor.classifier.record["clip_seconds"] or 0)
-        )
+        median = float(predictor.classifier.record["clip_seconds"] or 0)
+        return self.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * median)
 
 
 class _Track(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyparaling.classifier.predictor import MismatchCounter
+from pyparaling.classifier.predictor import differences_from_training
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.runtime.errors import InputError
@@ -55,14 +55,8 @@ def apply_classifier(
 
 
 def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, trial: Trial) -> Iterator[Alert]:
-    counter = MismatchCounter(classifier.record)
-    for measured in measurements.values():
-        if measured.voice is not None:
-            counter.add(measured.conditions, measured.seconds)
-    if differences := counter.differences():
-        yield Alert(
-            "audio_mismatch",
-            f"this audio differs from all that the classifier was trained on: {'; '.join(differences)}",
-        )
+    heard = [(own.conditions, own.seconds) for own in measurements.values() if own.voice is not None]
+    if differences := "; ".join(differences_from_training(classifier.record, heard)):
+        yield Alert("audio_mismatch", f"this audio differs from all that the classifier was trained on: {differences}")
     if message := classifier.beyond_labels(trial.scored[0].best()[0].prediction.values.tolist()):
         yield Alert("out_of_range", message)

@@ -31,7 +31,6 @@ from pyparaling.runtime.parts import Part, finishing_parts, run_parts
 
 log = logging.getLogger(__name__)
 
-
 FeatureFunction = Callable[[Clip, Iterable[Floats]], Iterable[Floats]]
 _GROUP_SECONDS = 300
 NO_SPEECH_FILE = "no_speech.txt"
@@ -97,7 +96,7 @@ def embed_corpus(
             record["columns"] = named
         if settings.speech_only:
             record["speech_only"] = True
-        running = finishing_parts(_EmbedPart(extractor, settings), groups, output, jobs, "embedding")
+        running = finishing_parts(partial(_embed_part, extractor, settings), groups, output, jobs, "embedding")
         with network_threads(jobs.threads_each(len(groups))), closing(running):
             finished, remembered = tee(running)
             first = next(finished)
@@ -105,9 +104,10 @@ def embed_corpus(
             write_vectors(output.files, output.home, vectors, first.report()["widths"], record)
         parts = list(remembered)
         found.raise_or_skip((part.report()["faults"] for part in parts), output.files)
-        if settings.speech_only:
-            silent = [key for part in parts for key in part.report()["no_speech"] if key not in found.faults]
-            _report_no_speech(silent, output)
+        if silent := [key for part in parts for key in part.report()["no_speech"] if key not in found.faults]:
+            write_pairs(output.files / NO_SPEECH_FILE, ((key, "") for key in silent))
+            message = "no speech was found in %d clip(s), so they are pooled whole and listed in %s: %s"
+            log.warning(message, len(silent), output.home / NO_SPEECH_FILE, some_of(silent))
         for layer in pools_by_layer(settings.blocks) if settings.frames else ():
             with ArkWriter(output.files / f"layer{layer}.ark", output.home) as ark:
                 for entry in part_entries(parts, f"layer{layer}.scp"):
@@ -120,67 +120,35 @@ def embed_corpus(
 
     if settings.frames and not extractor.layers:
         raise InputError(f"--frames: {extractor.description['name']} gives one vector for a clip, and has no frames")
-    cached_stage(
-        out,
-        "embed",
-        [audio_fingerprint(clips), extractor.description, extractor.precision, settings],
-        write,
-        [*VECTOR_FILES, "utt2spk", "utt2label", PATHS_FILE, CHECKSUMS_FILE],
-    )
+    inputs = [audio_fingerprint(clips), extractor.description, extractor.precision, settings]
+    cached_stage(out, "embed", inputs, write, [*VECTOR_FILES, "utt2spk", "utt2label", PATHS_FILE, CHECKSUMS_FILE])
 
 
-@dataclass(frozen=True)
-class _EmbedPart:
-    extractor: Extractor
-    settings: EmbedSettings
+def _embed_part(extractor: Extractor, settings: EmbedSettings, part: Part[Clip]) -> Json:
+    faults: dict[str, str] = {}
+    speech: dict[str, list[Span]] = {}
+    for clip in part.items if settings.speech_only else ():
+        speech[clip.key] = list(speech_segments(signal_of(clip, faults), max_length=_LONGEST_PIECE_SECONDS))
 
-    def __call__(self, part: Part[Clip]) -> Json:
-        faults: dict[str, str] = {}
-        blocks, vectors = self.settings.blocks, {}
-        speech = {clip.key: self._speech_in(clip, faults) for clip in part.items}
+    def signal(clip: Clip) -> Signal:
+        whole = signal_of(clip, faults)
+        return cut_spans(whole, speech[clip.key]) if speech.get(clip.key) else whole
 
-        def signals() -> list[Signal]:
-            return [_selected(signal_of(clip, faults), speech[clip.key]) for clip in part.items]
-
-        if self.settings.frames:
-            vectors = pooled(self._written_frames(part, signals()), len(part.items), blocks)
-        if rest := [name for name in blocks if name not in vectors]:
-            vectors |= self.extractor.vectors(signals(), rest)
-        save_array(part.file("npy"), np.concatenate([vectors[name] for name in blocks], axis=1))
-        return {
-            "faults": faults,
-            "widths": {name: vectors[name].shape[1] for name in blocks},
-            "no_speech": [key for key, spans in speech.items() if spans == []],
-        }
-
-    def _speech_in(self, clip: Clip, faults: dict[str, str]) -> list[Span] | None:
-        if not self.settings.speech_only:
-            return None
-        return list(speech_segments(signal_of(clip, faults), max_length=_LONGEST_PIECE_SECONDS))
-
-    def _written_frames(self, part: Part[Clip], signals: Sequence[Signal]) -> Iterator[Activations]:
-        layers = sorted(pools_by_layer(self.settings.blocks))
+    def written_frames() -> Iterator[Activations]:
+        layers = sorted(pools_by_layer(settings.blocks))
         with ExitStack() as stack:
             arks = {layer: stack.enter_context(ArkWriter(part.file(f"layer{layer}.ark"))) for layer in layers}
-            for activations in self.extractor.activations(signals, layers):
+            for activations in extractor.activations(list(map(signal, part.items)), layers):
                 for clip, rows in activations.by_clip():
                     arks[activations.layer].append_rows(part.items[clip].key, rows)
                 yield activations
 
-
-def _selected(signal: Signal, speech: Sequence[Span] | None) -> Signal:
-    return cut_spans(signal, speech) if speech else signal
-
-
-def _report_no_speech(keys: Sequence[str], output: Output) -> None:
-    if keys:
-        write_pairs(output.files / NO_SPEECH_FILE, ((key, "") for key in keys))
-        log.warning(
-            "no speech was found in %d clip(s), so they are pooled whole and listed in %s: %s",
-            len(keys),
-            output.home / NO_SPEECH_FILE,
-            some_of(keys),
-        )
+    vectors = pooled(written_frames(), len(part.items), settings.blocks) if settings.frames else {}
+    if rest := [name for name in settings.blocks if name not in vectors]:
+        vectors |= extractor.vectors(list(map(signal, part.items)), rest)
+    save_array(part.file("npy"), np.concatenate([vectors[name] for name in settings.blocks], axis=1))
+    widths = {name: vectors[name].shape[1] for name in settings.blocks}
+    return {"faults": faults, "widths": widths, "no_speech": [key for key, spans in speech.items() if not spans]}
 
 
 def _stored_vectors(parts: Iterable[Part[Clip]]) -> Iterator[tuple[str, Floats]]:
