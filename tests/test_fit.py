@@ -7,11 +7,19 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
+import pyparaling
 from pyparaling import InputError
+from pyparaling.audio.types import AudioError
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data import validation
+from pyparaling.data.clips import DataOptions
+from pyparaling.data.loading import load_data
+from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.models import load_extractor
+from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.model import class_pairs, posteriors
 from pyparaling.scoring.selection import fit_sigmoids
+from pyparaling.stages.audio_pass import Embedding, hear
 
 
 @pytest.mark.slow
@@ -118,3 +126,77 @@ def test_a_damaged_or_mixed_classifier_is_refused(refused, tones, tmp_path):
         (folder / "classifier.npz").write_bytes(arrays)
         with pytest.raises(InputError, match="of another classifier"):
             StoredClassifier.load(folder)
+
+
+def test_the_python_fit_takes_every_option_of_the_command(cli, tones, tmp_path):
+    rows = [row | {"set": "test" if row["speaker"] == "s3" else "train"} for row in read_rows(tones)]
+    table, vectors, out = write_table(tones, rows), tmp_path / "vectors", tmp_path / "c"
+    cli("embed", "--model", "fbank", table, vectors)
+    options = {"vectors": vectors, "audit": False, "split_column": "set"}
+    classifier = pyparaling.fit(table, out, augment=False, device="cpu", **options)
+    assert classifier.predict([tones.parent / "s3_low0.wav"]).tolist() == ["low"]
+    assert {row["speaker"] for row in read_rows(out / "predictions.csv")} == {"s3"}
+    flags = "--no-augment", "--vectors", os.path.relpath(vectors), "--no-audit", "--split-column", "set"
+    assert "is up to date" in cli("fit", *flags, table, out).err
+
+
+@pytest.mark.parametrize("name", ["split_colum", "jobs", "columns", "store", "models", "classifier"])
+def test_the_python_fit_refuses_what_is_no_option_of_the_command(tones, tmp_path, name):
+    with pytest.raises(InputError, match=f"there is no option {name}"):
+        pyparaling.fit(tones, tmp_path / "c", **{name: "x"})
+    assert not (tmp_path / "c").exists()
+
+
+def test_predict_table_gives_the_rows_of_the_command(cli, tones, tmp_path):
+    classifier = pyparaling.fit(tones, tmp_path / "c", model="fbank", augment=False, audit=False)
+    for flags, options in (
+        (["--keep-columns", "speaker, label"], {"keep_columns": "speaker, label"}),
+        (["--window", 0.2], {"window": 0.2}),
+    ):
+        rows = [{name: str(cell) for name, cell in row.items()} for row in classifier.predict_table(tones, **options)]
+        assert rows == read_rows(cli("predict", *flags, tmp_path / "c", tones).out)
+    with pytest.raises(InputError, match="there is no option windows"):
+        classifier.predict_table(tones, windows=1)
+
+
+def hear_tones(tones, scratch):
+    audio, fbank = (
+        validation.validate_audio(load_data(tones, DataOptions()), False, 1),
+        load_extractor("fbank", Runtime()),
+    )
+    embeddings = [Embedding(name, "control", fbank, fbank.recommended) for name in "ab"]
+    heard = hear(audio, embeddings, True, scratch, Jobs(1))
+    return heard, heard.systems[0].read([clip.key for clip in audio.clips], fbank.recommended)
+
+
+def test_the_audio_pass_decodes_each_clip_once(tones, tmp_path, monkeypatch):
+    decoded, read = [], validation.read_blocks
+    monkeypatch.setattr(validation, "read_blocks", lambda audio: decoded.append(audio) or read(audio))
+    heard, _ = hear_tones(tones, tmp_path)
+    assert len(decoded) == len(set(decoded)) == len(heard.landmarks) == len(heard.measurements) == 24
+    assert len(heard.systems) == 2
+
+
+def test_a_resumed_audio_pass_keeps_no_vector_of_a_clip_that_failed(tones, tmp_path, monkeypatch):
+    def unreachable(audio):
+        raise AudioError("the disk is not mounted")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(validation, "read_blocks", unreachable)
+        assert not hear_tones(tones, tmp_path)[0].measurements
+    np.testing.assert_array_equal(hear_tones(tones, tmp_path)[1], hear_tones(tones, tones.parent)[1])
+
+
+def test_an_up_to_date_evaluate_runs_no_piped_command(cli, tones, tmp_path):
+    rows, data, runs = read_rows(tones), tmp_path / "data", tmp_path / "runs"
+    data.mkdir()
+    for row in rows:
+        row["command"] = f"echo >> {runs}; cat {tones.parent / row['file']} |"
+    for name, column in (("wav.scp", "command"), ("utt2spk", "speaker"), ("utt2label", "label")):
+        (data / name).write_text("".join(sorted(f"{row['file'].removesuffix('.wav')} {row[column]}\n" for row in rows)))
+    cli("embed", "--model", "fbank", tones, tmp_path / "vectors")
+    command = "evaluate", "--allow-pipes", "--no-audit", data, tmp_path / "vectors", tmp_path / "out"
+    cli(*command)
+    runs.unlink()
+    assert "is up to date" in cli(*command).err
+    assert not runs.exists()

@@ -200,12 +200,7 @@ class Classifier:
         return [self._segment(span, prediction) for span, prediction in zip(spans, predictions, strict=True)]
 
     def stream(
-        self,
-        chunks: Iterable[ArrayLike],
-        sample_rate: int,
-        *,
-        window: float | None = None,
-        hop: float | None = None,
+        self, chunks: Iterable[ArrayLike], sample_rate: int, *, window: float | None = None, hop: float | None = None
     ) -> Iterator[Segment]:
         """Label sliding windows of a live source in constant memory, as ``pyparaling predict --timeline`` does.
 
@@ -299,7 +294,8 @@ def load_classifier(
         Where the network runs. "auto" takes a GPU if there is one.
     max_duration : float, optional
         The longest sound that is accepted, in seconds. A longer one is refused quickly, with an `InputError`.
-        Set it in a service, because a small file can hold hours of silence. It does not apply to `stream`.
+        Set it in a service, because a small file can hold hours of silence. It does not apply to `stream`
+        and `predict_table`.
 
     Returns
     -------

@@ -135,9 +135,9 @@ def fit(
     >>> classifier.classes_.tolist()
     ['high', 'low']
     """
-    given = locals()
-    given |= given.pop("options")
-    results = run_experiment(experiment_of(store=True, **given))
+    named = {name: value for name, value in locals().items() if name != "options"}
+    refuse_others(options.keys() & {"store", "classifier", "models", "choose_blocks"})  # they make the other commands
+    results = run_experiment(experiment_of(store=True, **named, **options))
     for warning in (warning for own in results.values() for warning in own.warnings):
         log.warning("%s", warning.message)
     return Classifier(Predictor.load(next(iter(results)), Runtime(precision, device)))

@@ -25,8 +25,8 @@ _LOWEST = {"folds": 2, "nj": 1, "seed": 0, "repeats": 1, "speaker_clusters": 1, 
 _SECONDS = ("min_pause", "max_segment", "window", "hop", "max_duration")
 
 
-def paths_of(data: Data) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
+def paths_of(data: Data) -> tuple[Path, ...]:
+    return (Path(data),) if isinstance(data, str | os.PathLike) else tuple(map(Path, data))
 
 
 def checked_options(**options: Any) -> dict[str, Any]:
@@ -40,15 +40,16 @@ def checked_options(**options: Any) -> dict[str, Any]:
         if name in _SECONDS and not 0 < value < math.inf:
             raise InputError(f"{name} is {value}; give a number of seconds above zero")
         if name in _LISTS:
-            options[name] = tuple(value.split(",") if isinstance(value, str) else value)
+            options[name] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
         if name in _PATHS:
             options[name] = Path(value)
     return options
 
 
 def taken(kind: type[Settings], options: dict[str, Any], **given: Any) -> Settings:
-    """Settings from those options that are their fields, which are removed from `options`."""
-    return kind(**given, **{name: options.pop(name) for name in inspect.signature(kind).parameters if name in options})
+    """Settings from those options that are their fields and are not `given`. They are removed from `options`."""
+    names = [name for name in inspect.signature(kind).parameters if name in options and name not in given]
+    return kind(**given, **{name: options.pop(name) for name in names})
 
 
 def reading_of(options: dict[str, Any]) -> DataOptions:

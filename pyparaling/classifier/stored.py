@@ -23,10 +23,10 @@ from pyparaling.scoring.results import Alert
 
 log = logging.getLogger(__name__)
 
-CLASSIFIER_FILE, CLASSIFIER_ARRAYS = "classifier.json", "classifier.npz"
+CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE = "classifier.json", "classifier.npz", "trained_on.npz"
+CLASSIFIER_FILES = (CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE)
 _DEFAULT_DIGITS = 6
 _FEWEST_TO_SCALE = {"speaker": 5, "corpus": 20}  # clips, for a usable mean and deviation
-TRAINING_FILE = "trained_on.npz"
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,8 @@ class StoredClassifier:
             except (TypeError, ValueError) as error:
                 raise damaged(folder / CLASSIFIER_FILE, "its positive class or threshold is not valid") from error
         rule = DecisionRule(classes, arrays.get("sigmoids"), record.get("decision") == "svm", threshold)
-        return cls(
-            record, LinearModel(Scaler(arrays["mean"], arrays["factor"]), arrays["weights"], arrays["bias"], rule)
-        )
+        scaler = Scaler(arrays["mean"], arrays["factor"])
+        return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], rule))
 
     def save(self, folder: Path) -> None:
         arrays = {**self.model.scaler._asdict(), "weights": self.model.weights, "bias": self.model.bias}

@@ -56,16 +56,16 @@ def hear(audio: ValidatedAudio, embeddings: Sequence[Embedding], audit: bool, sc
 
         for clip in part.items:
             heard.landmarks[clip.key] = find_landmarks(signal(clip))
-            if clip.key in places:
+            if clip.key in places and clip.key not in audio.faults:
                 heard.measurements[clip.key] = _measure(signal(clip), infos[clip.key], places[clip.key] < _VOICE_CLIPS)
+        if any(clip.key in audio.faults for clip in part.items):  # a fault may pass, so keep these from a later run
+            return [own.extractor.matrix(list(map(signal, part.items)), own.blocks) for own in embeddings]
         return [embedded(part, own, lambda: map(signal, part.items)) for own in embeddings]
 
     by_part = in_parts(work, audio.groups(), scratch / "clips", jobs, "embedding" if embeddings else "measuring")
     rows = {key: row for row, key in enumerate(infos)}
     for embedding, own_widths, matrices in zip(embeddings, widths, zip(*by_part, strict=True), strict=False):
         heard.systems.append(_system(embedding, own_widths, np.concatenate(matrices), rows))
-    for key in audio.faults:
-        heard.measurements.pop(key, None)
     return heard
 
 

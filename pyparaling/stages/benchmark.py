@@ -1,5 +1,6 @@
 """`benchmark`: several extractors on several corpora. It has the steps of `stages.scoring`, with other protocols."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from pyparaling.stages.experiment import Experiment
 from pyparaling.stages.robustness import DegradedCorpus
 from pyparaling.stages.systems import Systems, embeddings_of
 
+log = logging.getLogger(__name__)
+
 
 def run_benchmark(
     experiment: Experiment, degrade: Sequence[str], regression: Sequence[str], emobox: Path | None
@@ -34,7 +37,7 @@ def run_benchmark(
     for option, names in (("--degrade", degrade), ("--regression", regression)):
         if unknown := [name for name in names if name not in corpora]:
             raise InputError(f"{option}: there is no corpus {some_of(unknown)}; choose from {', '.join(corpora)}")
-    embeddings, conditions = embeddings_of(experiment), with_recordings(experiment.degrader())
+    embeddings, conditions = embeddings_of(experiment), with_recordings(experiment.degrader)
     folds = {name: read_folds(emobox, name) if emobox else {} for name in corpora}
     scores: dict[str, list[Measurement]] = {embedding.name: [] for embedding in embeddings}
 
@@ -54,6 +57,7 @@ def run_benchmark(
             scratch.mkdir(exist_ok=True)
             heard, emotions = hear(audio, embeddings, False, scratch, jobs), protocols.shared_emotions(corpus, dataset)
             for embedding, system in zip(embeddings, heard.systems, strict=True):
+                log.info("scoring %s on %s", system.name, corpus)
                 sample, own = None, scores[system.name]
                 if corpus in (degrade or list(corpora)[:1]):
                     degraded = DegradedCorpus(audio, dataset, embedding, experiment, scratch)
@@ -61,9 +65,8 @@ def run_benchmark(
                 unique = with_duplicates(dataset, system, heard.landmarks)
                 own += protocols.on_unseen_speakers(corpus, unique, system, sample, jobs.count)
                 own += protocols.on_published_folds(corpus, dataset, system, folds[corpus], jobs.count)
-                shared[system.name] += zip(
-                    emotions.values(), system.read(list(emotions), embedding.blocks), strict=True
-                )
+                vectors = system.read(list(emotions), embedding.blocks)
+                shared[system.name] += zip(emotions.values(), vectors, strict=True)
         for name, clips in shared.items():
             scores[name] += protocols.across_corpora(name, clips, jobs.count)
         descriptions = {name: condition.description for name, condition in conditions.items()}

@@ -1,8 +1,8 @@
 """What a scoring command asks for, and its targets: the columns of labels that are each scored by themselves."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -62,6 +62,7 @@ class Experiment:
         """The name under which the output folder knows its files."""
         return "fit" if self.store else "test" if self.classifier else "compare" if self.models else "score"
 
+    @cached_property
     def degrader(self) -> Degrader:
         return Degrader(recordings_in(self.noise, "--noise"), recordings_in(self.rirs, "--rirs"))
 
@@ -75,10 +76,11 @@ class Target:
 
 def load_targets(sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> list[Target]:
     """With several, --regression, --positive, --map and --classes apply to the targets whose labels they fit."""
-    if "," not in options.column("label"):
+    try:
         return [Target("", load_corpora(sources, options), scoring)]
-    with suppress(InputError):  # the name of one column may hold a comma
-        return [Target("", load_corpora(sources, options), scoring)]
+    except InputError:  # only now does a comma mean a list, since the name of one column may hold one
+        if "," not in options.column("label"):
+            raise
     names = {column_key(name): name.strip() for name in options.column("label").split(",") if name.strip()}
     targets = [_target(name, sources, options, scoring) for name in names.values()]
     if not targets:
@@ -103,9 +105,8 @@ def all_clips(targets: Sequence[Target]) -> list[Clip]:
 
 
 def _target(name: str, sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> Target:
-    clips = load_corpora(
-        sources, replace(options, columns={**options.columns, "label": name}, label_map={}, classes=())
-    )
+    unfiltered = replace(options, columns={**options.columns, "label": name}, label_map={}, classes=())
+    clips = load_corpora(sources, unfiltered)
     found = {clip.label for clip in clips if clip.label}
     label_map = {old: new for old, new in options.label_map.items() if old in found}
     classes = options.classes if {label_map.get(label, label) for label in found} & set(options.classes) else ()

@@ -45,7 +45,7 @@ class DegradedCorpus:
         self._scratch, self._jobs, self._kind = scratch, experiment.jobs, embedding.extractor.description["kind"]
         clips = {row: dataset.clips[row] for row in np.flatnonzero(dataset.labelled).tolist()}
         speakers = {clip.key: (dataset.groups[row], clip.speaker, clip.split, clip.fold) for row, clip in clips.items()}
-        self.degrader = CorpusDegrader(recordings_of(audio), speakers, experiment.degrader(), experiment.scoring.seed)
+        self.degrader = CorpusDegrader(recordings_of(audio), speakers, experiment.degrader, experiment.scoring.seed)
 
     def training_copies(self, system: System) -> Copies:
         limit = _SLOW_TRAINING if self._kind in _SLOW_KINDS else _TRAINING

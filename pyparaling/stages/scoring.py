@@ -1,6 +1,7 @@
 """The scoring pipeline of `fit`, `evaluate`, `study`, `compare` and `score`.
 
-It reads from top to bottom: load, plan, embed, cross-validate, diagnose, write.
+Its six steps are numbered below: load, plan, embed, cross-validate, diagnose, write. A target is one column of labels,
+and a system is one source of vectors. All targets share the first three steps, and each gets the last three alone.
 """
 
 import logging
@@ -12,19 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
-from pyparaling.classifier.stored import (
-    CLASSIFIER_ARRAYS,
-    CLASSIFIER_FILE,
-    TRAINING_FILE,
-    StoredClassifier,
-    overlap_warnings,
-    write_training_clips,
-)
+from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier, overlap_warnings, write_training_clips
 from pyparaling.classifier.testing import apply_classifier, mismatch_warnings, plan_test, settings_for
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
 from pyparaling.diagnostics.findings import Context, Findings, diagnose
+from pyparaling.diagnostics.measurements import Measurements
+from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError
@@ -35,7 +31,8 @@ from pyparaling.scoring.results import Alert, Results
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Plan
 from pyparaling.scoring.study import cross_validate, plan_study
-from pyparaling.stages.audio_pass import Embedding, Heard, hear, timed_pass
+from pyparaling.scoring.systems import System
+from pyparaling.stages.audio_pass import Embedding, hear, timed_pass
 from pyparaling.stages.experiment import Experiment, Target, all_clips, load_targets
 from pyparaling.stages.robustness import DegradedCorpus
 from pyparaling.stages.systems import Systems, open_systems
@@ -43,23 +40,37 @@ from pyparaling.stages.systems import Systems, open_systems
 log = logging.getLogger(__name__)
 
 
+class _Corpus(NamedTuple):
+    """What all targets share."""
+
+    systems: list[System]  # the first gives the classifier
+    landmarks: dict[str, Landmarks]
+    measurements: Measurements
+    skipped: set[str]
+    audio: ValidatedAudio | None  # None if stored vectors are scored, with or without it
+    maker: Embedding | None  # of the first system's vectors, for degraded audio
+
+
 def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     """The results, by the folder of each target."""
+    # 1. Load the labels and the systems, and for `score` the classifier.
     classifier = StoredClassifier.load(experiment.classifier) if experiment.classifier else None
     scoring = settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
     targets = load_targets(experiment.data, experiment.reading, scoring)
     systems = open_systems(experiment, all_clips(targets), classifier)
-    for target in targets:  # the plan needs no vectors, so unsound settings are refused before any work
+
+    # 2. Plan the folds. That needs no vectors, so unsound settings are refused before any work.
+    for target in targets:
         _plan(experiment, target, _dataset(target, classifier))
 
-    def write(output: Output) -> None:
+    def work(output: Output) -> None:  # not called if OUT is up to date
         corpus = _embed(experiment, all_clips(targets), systems, output)
         for target in targets:
             _score(experiment, target, corpus, classifier, output)
 
-    files = [*REPORT_FILES, *[CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE] * experiment.store]
+    files = [*REPORT_FILES, *CLASSIFIER_FILES] if experiment.store else REPORT_FILES
     writes = [Path(target.folder, name).as_posix() for target in targets for name in files]
-    cached_stage(experiment.out, experiment.stage, _depends_on(experiment, targets, systems), write, writes)
+    cached_stage(experiment.out, experiment.stage, _depends_on(experiment, targets, systems), work, writes)
     folders = (experiment.out.path / target.folder for target in targets)
     return {folder: read_results(folder) for folder in folders}
 
@@ -79,66 +90,62 @@ def _plan(experiment: Experiment, target: Target, dataset: Dataset) -> Plan:
     return plan
 
 
-class _Corpus(NamedTuple):
-    """What all targets share."""
-
-    heard: Heard  # its first system gives the classifier
-    skipped: set[str]
-    audio: ValidatedAudio | None  # None if stored vectors are scored, with or without it
-    maker: Embedding | None  # of the first system's vectors, for degraded audio
-
-
 def _embed(experiment: Experiment, clips: Sequence[Clip], systems: Systems, output: Output) -> _Corpus:
+    # 3. Embed and measure the clips, in one pass over their audio.
     jobs, kept = experiment.jobs, systems.with_vectors(clips, experiment.skip_bad)
     audio = (validate_audio if systems.needs_audio else probe_clips)(kept, experiment.skip_bad, jobs.count)
-    heard = hear(audio, [] if experiment.models else systems.embeddings, experiment.audit, output.scratch, jobs)
+    untimed = [] if experiment.models else systems.embeddings
+    embedded, landmarks, measurements = hear(audio, untimed, experiment.audit, output.scratch, jobs)
     if systems.needs_audio:
         audio.raise_or_skip(folder=output.files)
         kept = audio.clips
     elif audio.faults:
         log.info("the audio of %d clip(s) cannot be read, so the diagnostics leave it out", len(audio.faults))
     if experiment.models:
-        heard.systems.extend(timed_pass(audio, embedding, output.scratch, jobs) for embedding in systems.embeddings)
-    first = 0 if experiment.vectors else 1
-    heard.systems[first:first] = [system for system, _ in systems.stored]
+        embedded = [timed_pass(audio, embedding, output.scratch, jobs) for embedding in systems.embeddings]
+    stored = [system for system, _ in systems.stored]
+    ordered = [*stored, *embedded] if experiment.vectors else [embedded[0], *stored, *embedded[1:]]
     skipped = {clip.key for clip in clips} - {clip.key for clip in kept}
-    return _Corpus(heard, skipped, audio if systems.needs_audio else None, systems.maker)
+    return _Corpus(ordered, landmarks, measurements, skipped, audio if systems.needs_audio else None, systems.maker)
 
 
 def _score(
     experiment: Experiment, target: Target, corpus: _Corpus, classifier: StoredClassifier | None, output: Output
 ) -> None:
-    (system, *rivals), landmarks, measurements = corpus.heard
-    dataset = with_duplicates(_dataset(target, classifier, corpus.skipped), system, landmarks)
-    plan, threads = _plan(experiment, target, dataset), experiment.jobs.count
+    system, *rivals = corpus.systems
+    dataset = with_duplicates(_dataset(target, classifier, corpus.skipped), system, corpus.landmarks)
+    plan = _plan(experiment, target, dataset)  # again, now that the skipped clips and the duplicates are known
 
+    # 4. Cross-validate. `fit` first embeds degraded audio, and `score` applies its classifier instead.
+    warnings: list[Alert] = []
     degraded = sample = None
     if experiment.store and corpus.audio and corpus.maker and (experiment.augment or not experiment.vectors):
         degraded = DegradedCorpus(corpus.audio, dataset, corpus.maker, experiment, output.scratch)
         system = replace(system, copies=degraded.training_copies(system) if experiment.augment else None)
         sample = degraded.test_sample(system, plan.scored_rows(dataset))
-
-    warnings: list[Alert] = []
-    if classifier and experiment.classifier:
-        trial = apply_classifier(classifier, dataset, plan, system, target.scoring)
-        warnings += overlap_warnings(experiment.classifier, dataset.clips, landmarks)
-        warnings += mismatch_warnings(classifier, measurements, trial)
-    else:
-        choices = experiment.choose_blocks, experiment.refit
-        trial = cross_validate(dataset, plan, [system, *rivals], target.scoring, threads, *choices)
-    if experiment.augment and not degraded:
+    elif experiment.augment:
         lacking = "the model that made the vectors" if corpus.audio else "the audio"
         message = f"{lacking} is not at hand, so the classifier was trained without degraded copies"
         warnings.append(Alert("no_augmentation", f"{message}; --no-augment says that this is meant"))
+    if classifier and experiment.classifier:
+        trial = apply_classifier(classifier, dataset, plan, system, target.scoring)
+        warnings += overlap_warnings(experiment.classifier, dataset.clips, corpus.landmarks)
+        warnings += mismatch_warnings(classifier, corpus.measurements, trial)
+    else:
+        choices = experiment.choose_blocks, experiment.refit
+        trial = cross_validate(dataset, plan, [system, *rivals], target.scoring, experiment.jobs.count, *choices)
 
+    # 5. Diagnose.
     stored = "given" if classifier else "refitted" if experiment.refit else "scored" if experiment.store else None
-    context = Context(measurements if experiment.audit else None, sample, sorted(corpus.skipped), stored, warnings)
-    findings = diagnose(trial, context)
+    measurements = corpus.measurements if experiment.audit else None
+    findings = diagnose(trial, Context(measurements, sample, sorted(corpus.skipped), stored, warnings))
 
-    (folder := output.files / target.folder).mkdir(exist_ok=True)
+    # 6. Write the report, and for `fit` the classifier.
+    folder = output.files / target.folder
+    folder.mkdir(exist_ok=True)
     write_findings(findings, folder, output.home / target.folder, experiment.keep_columns, experiment.embed_audio)
     if experiment.store:
-        _store(findings, trial.refitted, corpus, degraded, folder, threads)
+        _store(findings, trial.refitted, corpus, degraded, folder, experiment.jobs.count)
 
 
 def _store(
@@ -155,19 +162,23 @@ def _store(
     clips = [dataset.clips[row] for row in rows.tolist()]
     degrader = degraded.degrader if degraded and outcome.augmented else None
     facts = describe_training_audio(corpus.audio.of(clips), threads, degrader) if corpus.audio else {}
-    save_classifier(findings, outcome, rows, corpus.heard.systems[0], facts, folder)
-    write_training_clips(folder, clips, corpus.heard.landmarks)
+    save_classifier(findings, outcome, rows, corpus.systems[0], facts, folder)
+    write_training_clips(folder, clips, corpus.landmarks)
     if corpus.maker:
         copy_network(corpus.maker.extractor, folder)
 
 
 def _depends_on(experiment: Experiment, targets: Sequence[Target], systems: Systems) -> Iterator[object]:
     """A change in any of these makes the output stale. Columns count only where they are used."""
-    degrader = experiment.degrader()
-    yield replace(experiment, out=Destination(Path()), jobs=experiment.jobs if experiment.models else Jobs(1))
+    jobs = experiment.jobs if experiment.models else Jobs(1)  # they change only the speeds that `compare` measures
+    # Data and vectors count by what they hold, below.
+    yield replace(experiment, data=(), vectors=(), baseline=(), control=(), out=Destination(Path()), jobs=jobs)
     yield from [experiment.classifier, *systems.fingerprints()]
-    yield from (Path(recording.audio.source) for recording in (*degrader.noises, *degrader.rooms))
+    yield from (Path(recording.audio.source) for recording in (*experiment.degrader.noises, *experiment.degrader.rooms))
     for target in targets:
-        yield [target.folder, target.scoring, audio_fingerprint(target.clips)]
+        # For stored vectors, running every command of a wav.scp would take longer than scoring them.
+        watched = [clip for clip in target.clips if systems.needs_audio or not clip.audio.is_command]
+        yield [target.folder, target.scoring, audio_fingerprint(watched)]
+        yield [clip for clip in target.clips if clip.audio.is_command]
         yield kept_columns(target.clips, experiment.keep_columns, ())
         yield [column_cells(target.clips, name, "--by") for name in target.scoring.by]

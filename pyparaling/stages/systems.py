@@ -24,7 +24,6 @@ from pyparaling.stages.experiment import Experiment
 
 log = logging.getLogger(__name__)
 
-
 Stored = tuple[System, Vectors]
 _PROBED_CLIPS = 10
 
@@ -124,9 +123,8 @@ def _joined(parts: Sequence[Vectors], corpora: Sequence[str | None]) -> Vectors:
     if len(parts) == 1:
         return first
     pairs = zip(corpora, parts, strict=True)
-    return replace(
-        first, index={in_corpus(name, key): entry for name, part in pairs for key, entry in part.index.items()}
-    )
+    index = {in_corpus(name, key): entry for name, part in pairs for key, entry in part.index.items()}
+    return replace(first, index=index)
 
 
 def _short_names(sources: Sequence[Path]) -> list[str]:
