@@ -16,7 +16,6 @@ from pyparaling.runtime.files import digest
 
 log = logging.getLogger(__name__)
 
-_SMILE = "opensmile:"
 _MIN_SAMPLES = SAMPLE_RATE // 5  # openSMILE returns NaN for a clip of only a few frames
 _MAX_AMPLITUDE = 32767 / 32768  # openSMILE converts to 16 bits, where larger values would overflow
 
@@ -37,11 +36,11 @@ class SmileExtractor(Extractor):
         opensmile = import_extra("opensmile", "opensmile")
         feature_sets = opensmile.FeatureSet.__members__
         if name not in feature_sets:
-            raise InputError(f"{_SMILE}{name}: no such feature set; choose from {', '.join(feature_sets)}")
+            raise InputError(f"opensmile:{name}: no such feature set; choose from {', '.join(feature_sets)}")
         log.info("openSMILE is licensed for non-commercial use only")
         self._smile, self.recommended = opensmile.Smile(feature_sets[name]), [name]
         fingerprint = digest(name, opensmile.__version__)[:16]
-        self.description = {"name": _SMILE + name, "kind": "opensmile", "fingerprint": fingerprint}
+        self.description = {"name": f"opensmile:{name}", "kind": "opensmile", "fingerprint": fingerprint}
 
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
         return {self.recommended[0]: np.array([self._vector(signal) for signal in signals], np.float32)}

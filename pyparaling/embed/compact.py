@@ -65,7 +65,7 @@ class RobustExtractor(CompactExtractor):
     def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
         super().__init__(network, description, runtime)
         self.usual_layer_blocks = block_names(self.shape.upper_layers, ["mean", "std"])
-        self.recommended = self.whole_blocks = [UTTERANCE]
+        self.recommended = [UTTERANCE]
         self.projection = Projection.stored_in(network.weights)
 
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:

@@ -57,7 +57,6 @@ class Extractor:
     description: Json  # its name, kind and fingerprint, which are stored in blocks.json
     recommended: Sequence[str]  # the blocks that are used by default
     layers: Sequence[int] = ()
-    whole_blocks: Sequence[str] = ()  # blocks that are not pooled from a layer
     usual_layer_blocks: Sequence[str] = ()  # where the recommended blocks are not pooled from layers
     precision = "float32"
     frames_per_second = 100
@@ -110,7 +109,7 @@ class Extractor:
                 return list(self.recommended)
             raise InputError(f"{name} has no layers to choose or pool; drop --layers and --pool")
         recommended = self.default_layers()
-        unpooled_blocks = self.whole_blocks if layers == "all" else []
+        unpooled_blocks = self.recommended if layers == "all" and self.usual_layer_blocks else []
         chosen_layers: Sequence[Any] = self.layers if layers == "all" else layers or list(recommended)
         chosen_pools = AGGREGATIONS if pools == "all" else pools or next(iter(recommended.values()))
         if unknown := [layer for layer in chosen_layers if layer not in self.layers]:

@@ -20,11 +20,10 @@ from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError, import_extra, some_of
 from pyparaling.runtime.files import content_digest, digest
 
-_HF = "hf:"
+_HF, _WHISPER = "hf:", "whisper:"
 _KINDS = ("wav2vec2", "hubert", "wavlm", "whisper")
 # Weights that extraction never uses: the mask of pre-training, and Whisper's decoder.
 _UNUSED_WEIGHTS = ("masked_spec_embed", "decoder.")
-_WHISPER = "whisper:"
 _WINDOW_SAMPLES = 20 * SAMPLE_RATE  # the last window is up to 1.5 times as long, which fills the table of positions
 
 
@@ -32,23 +31,28 @@ class _DeepEnough(Exception):
     """Stops the library's forward pass after the deepest layer that was requested."""
 
 
-class HuggingFaceExtractor(Extractor):
-    """Layer k is the library's `hidden_states[k]`. Each window runs alone, so none is padded to another's length."""
-
+class _CheckpointExtractor(Extractor):
     frames_per_second = 50
 
-    def __init__(self, source: str, runtime: Runtime) -> None:
+    def _load(self, prefix: str, source: str, runtime: Runtime) -> Any:
         self._device = choose_device(runtime.device)
         self._dtype = choose_dtype(runtime.float_precision, self._device)
         self.precision = str(self._dtype).removeprefix("torch.")
-        model, self._front_end, self.description = load_checkpoint(source, _HF)
+        model, self._front_end, self.description = _load_checkpoint(source, prefix)
+        self.layers = range(1, len(model.encoder.layers) + 1)
+        return model
+
+
+class HuggingFaceExtractor(_CheckpointExtractor):
+    """Layer k is the library's `hidden_states[k]`. Each window runs alone, so none is padded to another's length."""
+
+    def __init__(self, source: str, runtime: Runtime) -> None:
+        model = self._load(_HF, source, runtime)
         self._is_whisper = model.config.model_type == "whisper"
         self._encoder = (model.encoder if self._is_whisper else model).to(self._device, self._dtype).eval()
-        self.layers = range(1, len(model.encoder.layers) + 1)
         # The last layers of a speech recogniser keep little about the voice. Whisper recognises in its decoder.
-        self.recommended = block_names(
-            [self.layers[-1] if self._is_whisper else max(1, len(self.layers) // 3)], ["mean"]
-        )
+        recommended_layer = self.layers[-1] if self._is_whisper else max(1, len(self.layers) // 3)
+        self.recommended = block_names([recommended_layer], ["mean"])
         self._pass = threading.local()
         for number, layer in enumerate(model.encoder.layers[:-1], 1):
             layer.register_forward_hook(partial(self._keep, number))
@@ -76,7 +80,39 @@ class HuggingFaceExtractor(Extractor):
             raise _DeepEnough
 
 
-def load_checkpoint(source: str, prefix: str) -> tuple[Any, Any, dict[str, Any]]:
+class WhisperExtractor(_CheckpointExtractor):
+    """Layer k is the output of the encoder's block k, with each frame normalised to mean 0 and variance 1."""
+
+    def __init__(self, source: str, runtime: Runtime) -> None:
+        model = self._load(_WHISPER, source, runtime)
+        if (kind := model.config.model_type) != "whisper":
+            raise InputError(f"{_WHISPER}{source}: is a {kind} model; name it hf:{source}")
+        self.description["fingerprint"] = digest(_WHISPER, self.description["fingerprint"])[:16]
+        self._encoder = model.encoder.to(self._device, self._dtype).eval().requires_grad_(False)
+        self.recommended = block_names([max(1, len(self.layers) // 3)], ["mean", "std"])
+
+    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+        for clip, signal in enumerate(signals):
+            for samples in windows_of(signal, _WINDOW_SAMPLES):
+                states = self._inputs(samples)
+                for number, block in enumerate(self._encoder.layers[: max(layers)], 1):
+                    output = block(states, None)
+                    states = output[0] if isinstance(output, tuple) else output
+                    if number in layers:
+                        frames = as_array(nn.functional.layer_norm(states[0], states.shape[-1:]))
+                        yield Activations(number, frames, one_owner(clip, len(frames)))
+
+    def _inputs(self, samples: Floats) -> Tensor:
+        """The first block's input, with shape (1, frames, width). The library's encoder insists on 30 seconds."""
+        features = self._front_end(np.asarray(samples), sampling_rate=SAMPLE_RATE, padding="longest")
+        states = torch.as_tensor(features["input_features"]).to(self._device, self._dtype)
+        for convolution in (self._encoder.conv1, self._encoder.conv2):
+            states = nn.functional.gelu(convolution(states))
+        inputs: Tensor = states.mT + self._encoder.embed_positions.weight[: states.shape[-1]]
+        return inputs
+
+
+def _load_checkpoint(source: str, prefix: str) -> tuple[Any, Any, dict[str, Any]]:
     """The model, its front end and its description. `source` is a folder, a name on the hub, or NAME@REVISION."""
     library, is_local = import_extra("transformers", "hf"), Path(source).is_dir()
     name, _, revision = (str(Path(source).resolve()), "", "") if is_local else source.partition("@")
@@ -88,8 +124,9 @@ def load_checkpoint(source: str, prefix: str) -> tuple[Any, Any, dict[str, Any]]
         config = library.AutoConfig.from_pretrained(name, **options)
         if config.model_type not in _KINDS:
             raise InputError(f"{prefix}{source}: is a {config.model_type} model; use one of {', '.join(_KINDS)}")
-        commit = None if is_local else _commit(name, options["revision"])
-        options["revision"] = commit or options["revision"]
+        if not is_local:  # the hub's cache names each snapshot after its commit
+            download = import_extra("huggingface_hub", "hf").hf_hub_download
+            options["revision"] = Path(download(name, "config.json", revision=options["revision"])).parent.name
         model, loading = library.AutoModel.from_pretrained(
             name, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )
@@ -105,6 +142,7 @@ def load_checkpoint(source: str, prefix: str) -> tuple[Any, Any, dict[str, Any]]
             remedy = "check that the folder is a whole copy of what save_pretrained wrote"
         raise InputError(f"{prefix}{source}: cannot be loaded ({cause}); {remedy}") from error
     _check_weights(model, loading, prefix + source)
+    commit = None if is_local else options["revision"]
     fingerprint = digest(commit or content_digest(files))[:16]
     return model, front_end, {"name": prefix + name, "kind": "hf", "revision": commit, "fingerprint": fingerprint}
 
@@ -127,47 +165,3 @@ def _check_weights(model: Any, loading: dict[str, Any], name: str) -> None:
     for key, weight in model.named_parameters():
         if not key.startswith(_UNUSED_WEIGHTS) and not weight.isfinite().all():
             raise InputError(f"{name}: is damaged ({key} holds NaN or infinite values); copy or download it again")
-
-
-def _commit(name: str, revision: str) -> str:
-    """The hub's cache names each snapshot after its commit."""
-    hub = import_extra("huggingface_hub", "hf")
-    return Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
-
-
-class WhisperExtractor(Extractor):
-    """Layer k is the output of the encoder's block k, with each frame normalised to mean 0 and variance 1."""
-
-    frames_per_second = 50
-
-    def __init__(self, source: str, runtime: Runtime) -> None:
-        self._device = choose_device(runtime.device)
-        self._dtype = choose_dtype(runtime.float_precision, self._device)
-        self.precision = str(self._dtype).removeprefix("torch.")
-        model, self._front_end, facts = load_checkpoint(source, _WHISPER)
-        if (kind := model.config.model_type) != "whisper":
-            raise InputError(f"{_WHISPER}{source}: is a {kind} model; name it hf:{source}")
-        self.description = facts | {"fingerprint": digest(_WHISPER, facts["fingerprint"])[:16]}
-        self._encoder = model.encoder.to(self._device, self._dtype).eval().requires_grad_(False)
-        self.layers = range(1, len(self._encoder.layers) + 1)
-        self.recommended = block_names([max(1, len(self.layers) // 3)], ["mean", "std"])
-
-    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        for clip, signal in enumerate(signals):
-            for samples in windows_of(signal, _WINDOW_SAMPLES):
-                states = self._inputs(samples)
-                for number, block in enumerate(self._encoder.layers[: max(layers)], 1):
-                    output = block(states, None)
-                    states = output[0] if isinstance(output, tuple) else output
-                    if number in layers:
-                        frames = as_array(nn.functional.layer_norm(states[0], states.shape[-1:]))
-                        yield Activations(number, frames, one_owner(clip, len(frames)))
-
-    def _inputs(self, samples: Floats) -> Tensor:
-        """The first block's input, with shape (1, frames, width). The library's encoder insists on 30 seconds."""
-        features = self._front_end(np.asarray(samples), sampling_rate=SAMPLE_RATE, padding="longest")
-        states = torch.as_tensor(features["input_features"]).to(self._device, self._dtype)
-        for convolution in (self._encoder.conv1, self._encoder.conv2):
-            states = nn.functional.gelu(convolution(states))
-        inputs: Tensor = states.mT + self._encoder.embed_positions.weight[: states.shape[-1]]
-        return inputs

@@ -18,7 +18,6 @@ from pyparaling.features.spectra import DELTA_CONTEXT, FBANK, Chunk, chunked, de
 from pyparaling.nnet.stored import CONTEXT, FEATURES, HYBRID_LAYER, STATIC_WINDOW_FRAMES, WINDOW_FRAMES, Network
 from pyparaling.runtime.arrays import Floats, Ints, Json
 
-_STATIC_CONTEXT = CONTEXT + DELTA_CONTEXT
 _CHUNK_FRAMES = 4096
 
 
@@ -43,7 +42,8 @@ class HybridExtractor(NetworkExtractor):
     def _segments(self, signals: Sequence[Signal]) -> Iterator[_Segment]:
         bands = FBANK.width
         for clip, signal in enumerate(signals):
-            for chunk in _chunks(FBANK.stream(signal)):
+            # A last chunk is the whole clip, or is longer than its context. So it holds all of the final edge.
+            for chunk in chunked(FBANK.stream(signal), CONTEXT + DELTA_CONTEXT, _CHUNK_FRAMES):
                 scaled = (chunk.padded - self._mean[:bands]) / self._deviation[:bands]
                 windows = sliding_window_view(scaled.ravel(), STATIC_WINDOW_FRAMES * bands)[::bands]
                 yield _Segment(clip, windows, *self._edges(chunk))
@@ -75,21 +75,6 @@ class HybridExtractor(NetworkExtractor):
             rows[edges],
             np.concatenate([segment.edge_windows for segment in batch], dtype=np.float32)[edges],
         ]
-
-
-def _chunks(frames: Iterable[np.ndarray]) -> Iterator[Chunk]:
-    """Split frames into chunks. The last two are joined, so that the clip's final edge lies within one chunk."""
-    previous = None
-    for chunk in chunked(frames, _STATIC_CONTEXT, _CHUNK_FRAMES):
-        if previous and chunk.is_last:
-            joined = np.concatenate([previous.padded[: len(previous)], chunk.padded])
-            previous = Chunk(joined, _STATIC_CONTEXT, previous.is_first, is_last=True)
-            continue
-        if previous:
-            yield previous
-        previous = chunk
-    if previous:
-        yield previous
 
 
 def _batched(segments: Iterable[_Segment], size: int) -> Iterator[list[_Segment]]:

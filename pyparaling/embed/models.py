@@ -10,6 +10,7 @@ from pyparaling.embed.baselines import FbankExtractor, SmileExtractor, XvectorEx
 from pyparaling.embed.compact import CompactExtractor, RobustExtractor
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.hybrid import HybridExtractor
+from pyparaling.io.stored import SHIPPED
 from pyparaling.nnet.stored import StoredNetwork, open_network
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
@@ -26,10 +27,59 @@ def load_extractor(model: str | Path | None, runtime: Runtime, on_cluster: bool 
     precision = runtime.float_precision if runtime.device == "cuda" else runtime.precision
     here = Runtime(precision, "cpu") if on_cluster else runtime
     extractor = _extractor(model or DEFAULT_MODEL, here)
-    facts = extractor.description
-    extractor.reload = partial(
-        _reloaded, exact_name(facts), facts["fingerprint"], Runtime(extractor.precision, runtime.device)
-    )
+    extractor.reload = partial(_reloaded, extractor.description, Runtime(extractor.precision, runtime.device))
+    return extractor
+
+
+def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
+    prefix, _, name = model.partition(":") if isinstance(model, str) and ":" in model else ("", "", "")
+    if model == "fbank":
+        return FbankExtractor()
+    if prefix == "opensmile":
+        return SmileExtractor(name)
+    if prefix in ("hf", "whisper") or Path(model, "config.json").is_file():
+        from pyparaling.embed.hugging_face import HuggingFaceExtractor, WhisperExtractor  # they import torch
+
+        source = name if prefix in ("hf", "whisper") else str(model)
+        return (WhisperExtractor if prefix == "whisper" else HuggingFaceExtractor)(source, runtime)
+    if prefix == "untrained":
+        return _untrained(open_network(name), runtime)
+    stored = open_network(model)
+    if stored.kind == "xvector":
+        return XvectorExtractor(stored, _describe(stored), runtime)
+    return NETWORKS[stored.kind](stored.network(), _describe(stored), runtime)
+
+
+def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
+    """A control: the same network and input, with the random weights that its training started from."""
+    from pyparaling.nnet.export import untrained
+
+    if stored.kind not in NETWORKS:
+        raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")
+    trained = _describe(stored)
+    description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
+    description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
+    return NETWORKS[stored.kind](untrained(stored), description, runtime)
+
+
+def _describe(stored: StoredNetwork) -> Json:
+    training = stored.record.get("training", {})
+    facts = {name: training[name] for name in ("hours", "seed", "synthetic", "augmented") if name in training}
+    return {
+        "name": stored.folder.name if stored.folder.parent == SHIPPED else str(stored.folder),
+        "kind": stored.kind,
+        "fingerprint": stored.fingerprint(),
+        "front_end": stored.record["front_end"],
+        "recipe": digest(sorted(stored.record["shape"].items()), [training.get(name) for name in _RECIPE])[:16],
+        **facts,
+    }
+
+
+def _reloaded(description: Json, runtime: Runtime) -> Extractor:
+    model = exact_name(description)
+    extractor = load_extractor(model, runtime)
+    if extractor.description["fingerprint"] != description["fingerprint"]:
+        raise InputError(f"{model}: the model changed while the command ran; run the command again")
     return extractor
 
 
@@ -59,55 +109,3 @@ def by_short_name(extractors: Sequence[Extractor]) -> dict[str, Extractor]:
     whole = {exact_name(extractor.description): extractor for extractor in extractors}
     short = {re.sub(r"[^:]*/", "", extractor.description["name"]): extractor for extractor in whole.values()}
     return short if len(short) == len(whole) else whole
-
-
-def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
-    prefix, _, name = model.partition(":") if isinstance(model, str) and ":" in model else ("", "", "")
-    if model == "fbank":
-        return FbankExtractor()
-    if prefix == "opensmile":
-        return SmileExtractor(name)
-    if prefix in ("hf", "whisper") or Path(model, "config.json").is_file():
-        from pyparaling.embed.hugging_face import HuggingFaceExtractor, WhisperExtractor  # they import torch
-
-        source = name if prefix in ("hf", "whisper") else str(model)
-        return (WhisperExtractor if prefix == "whisper" else HuggingFaceExtractor)(source, runtime)
-    return _untrained(open_network(name), runtime) if prefix == "untrained" else _trained(open_network(model), runtime)
-
-
-def _trained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
-    if stored.kind == "xvector":
-        return XvectorExtractor(stored, _describe(stored), runtime)
-    return NETWORKS[stored.kind](stored.network(), _describe(stored), runtime)
-
-
-def _reloaded(model: str | Path, fingerprint: str, runtime: Runtime) -> Extractor:
-    extractor = load_extractor(model, runtime)
-    if extractor.description["fingerprint"] != fingerprint:
-        raise InputError(f"{model}: the model changed while the command ran; run the command again")
-    return extractor
-
-
-def _describe(stored: StoredNetwork) -> Json:
-    training = stored.record.get("training", {})
-    facts = {name: training[name] for name in ("hours", "seed", "synthetic", "augmented") if name in training}
-    return {
-        "name": stored.folder.name if stored.is_shipped else str(stored.folder),
-        "kind": stored.kind,
-        "fingerprint": stored.fingerprint(),
-        "front_end": stored.record["front_end"],
-        "recipe": digest(sorted(stored.record["shape"].items()), [training.get(name) for name in _RECIPE])[:16],
-        **facts,
-    }
-
-
-def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
-    """A control: the same network and input, with the random weights that its training started from."""
-    from pyparaling.nnet.export import untrained
-
-    if stored.kind not in NETWORKS:
-        raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")
-    trained = _describe(stored)
-    description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
-    description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
-    return NETWORKS[stored.kind](untrained(stored), description, runtime)

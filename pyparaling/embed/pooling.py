@@ -1,6 +1,6 @@
 """The five pooling functions. They work from running sums, so a clip's frames need not be in memory together."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -23,10 +23,8 @@ class Moments:
         _add(frames, segments, self._sums, self._counts)
 
     def pooled(self, pool: str) -> Floats:
-        return _AGGREGATIONS[pool](self).astype(np.float32)
-
-    def _average(self, row: int) -> Floats:
-        return np.asarray(self._sums[:, row] / np.maximum(self._counts, 1)[:, None])
+        """`pool` is the name of one of the next five methods."""
+        return np.asarray(getattr(self, pool)(), np.float32)
 
     def mean(self) -> Floats:
         return self._sums[:, _ORIGIN] + self._average(_FIRST)
@@ -49,14 +47,11 @@ class Moments:
         """The share of frames in which the unit is above zero, as the paper defines it."""
         return self._average(_ABOVE_ZERO)
 
+    def _average(self, row: int) -> Floats:
+        return np.asarray(self._sums[:, row] / np.maximum(self._counts, 1)[:, None])
+
     def _variance(self) -> Floats:
         return np.asarray(np.maximum(self._average(_SECOND) - np.square(self._average(_FIRST)), 0))
-
-
-_AGGREGATIONS: dict[str, Callable[[Moments], Floats]] = {
-    method.__name__: method
-    for method in (Moments.mean, Moments.std, Moments.skewness, Moments.kurtosis, Moments.zero_ratio)
-}
 
 
 def pool_frames(chunks: Iterable[Floats], pools: Sequence[str]) -> list[Floats]:
@@ -92,12 +87,8 @@ def _add_segment(frames: Floats, sums: Floats, starts_clip: bool) -> None:
     for frame in range(0, unrolled, 4):  # unrolled, because the cost lies in reading and writing the sums
         row0, row1, row2, row3 = frames[frame], frames[frame + 1], frames[frame + 2], frames[frame + 3]
         for unit in range(len(origin)):
-            diff0, diff1, diff2, diff3 = (
-                row0[unit] - origin[unit],
-                row1[unit] - origin[unit],
-                row2[unit] - origin[unit],
-                row3[unit] - origin[unit],
-            )
+            base = origin[unit]
+            diff0, diff1, diff2, diff3 = row0[unit] - base, row1[unit] - base, row2[unit] - base, row3[unit] - base
             square0, square1, square2, square3 = diff0 * diff0, diff1 * diff1, diff2 * diff2, diff3 * diff3
             first[unit] += diff0 + diff1 + diff2 + diff3
             second[unit] += square0 + square1 + square2 + square3
@@ -110,8 +101,7 @@ def _add_segment(frames: Floats, sums: Floats, starts_clip: bool) -> None:
                 + np.float32(row2[unit] > 0)
                 + np.float32(row3[unit] > 0)
             )
-    for frame in range(unrolled, len(frames)):
-        row = frames[frame]
+    for row in frames[unrolled:]:
         for unit in range(len(origin)):
             diff = row[unit] - origin[unit]
             first[unit] += diff

@@ -37,6 +37,19 @@ def write_sources(folder: Path, clips: Sequence[Clip], infos: Sequence[AudioInfo
     write_pairs(folder / CHECKSUMS_FILE, lines)
 
 
+def file_checksum(path: str) -> str | None:
+    """Of the size and of evenly spaced pieces, so that long recordings are not read whole."""
+    if not os.path.isfile(path):
+        return None
+    size = os.path.getsize(path)
+    state = hashlib.sha256(str(size).encode())
+    with open(path, "rb") as stream:
+        for place in range(_SAMPLED_PLACES):
+            stream.seek(size * place // _SAMPLED_PLACES)
+            state.update(stream.read(_SAMPLED_BYTES))
+    return state.hexdigest()[:16]
+
+
 def require_usable(paths: Sequence[Path], clips: Sequence[Clip], blocks: Sequence[str]) -> None:
     """Refuse vectors that a classifier could not have made from the audio of `clips`. Each corpus has one path."""
     for corpus, path in zip(dict.fromkeys(clip.corpus for clip in clips), paths, strict=True):
@@ -47,13 +60,13 @@ def require_usable(paths: Sequence[Path], clips: Sequence[Clip], blocks: Sequenc
                 "embed without that option, or drop --vectors"
             )
         own = [replace(clip, key=outside_corpus(corpus, clip.key)) for clip in clips if clip.corpus == corpus]
-        require_same_audio(folder, own)
+        _require_same_audio(folder, own)
     stored = open_vectors(paths[0]).blocks
     if lacking := [name for name in blocks if name not in stored]:
         raise InputError(f"{paths[0]}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
 
 
-def require_same_audio(folder: Path, clips: Sequence[Clip]) -> None:
+def _require_same_audio(folder: Path, clips: Sequence[Clip]) -> None:
     """Refuse clips whose keys had other audio when `folder` was written. Audio may have moved, or be absent."""
     paths, checksums = _read_pairs(folder / PATHS_FILE), _read_pairs(folder / CHECKSUMS_FILE)
     checksum, same_file = cache(file_checksum), cache(_same_file)
@@ -80,19 +93,6 @@ def _same_file(then: str, now: str) -> bool:
     if then != now and os.path.isfile(then) and os.path.isfile(now):
         return filecmp.cmp(then, now, shallow=False)
     return os.path.basename(then) == os.path.basename(now)
-
-
-def file_checksum(path: str) -> str | None:
-    """Of the size and of evenly spaced pieces, so that long recordings are not read whole."""
-    if not os.path.isfile(path):
-        return None
-    size = os.path.getsize(path)
-    state = hashlib.sha256(str(size).encode())
-    with open(path, "rb") as stream:
-        for place in range(_SAMPLED_PLACES):
-            stream.seek(size * place // _SAMPLED_PLACES)
-            state.update(stream.read(_SAMPLED_BYTES))
-    return state.hexdigest()[:16]
 
 
 def _same_stretch(fields: Sequence[str], audio: Audio) -> bool:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +31,14 @@ def write_vectors(
     folder: Path, home: Path, vectors: Iterable[tuple[str, Floats]], widths: Mapping[str, int], record: Json
 ) -> None:
     """Write into `folder`. The scp files point into `home`, to which the folder will be moved."""
-    ends = np.cumsum(list(widths.values())).tolist()
-    blocks = [
-        {"name": name, "start": end - width, "end": end}
-        for (name, width), end in zip(widths.items(), ends, strict=True)
-    ]
+    ends = dict(zip(widths, accumulate(widths.values()), strict=True))
     with ExitStack() as stack:
         arks = {name: stack.enter_context(ArkWriter(folder / f"{name}.ark", home)) for name in [*widths, JOINED]}
         for key, vector in vectors:
             arks[JOINED].write(key, vector)
-            for name, end in zip(widths, ends, strict=True):
+            for name, end in ends.items():
                 arks[name].write(key, vector[end - widths[name] : end])
+    blocks = [{"name": name, "start": end - widths[name], "end": end} for name, end in ends.items()]
     write_record(folder / BLOCKS_FILE, "blocks", record | {"blocks": blocks})
 
 
@@ -175,13 +173,9 @@ def export_vectors(source: Path, path: Path, force: bool = False) -> None:
     vectors, folder = open_vectors(source), source if source.is_dir() else source.parent
     keys = list(vectors.index)
     speakers, labels = (read_pairs(folder / n) if (folder / n).is_file() else {} for n in ("utt2spk", "utt2label"))
-    sheet = _Sheet(
-        keys,
-        ["" if speakers.get(key, key) == key else speakers[key] for key in keys],
-        [labels.get(key, "") for key in keys],
-        vectors.columns,
-        vectors.matrix(keys),
-    )
+    speaker_column = ["" if speakers.get(key, key) == key else speakers[key] for key in keys]
+    label_column = [labels.get(key, "") for key in keys]
+    sheet = _Sheet(keys, speaker_column, label_column, vectors.columns, vectors.matrix(keys))
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         writer(sheet, draft)

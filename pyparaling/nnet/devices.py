@@ -55,14 +55,10 @@ def rank_and_size() -> tuple[int, int]:
     return (distributed.get_rank(), distributed.get_world_size()) if joined else (0, 1)
 
 
-def threads_per_process(threads: int) -> int:
-    return max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-
-
 @contextmanager
 def process_group(device: torch.device) -> Iterator[bool]:
     """Yield whether this is the main process. The other ranks first run all the work that it sends them."""
-    if "WORLD_SIZE" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield True
         return
     if device.type == "cuda":

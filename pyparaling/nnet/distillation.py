@@ -7,6 +7,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,48 +41,15 @@ from pyparaling.runtime.jobs import network_threads, tracked_map
 
 log = logging.getLogger(__name__)
 
-
-_CLEAN_SHARE, _BACKGROUND_SHARE = 0.2, 0.04  # of examples that stay clean, and that are followed by noise alone
 _STEPS_PER_ROUND, _MAX_VALIDATION_EXAMPLES = 100, 128
-_ADAM_RATE_FACTOR = 0.075  # AdamW's learning rate, relative to Muon's
-_LONGEST_PAUSE_FRAMES, _ACTIVITY_MARGIN_STEPS = 25, 8
-_PAUSE_WEIGHT, _ACTIVITY_WEIGHT = 0.25, 0.2  # in the loss, relative to a frame of speech
 _MAX_SCALING_EXAMPLES, _BABBLE_VOICES = 2000, 1000
+_CLEAN_SHARE, _BACKGROUND_SHARE = 0.2, 0.04  # of examples that stay clean, and that are followed by noise alone
+_LONGEST_PAUSE_FRAMES, _ACTIVITY_MARGIN_STEPS = 25, 8
 _MEAN_OF_STEPS = np.full(STRIDE, 1 / STRIDE, np.float32)
 _POSITION_PRIOR = 10  # the number of frames with the overall mean that each position's mean also counts
-_EXAMPLES, _COPIES = 1500, 3
-_DIRECTIONS, _STRENGTH = 512, 1.0
-
-
-class ExampleOrder:
-    """The first examples validate. The others are shuffled anew in each epoch."""
-
-    def __init__(self, count: int, settings: TrainSettings) -> None:
-        self._settings = settings
-        validation_count = min(_MAX_VALIDATION_EXAMPLES, count // 50)
-        self.validation_rows, self.training_rows = np.split(np.arange(count), [validation_count])
-        steps = math.ceil(settings.epochs * len(self.training_rows) / settings.batch_size)
-        self.steps_by_round = split_into_rounds(steps, _STEPS_PER_ROUND)
-
-    def batches(self, round_index: int) -> list[tuple[int, Ints]]:
-        """Each step of the round, with the rows of its examples."""
-        seed, size, rows = self._settings.seed, self._settings.batch_size, self.training_rows
-        steps = round_index * _STEPS_PER_ROUND + np.arange(self.steps_by_round[round_index])
-        epochs, positions = np.divmod(steps[:, None] * size + np.arange(size), len(rows))
-        chosen = np.empty_like(positions)
-        for epoch in np.unique(epochs):
-            chosen[epochs == epoch] = np.random.default_rng([seed, epoch]).permutation(rows)[positions[epochs == epoch]]
-        return list(zip(steps.tolist(), chosen, strict=True))
-
-
-class _Copy(NamedTuple):
-    """An example as the student will hear it."""
-
-    samples: NDArray[np.int16]
-    is_speech: Floats  # for each frame of `samples`
-    mix: Mix
-    before: int = 0  # frames of pause
-    after: int = 0
+_PAUSE_WEIGHT, _ACTIVITY_WEIGHT = 0.25, 0.2  # in the loss, relative to a frame of speech
+_ADAM_RATE_FACTOR = 0.075  # AdamW's learning rate, relative to Muon's
+_EXAMPLES, _COPIES, _DIRECTIONS = 1500, 3, 512  # of the projection
 
 
 class Student(nn.Module):
@@ -100,25 +68,49 @@ class Student(nn.Module):
         return self.head(self.norm(residual[rows])), activity[:, 0]
 
 
+class _Copy(NamedTuple):
+    """An example as the student will hear it."""
+
+    samples: NDArray[np.int16]
+    is_speech: Floats  # for each frame of `samples`
+    mix: Mix
+    before: int = 0  # frames of pause
+    after: int = 0
+
+
+def _joined(copies: Sequence[_Copy]) -> Batch:
+    """The clean samples with their pauses, each copy's frames, each frame's share of speech, and the degradations."""
+    lengths = np.array([copy.before + len(copy.is_speech) + copy.after for copy in copies])
+    samples, is_speech = np.zeros(lengths.sum() * FRAME_SAMPLES, np.int16), np.zeros(lengths.sum(), np.float32)
+    for copy, end in zip(copies, lengths.cumsum().tolist(), strict=True):
+        last = end - copy.after
+        first = last - len(copy.is_speech)
+        samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES], is_speech[first:last] = copy.samples, copy.is_speech
+    mixes = map(np.array, zip(*(copy.mix for copy in copies), strict=True))
+    return tuple(map(torch.from_numpy, (samples, lengths, is_speech, *mixes)))
+
+
+@dataclass
 class DistillationDataset:
-    def __init__(
-        self,
-        folders: Sequence[Path],
-        examples: Ints,
-        shape: CompactShape,
-        settings: TrainSettings,
-        degrader: Degrader,
-        initial_weights: Weights | None = None,
-    ) -> None:
-        """`examples` comes from `select_examples`."""
-        self.folders, self.examples, self.shape, self.settings = folders, examples, shape, settings
-        self.degrader, self.initial_weights = degrader, initial_weights or {}
-        self.order = ExampleOrder(len(examples), settings)
-        self.steps_by_round = self.order.steps_by_round
+    """The first examples validate. The others are shuffled anew in each epoch."""
+
+    folders: Sequence[Path]
+    examples: Ints  # from `select_examples`
+    shape: CompactShape
+    settings: TrainSettings
+    degrader: Degrader
+    initial_weights: Weights
+
+    def __post_init__(self) -> None:
+        count = len(self.examples)
+        validation_count = min(_MAX_VALIDATION_EXAMPLES, count // 50)
+        self.validation_rows, self.training_rows = np.split(np.arange(count), [validation_count])
+        steps = math.ceil(self.settings.epochs * len(self.training_rows) / self.settings.batch_size)
+        self.steps_by_round = split_into_rounds(steps, _STEPS_PER_ROUND)
         # Teacher frames for each student frame.
         self._ratio = round(self._cached_sources[0].targets.shape[1] * STRIDE / EXAMPLE_FRAMES)
         self._means, self._deviation = self._scaling()
-        waveforms = map(self._clean, range(len(examples)))
+        waveforms = map(self._clean, range(count))
         self._levels, self._is_speech = zip(
             *((rms(clean), foreground(clean, _ACTIVITY_MARGIN_STEPS)) for clean in waveforms), strict=True
         )
@@ -134,7 +126,7 @@ class DistillationDataset:
     @cached_property
     def _cached_banks(self) -> Banks:
         random = np.random.default_rng([self.settings.seed, 1])
-        voices = [self._clean(row) for row in random.permutation(self.order.training_rows)[:_BABBLE_VOICES]]
+        voices = [self._clean(row) for row in random.permutation(self.training_rows)[:_BABBLE_VOICES]]
         return Banks(voices, self.degrader, random)
 
     @cached_property
@@ -155,8 +147,13 @@ class DistillationDataset:
 
     def batches(self, round_index: int, share: slice) -> list[BatchLoader]:
         self._cached_banks  # noqa: B018  # made here, since several threads load the batches
-        batches = self.order.batches(round_index)
-        return [partial(self._batch, rows[share], step + 1) for step, rows in batches]
+        seed, size, rows = self.settings.seed, self.settings.batch_size, self.training_rows
+        steps = round_index * _STEPS_PER_ROUND + np.arange(self.steps_by_round[round_index])
+        epochs, positions = np.divmod(steps[:, None] * size + np.arange(size), len(rows))
+        chosen = np.empty_like(positions)
+        for epoch in np.unique(epochs):
+            chosen[epochs == epoch] = np.random.default_rng([seed, epoch]).permutation(rows)[positions[epochs == epoch]]
+        return [partial(self._batch, batch[share], int(step) + 1) for step, batch in zip(steps, chosen, strict=True)]
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """A sum over frames, divided by a constant, so that the number of processes does not change the gradient."""
@@ -164,9 +161,9 @@ class DistillationDataset:
         return (errors + _ACTIVITY_WEIGHT * activity_loss) * STRIDE / (len(batch[0]) * EXAMPLE_FRAMES)
 
     def validate(self, network: Student, round_index: int) -> Json | None:
-        if not len(self.order.validation_rows):
+        if not len(self.validation_rows):
             return None
-        batch = tuple(part.to(network.head.weight.device) for part in self._batch(self.order.validation_rows, 0))
+        batch = tuple(part.to(network.head.weight.device) for part in self._batch(self.validation_rows, 0))
         errors, variance, _ = self._errors(network, batch)
         explained, rounds = 1 - float(errors / variance), len(self.steps_by_round)
         log.info("round %d of %d: %.1f%% of the teacher's variance explained", round_index + 1, rounds, 100 * explained)
@@ -228,7 +225,7 @@ class DistillationDataset:
 
         Whisper adds a code for the position to each frame. The student cannot know it, and should not learn it.
         """
-        rows = self.order.training_rows
+        rows = self.training_rows
         sums = torch.zeros(2, *self._cached_sources[0].targets.shape[1:])
         counts = torch.zeros(sums.shape[1], 1)
         for row in rows[:: math.ceil(len(rows) / _MAX_SCALING_EXAMPLES)]:
@@ -239,18 +236,6 @@ class DistillationDataset:
         means = (sums[0] + _POSITION_PRIOR * sums[0].sum(dim=0) / counts.sum()) / (counts + _POSITION_PRIOR)
         variance = (sums[1] - 2 * means * sums[0] + counts * means.square()).sum(dim=0) / counts.sum()
         return means, variance.clamp(min=1e-6).sqrt()
-
-
-def _joined(copies: Sequence[_Copy]) -> Batch:
-    """The clean samples with their pauses, each copy's frames, each frame's share of speech, and the degradations."""
-    lengths = np.array([copy.before + len(copy.is_speech) + copy.after for copy in copies])
-    samples, is_speech = np.zeros(lengths.sum() * FRAME_SAMPLES, np.int16), np.zeros(lengths.sum(), np.float32)
-    for copy, end in zip(copies, lengths.cumsum().tolist(), strict=True):
-        last = end - copy.after
-        first = last - len(copy.is_speech)
-        samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES], is_speech[first:last] = copy.samples, copy.is_speech
-    mixes = map(np.array, zip(*(copy.mix for copy in copies), strict=True))
-    return tuple(map(torch.from_numpy, (samples, lengths, is_speech, *mixes)))
 
 
 def student_optimisers(student: nn.Module, settings: TrainSettings) -> list[torch.optim.Optimizer]:
@@ -280,7 +265,7 @@ def finish_network(network: Robust, dataset: DistillationDataset, threads: int) 
         heard = dataset.heard(row, _COPIES, np.random.default_rng([dataset.settings.seed, 3, row]))
         return statistics_of(take(network(*heard), ["sums"])[0].numpy(), network.shape.width)
 
-    rows = np.random.default_rng(dataset.settings.seed).permutation(dataset.order.training_rows)[:_EXAMPLES]
+    rows = np.random.default_rng(dataset.settings.seed).permutation(dataset.training_rows)[:_EXAMPLES]
     with network_threads(1):
         statistics = np.array(list(tracked_map(of_copies, rows.tolist(), threads, "projection")))
     return weights | learn_projection(statistics).weights()
@@ -297,5 +282,5 @@ def learn_projection(statistics: Floats) -> Projection:
     contrasts *= factor
     largest = max(0, len(mean) - _DIRECTIONS), len(mean) - 1
     variances, directions = scipy.linalg.eigh(contrasts.T @ contrasts / len(contrasts), subset_by_index=largest)
-    removed = 1 - 1 / np.sqrt(1 + _STRENGTH * variances.clip(min=0))
+    removed = 1 - 1 / np.sqrt(1 + variances.clip(min=0))
     return Projection(mean, factor, np.ascontiguousarray((directions * np.sqrt(removed)).T, np.float32))

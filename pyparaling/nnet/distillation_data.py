@@ -24,7 +24,7 @@ EXAMPLE_FRAMES = 320
 EXAMPLE_SAMPLES = (EXAMPLE_FRAMES - 1) * STEP + WINDOW
 EXAMPLES_PER_HOUR = 3600 * FRAMES_PER_SECOND / EXAMPLE_FRAMES
 _SOURCE_SECONDS = 4.5  # longer than an example, because augmentation may speed the speech up
-_MARGIN_STEPS = 15  # of background that a clean example keeps on each side
+_MARGIN_STEPS = 15  # of background that an example keeps on each side
 _SHORTEST_SAMPLES = 20 * STEP
 
 
@@ -56,7 +56,7 @@ class DistillationData:
     record: Json
     samples: NDArray[np.int16]  # (examples, samples)
     targets: NDArray[np.float16]  # (examples, teacher frames, teacher width)
-    lengths: Ints | None = None  # (examples, 2): the samples and teacher frames before the padding of clean examples
+    lengths: Ints | None = None  # (examples, 2): the samples and teacher frames before the padding
 
     def integers(self, index: int) -> NDArray[np.int16]:
         return self.samples[index, : None if self.lengths is None else self.lengths[index, 0]]

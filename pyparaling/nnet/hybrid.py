@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 
@@ -30,25 +31,20 @@ from pyparaling.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
-
-_SCORING_BATCH = 2048
 BUFFER_FRAMES = 400_000  # 200 MB. One buffer is one round of training, and two are in memory at a time
 _VALIDATION_FRAMES = 150_000
+_SCORING_BATCH = 2048
 _MAX_MISMATCH = 3  # in frames: other tools pad the edges of a clip, whereas Kaldi snips them
 
 
 class Hybrid(nn.Module):
-    mean: Tensor
-    deviation: Tensor
-    log_priors: Tensor
-
     def __init__(self, shape: HybridShape, states: int) -> None:
         super().__init__()
         self.hidden = _hidden_layers(shape)
         self.output = nn.Linear(shape.width, states)
-        self.register_buffer("mean", torch.zeros(FEATURES))
-        self.register_buffer("deviation", torch.ones(FEATURES))
-        self.register_buffer("log_priors", torch.zeros(states))
+        self.mean: Tensor = nn.Buffer(torch.zeros(FEATURES))
+        self.deviation: Tensor = nn.Buffer(torch.ones(FEATURES))
+        self.log_priors: Tensor = nn.Buffer(torch.zeros(states))
 
     def forward(self, windows: Tensor) -> Tensor:
         """From standardised windows of shape (frames, WINDOW_FRAMES * FEATURES) to logits (frames, states)."""
@@ -58,7 +54,13 @@ class Hybrid(nn.Module):
 
     def windows(self, features: Floats) -> Tensor:
         """From features of shape (frames, FEATURES) to the input of `forward`."""
-        return window_view((torch.from_numpy(pad_edges(features)).to(self.mean) - self.mean) / self.deviation)
+        return _window_view((torch.from_numpy(_pad_edges(features)).to(self.mean) - self.mean) / self.deviation)
+
+
+def load_hybrid(stored: StoredNetwork) -> Hybrid:
+    with torch.device("meta"):
+        empty = Hybrid(HybridShape(**stored.record["shape"]), stored.record["states"])
+    return with_weights(empty, stored.weights())
 
 
 class FoldedHybrid(nn.Module):
@@ -88,20 +90,13 @@ def _hidden_layers(shape: HybridShape) -> nn.ModuleList:
     return nn.ModuleList(layers)
 
 
-def pad_edges(features: Floats) -> Floats:
+def _pad_edges(features: Floats) -> Floats:
     return np.pad(features, ((CONTEXT, CONTEXT), (0, 0)), mode="edge")
 
 
-def window_view(frames: Tensor) -> Tensor:
+def _window_view(frames: Tensor) -> Tensor:
     """From shape (frames, features) to overlapping windows of WINDOW_FRAMES flattened frames, without a copy."""
     return frames.reshape(-1).unfold(0, WINDOW_FRAMES * frames.shape[1], frames.shape[1])
-
-
-def load_hybrid(stored: StoredNetwork) -> Hybrid:
-    with torch.device("meta"):
-        empty = Hybrid(HybridShape(**stored.record["shape"]), stored.record["states"])
-    network: Hybrid = with_weights(empty, stored.weights())
-    return network
 
 
 class HybridScorer:
@@ -123,41 +118,37 @@ class HybridScorer:
         return np.ascontiguousarray(log_likelihoods.cpu().numpy()[:, states])
 
 
+@dataclass
 class FrameDataset:
-    def __init__(
-        self,
-        features: Mapping[str, Entry],
-        targets: Mapping[str, Ints],
-        training: Sequence[str],
-        held_out: Sequence[str],
-        settings: TrainSettings,
-        shape: HybridShape,
-        states: int,
-        initial_weights: Weights | None = None,
-        perturb: bool = False,
-    ) -> None:
-        """`targets` holds the tied states of each clip, with shape (frames,). `training` and `held_out` are keys."""
-        self.features, self.targets = features, dict(targets)
-        self.training, self.held_out = training, held_out
-        self.settings, self.shape, self.states = settings, shape, states
-        self.initial_weights, self.perturb = initial_weights, perturb
-        sums, self.state_counts = np.zeros((2, FEATURES)), np.zeros(states)
-        keys, training_keys = [*training, *held_out], set(training)
-        for key, frames in zip(keys, read_entries(features[key] for key in keys), strict=True):
+    features: Mapping[str, Entry]
+    targets: dict[str, Ints]  # the tied states of each clip, with shape (frames,)
+    training: Sequence[str]  # keys
+    held_out: Sequence[str]
+    settings: TrainSettings
+    shape: HybridShape
+    states: int
+    initial_weights: Weights | None
+    perturb: bool
+
+    def __post_init__(self) -> None:
+        sums, self.state_counts = np.zeros((2, FEATURES)), np.zeros(self.states)
+        keys, training_keys = [*self.training, *self.held_out], set(self.training)
+        for key, frames in zip(keys, read_entries(self.features[key] for key in keys), strict=True):
             if frames.shape[1:] != (FEATURES,):
-                raise InputError(f"{features[key].path}: {key} lacks the {FEATURES} columns of `pyparaling features`")
-            self.targets[key] = _match_length(key, targets[key], len(frames))
+                path = self.features[key].path
+                raise InputError(f"{path}: {key} lacks the {FEATURES} columns of `pyparaling features`")
+            self.targets[key] = _match_length(key, self.targets[key], len(frames))
             if key in training_keys:
                 sums += frames.sum(axis=0, dtype=np.float64), np.square(frames).sum(axis=0, dtype=np.float64)
-                self.state_counts += np.bincount(self.targets[key], minlength=states)
+                self.state_counts += np.bincount(self.targets[key], minlength=self.states)
         self.frame_count = int(self.state_counts.sum())
         mean, mean_square = sums / self.frame_count
         self.mean = mean.astype(np.float32)
         self.deviation = np.sqrt(np.maximum(mean_square - mean**2, 1e-6)).astype(np.float32)
-        if initial_weights:
-            self.mean, self.deviation = initial_weights["mean"], initial_weights["deviation"]
+        if self.initial_weights:
+            self.mean, self.deviation = self.initial_weights["mean"], self.initial_weights["deviation"]
         self.buffers_per_epoch = math.ceil(self.frame_count / BUFFER_FRAMES)
-        self.batch_size = min(settings.batch_size, self.frame_count)
+        self.batch_size = min(self.settings.batch_size, self.frame_count)
 
     @cached_property
     def steps_by_round(self) -> list[int]:
@@ -215,10 +206,10 @@ class FrameDataset:
         for start, features in zip(starts, read_entries(self.features[key] for key in keys), strict=False):
             if random:
                 features = perturb_features(features, random)
-            frames[start : start + len(features) + 2 * CONTEXT] = pad_edges((features - self.mean) / self.deviation)
+            frames[start : start + len(features) + 2 * CONTEXT] = _pad_edges((features - self.mean) / self.deviation)
             rows.append(torch.arange(start, start + len(features)))
         states = np.concatenate([self.targets[key] for key in keys], dtype=np.int64)
-        return window_view(torch.from_numpy(frames)), torch.cat(rows), torch.from_numpy(states)
+        return _window_view(torch.from_numpy(frames)), torch.cat(rows), torch.from_numpy(states)
 
 
 def _batch(windows: Floats, rows: Ints, states: Ints, indices: Ints) -> Batch:

@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,19 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from pyparaling.nnet.devices import (
-    choose_device,
-    choose_dtype,
-    mixed_precision,
-    rank_and_size,
-    run_in_all_processes,
-    threads_per_process,
-)
+from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size, run_in_all_processes
 from pyparaling.nnet.stored import Weights
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
@@ -34,11 +28,11 @@ log = logging.getLogger(__name__)
 
 Batch = tuple[Tensor, ...]
 BatchLoader = Callable[[], Batch]
+Module = TypeVar("Module", bound=nn.Module)
 _MOST_LOADERS = 8  # threads that feed one GPU
 _WARM_UP = 0.05  # the share of the steps in which the learning rate rises
-_MOMENTUM = 0.9
-_POLYNOMIAL = (3.4445, -4.775, 2.0315)
-_ITERATIONS = 4
+_MOMENTUM = 0.9  # Muon's
+_POLYNOMIAL, _ITERATIONS = (3.4445, -4.775, 2.0315), 4  # of its Newton-Schulz iteration
 
 
 @dataclass(frozen=True)
@@ -92,19 +86,6 @@ def train(
     return run_in_all_processes(partial(_train, dataset, settings, scratch / "checkpoint.pt", threads, make_optimisers))
 
 
-def split_into_rounds(steps: int, steps_per_round: int) -> list[int]:
-    return [min(steps_per_round, steps - first) for first in range(0, steps, steps_per_round)]
-
-
-def weights_of(network: nn.Module) -> Weights:
-    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in network.state_dict().items()}
-
-
-def with_weights(network: nn.Module, weights: Weights) -> Any:
-    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()}, assign=True)
-    return network.eval()
-
-
 def _train(
     dataset: TrainingDataset, settings: TrainSettings, checkpoint: Path, threads: int, make_optimisers: OptimiserFactory
 ) -> tuple[Any, Json]:
@@ -121,7 +102,8 @@ def _train(
     parallel_network = nn.parallel.DistributedDataParallel(network) if world_size > 1 else network
     total_steps = sum(dataset.steps_by_round)
     step = sum(dataset.steps_by_round[: state["rounds"]])
-    threads, on_gpu = threads_per_process(threads), device.type == "cuda"
+    threads = max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))  # torchrun's processes share the cores
+    on_gpu = device.type == "cuda"
     batches = load_batches(dataset, state["rounds"], min(threads, _MOST_LOADERS) if on_gpu else 1, pin=on_gpu)
     with network_threads(threads), progress_bar("training", total_steps, step) as bar, closing(batches):
         for round_index in range(state["rounds"], len(dataset.steps_by_round)):
@@ -157,6 +139,10 @@ def _schedule(step: int, total_steps: int) -> float:
     return min((step + 1) / (_WARM_UP * total_steps), (1 + math.cos(math.pi * step / total_steps)) / 2)
 
 
+def split_into_rounds(steps: int, steps_per_round: int) -> list[int]:
+    return [min(steps_per_round, steps - first) for first in range(0, steps, steps_per_round)]
+
+
 def load_batches(dataset: TrainingDataset, first_round: int, threads: int, pin: bool) -> Generator[Batch, None, None]:
     """This process's share of every batch from `first_round` on. Threads load them ahead of the training."""
 
@@ -189,6 +175,15 @@ def _load_checkpoint(path: Path, network: nn.Module, optimisers: Optimisers) -> 
     for optimiser, own in zip(optimisers, moments, strict=True):
         optimiser.load_state_dict(own)
     return dict(state)
+
+
+def weights_of(network: nn.Module) -> Weights:
+    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in network.state_dict().items()}
+
+
+def with_weights(network: Module, weights: Weights) -> Module:
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()}, assign=True)
+    return network.eval()
 
 
 class Muon(torch.optim.Optimizer):

@@ -20,19 +20,23 @@ from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.files import content_digest, digest
 
+NETWORK_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+GRAPHS_FILE = "graphs.npz"
+NETWORK_FILES = (NETWORK_FILE, WEIGHTS_FILE)
+Weights = dict[str, NDArray[Any]]
+
+# Compact and robust networks.
 STRIDE, STACKED_STEPS = 4, (-1, 0, 1, 2, 3, 4)  # the network reads six steps of 10 ms at once, and advances by four
 FRAME_SAMPLES = STRIDE * STEP
 WINDOW_SAMPLES = 8 * SAMPLE_RATE  # longer audio is cut into windows, which the network hears apart
 _SHIFTS = (1, 2, 4, 1, 2, 4, 8, 2)
+
+# Hybrids.
 CONTEXT = 7  # frames on each side of the frame that is classified
 WINDOW_FRAMES = 2 * CONTEXT + 1
 HYBRID_LAYER = 4  # the one that is recommended for pooling
 STATIC_WINDOW_FRAMES = WINDOW_FRAMES + 2 * DELTA_CONTEXT  # from which a window and its deltas are computed
 FEATURES = 3 * FBANK.width
-NETWORK_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
-GRAPHS_FILE = "graphs.npz"
-NETWORK_FILES = (NETWORK_FILE, WEIGHTS_FILE)
-Weights = dict[str, NDArray[Any]]
 
 # By kind: the layers that run in int8, the largest integer of their weights, and that of their inputs.
 # Processors without VNNI add two products in 16 bits, so one of the two must have seven bits, or the sums saturate.
@@ -51,12 +55,6 @@ _SHIPPED_CHECKSUMS = {
     "hybrid-v1": "d7fc4f6c4fb0d14b1ad98cc321ef6dbec0247783088e820635099ff2597b00b7",
 }
 _LARGEST_WEIGHT = 1e20  # training never comes near it, and a quarter of all float32 bit patterns exceed it
-_SHAPE_KEYS = {
-    "hybrid": ("layers", "width"),
-    "compact": ("layers", "width"),
-    "robust": ("layers", "width"),
-    "xvector": ("width",),
-}
 _WIDTH_BIASES = {
     "hybrid": "hidden.0.bias",
     "compact": "spread.bias",
@@ -137,6 +135,52 @@ class Network:
         return weights
 
 
+def quantise(weight: Floats, limit: int) -> tuple[Floats, Floats]:
+    """Whole numbers within ±`limit`, and the step of each row."""
+    steps = np.abs(weight).max(axis=1).clip(min=1e-12) / np.float32(limit)
+    return np.rint(weight / steps[:, None]), steps
+
+
+def _folded(weights: Weights) -> Weights:
+    """The first layer as one that reads standardised static frames, without deltas."""
+    weight, bands, deviation = weights["hidden.0.weight"], FBANK.width, weights["deviation"]
+    by_feature = weight.reshape(-1, WINDOW_FRAMES, 3, bands) / deviation.reshape(3, bands)
+    filtered = DELTA_FILTERS.T @ by_feature  # (units, frames of the window, filter taps, bands)
+    folded = np.zeros((len(weight), STATIC_WINDOW_FRAMES, bands), np.float32)
+    for tap in range(DELTA_FILTERS.shape[1]):
+        folded[:, tap : tap + WINDOW_FRAMES] += filtered[:, :, tap]
+    # A delta filter sums to zero, so the static mean cancels, and only the deltas' means enter the bias.
+    offset = (by_feature[:, :, 1:] * weights["mean"].reshape(3, bands)[1:]).sum(axis=(1, 2, 3))
+    folded *= deviation[:bands]
+    return {"folded.weight": folded.reshape(len(weight), -1), "folded.bias": weights["hidden.0.bias"] - offset}
+
+
+def statistics_of(sums: Floats, width: int) -> Floats:
+    """From rows of a robust network's `sums` to the mean and standard deviation of each upper layer, joined."""
+    statistics = (sums[:, 1:] / sums[:, :1]).reshape(len(sums), -1, 2, width)
+    statistics[:, :, 1] = np.sqrt(np.maximum(statistics[:, :, 1] - np.square(statistics[:, :, 0]), 0))
+    return statistics.reshape(len(sums), -1).astype(np.float32)
+
+
+class Projection(NamedTuple):
+    mean: Floats  # (columns,)
+    factor: Floats  # (columns,)
+    nuisance: Floats  # (directions, columns): orthogonal rows, whose squared lengths are the shares that are removed
+
+    @classmethod
+    def stored_in(cls, weights: Weights) -> "Projection | None":
+        names = [f"projection.{name}" for name in cls._fields]
+        return cls(*(weights[name] for name in names)) if names[0] in weights else None
+
+    def weights(self) -> Weights:
+        return {f"projection.{name}": array for name, array in self._asdict().items()}
+
+    def apply(self, statistics: Floats) -> Floats:
+        """`statistics` has shape (clips, columns)."""
+        scaled = (statistics - self.mean) * self.factor
+        return np.asarray(scaled - scaled @ self.nuisance.T @ self.nuisance)
+
+
 @dataclass(frozen=True)
 class StoredNetwork:
     folder: Path
@@ -149,10 +193,6 @@ class StoredNetwork:
     @property
     def front_end(self) -> FrontEnd:
         return FrontEnd(**self.record["front_end"])
-
-    @property
-    def is_shipped(self) -> bool:
-        return self.folder.parent == SHIPPED
 
     def network(self) -> Network:
         return Network(self.kind, self.record["shape"], self.weights(), self.folder)
@@ -219,9 +259,10 @@ def open_network(model: str | Path) -> StoredNetwork:
 def _check_record(record: Json, path: Path) -> None:
     """A missing setting would silently take its default, and the vectors would change."""
     kind = str(record["kind"])
-    if kind not in _SHAPE_KEYS:
+    if kind not in _WIDTH_BIASES:
         raise InputError(f"{path}: this version of pyparaling knows no model of the kind {kind!r}; upgrade it")
-    for part, keys in (("front_end", [field.name for field in fields(FrontEnd)]), ("shape", _SHAPE_KEYS[kind])):
+    shape_keys = ["width"] if kind == "xvector" else ["layers", "width"]
+    for part, keys in (("front_end", [field.name for field in fields(FrontEnd)]), ("shape", shape_keys)):
         if not isinstance(record[part], dict) or set(record[part]) != set(keys):
             raise damaged(path, f"{part!r} must hold {', '.join(keys)}")
 
@@ -244,49 +285,3 @@ def _checksum(weights: Weights) -> str:
         state.update(f"{name} {array.dtype} {array.shape}".encode())
         state.update(array.data)
     return state.hexdigest()
-
-
-def quantise(weight: Floats, limit: int) -> tuple[Floats, Floats]:
-    """Whole numbers within ±`limit`, and the step of each row."""
-    steps = np.abs(weight).max(axis=1).clip(min=1e-12) / np.float32(limit)
-    return np.rint(weight / steps[:, None]), steps
-
-
-class Projection(NamedTuple):
-    mean: Floats  # (columns,)
-    factor: Floats  # (columns,)
-    nuisance: Floats  # (directions, columns): orthogonal rows, whose squared lengths are the shares that are removed
-
-    @classmethod
-    def stored_in(cls, weights: Weights) -> "Projection | None":
-        names = [f"projection.{name}" for name in cls._fields]
-        return cls(*(weights[name] for name in names)) if names[0] in weights else None
-
-    def weights(self) -> Weights:
-        return {f"projection.{name}": array for name, array in self._asdict().items()}
-
-    def apply(self, statistics: Floats) -> Floats:
-        """`statistics` has shape (clips, columns)."""
-        scaled = (statistics - self.mean) * self.factor
-        return np.asarray(scaled - scaled @ self.nuisance.T @ self.nuisance)
-
-
-def _folded(weights: Weights) -> Weights:
-    """The first layer as one that reads standardised static frames, without deltas."""
-    weight, bands, deviation = weights["hidden.0.weight"], FBANK.width, weights["deviation"]
-    by_feature = weight.reshape(-1, WINDOW_FRAMES, 3, bands) / deviation.reshape(3, bands)
-    filtered = DELTA_FILTERS.T @ by_feature  # (units, frames of the window, filter taps, bands)
-    folded = np.zeros((len(weight), STATIC_WINDOW_FRAMES, bands), np.float32)
-    for tap in range(DELTA_FILTERS.shape[1]):
-        folded[:, tap : tap + WINDOW_FRAMES] += filtered[:, :, tap]
-    # A delta filter sums to zero, so the static mean cancels, and only the deltas' means enter the bias.
-    offset = (by_feature[:, :, 1:] * weights["mean"].reshape(3, bands)[1:]).sum(axis=(1, 2, 3))
-    folded *= deviation[:bands]
-    return {"folded.weight": folded.reshape(len(weight), -1), "folded.bias": weights["hidden.0.bias"] - offset}
-
-
-def statistics_of(sums: Floats, width: int) -> Floats:
-    """From rows of a robust network's `sums` to the mean and standard deviation of each upper layer, joined."""
-    statistics = (sums[:, 1:] / sums[:, :1]).reshape(len(sums), -1, 2, width)
-    statistics[:, :, 1] = np.sqrt(np.maximum(statistics[:, :, 1] - np.square(statistics[:, :, 0]), 0))
-    return statistics.reshape(len(sums), -1).astype(np.float32)

@@ -109,5 +109,4 @@ class Xvector(nn.Module):
 def load_xvector(stored: StoredNetwork) -> Xvector:
     with torch.device("meta"):
         empty = Xvector(stored.front_end.width, stored.record["speakers"], **stored.record["shape"])
-    network: Xvector = with_weights(empty, stored.weights())
-    return network
+    return with_weights(empty, stored.weights())

@@ -71,7 +71,7 @@ def train_hybrid(
             raise InputError(f"{alignments}: every clip belongs to a held-out speaker; name others with --held-out")
         dataset = FrameDataset(
             features,
-            targets.states,
+            dict(targets.states),
             training=[clip.key for clip in training],
             held_out=[clip.key for clip in valid.clips if clip.speaker in speakers],
             settings=settings.training,
@@ -101,18 +101,6 @@ def train_hybrid(
 
     inputs = [audio_fingerprint(clips), *source_files(alignments), settings.features, settings.start_from, settings]
     _training_stage(out, settings.training, inputs, write)
-
-
-def _training_stage(
-    out: Destination, training: TrainSettings, inputs: Iterable[object], write: Callable[[Output], None]
-) -> None:
-    def write_with_graphs(output: Output) -> None:
-        write(output)
-        save_graphs(open_network(output.files), output.files)
-
-    with process_group(choose_device(training.device)) as is_main:
-        if is_main:
-            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES)
 
 
 def _features(valid: ValidatedAudio, folder: Path | None, output: Output, jobs: Jobs) -> dict[str, Entry]:
@@ -208,10 +196,8 @@ def _augmented_features(
     valid: ValidatedAudio, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs
 ) -> list[Entry]:
     """Without a MUSAN folder there is no noise or music, and babble comes from the clips."""
-    degrader, sounds = (
-        Degrader(rooms=recordings_in(settings.rirs, "--rirs")),
-        {"speech": [*recordings_of(valid).values()]},
-    )
+    degrader = Degrader(rooms=recordings_in(settings.rirs, "--rirs"))
+    sounds = {"speech": [*recordings_of(valid).values()]}
     if settings.musan:
         sounds = {kind: recordings_in(settings.musan / kind, "--musan") for kind in ("noise", "music", "speech")}
 
@@ -239,10 +225,10 @@ def train_compact(folders: Sequence[Path], out: Destination, settings: CompactSe
     resolved, shape, training = [folder.resolve() for folder in folders], settings.shape, settings.training
 
     def write(output: Output) -> None:
-        start = initial.weights() if initial else None
+        start = initial.weights() if initial else {}
         dataset = DistillationDataset(resolved, examples, shape, training, degrader, start)
         student, record = train(dataset, training, output.scratch, jobs.count, student_optimisers)
-        seconds = sum(sources[source].seconds(index) for source, index in examples[dataset.order.training_rows])
+        seconds = sum(sources[source].seconds(index) for source, index in examples[dataset.training_rows])
         record |= {
             "hours": seconds / 3600,
             "lessons": [source.record for source in sources],
@@ -271,6 +257,18 @@ def _initial_network(settings: CompactSettings) -> StoredNetwork | None:
     return stored
 
 
+def _training_stage(
+    out: Destination, training: TrainSettings, inputs: Iterable[object], write: Callable[[Output], None]
+) -> None:
+    def write_with_graphs(output: Output) -> None:
+        write(output)
+        save_graphs(open_network(output.files), output.files)
+
+    with process_group(choose_device(training.device)) as is_main:
+        if is_main:
+            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES)
+
+
 def pack_network(model: Path, out: Destination) -> None:
     stored = open_network(model)
 
@@ -278,10 +276,9 @@ def pack_network(model: Path, out: Destination) -> None:
         for path in stored.folder.glob("[!.]*"):
             if path.is_file():
                 shutil.copyfile(path, output.files / path.name)
-        weights = {
-            name: array.astype(np.float16) if array.ndim > 1 else array for name, array in stored.weights().items()
-        }
-        save_weights(output.files, weights)
+        weights = stored.weights()
+        matrices = {name: array.astype(np.float16) for name, array in weights.items() if array.ndim > 1}
+        save_weights(output.files, weights | matrices)
         save_graphs(stored, output.files)
 
     cached_stage(out, "pack", [stored.folder], write, NETWORK_FILES)
