@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, write_table
+from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, write_table, write_wav
 
 from pyparaling import load_model
 from pyparaling.cli import main
@@ -85,9 +85,14 @@ def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
     cli, interrupted_training, distillation_data, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(distillation, "_STEPS_PER_ROUND", 20)
-    command = ["train", "compact", *SMALL, "--epochs", 6, distillation_data]
+    write_wav(tmp_path / "noises" / "hum.wav", voice(0.3, 50))
+    write_wav(tmp_path / "rooms" / "echo.wav", np.eye(900)[5] + 0.3 * np.eye(900)[800])
+    recorded = ["--noise", tmp_path / "noises", "--rirs", tmp_path / "rooms"]
+    command = ["train", "compact", *SMALL, "--epochs", 6, *recorded, distillation_data]
     cli(*command, tmp_path / "whole")
-    assert read_json(tmp_path / "whole" / "model.json")["training"]["history"][-1]["explained"] > 0.4
+    first, *_, last = read_json(tmp_path / "whole" / "model.json")["training"]["history"]
+    assert last["explained"] > max(first["explained"], 0.4)
+    assert load_model(tmp_path / "whole").blocks() == ["utterance"]
     interrupted_training(command, tmp_path / "broken")
     assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
 
@@ -101,6 +106,18 @@ def test_the_untrained_control_is_where_training_began(cli, tones, tmp_path, tea
     for name, weight in control.items():  # training ends by rounding the weights as int8 does
         np.testing.assert_allclose(trained[name], weight, atol=1e-6, err_msg=name)
     assert load_model(f"untrained:{tmp_path}/m").embed(voice(), RATE).shape == (2 * 32,)
+
+
+def test_a_network_that_was_trained_here_runs_without_torch(cli, tones, tmp_path):
+    cli("train", "compact", *SMALL, "--epochs", 1, ROOT / "tests/fixtures/v1/lessons", tmp_path / "m")
+    program = """
+import sys
+from pyparaling import load_model
+for precision in ("float32", "int8"):
+    load_model(sys.argv[1], precision=precision).embed(sys.argv[2])
+assert "torch" not in sys.modules
+"""
+    shell(sys.executable, "-c", program, tmp_path / "m", tones.parent / "s0_low0.wav")
 
 
 def test_unusable_teachers_and_data_are_refused(cli, refused, distillation_data, tones, tmp_path):

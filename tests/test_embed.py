@@ -1,5 +1,6 @@
 """Pooling against scipy, and the fast path against the network as it was trained."""
 
+import shutil
 import tracemalloc
 
 import kaldiio
@@ -7,16 +8,21 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
-from support import RATE, distance, load_scp, read_json, read_rows, voice, write_wav
+from support import RATE, ROOT, distance, load_scp, read_json, read_rows, voice, write_wav
 
 from pyparaling import load_model, read_ark
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
 from pyparaling.embed.blocks import AGGREGATIONS
+from pyparaling.embed.engines import OnnxEngine
+from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.models import load_extractor
 from pyparaling.embed.pooling import pool_frames
 from pyparaling.features.spectra import hybrid_features
+from pyparaling.io.stored import SHIPPED, read_arrays
+from pyparaling.nnet.export import module_of, save_graphs
 from pyparaling.nnet.hybrid import load_hybrid
-from pyparaling.nnet.stored import open_network
+from pyparaling.nnet.stored import GRAPHS_FILE, open_network, shipped_names
 
 
 def by_scipy(frames):
@@ -36,7 +42,7 @@ def test_aggregations_equal_scipy_however_frames_are_cut(count):
     np.testing.assert_allclose(pool_frames(chunks, AGGREGATIONS), by_scipy(frames), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("frames", [1, 5, 14, 15, 300, 4099, 8300])
+@pytest.mark.parametrize("frames", [1, 5, 14, 15, 300, 4099, 4107, 4108, 8300])
 def test_fast_path_equals_the_plain_network(frames):
     samples = np.random.default_rng(0).normal(0, 0.1, 400 + 160 * (frames - 1)).astype(np.float32)
     samples *= np.sin(np.arange(len(samples)) / 900, dtype=np.float32)
@@ -49,21 +55,46 @@ def test_fast_path_equals_the_plain_network(frames):
     np.testing.assert_allclose(fast, values, atol=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "precision", "tolerance"),
-    [
-        *((name, *limit) for name in ("hybrid-v1", "compact-v1") for limit in (("float32", 1e-3), ("bfloat16", 0.01))),
-        ("hybrid-v1", "int8", 0.02),
-        ("compact-v1", "int8", 0.05),
-    ],
-)
+@pytest.mark.parametrize("name", ["hybrid-v1", "compact-v1"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.01), ("int8", 0.02)])
 def test_any_precision_and_batch_is_within_the_tolerance(emodb, name, precision, tolerance):
+    """The tolerances are those of docs/scaling.md."""
     waveforms = [read_samples(Audio(str(path))) for path in emodb[::90]]
     reference, model = load_model(name, precision="float32"), load_model(name, precision=precision, device="cpu")
     together = model.embed_all([np.concatenate(waveforms), *waveforms], RATE)[1:]
     for waveform, vector in zip(waveforms, together, strict=True):
         assert distance(vector, reference.embed(waveform, RATE)) < tolerance
         assert distance(vector, model.embed(waveform, RATE)) < tolerance / 2
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("name", shipped_names())
+def test_the_shipped_graphs_equal_the_torch_modules(emodb, name, precision):
+    """If this fails after a change to a network, run utils/export_graphs.py."""
+    extractor = load_extractor(name, Runtime(precision, "cpu"))
+    network, graphs = extractor.network, read_arrays(SHIPPED / name / GRAPHS_FILE)
+    batch = next(extractor._batches([[read_samples(Audio(str(path)))[:RATE]] for path in emodb[:2]]))
+    in_torch = dict(module_of(network, precision)(*map(torch.from_numpy, batch[1])))
+    for depth in network.depths:
+        assert network.graph_name(precision, depth) in graphs
+        ((_, outputs),) = OnnxEngine(network, precision).run([batch], network.outputs(depth))
+        for output, values in zip(network.outputs(depth), outputs, strict=True):
+            # In int8, a sum in another order can round an input the other way, and each layer passes that on.
+            assert distance(values, in_torch[output].numpy()) < (1e-3 if precision == "float32" else 0.05), output
+
+
+@pytest.mark.parametrize("fixture", ["v1/hybrid", "v1/compact", "robust/network"])
+def test_a_network_without_graphs_runs_and_leaves_its_read_only_folder_unchanged(tmp_path, fixture):
+    def state():  # root may write despite the permissions
+        return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in [bare, *bare.rglob("*")]}
+
+    bare, whole = (shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / name) for name in ("bare", "whole"))
+    save_graphs(open_network(whole), whole)
+    assert not (bare / GRAPHS_FILE).exists()
+    bare.chmod(0o555)
+    before = state()
+    np.testing.assert_array_equal(load_model(bare).embed(voice(), RATE), load_model(whole).embed(voice(), RATE))
+    assert state() == before
 
 
 def test_embed_writes_the_contract(cli, tones, tmp_path, monkeypatch):

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 import scipy.signal
 import torch
-from support import RATE, ROOT, distance, read_json, voice, write_wav
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import RATE, ROOT, distance, voice
 
 from pyparaling import load_model
 from pyparaling.audio.loader import read_samples
@@ -14,11 +19,9 @@ from pyparaling.augment.degradations import TELEPHONE_GAINS, Degrader, _butterwo
 from pyparaling.embed.engines import TorchEngine
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
-from pyparaling.nnet import distillation
 from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
 from pyparaling.nnet.distillation import learn_projection
 from pyparaling.nnet.distillation_data import open_distillation_data
-from pyparaling.nnet.stored import open_network
 
 SMALL = ["--layers", 2, "--width", 16, "--batch-size", 8, "--precision", "float32"]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -67,25 +70,12 @@ def test_the_projection_whitens_the_differences_between_copies():
     assert distance(learn_projection(statistics).apply(statistics[:, 1]), scaled[:, 1] @ np.linalg.inv(root)) < 1e-3
 
 
-def test_it_learns_and_a_resumed_training_equals_an_unbroken_one(
-    cli, interrupted_training, real_data, tmp_path, monkeypatch
-):
+def test_the_targets_of_several_layers_lie_side_by_side(cli, real_data, tmp_path):
     teach = ["teach", "--teacher", "compact-v1", "--layer", "1,2", "--plain", "--hours", 0.045]
     cli(*teach, real_data / "LibriSpeech" / "dev-clean", tmp_path / "data")
     stored = open_distillation_data(tmp_path / "data")
     expected = load_model("compact-v1").frames(stored.waveform(7), RATE, layer=2)
     assert distance(stored.frames(7)[:, 512:].astype(np.float32), expected) < 0.03
-    write_wav(tmp_path / "noises" / "hum.wav", voice(0.3, 50))
-    write_wav(tmp_path / "rooms" / "echo.wav", np.eye(900)[5] + 0.3 * np.eye(900)[800])
-    monkeypatch.setattr(distillation, "_STEPS_PER_ROUND", 10)
-    recorded = ["--noise", tmp_path / "noises", "--rirs", tmp_path / "rooms"]
-    command = ["train", "compact", *SMALL, "--epochs", 4, *recorded, tmp_path / "data"]
-    cli(*command, tmp_path / "whole")
-    first, *_, last = read_json(tmp_path / "whole" / "model.json")["training"]["history"]
-    assert last["explained"] > max(first["explained"], 0)
-    assert load_model(tmp_path / "whole").blocks() == ["utterance"]
-    interrupted_training(command, tmp_path / "broken")
-    assert open_network(tmp_path / "broken").fingerprint() == open_network(tmp_path / "whole").fingerprint()
 
 
 def test_data_that_was_stored_without_lengths_trains_too(cli, refused, tmp_path):
@@ -100,6 +90,16 @@ def speech(emodb):
     return [read_samples(Audio(str(path))) for path in emodb[::60]]
 
 
+def test_compact_v2_recognises_the_emotions_of_unseen_speakers(emodb):
+    """Its UAR is 88%. With untrained weights, or with the spectrum upside down, it is 66%."""
+    paths = emodb[::2]
+    labels, speakers = [path.name[5] for path in paths], [path.name[:2] for path in paths]
+    vectors = load_model("compact-v2").embed_all(paths)
+    classifier = make_pipeline(StandardScaler(), RidgeClassifier(class_weight="balanced"))
+    predicted = cross_val_predict(classifier, vectors, labels, groups=speakers, cv=LeaveOneGroupOut())
+    assert balanced_accuracy_score(labels, predicted) > 0.8
+
+
 def test_every_engine_and_precision_of_compact_v2_agrees(speech):
     clips = [*speech, np.concatenate(speech), speech[0][:1], np.zeros(RATE, np.float32)]
     model = load_model("compact-v2", precision="float32")
@@ -109,9 +109,9 @@ def test_every_engine_and_precision_of_compact_v2_agrees(speech):
     in_torch = load_extractor("compact-v2", Runtime("float32", "cpu"))
     in_torch._engine = TorchEngine(in_torch.network, "float32", on_gpu=False)  # the code that a GPU runs
     assert distance(in_torch.vectors([[clip] for clip in clips], ["utterance"])["utterance"], exact) < 1e-3
-    for precision in ("int8", "bfloat16"):
+    for precision, tolerance in (("int8", 0.02), ("bfloat16", 0.01)):  # as in docs/scaling.md
         found = load_model("compact-v2", precision=precision).embed_all(clips[:-2], RATE)
-        assert max(map(distance, found, exact)) < 0.05, precision
+        assert max(map(distance, found, exact)) < tolerance, precision
 
 
 def test_pauses_level_and_a_telephone_move_compact_v2_less_than_another_clip_does(speech):

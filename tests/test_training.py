@@ -6,6 +6,7 @@ import kaldiio
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from sklearn.metrics import roc_curve
 from support import distance, load_scp, read_json, read_rows, shell, write_table, write_wav
 
@@ -18,6 +19,21 @@ from pyparaling.hmm.lexicon import Lexicon, read_lexicon
 from pyparaling.nnet.xvector_training import equal_error_rate
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+# The two processes have 3 and 8 of the rows.
+NORMALISE_OWN_ROWS = """
+import sys, torch
+from pyparaling.nnet.xvector import SharedBatchNorm
+
+torch.distributed.init_process_group("gloo")
+rank, layer = torch.distributed.get_rank(), SharedBatchNorm(4)
+rows, gradient = (whole.split([3, 8])[rank] for whole in torch.load(f"{sys.argv[1]}/given.pt"))
+outputs = layer(rows.requires_grad_())
+outputs.backward(gradient)
+torch.save([outputs.detach(), rows.grad, layer.state_dict()], f"{sys.argv[1]}/{rank}.pt")
+torch.distributed.barrier()
+torch.distributed.destroy_process_group()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -111,12 +127,28 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, aligned, tmp_path
     arguments = [*SMALL, *aligned] if kind == "hybrid" else ["--width", 16, "--epochs", 2, aligned[0]]
     command = ["train", kind, "--precision", "float32", *arguments]
     cli(*command, tmp_path / "one")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
+    shell(*TORCHRUN, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
     one, two = (safetensors.numpy.load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
     # Sums run in another order, which Adam magnifies. A bias before batch normalisation gets little else.
     for name in (name for name in one if kind == "hybrid" or not name.endswith(".bias")):
         assert distance(two[name], one[name]) < (0.02 if kind == "hybrid" else 0.05), name
+
+
+@pytest.mark.slow
+def test_batch_normalisation_in_two_processes_has_the_gradient_of_one(tmp_path):
+    torch.manual_seed(0)
+    rows, gradient = 3 * torch.randn(11, 4) + torch.arange(11)[:, None], torch.randn(11, 4)
+    torch.save([rows, gradient], tmp_path / "given.pt")
+    (tmp_path / "normalise.py").write_text(NORMALISE_OWN_ROWS)
+    shell(*TORCHRUN, "--nproc-per-node=2", tmp_path / "normalise.py", tmp_path, timeout=600)
+    outputs, gradients, states = zip(*(torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1)), strict=True)
+    layer = torch.nn.BatchNorm1d(4, affine=False)
+    expected = layer(rows.requires_grad_())
+    expected.backward(gradient)
+    torch.testing.assert_close(torch.cat(outputs), expected)
+    torch.testing.assert_close(torch.cat(gradients), rows.grad)
+    for state in states:
+        torch.testing.assert_close(state, layer.state_dict())
 
 
 def test_xvectors_of_short_clips_with_musan_and_rooms(cli, aligned, tmp_path):
