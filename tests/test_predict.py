@@ -92,7 +92,7 @@ def test_one_class_that_is_not_speech_turns_the_detector_off(emodb, tmp_path):
     ]
     for extra, expected in (([], True), (hums, False)):
         audio = validate_audio(load_data(write_table(tmp_path / "t.csv", rows + extra)), False, 1)
-        assert describe_training_audio(audio, 1)["vad"] is expected
+        assert describe_training_audio(audio, 2, None, 1)["vad"] is expected
 
 
 def test_unfamiliar_audio_gets_one_warning(cli, classifier, unseen, tmp_path):
@@ -116,9 +116,9 @@ def test_unfamiliar_audio_gets_one_warning(cli, classifier, unseen, tmp_path):
 def test_degraded_copies_widen_the_profile(unseen):
     audio = validate_audio(load_data(unseen[0]), False, 1)
     telephone = soxr.resample(soxr.resample(soundfile.read(unseen[0], dtype="float32")[0], RATE, 8000), 8000, RATE)
-    assert describe_training_audio(audio, 1)["audio_profile"]["bandwidth_hz"][0] > 7000
+    assert describe_training_audio(audio, 0, None, 1)["audio_profile"]["bandwidth_hz"][0] > 7000
     degrader = SimpleNamespace(training_copies=lambda key, count: [telephone])
-    assert describe_training_audio(audio, 1, degrader)["audio_profile"]["bandwidth_hz"][0] <= 4000
+    assert describe_training_audio(audio, 0, degrader, 1)["audio_profile"]["bandwidth_hz"][0] <= 4000
 
 
 def test_several_paths_keep_distinct_keys_and_their_columns(cli, refused, tmp_path):

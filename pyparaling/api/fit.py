@@ -1,6 +1,5 @@
 """Training and scoring from Python. The command line calls the same functions."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,13 +12,11 @@ from pyparaling.classifier.predictor import Predictor
 from pyparaling.embed.extractor import Runtime
 from pyparaling.io.text import normalised
 from pyparaling.runtime.cache import Destination
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.jobs import Jobs, core_count
 from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.stages.experiment import Experiment
 from pyparaling.stages.scoring import run_experiment
-
-log = logging.getLogger(__name__)
 
 
 def fit(

@@ -159,7 +159,7 @@ def opened_source(name: str, kind: SourceType) -> Iterator[Source]:
             offset, size = (0, status.st_size) if path == name else _archive_entry(name, path, file)
             if offset + size > status.st_size:
                 raise AudioError(f"{name}: truncated; write the archive again")
-            yield Source(name, file, offset, size, (name, _version(status)), is_whole_file=path == name)
+            yield Source(name, file, offset, size, (name, file_version(status)), is_whole_file=path == name)
     except OSError as error:
         raise AudioError(f"{name}: {error.strerror}") from error
 
@@ -192,10 +192,10 @@ def tar_members(path: str) -> Mapping[str, tuple[int, int]]:
         except tarfile.TarError as error:
             raise AudioError(f"{path}: damaged or compressed ({error}); write it again as a plain tar") from error
 
-    return _tar_indexes.get((path, _version(os.stat(path))), index)
+    return _tar_indexes.get((path, file_version(os.stat(path))), index)
 
 
-def _version(status: os.stat_result) -> Hashable:
+def file_version(status: os.stat_result) -> Hashable:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

@@ -1,6 +1,5 @@
 """What describes audio, the interface of its decoders, and the checks that they share."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,9 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from pyparaling.runtime.arrays import Floats
-from pyparaling.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log
 
 SAMPLE_RATE = 16000
 BLOCK_SECONDS = 20

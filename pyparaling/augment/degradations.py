@@ -202,7 +202,7 @@ def recordings_in(folder: Path | None, option: str) -> list[Recording]:
 
 
 def recordings_of(audio: ValidatedAudio) -> dict[str, Recording]:
-    return {clip.key: Recording(clip.audio, info.seconds) for clip, info in zip(audio.clips, audio.infos, strict=True)}
+    return {clip.key: Recording(clip.audio, info.seconds) for clip, info in audio}
 
 
 def recorded_room(rooms: Sequence[Recording], random: Random) -> Floats:

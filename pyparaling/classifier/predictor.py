@@ -16,7 +16,7 @@ from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
 from pyparaling.embed.extractor import Extractor, Runtime, Signal
 from pyparaling.embed.models import exact_name, load_extractor
-from pyparaling.features.cutting import Span, sliding_windows
+from pyparaling.features.cutting import Span, pieces_of, sliding_windows
 from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
 from pyparaling.features.vad import has_speech
 from pyparaling.io.stored import RESULTS_FILE, read_record
@@ -139,23 +139,13 @@ class _Monitor:
         self.conditions: Conditions | None = None
 
     def __iter__(self) -> Iterator[Floats]:
-        pending, size = np.zeros(0, np.float32), HEAD_SECONDS * SAMPLE_RATE
-        for block in self._signal:
-            self.samples += len(block)
-            if self._measure or not self.has_speech:
-                pending = np.concatenate([pending, block])
-            while len(pending) >= 2 * size:
-                self._inspect(pending[:size])
-                pending = pending[size:]
-            yield block
-        self._inspect(pending)
-
-    def _inspect(self, samples: Floats) -> None:
-        """Measure the first piece that holds speech."""
-        self.has_speech = self.has_speech or has_speech(samples)
-        if self.has_speech and self._measure:
-            self.conditions = measure_conditions(samples[: HEAD_SECONDS * SAMPLE_RATE])
-            self._measure = False
+        size = HEAD_SECONDS * SAMPLE_RATE
+        for piece in pieces_of(self._signal, size, 2 * size - 1):
+            self.samples += len(piece)
+            self.has_speech = self.has_speech or has_speech(piece)
+            if self.has_speech and self._measure:  # the first piece that holds speech
+                self.conditions, self._measure = measure_conditions(piece[:size]), False
+            yield piece
 
 
 def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | Path | None) -> Extractor:

@@ -1,9 +1,7 @@
 """From the findings of `fit` to a classifier's folder, with a profile of its training audio."""
 
-import random
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +13,13 @@ from pyparaling.augment.degradations import Recording
 from pyparaling.classifier.predictor import EXTRACTOR_FOLDER
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
+from pyparaling.data.selection import in_turns
 from pyparaling.data.validation import ValidatedAudio
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import without_folders
 from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
 from pyparaling.features.vad import is_mostly_speech
-from pyparaling.io.cells import to_number
 from pyparaling.io.stored import write_json
 from pyparaling.nnet.stored import GRAPHS_FILE, NETWORK_FILE, WEIGHTS_FILE, open_network
 from pyparaling.runtime.arrays import Ints, Json
@@ -31,7 +29,6 @@ from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.systems import System
 
 _SAMPLED_CLIPS, _MIN_PER_CLASS, _DEGRADED_CLIPS, _COPIES = 240, 5, 40, 3
-_MAX_NUMERIC_CLASSES = 10  # more distinct numbers are the values of a regression
 _SPEECH_SHARE_OVERALL, _SPEECH_SHARE_PER_CLASS = 0.95, 0.8
 _SNR_PERCENTILES = (2, 98)  # a few clean clips have no pause, and so look noisy
 
@@ -85,16 +82,16 @@ class _Measured(NamedTuple):
     seconds: list[float]  # of the degraded copies
 
 
-def describe_training_audio(audio: ValidatedAudio, threads: int, degrader: CorpusDegrader | None = None) -> Json:
+def describe_training_audio(audio: ValidatedAudio, classes: int, degrader: CorpusDegrader | None, threads: int) -> Json:
     """The keys `clip_seconds`, `vad` and `audio_profile` of classifier.json, from a seeded sample of each class.
 
     `vad` is true only if the clips of every class are speech to the detector. `audio_profile` has the ranges
     of bandwidth, SNR and length. They include the copies of `degrader`, if those were trained on.
     """
-    classes = _sample_by_class(audio.clips)
-    sample = [clip for clips in classes for clip in clips]
-    with_copies = {clip.key for clip in random.Random(0).sample(sample, min(len(sample), _DEGRADED_CLIPS))}
-    lengths = {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
+    strata = [clip.label if classes else "" for clip in audio.clips]
+    sample = [audio.clips[row] for row in in_turns(strata)[: max(_SAMPLED_CLIPS, _MIN_PER_CLASS * classes)].tolist()]
+    with_copies = {clip.key for clip in sample[:_DEGRADED_CLIPS]}
+    lengths = {clip.key: info.seconds for clip, info in audio}
 
     def measure(clip: Clip) -> _Measured | None:
         try:
@@ -106,30 +103,20 @@ def describe_training_audio(audio: ValidatedAudio, threads: int, degrader: Corpu
         seconds = [len(wave) / SAMPLE_RATE for wave in copies]
         return _Measured(is_mostly_speech(samples), [found for found in conditions if found], seconds)
 
-    results = zip(sample, thread_map(measure, sample, threads), strict=True)
-    measured = {clip.key: result for clip, result in results if result}
-    speech = [[measured[clip.key].is_speech for clip in clips if clip.key in measured] for clips in classes]
-    every_class = all(sum(flags) >= _SPEECH_SHARE_PER_CLASS * len(flags) for flags in speech)
-    overall = sum(map(sum, speech)) >= _SPEECH_SHARE_OVERALL * max(len(measured), 1)
-
-    conditions = [found for result in measured.values() for found in result.conditions]
+    measured, speech = [], defaultdict(list)
+    for clip, result in zip(sample, thread_map(measure, sample, threads), strict=True):
+        if result:
+            measured.append(result)
+            speech[clip.label if classes else ""].append(result.is_speech)
+    every_class = all(sum(flags) >= _SPEECH_SHARE_PER_CLASS * len(flags) for flags in speech.values())
+    overall = sum(result.is_speech for result in measured) >= _SPEECH_SHARE_OVERALL * max(len(measured), 1)
+    conditions = [found for result in measured for found in result.conditions]
     snrs = [found.snr_db for found in conditions]
     values = {
         "bandwidth_hz": [found.bandwidth_hz for found in conditions],
         "snr_db": np.percentile(snrs, _SNR_PERCENTILES).tolist() if snrs else [],
-        "seconds": [*lengths.values(), *(seconds for result in measured.values() for seconds in result.seconds)],
+        "seconds": [*lengths.values(), *(seconds for result in measured for seconds in result.seconds)],
     }
     profile = {name: [round(min(seen), 3), round(max(seen), 3)] for name, seen in values.items() if seen}
     median = float(np.median(list(lengths.values())))
     return {"clip_seconds": median, "vad": every_class and overall, "audio_profile": profile}
-
-
-def _sample_by_class(clips: Sequence[Clip]) -> list[list[Clip]]:
-    labelled = [clip for clip in clips if clip.label] or list(clips)
-    by_label: dict[str, list[Clip]] = defaultdict(list)
-    for clip in labelled:
-        by_label[clip.label or ""].append(clip)
-    is_regression = len(by_label) > _MAX_NUMERIC_CLASSES and all(to_number(name) is not None for name in by_label)
-    classes = [labelled] if is_regression else list(by_label.values())
-    count, generator = max(_MIN_PER_CLASS, _SAMPLED_CLIPS // len(classes)), random.Random(0)
-    return [generator.sample(members, min(count, len(members))) for members in classes]

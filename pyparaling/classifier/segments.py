@@ -1,6 +1,5 @@
 """`predict --segments`: a label for each stretch of speech in long recordings."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,10 +18,8 @@ from pyparaling.features.vad import speech_segments
 from pyparaling.io.rttm import Turn, read_rttm
 from pyparaling.io.text import normalised
 from pyparaling.runtime.arrays import Floats
-from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.runtime.jobs import progress_bar
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.runtime.jobs import batched, progress_bar
 
 NOT_SPEECH = "this classifier was not trained on speech, but segments are found by detecting speech; {remedy}"
 _MIN_PAUSE_SECONDS = 0.5
@@ -69,20 +66,8 @@ def find_segments(predictor: Predictor, signal: Signal, settings: SegmentSetting
 
 def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speech: bool = True) -> Iterator[Answer]:
     """Label waveforms, of which only a few batches are in memory at a time."""
-
-    def batches() -> Iterator[list[Signal]]:
-        batch: list[Signal] = []
-        filled = 0
-        for samples in segments:
-            batch.append([samples])
-            filled += len(samples)
-            if filled >= GROUP_SECONDS * SAMPLE_RATE:
-                yield batch
-                batch, filled = [], 0
-        if batch:
-            yield batch
-
-    return predictor.predict(batches(), known_speech)
+    batches = batched(segments, len, GROUP_SECONDS * SAMPLE_RATE)
+    return predictor.predict(([[samples] for samples in batch] for batch in batches), known_speech)
 
 
 def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: SegmentSettings) -> list[Labelled]:
@@ -123,7 +108,7 @@ def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: Seg
     if predictor.classifier.record.get("vad") is False:
         log.warning(NOT_SPEECH.format(remedy="use --timeline, or give the times with --rttm"))
     tracks = []
-    for clip, info in zip(audio.clips, audio.infos, strict=True):
+    for clip, info in audio:
         if not settings.each_channel:
             tracks.append(track(clip, info))
             continue
@@ -136,7 +121,7 @@ def _tracks_of_turns(audio: ValidatedAudio, rttm: Path, settings: SegmentSetting
     recordings = read_rttm(rttm, settings.encoding)
     names = _names_in_rttm(audio.clips, recordings, rttm)
     tracks = []
-    for clip, info in zip(audio.clips, audio.infos, strict=True):
+    for clip, info in audio:
         turns = recordings.get(names.get(clip.key, ""), [])
         end, file_end = max((turn.end for turn in turns), default=0), info.samples / info.rate
         if end > file_end + MAX_OVERSHOOT_SECONDS:

@@ -1,6 +1,5 @@
 """A stored classifier or regressor: arrays in npz, a JSON record that names its extractor, and hashes of its clips."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,12 +15,10 @@ from pyparaling.embed.sources import file_checksum
 from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same_sound
 from pyparaling.io.stored import damaged, read_arrays, read_record, write_arrays, write_record
 from pyparaling.runtime.arrays import Floats, Json
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import content_digest, digest
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, Threshold, class_pairs, scale_by_group
 from pyparaling.scoring.results import Alert
-
-log = logging.getLogger(__name__)
 
 CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE = "classifier.json", "classifier.npz", "trained_on.npz"
 CLASSIFIER_FILES = (CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE)
@@ -107,7 +104,7 @@ class StoredClassifier:
                 f"{CLASSIFIER_ARRAYS}: takes vectors of {len(self.model.weights)} values, and these have "
                 f"{vectors.shape[1]}; the files of two classifiers may be mixed, so copy the folder again"
             )
-        values, _, posteriors = self.model.predict(vectors)
+        values, _, posteriors, _ = self.model.predict(vectors)
         if posteriors is None:
             digits = self.record.get("digits", _DEFAULT_DIGITS)
             return [float(f"{value:.{digits}g}") for value in values], vectors[:, :0]

@@ -10,7 +10,7 @@ import click
 
 from pyparaling.cli import acoustic, corpora, predict, scoring, summaries
 from pyparaling.runtime import VERSION
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 
 _SECTIONS = {
     "Start here": "fit predict score embed",
@@ -81,7 +81,6 @@ def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit code. Bad input and system errors end in one line on standard error."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # output is often redirected, and all our files are UTF-8
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    log = logging.getLogger("pyparaling")
     log.handlers, log.propagate = [_LineHandler()], False
     log.setLevel(logging.INFO)
     try:

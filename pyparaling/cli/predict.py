@@ -7,15 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import (
-    EXISTING,
-    PATH,
-    POSITIVE,
-    flag,
-    option,
-    reading_options,
-    stacked,
-)
+from pyparaling.cli.options import EXISTING, PATH, POSITIVE, flag, option, reading_options, stacked
 from pyparaling.embed.blocks import AGGREGATIONS
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

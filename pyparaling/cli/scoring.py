@@ -1,27 +1,13 @@
 """Commands that score vectors, and that train and test classifiers."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import (
-    COUNT,
-    EXISTING,
-    PATH,
-    SEED,
-    choice,
-    comma_list,
-    flag,
-    option,
-    stacked,
-    switch,
-)
-
-log = logging.getLogger(__name__)
-
+from pyparaling.cli.options import COUNT, EXISTING, PATH, SEED, choice, comma_list, flag, option, stacked, switch
+from pyparaling.runtime.errors import log
 
 _TESTING = stacked(
     option("--positive", str, "The class to detect. Adds ROC AUC, sensitivity and specificity.", metavar="LABEL"),

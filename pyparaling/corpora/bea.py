@@ -1,7 +1,6 @@
 """BEA, the Hungarian Spoken Language Database (Neuberger et al. 2014), as clips or as whole interviews."""
 
 import json
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,9 +11,7 @@ from pyparaling.data.folder import warn_of_missing_audio
 from pyparaling.data.walk import audio_files, input_files
 from pyparaling.io.text import read_lines, read_text
 from pyparaling.io.textgrids import read_tiers
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 _SUBSET = re.compile(r"(train|dev|eval)-\w+")
 

@@ -1,7 +1,6 @@
 """Clips, their keys and their perturbed copies, and the options by which any kind of DATA is read."""
 
 import hashlib
-import logging
 import os
 import re
 from collections import Counter
@@ -14,9 +13,7 @@ from pyparaling.audio.loader import sources_of
 from pyparaling.audio.sources import source_state
 from pyparaling.audio.types import Audio
 from pyparaling.io.text import normalised
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 MAX_CLIPS = 2_000_000
 UNLABELLED = ("", "?")

@@ -1,6 +1,5 @@
 """A folder of audio, or one file. Columns come from a pattern, from metadata.csv, and from transcripts."""
 
-import logging
 import os
 import re
 from collections import Counter, defaultdict
@@ -17,9 +16,7 @@ from pyparaling.data.walk import input_files, is_audio
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import NoHeaderError
 from pyparaling.io.text import normalised, read_text
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 MAX_TRANSCRIPT_BYTES = 1 << 20
 _METADATA = ("metadata.csv", "metadata.jsonl")

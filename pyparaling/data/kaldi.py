@@ -1,6 +1,5 @@
 """Kaldi data directories."""
 
-import logging
 import os
 import re
 import shlex
@@ -24,9 +23,7 @@ from pyparaling.data.clips import (
 from pyparaling.data.prepared import further_columns, with_saved_audio
 from pyparaling.io.cells import column_key, to_number
 from pyparaling.io.text import normalised, read_pairs, write_pairs
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 _COLUMN_FILE = re.compile(r"(?P<level>utt|spk)2(?P<name>[\w-]+)")
 _NO_COLUMNS = ("utt", "spk")  # spk2utt and utt2spk

@@ -1,6 +1,5 @@
 """DATA: whatever the user names as input, read as clips. Several paths are merged, or kept apart as corpora."""
 
-import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,9 +16,7 @@ from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
 from pyparaling.data.table import read_label_table
 from pyparaling.data.walk import is_audio, own_and_written_files, written_files
-from pyparaling.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log
 
 # `prepare` leaves this file, which holds "..", in an output that lies directly in its source.
 SOURCE_NOTE = ".source"

@@ -1,6 +1,5 @@
 """lhotse manifests: recordings and supervisions, with one pair for each split, or cuts, or Shar."""
 
-import logging
 import math
 import re
 from collections import Counter, defaultdict
@@ -23,12 +22,10 @@ from pyparaling.data.manifest_files import (
 from pyparaling.data.prepared import further_columns, with_saved_audio
 from pyparaling.io.cells import column_key
 from pyparaling.io.text import normalised
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 
 if TYPE_CHECKING:
     from pyparaling.data.cuts import Supervised
-
-log = logging.getLogger(__name__)
 
 _SUPERVISION_COLUMNS = ("gender", "language")
 

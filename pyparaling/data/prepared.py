@@ -1,6 +1,5 @@
 """What the writers of manifests and of Kaldi data directories share."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,7 @@ import soundfile
 from pyparaling.audio.loader import probe, read_blocks
 from pyparaling.audio.types import SAMPLE_RATE, Audio, AudioInfo
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import log
 
 AUDIO_FOLDER = "audio"
 # A column with one of these names would be read back in place of the clip's own value, or would contradict it.

@@ -1,20 +1,20 @@
 """Choosing among clips: renaming labels, keeping some classes, and holding out speakers."""
 
-import logging
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyparaling.data.clips import Clip, DataOptions, clean_label
 from pyparaling.io.tables import read_two_columns
 from pyparaling.io.text import normalised
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.errors import InputError, log, some_of
 
 _LISTED_LABELS = 20
 
@@ -99,3 +99,11 @@ def sample_speakers(clips: Sequence[Clip], at_least: int = 1, share: float = 0.0
         return ()
     count = max(at_least, round(share * len(speakers)))
     return tuple(speakers[i] for i in sorted(np.random.default_rng(0).permutation(len(speakers))[:count]))
+
+
+def in_turns(strata: Sequence[Any] | NDArray[Any]) -> Ints:
+    """A random order of positions in which the strata take turns, so that its beginning has the rare ones too."""
+    strata, shuffled = np.asarray(strata), np.random.default_rng(0).permutation(len(strata))
+    shuffled = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    turns = np.arange(len(shuffled)) - np.searchsorted(strata[shuffled], strata[shuffled])
+    return np.asarray(shuffled[np.lexsort((np.random.default_rng(1).random(len(turns)), turns))])

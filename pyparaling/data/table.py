@@ -1,6 +1,5 @@
 """A label table, which has one row for each clip, and the audio files that it names."""
 
-import logging
 import os
 import sys
 import unicodedata
@@ -17,9 +16,7 @@ from pyparaling.data.columns import PackedColumns
 from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
 from pyparaling.io.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
 from pyparaling.io.text import normalised
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 _SAMPLED_NAMES = 10
 _SEARCHED_FOLDERS = 200

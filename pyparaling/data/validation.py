@@ -1,6 +1,5 @@
 """Validation of audio. Bad clips are collected, so that they are all named at once, or skipped on request."""
 
-import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,8 @@ from pyparaling.audio.types import SAMPLE_RATE, AudioError, AudioInfo, reset_war
 from pyparaling.data.clips import Clip
 from pyparaling.io.text import write_pairs
 from pyparaling.runtime.arrays import Floats
-from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.runtime.jobs import tracked_map
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.runtime.jobs import batched, tracked_map
 
 GROUP_SECONDS = 40
 SKIPPED_FILE = "skipped.txt"
@@ -42,28 +39,23 @@ class ValidatedAudio:
     def seconds(self) -> float:
         return sum(info.seconds for info in self.infos)
 
+    def __iter__(self) -> Iterator[tuple[Clip, AudioInfo]]:
+        return zip(self.clips, self.infos, strict=True)
+
     def groups(self, seconds: float = GROUP_SECONDS) -> list[list[Clip]]:
         """Group consecutive clips, so that each group is long enough to fill a batch."""
-        groups: list[list[Clip]] = []
-        filled = seconds
-        for clip, info in zip(self.clips, self.infos, strict=True):
-            if filled >= seconds:
-                groups.append([])
-                filled = 0
-            groups[-1].append(clip)
-            filled += max(info.seconds, 0.1)
-        return groups
+        return [[clip for clip, _ in group] for group in batched(self, lambda pair: max(pair[1].seconds, 0.1), seconds)]
 
     def of(self, clips: Sequence[Clip]) -> "ValidatedAudio":
         """For some of the clips, which may have other labels."""
-        infos = {clip.key: info for clip, info in zip(self.clips, self.infos, strict=True)}
+        infos = {clip.key: info for clip, info in self}
         return ValidatedAudio(list(clips), [infos[clip.key] for clip in clips], self.faults, self.skip_bad)
 
     def raise_or_skip(self, later_faults: Iterable[Mapping[str, str]] = (), folder: Path | None = None) -> None:
         """Raise an error if any clip was bad. With `skip_bad`, drop those clips and list them in `folder`."""
         for faults in later_faults:
             self.faults.update(faults)
-        kept = [pair for pair in zip(self.clips, self.infos, strict=True) if pair[0].key not in self.faults]
+        kept = [(clip, info) for clip, info in self if clip.key not in self.faults]
         self.clips, self.infos = [clip for clip, _ in kept], [info for _, info in kept]
         if not self.faults:
             return

@@ -1,15 +1,12 @@
 """Listing the files below a folder, and telling a corpus's files from those that our own stages wrote there."""
 
-import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from pyparaling.audio.types import AUDIO_SUFFIXES
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.files import Stamp
-
-log = logging.getLogger(__name__)
 
 _CORPUS_STAGES = ("download", "synthesize")  # what they write is input
 

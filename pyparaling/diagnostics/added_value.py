@@ -15,9 +15,9 @@ from pyparaling.diagnostics.breakdown import grouped, numbers_in
 from pyparaling.diagnostics.measurements import linear_estimator, linear_scores, standardised
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.model import speaker_means
+from pyparaling.scoring.model import Prediction, speaker_means
 from pyparaling.scoring.results import AddedValue
-from pyparaling.scoring.scorer import Predictions, Scorer
+from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import quiet_solvers
 from pyparaling.scoring.splitters import Plan
 from pyparaling.scoring.systems import Outcomes
@@ -33,7 +33,7 @@ class _Units(NamedTuple):
 
 
 def added_value(
-    scorer: Scorer, plan: Plan, outcomes: Outcomes, by_clip: Predictions, names: Sequence[str]
+    scorer: Scorer, plan: Plan, outcomes: Outcomes, by_clip: Prediction, names: Sequence[str]
 ) -> AddedValue | None:
     """`plan` is that of `outcomes`, unless they are a stored classifier's, to which every clip is new."""
     dataset, metric, is_stored = scorer.dataset, scorer.metric, outcomes[0].held_out is None

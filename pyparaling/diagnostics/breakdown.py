@@ -10,9 +10,9 @@ from sklearn.metrics import confusion_matrix
 from pyparaling.data.columns import column_cells
 from pyparaling.io.cells import to_number
 from pyparaling.runtime.arrays import Bools, Floats, Ints
-from pyparaling.scoring.model import apply_threshold, speaker_means
+from pyparaling.scoring.model import Prediction, apply_threshold, speaker_means
 from pyparaling.scoring.results import Mistake, SpeakerLevel, Subgroup
-from pyparaling.scoring.scorer import Predictions, Scorer
+from pyparaling.scoring.scorer import Scorer
 
 UNKNOWN = "unknown"
 _MOST_NUMBERS, _BINS, _MOST_GROUPS = 6, 3, 20
@@ -23,23 +23,23 @@ _OUTLYING = 6  # times the median absolute error, which is four standard deviati
 
 class SpeakerDecisions(NamedTuple):
     rows: Ints  # each speaker's first scored clip
-    predictions: Predictions  # by speaker
+    predictions: Prediction  # by speaker
 
 
-def decide_speakers(scorer: Scorer, by_clip: Predictions, rows: Ints) -> SpeakerDecisions | None:
+def decide_speakers(scorer: Scorer, by_clip: Prediction, rows: Ints) -> SpeakerDecisions | None:
     """By the mean of the posteriors, votes or values of `rows`. None unless labels belong to speakers."""
     if not scorer.dataset.labels_belong_to_speakers:
         return None
     speakers, scored = scorer.dataset.speakers[rows], by_clip.of(rows)
     first, evidence = speaker_means(scored.evidence, speakers)
     posteriors = None if scored.posteriors is None else speaker_means(scored.posteriors, speakers)[1]
-    thresholds = scored.speaker_thresholds[first]
+    thresholds = scored.of(first).speaker_thresholds
     values: Floats
-    if scorer.positive is not None and not np.isnan(thresholds).any():
+    if scorer.positive is not None and thresholds is not None:
         values = apply_threshold(evidence, scorer.positive, thresholds).astype(np.float64)
     else:
         values = evidence.argmax(axis=1).astype(np.float64) if scorer.dataset.classes else evidence[:, 0]
-    return SpeakerDecisions(rows[first], Predictions(values, evidence, posteriors, thresholds))
+    return SpeakerDecisions(rows[first], Prediction(values, evidence, posteriors, thresholds))
 
 
 def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
@@ -50,7 +50,7 @@ def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
     return SpeakerLevel(**vars(scorer.figures(rows, predictions)), speakers=len(rows), confusion=confusion)
 
 
-def subgroups(scorer: Scorer, by_clip: Predictions, column: str, of_speakers: bool) -> Iterator[Subgroup]:
+def subgroups(scorer: Scorer, by_clip: Prediction, column: str, of_speakers: bool) -> Iterator[Subgroup]:
     """With `of_speakers`, a group decides each of its speakers once, if labels belong to speakers."""
     dataset = scorer.dataset
     cells = column_cells(dataset.clips, column, "--by")
@@ -104,7 +104,7 @@ def grouped(cells: Sequence[str], as_text: bool = False) -> tuple[list[str], Int
     return names, np.array(list(map(names.index, labels)))
 
 
-def find_mistakes(scorer: Scorer, by_clip: Predictions) -> list[Mistake]:
+def find_mistakes(scorer: Scorer, by_clip: Prediction) -> list[Mistake]:
     """The doubtful labels come first, and each kind is in the order of confidence."""
     dataset, rows, targets = scorer.dataset, scorer.rows, scorer.statistics.targets
     found, positions = by_clip.of(rows), np.arange(len(rows))

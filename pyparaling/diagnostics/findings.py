@@ -19,9 +19,9 @@ from pyparaling.diagnostics.warnings import find_warnings
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
-from pyparaling.scoring.model import Scaler
+from pyparaling.scoring.model import Prediction, Scaler
 from pyparaling.scoring.results import Alert, BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
-from pyparaling.scoring.scorer import DegradedSample, Predictions, Scorer
+from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
 from pyparaling.scoring.splitters import Plan
 from pyparaling.scoring.study import Trial
@@ -55,7 +55,7 @@ class Findings:
     plan: Plan
     results: Results
     outcomes: Outcomes  # of the system that each fold chose
-    predictions: Predictions  # by clip
+    predictions: Prediction  # by clip
     speakers: SpeakerDecisions | None
     measurements: Measurements
     projection: Components
@@ -88,7 +88,7 @@ def diagnose(trial: Trial, context: Context) -> Findings:
     return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
 
 
-def _results(trial: Trial, context: Context, tested: Predictions) -> Results:
+def _results(trial: Trial, context: Context, tested: Prediction) -> Results:
     scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
     (_, ours), *rivals = groups_by_role(scored).items()
     chosen = winners(ours)

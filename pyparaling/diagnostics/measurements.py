@@ -16,7 +16,7 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.results import Explanation, MeasureRelation
-from pyparaling.scoring.scorer import Predictions, Scorer
+from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.splitters import Plan, Split
 from pyparaling.scoring.training import target_scale
 
@@ -94,7 +94,7 @@ def standardised(values: Floats, train: Ints) -> Floats:
     return np.asarray(np.ma.filled(scaled, 0).clip(-4, 4))
 
 
-def linear_scores(predictions: Prediction | Predictions, dataset: Dataset) -> Floats:
+def linear_scores(predictions: Prediction, dataset: Dataset) -> Floats:
     """About linear in the vectors: a centred log posterior for each class, or a standardised value."""
     if predictions.posteriors is None:
         location, scale = target_scale(dataset, np.flatnonzero(dataset.labelled))
@@ -103,7 +103,7 @@ def linear_scores(predictions: Prediction | Predictions, dataset: Dataset) -> Fl
     return np.asarray(logs - logs.mean(axis=1, keepdims=True))
 
 
-def explain(sample: Sample, scorer: Scorer, by_clip: Predictions) -> Explanation | None:
+def explain(sample: Sample, scorer: Scorer, by_clip: Prediction) -> Explanation | None:
     if not sample.measured or not sample.splits or len(sample.tested) < _FEWEST_CLIPS:
         return None
     dataset, rows, voices = sample.dataset, sample.rows[sample.tested], sample.voices

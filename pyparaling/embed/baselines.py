@@ -1,6 +1,5 @@
 """The extractors to compare with: pooled filter banks, openSMILE and x-vectors."""
 
-import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,10 +10,8 @@ from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, 
 from pyparaling.features.spectra import hybrid_features, speaker_features
 from pyparaling.nnet.stored import StoredNetwork
 from pyparaling.runtime.arrays import Floats, Json
-from pyparaling.runtime.errors import InputError, import_extra
+from pyparaling.runtime.errors import InputError, import_extra, log
 from pyparaling.runtime.files import digest
-
-log = logging.getLogger(__name__)
 
 _MIN_SAMPLES = SAMPLE_RATE // 5  # openSMILE returns NaN for a clip of only a few frames
 _MAX_AMPLITUDE = 32767 / 32768  # openSMILE converts to 16 bits, where larger values would overflow

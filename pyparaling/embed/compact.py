@@ -19,6 +19,7 @@ from pyparaling.nnet.stored import (
     statistics_of,
 )
 from pyparaling.runtime.arrays import Floats, Json
+from pyparaling.runtime.jobs import batched
 
 UTTERANCE = "utterance"
 
@@ -36,17 +37,9 @@ class CompactExtractor(NetworkExtractor):
         return voice_frames(samples)
 
     def _batches(self, signals: Sequence[Signal]) -> Iterator[Batch]:
-        batch: list[tuple[int, Floats]] = []
-        size = 0
-        for clip, signal in enumerate(signals):
-            for samples in windows_of(signal, WINDOW_SAMPLES):
-                batch.append((clip, self._inputs(samples)))
-                size += len(batch[-1][1])
-                if size >= self._engine.batch_frames * self._inputs_per_frame:
-                    yield self._joined(batch)
-                    batch, size = [], 0
-        if batch:
-            yield self._joined(batch)
+        windows = ((clip, self._inputs(own)) for clip, s in enumerate(signals) for own in windows_of(s, WINDOW_SAMPLES))
+        full = self._engine.batch_frames * self._inputs_per_frame
+        return map(self._joined, batched(windows, lambda window: len(window[1]), full))
 
     def _joined(self, batch: Sequence[tuple[int, Floats]]) -> Batch:
         """Zeros fill each window's last frame. One more window of zeros may bring the batch to a suitable size."""

@@ -11,6 +11,7 @@ import numpy as np
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import AGGREGATIONS, block_names, layer_and_pool, pools_by_layer
 from pyparaling.embed.pooling import Moments
+from pyparaling.features.cutting import pieces_of
 from pyparaling.features.spectra import WINDOW
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, some_of
@@ -140,14 +141,9 @@ def one_owner(clip: int, frames: int) -> Ints:
 
 
 def windows_of(signal: Signal, size: int) -> Iterator[Floats]:
-    """Cut a signal into windows of `size` samples. The last takes up to 1.5 times as many, to avoid a short rest."""
-    pending: Floats = np.zeros(0, np.float32)
-    for samples in signal:
-        pending = np.concatenate([pending, samples]) if len(pending) else samples
-        while len(pending) > 1.5 * size:
-            yield pending[:size]
-            pending = pending[size:]
-    yield pending if len(pending) >= WINDOW else np.pad(pending, (0, WINDOW - len(pending)))
+    """Windows of `size` samples. The last takes up to 1.5 times as many, and fills at least one frame."""
+    for window in pieces_of(signal, size, 1.5 * size):
+        yield window if len(window) >= WINDOW else np.pad(window, (0, WINDOW - len(window)))
 
 
 def extract(extractor: Extractor, signals: Sequence[Signal], blocks: Sequence[str], threads: int) -> Floats:

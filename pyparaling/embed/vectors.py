@@ -1,6 +1,5 @@
 """Stored vectors: the folder that `embed` and `aggregate` write, and its export as CSV, npz or ARFF."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -16,10 +15,8 @@ from pyparaling.io.cells import to_number, write_csv
 from pyparaling.io.stored import read_record, write_record
 from pyparaling.io.text import read_pairs
 from pyparaling.runtime.arrays import Floats, Json
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import replacing
-
-log = logging.getLogger(__name__)
 
 BLOCKS_FILE, JOINED = "blocks.json", "embeddings"
 VECTOR_FILES = (BLOCKS_FILE, f"{JOINED}.ark", f"{JOINED}.scp")

@@ -53,6 +53,17 @@ def cut_spans(signal: Iterable[Floats], spans: Iterable[Span]) -> Iterator[Float
     deque(blocks, 0)  # some faults of audio, such as channels that cancel, are known only at its end
 
 
+def pieces_of(stream: Iterable[Floats], size: int, longest: float) -> Iterator[Floats]:
+    """Regroup samples or frames into pieces of `size`. The last may be up to `longest`, to avoid a short rest."""
+    pending: Floats = np.zeros(0, np.float32)
+    for rows in stream:
+        pending = np.concatenate([pending, rows]) if len(pending) else rows
+        while len(pending) > longest:
+            yield pending[:size]
+            pending = pending[size:]
+    yield pending
+
+
 def equal_parts(span: Span, longest: float) -> list[Span]:
     """
     >>> equal_parts((1.0, 7.0), 2.5)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy  # it imports scipy.fft on first use
 
 from pyparaling.audio.types import SAMPLE_RATE
+from pyparaling.features.cutting import pieces_of
 from pyparaling.runtime.arrays import Bools, Floats, compiled
 
 FRAMES_PER_SECOND = 100
@@ -207,23 +208,13 @@ def speaker_features(front_end: FrontEnd, signal: Iterable[Floats]) -> Iterator[
     A clip without any speech frame keeps the frames of its last segment, so that it still gets a vector.
     """
     found_speech = False
-    for frames in _segments(front_end, signal):
+    for frames in pieces_of(front_end.stream(signal), _SEGMENT_FRAMES, 2 * _SEGMENT_FRAMES - 1):
         normalised, is_speech = subtract_sliding_mean(frames), energy_vad(frames[:, 0])
         if is_speech.any():
             found_speech = True
             yield normalised[is_speech]
     if not found_speech:
         yield normalised
-
-
-def _segments(front_end: FrontEnd, signal: Iterable[Floats]) -> Iterator[Floats]:
-    pending = np.zeros((0, front_end.width), np.float32)
-    for frames in front_end.stream(signal):
-        pending = np.concatenate([pending, frames])
-        while len(pending) >= 2 * _SEGMENT_FRAMES:
-            yield pending[:_SEGMENT_FRAMES]
-            pending = pending[_SEGMENT_FRAMES:]
-    yield pending
 
 
 def energy_vad(log_energy: Floats) -> Bools:

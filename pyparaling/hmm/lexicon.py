@@ -12,9 +12,7 @@ from pyparaling.hmm.lexicon_file import read_pronunciations
 from pyparaling.hmm.spelling import lookup_form
 from pyparaling.hmm.topology import GARBAGE, NOISE, SILENCE
 from pyparaling.io.text import read_pairs
-from pyparaling.runtime.errors import InputError, import_extra, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, import_extra, log, some_of
 
 Phones = tuple[str, ...]
 ENGLISH = "en"

@@ -1,6 +1,5 @@
 """The lines of a lexicon file, as Kaldi, CMUdict and the Montreal Forced Aligner write them."""
 
-import logging
 import re
 from collections.abc import Sequence
 from itertools import takewhile
@@ -8,9 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyparaling.io.text import normalised, read_lines
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 _FRACTION = re.compile(r"([0-9]+[.,][0-9]+|\.[0-9]+|[0-9]+\.)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+][0-9]+")
 _WHOLE_PROBABILITIES = ("0", "1")

@@ -1,6 +1,5 @@
 """A tied state for every frame, from our alignments or from another tool's."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,10 +22,8 @@ from pyparaling.io.ark import read_entries, read_index
 from pyparaling.io.stored import read_record
 from pyparaling.io.textgrids import Interval
 from pyparaling.runtime.arrays import Ints
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import Jobs, tracked_map
-
-log = logging.getLogger(__name__)
 
 MAX_STATES = 30_000
 _NON_SPEECH = {

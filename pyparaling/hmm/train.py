@@ -1,6 +1,5 @@
 """Viterbi training on a corpus from a flat start: monophones, the tree, then triphones under LDA+MLLT."""
 
-import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,10 +23,8 @@ from pyparaling.hmm.search import SearchBackend
 from pyparaling.hmm.topology import Hmm
 from pyparaling.hmm.tree import tie_states
 from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar, thread_map, tracked_map
-
-log = logging.getLogger(__name__)
 
 _TRAINING_HOURS = 15  # a GMM of this size gains nothing from more, and its frames are held in memory
 _MONOPHONE_CLIPS = 1000  # the shortest ones, on which a flat start is most accurate
@@ -75,7 +72,7 @@ def train_aligner(
 
 
 def _training_clips(audio: ValidatedAudio, transcripts: Transcripts, held_out: Collection[str]) -> list[Clip]:
-    seconds = {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
+    seconds = {clip.key: info.seconds for clip, info in audio}
     # A clip without words may only lack its transcript, and its speech would then train the silence model.
     clips = [clip for clip in audio.clips if clip.speaker not in held_out and transcripts[clip.key]]
     order = np.random.default_rng(0).permutation(len(clips))

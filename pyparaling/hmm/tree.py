@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,8 +11,7 @@ import numpy as np
 from pyparaling.hmm.aligner import Alignment
 from pyparaling.hmm.topology import STATES_PER_PHONE, Hmm
 from pyparaling.runtime.arrays import Bools, Floats, Ints, compiled
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import log
 
 FRAMES_PER_LEAF = 100  # a split must leave at least this many frames on each side
 _VARIANCE_FLOOR = 0.01

@@ -7,7 +7,6 @@ would put them and no quoted cell swallows its neighbours. Otherwise they are pl
 
 import csv
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,9 +16,7 @@ from typing import Protocol
 
 from pyparaling.io.cells import column_key, file_suffix, unescaped
 from pyparaling.io.text import BLOCK_CHARACTERS, TextFile
-from pyparaling.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 100_000_000

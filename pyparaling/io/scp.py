@@ -1,6 +1,5 @@
 """The lines of an scp file, and which ark each of them means after folders have been moved, copied or merged."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,9 +7,7 @@ from pathlib import Path
 
 from pyparaling.io.ark_stream import ArkStream
 from pyparaling.io.text import read_pairs
-from pyparaling.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log
 
 _LOCATION = re.compile(r"(?P<ark>.+?)(:(?P<offset>[0-9]{1,18}))?(\[(?P<ranges>[-0-9:, ]{0,80})\])?", re.DOTALL)
 _RANGE = re.compile(r"([0-9]+):([0-9]+)")

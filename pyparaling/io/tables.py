@@ -1,6 +1,5 @@
 """Reading a table in any format: finding its header, and giving its rows with cells by column name."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,7 @@ from pyparaling.io.cells import UnusableCell, column_key, file_suffix, shows_dec
 from pyparaling.io.grids import JSON_SUFFIXES, Grid, JsonLines, Records, delimited_grids
 from pyparaling.io.text import TextFile, normalised, read_lines
 from pyparaling.io.workbooks import WORKBOOK_SUFFIXES, Sheet, visible_sheets
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
 LISTED_COLUMNS = 30  # in a message

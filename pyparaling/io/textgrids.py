@@ -5,7 +5,6 @@ Whatever its format, a TextGrid is a sequence of numbers and strings. In the tex
 
 import codecs
 import io
-import logging
 import math
 import re
 import struct
@@ -15,9 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pyparaling.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log
 
 MAX_TEXTGRID_BYTES = 1 << 28
 _BINARY_MARK = b"ooBinaryFile\x08TextGrid"

@@ -3,7 +3,6 @@
 After that training, its weights are rounded for int8, and its projection is learned.
 """
 
-import logging
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -37,9 +36,8 @@ from pyparaling.nnet.stored import (
     statistics_of,
 )
 from pyparaling.runtime.arrays import Floats, Ints, Json
+from pyparaling.runtime.errors import log
 from pyparaling.runtime.jobs import network_threads, tracked_map
-
-log = logging.getLogger(__name__)
 
 _STEPS_PER_ROUND, _MAX_VALIDATION_EXAMPLES = 100, 128
 _MAX_SCALING_EXAMPLES, _BABBLE_VOICES = 2000, 1000

@@ -1,6 +1,5 @@
 """The DNN of the hybrid HMM/DNN model: the network, its use as the HMM's emission model, and its training data."""
 
-import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,9 +26,7 @@ from pyparaling.nnet.stored import (
     Weights,
 )
 from pyparaling.runtime.arrays import Floats, Ints, Json
-from pyparaling.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log
 
 BUFFER_FRAMES = 400_000  # 200 MB. One buffer is one round of training, and two are in memory at a time
 _VALIDATION_FRAMES = 150_000

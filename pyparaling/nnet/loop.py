@@ -1,7 +1,6 @@
 """The training loop of all networks. It runs in rounds, each of which ends with validation and a checkpoint."""
 
 import io
-import logging
 import math
 import os
 import time
@@ -20,11 +19,9 @@ from torch import Tensor, nn
 from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size, run_in_all_processes
 from pyparaling.nnet.stored import Weights
 from pyparaling.runtime.arrays import Json
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.files import replacing
 from pyparaling.runtime.jobs import network_threads, progress_bar, read_ahead
-
-log = logging.getLogger(__name__)
 
 Batch = tuple[Tensor, ...]
 BatchLoader = Callable[[], Batch]

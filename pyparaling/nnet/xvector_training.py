@@ -1,6 +1,5 @@
 """Training x-vectors on chunks of 200 to 400 frames, and measuring them by speaker verification."""
 
-import logging
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -19,9 +18,8 @@ from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision
 from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, split_into_rounds
 from pyparaling.nnet.xvector import TDNN_CONTEXT, Xvector
 from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
+from pyparaling.runtime.errors import log
 from pyparaling.runtime.jobs import network_threads, tracked_map
-
-log = logging.getLogger(__name__)
 
 _LENGTHS = np.array([200, 250, 300, 350, 400])
 _SHORTEST = 2 * TDNN_CONTEXT + 6

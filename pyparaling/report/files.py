@@ -2,7 +2,6 @@
 
 import base64
 import io
-import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -20,13 +19,11 @@ from pyparaling.report.figures import STYLE, result_figures, save_pdf, study_fig
 from pyparaling.report.pages import embedded_audio, linked, write_page
 from pyparaling.report.result_tables import data_tables, marked, result_tables
 from pyparaling.report.wording import audit_summary, caveats, explanation_summary, method, provenance, verdict
-from pyparaling.runtime.errors import some_of
+from pyparaling.runtime.errors import log, some_of
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.model import digits_for
+from pyparaling.scoring.model import Prediction, digits_for
 from pyparaling.scoring.results import Results
-from pyparaling.scoring.scorer import POSTERIOR_DIGITS, Predictions
-
-log = logging.getLogger(__name__)
+from pyparaling.scoring.scorer import POSTERIOR_DIGITS
 
 REPORT_FILES = (RESULTS_FILE, "predictions.csv", "report.html")
 
@@ -112,7 +109,7 @@ def _write_submission(findings: Findings, path: Path) -> None:
         write_csv(path, ["filename", "prediction"], ([Path(clips[n].audio.source).name, cells[n][0]] for n in rows))
 
 
-def _cells(dataset: Dataset, predictions: Predictions) -> dict[int, list[str | float]]:
+def _cells(dataset: Dataset, predictions: Prediction) -> dict[int, list[str | float]]:
     """By position: the predicted class with the posteriors, or the predicted value."""
     values = {row: value for row, value in enumerate(predictions.values.tolist()) if not np.isnan(value)}
     if predictions.posteriors is not None:

@@ -52,7 +52,7 @@ def write_timeline(
     style = _Style(classes, [label for label in labels if isinstance(label, float)])
     sections = [
         _section(clip, info.seconds, segments[clip.key], style, unit == "windows")
-        for clip, info in zip(audio.clips, audio.infos, strict=True)
+        for clip, info in audio
         if clip.key not in audio.faults
     ]
     legend = style.legend + [(_NO_SPEECH, _NO_SPEECH_COLOUR)] * (None in labels)

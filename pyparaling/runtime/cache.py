@@ -1,7 +1,6 @@
 """Cached stages: an output folder appears whole, is locked while written, and is redone only after a change."""
 
 import errno
-import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -12,10 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import Stamp, content_digest, digest
-
-log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

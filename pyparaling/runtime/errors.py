@@ -1,8 +1,11 @@
-"""The exception that users see, and helpers that keep its message to one line."""
+"""What users are told: the log, the exception for their input, and helpers that keep a message to one line."""
 
 import importlib
+import logging
 from collections.abc import Iterable, Sequence
 from types import ModuleType
+
+log = logging.getLogger("pyparaling")
 
 
 class InputError(ValueError):

@@ -56,6 +56,19 @@ class Jobs:
         return max(1, self.count // max(tasks, 1))
 
 
+def batched(items: Iterable[Item], size_of: Callable[[Item], float], full: float) -> Iterator[list[Item]]:
+    """Consecutive items, until their sizes add up to `full`."""
+    batch, filled = [], 0.0
+    for item in items:
+        batch.append(item)
+        filled += size_of(item)
+        if filled >= full:
+            yield batch
+            batch, filled = [], 0.0
+    if batch:
+        yield batch
+
+
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """`read_ahead` for work that fills the cores. BLAS has one thread while it lasts."""
     with threadpool_limits(1, "blas"):

@@ -1,7 +1,6 @@
 """A stage's work, split into parts that run on this machine or on Slurm. Finished parts survive an interruption."""
 
 import json
-import logging
 import os
 import re
 import shlex
@@ -19,11 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.cache import Output
-from pyparaling.runtime.errors import InputError, import_extra, some_of
+from pyparaling.runtime.errors import InputError, import_extra, log, some_of
 from pyparaling.runtime.files import digest, replacing
 from pyparaling.runtime.jobs import Item, Jobs, progress_bar, thread_map, tracked_map
-
-log = logging.getLogger(__name__)
 
 _DEFAULT_MINUTES = 240  # the default time limit of a job; submitit's default is only five minutes
 _MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.5, 15.0

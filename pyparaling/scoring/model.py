@@ -134,6 +134,10 @@ class Prediction(NamedTuple):
     values: Floats  # for each clip, the index of its class, or its value
     evidence: Floats  # what decided: clips × classes of posteriors or votes, or clips × 1 of values
     posteriors: Floats | None  # clips × classes
+    speaker_thresholds: Floats | None = None  # for each clip, that of the rule that decided it
+
+    def of(self, rows: Ints) -> "Prediction":
+        return Prediction._make(None if part is None else part[rows] for part in self)
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,8 @@ class DecisionRule:
         probabilities = posteriors(outputs, self.sigmoids, self.classes)
         evidence = vote_totals(outputs, self.classes) if self.by_vote else probabilities
         values = apply_threshold(evidence, *self.threshold[:2]) if self.threshold else evidence.argmax(axis=1)
-        return Prediction(values.astype(np.float64), evidence, probabilities)
+        thresholds = np.full(len(values), self.threshold.for_speakers) if self.threshold else None
+        return Prediction(values.astype(np.float64), evidence, probabilities, thresholds)
 
 
 @dataclass(frozen=True)

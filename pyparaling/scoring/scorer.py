@@ -12,6 +12,7 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import Item
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import MAE, Metric, metrics_for
+from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.results import (
     AggregationScore,
     CombinationScore,
@@ -38,19 +39,6 @@ class DegradedSample(NamedTuple):
     rows: Ints
     vectors: Mapping[str, Floats]  # by condition: rows × columns
     descriptions: Mapping[str, str]
-
-
-class Predictions(NamedTuple):
-    """As a `Prediction`, but pooled across folds. Clips that only train have NaN."""
-
-    values: Floats
-    evidence: Floats
-    posteriors: Floats | None
-    speaker_thresholds: Floats  # of the fold that tested the clip; NaN without a positive class
-
-    def of(self, rows: Ints) -> "Predictions":
-        posteriors = None if self.posteriors is None else self.posteriors[rows]
-        return Predictions(self.values[rows], self.evidence[rows], posteriors, self.speaker_thresholds[rows])
 
 
 @dataclass(frozen=True)
@@ -83,16 +71,11 @@ class Scorer:
             pooled[fold.outer.test] = values
         return pooled
 
-    def pooled(self, outcomes: Outcomes) -> Predictions:
-        values, evidence, posteriors = zip(*(outcome.prediction for outcome in outcomes), strict=True)
-        thresholds = [
-            np.full(len(own), outcome.threshold.for_speakers if outcome.threshold else np.nan)
-            for own, outcome in zip(values, outcomes, strict=True)
-        ]
-        pooled = None if posteriors[0] is None else self.by_clip(posteriors)
-        return Predictions(self.by_clip(values), self.by_clip(evidence), pooled, self.by_clip(thresholds))
+    def pooled(self, outcomes: Outcomes) -> Prediction:
+        parts = zip(*(outcome.prediction for outcome in outcomes), strict=True)
+        return Prediction._make(None if by_fold[0] is None else self.by_clip(by_fold) for by_fold in parts)
 
-    def figures(self, rows: Ints, predictions: Predictions) -> Figures:
+    def figures(self, rows: Ints, predictions: Prediction) -> Figures:
         """Every metric that is defined for `rows`, from their own `predictions`."""
         statistics, predicted = self.statistics_of(rows), predictions.values
         found = {

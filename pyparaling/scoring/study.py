@@ -1,6 +1,5 @@
 """A study: score every system in every fold, and choose among them without the test clips."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyparaling.data.columns import column_cells
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.metrics import metrics_for
 from pyparaling.scoring.results import BASELINE, CANDIDATE, Score
@@ -16,8 +15,6 @@ from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Plan, make_plan, nested_fold
 from pyparaling.scoring.systems import ScoredSystem, System, fuse, groups_by_role, score_system, winners
-
-log = logging.getLogger(__name__)
 
 _LISTED = 12
 

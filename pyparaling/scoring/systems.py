@@ -1,7 +1,6 @@
 """A system is one source of vectors. It is scored with each allowed choice of blocks, and each fold keeps its best."""
 
 import json
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from sklearn.decomposition import PCA
 
 from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints, Json
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
 from pyparaling.scoring.head import LinearSvm, loss_for
 from pyparaling.scoring.model import Scaler, scale_by_group
@@ -21,8 +20,6 @@ from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.selection import Outcome, run_folds
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.training import Blocks, Copies, Trainer, balanced_samples
-
-log = logging.getLogger(__name__)
 
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _CLUSTER_DIMENSIONS = 50

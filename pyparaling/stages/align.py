@@ -1,6 +1,5 @@
 """`align` and `decode`. Both take a GMM or a hybrid, and `align` trains a GMM unless it is given a model."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,12 +23,10 @@ from pyparaling.io.textgrids import Interval, write_tiers
 from pyparaling.nnet.stored import open_network
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.runtime.parts import Part, run_parts
 from pyparaling.stages.embed import part_entries
-
-log = logging.getLogger(__name__)
 
 MAX_CLIP_SECONDS = 600
 _GROUP_SECONDS = 120
@@ -132,7 +129,7 @@ def _with_known_words(clips: Sequence[Clip], transcripts: Transcripts) -> list[C
 
 
 def _seconds(audio: ValidatedAudio) -> dict[str, float]:
-    return {clip.key: info.seconds for clip, info in zip(audio.clips, audio.infos, strict=True)}
+    return {clip.key: info.seconds for clip, info in audio}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pyparaling.audio.types import AudioInfo
 from pyparaling.data.clips import Clip
+from pyparaling.data.selection import in_turns
 from pyparaling.data.validation import ValidatedAudio, signal_of
 from pyparaling.diagnostics.measurements import Measured
 from pyparaling.embed.extractor import Extractor, Signal
@@ -44,8 +45,10 @@ class Heard(NamedTuple):
 
 def hear(audio: ValidatedAudio, embeddings: Sequence[Embedding], audit: bool, scratch: Path, jobs: Jobs) -> Heard:
     """Clips that fail to decode are noted in `audio.faults`. The vectors in `scratch` survive an interruption."""
-    heard, infos = Heard([], {}, {}), {clip.key: info for clip, info in zip(audio.clips, audio.infos, strict=True)}
-    places = {clip.key: place for place, clip in enumerate(_balanced_order(audio.clips)[: _CHECKED_CLIPS * audit])}
+    heard, infos = Heard([], {}, {}), {clip.key: info for clip, info in audio}
+    mixed = (audio.clips[row] for row in in_turns([clip.label or "" for clip in audio.clips]).tolist())
+    checked = sorted(mixed, key=lambda clip: clip.label is None)[: _CHECKED_CLIPS * audit]
+    places = {clip.key: place for place, clip in enumerate(checked)}
     widths = [own.extractor.widths(own.blocks) for own in embeddings]
 
     def work(part: Part[Clip]) -> list[Floats]:
@@ -112,13 +115,3 @@ def _measure(signal: Signal, info: AudioInfo, with_voice: bool) -> Measured:
     if not with_voice:
         return Measured(*facts)
     return Measured(*facts, measure_voice(head), measure_channel(head), measure_conditions(head))
-
-
-def _balanced_order(clips: Sequence[Clip]) -> list[Clip]:
-    """A random order in which the labels take turns, so that its beginning has the rare ones too."""
-    shuffled = [clips[row] for row in np.random.default_rng(0).permutation(len(clips)).tolist()]
-    counts: dict[str | None, int] = {}
-    turns = {}
-    for clip in shuffled:
-        turns[clip.key] = counts[clip.label] = counts.get(clip.label, 0) + 1
-    return sorted(shuffled, key=lambda clip: (clip.label is None, turns[clip.key]))

@@ -1,6 +1,5 @@
 """`benchmark`: several extractors on several corpora. It has the steps of `stages.scoring`, with other protocols."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from pyparaling.data.validation import ValidatedAudio, validate_audio
 from pyparaling.report.benchmark import BENCHMARK_FILES, write_benchmark
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.cache import Output, cached_stage
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import digest
 from pyparaling.scoring import protocols
 from pyparaling.scoring.dataset import Dataset
@@ -24,8 +23,6 @@ from pyparaling.stages.audio_pass import hear
 from pyparaling.stages.experiment import Experiment
 from pyparaling.stages.robustness import DegradedCorpus
 from pyparaling.stages.systems import Systems, embeddings_of
-
-log = logging.getLogger(__name__)
 
 
 def run_benchmark(

@@ -1,6 +1,5 @@
 """The stages that write arks: `features` for frames, and `embed` and `aggregate` for one vector for each clip."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -24,12 +23,10 @@ from pyparaling.io.ark import ArkWriter, Entry, read_index
 from pyparaling.io.text import write_pairs
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import save_array
 from pyparaling.runtime.jobs import Item, Jobs, network_threads, tracked_map
 from pyparaling.runtime.parts import Part, finishing_parts, run_parts
-
-log = logging.getLogger(__name__)
 
 FeatureFunction = Callable[[Clip, Iterable[Floats]], Iterable[Floats]]
 _GROUP_SECONDS = 300

@@ -1,6 +1,5 @@
 """`predict`: a table of labels and posteriors, for whole clips, for their segments, or for windows along them."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,10 +16,8 @@ from pyparaling.embed.sources import require_usable
 from pyparaling.embed.vectors import open_vectors
 from pyparaling.features.cutting import sliding_spans
 from pyparaling.report.timeline import prepare_page, write_timeline
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ def _windows(predictor: Predictor, audio: ValidatedAudio, settings: PredictSetti
     if audio.seconds / hop > MAX_CLIPS:
         raise InputError(f"--hop {hop:g} makes more than the limit of {MAX_CLIPS:,} windows; lengthen it")
     windows = ValidatedAudio([], [], audio.faults, audio.skip_bad)
-    for clip, info in zip(audio.clips, audio.infos, strict=True):
+    for clip, info in audio:
         for start, end in sliding_spans(info.seconds, length, hop):
             windows.clips.append(part_of(clip, (start, end)))
             windows.infos.append(replace(info, seconds=end - start))

@@ -24,9 +24,7 @@ from pyparaling.data.validation import validate_audio
 from pyparaling.data.walk import audio_files, visible_files
 from pyparaling.io.cells import write_csv
 from pyparaling.runtime.cache import Destination, Output, cached_stage
-from pyparaling.runtime.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
+from pyparaling.runtime.errors import InputError, log, some_of
 
 DATA_KINDS = ("table", "folder", "lhotse", "kaldi")  # every command reads these
 

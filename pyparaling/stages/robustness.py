@@ -10,6 +10,7 @@ import numpy as np
 from pyparaling.augment.corpus import CONDITIONS, LONGEST_SECONDS, Condition, CorpusDegrader
 from pyparaling.augment.degradations import recordings_of
 from pyparaling.data.clips import Clip
+from pyparaling.data.selection import in_turns
 from pyparaling.data.validation import ValidatedAudio
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
@@ -89,9 +90,6 @@ class DegradedCorpus:
 
     def _sample(self, rows: Ints, limit: _Limit, strata: Floats | Ints) -> Ints:
         """Take from the strata in turn until the limit is reached, but at least once from each."""
-        shuffled = np.random.default_rng(0).permutation(rows)
-        shuffled = shuffled[np.argsort(strata[shuffled], kind="stable")]
-        turns = np.arange(len(shuffled)) - np.searchsorted(strata[shuffled], strata[shuffled])
-        order = shuffled[np.lexsort((np.random.default_rng(1).random(len(turns)), turns))][: limit.clips]
+        order = rows[in_turns(strata[rows])][: limit.clips]
         seconds = np.cumsum([min(self._audio.infos[row].seconds, LONGEST_SECONDS) for row in order.tolist()])
         return np.sort(order[: max(np.count_nonzero(seconds <= limit.seconds), len(self._dataset.classes))])

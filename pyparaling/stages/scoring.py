@@ -4,7 +4,6 @@ Its six steps are numbered below: load, plan, embed, cross-validate, diagnose, w
 and a system is one source of vectors. All targets share the first three steps, and each gets the last three alone.
 """
 
-import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Destination, Output, cached_stage
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
@@ -36,8 +35,6 @@ from pyparaling.stages.audio_pass import Embedding, hear, timed_pass
 from pyparaling.stages.experiment import Experiment, Target, all_clips, load_targets
 from pyparaling.stages.robustness import DegradedCorpus
 from pyparaling.stages.systems import Systems, open_systems
-
-log = logging.getLogger(__name__)
 
 
 class _Corpus(NamedTuple):
@@ -160,8 +157,9 @@ def _store(
     outcome = refitted or findings.outcomes[number]
     rows = np.flatnonzero(dataset.labelled) if refitted else findings.plan.folds[number].outer.train
     clips = [dataset.clips[row] for row in rows.tolist()]
+    audio = corpus.audio.of(clips) if corpus.audio else None
     degrader = degraded.degrader if degraded and outcome.augmented else None
-    facts = describe_training_audio(corpus.audio.of(clips), threads, degrader) if corpus.audio else {}
+    facts = describe_training_audio(audio, len(dataset.classes), degrader, threads) if audio else {}
     save_classifier(findings, outcome, rows, corpus.systems[0], facts, folder)
     write_training_clips(folder, clips, corpus.landmarks)
     if corpus.maker:

@@ -1,6 +1,5 @@
 """The systems of an experiment: stored vectors, and extractors that will embed the audio."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -16,13 +15,11 @@ from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_extractor
 from pyparaling.embed.sources import require_usable
 from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors, open_vectors
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.systems import System, default_role
 from pyparaling.stages.audio_pass import Embedding
 from pyparaling.stages.experiment import Experiment
-
-log = logging.getLogger(__name__)
 
 Stored = tuple[System, Vectors]
 _PROBED_CLIPS = 10

@@ -1,6 +1,5 @@
 """`train` and `pack`: the folders of hybrids, x-vector networks and distilled networks."""
 
-import logging
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -38,11 +37,9 @@ from pyparaling.nnet.xvector import KALDI_WIDTH
 from pyparaling.nnet.xvector_training import ChunkDataset, subsample, verify_speakers
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.cache import Destination, Output, cached_stage
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.stages.embed import compute_features, hybrid_input
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

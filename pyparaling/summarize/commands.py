@@ -1,6 +1,5 @@
 """`summarize fit`, `run` and `score`."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.io.stored import read_record, write_record
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar
 from pyparaling.summarize.budget import Budget, fill_by_score
 from pyparaling.summarize.documents import Document, Sentence, SentenceSpool, Summary, group_documents, spooled
@@ -23,8 +22,6 @@ from pyparaling.summarize.scores import score_summaries
 from pyparaling.summarize.sentences import SentenceSource, read_run_table, write_run_table
 from pyparaling.summarize.stored import AUDIO, SUMMARISER_ARRAYS, SUMMARISER_FILE, TIMING, Summariser, summariser_folder
 from pyparaling.summarize.tuning import TuningSettings, tune_ranker
-
-log = logging.getLogger(__name__)
 
 SENTENCES_FILE, SUMMARY_FILE = "sentences.csv", "summary.json"
 

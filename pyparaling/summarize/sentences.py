@@ -1,6 +1,5 @@
 """SENTENCES: a table, lhotse manifests or plain audio, read as timed sentences; and the table that a run writes."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -23,10 +22,8 @@ from pyparaling.io.cells import column_key, to_number, write_csv
 from pyparaling.io.grids import delimited_grids
 from pyparaling.io.tables import NoHeaderError, Row, open_table
 from pyparaling.io.text import TextFile, normalised
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.summarize.documents import Sentence
-
-log = logging.getLogger(__name__)
 
 _HEADER = ("document", "start", "end", "speaker", "file", "label")  # for sources that are not tables
 _PAUSE_SECONDS, _LONGEST_SECONDS = 0.3, 20.0

@@ -1,21 +1,18 @@
 """Model selection: a summariser's kind, bins, transition weight and threshold, chosen on held-out documents."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pyparaling.runtime.arrays import Bools, Floats, Json
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.jobs import progress_bar
 from pyparaling.summarize.budget import Budget, best_first, fill_by_score
 from pyparaling.summarize.documents import Document, Summary
 from pyparaling.summarize.features import DocumentFeatures
 from pyparaling.summarize.model import HYBRID, PAPER, Ranker, RankerSettings
 from pyparaling.summarize.scores import area_under_roc, score_summaries
-
-log = logging.getLogger(__name__)
 
 _FOLDS = 3
 # The network sees a sentence's neighbours, so transitions at full weight may count them twice.
