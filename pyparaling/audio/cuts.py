@@ -39,9 +39,8 @@ class CutDecoder:
                 recording.sources = [_Source(s.type, s.channels, s.source, s.video, rate) for s in recording.sources]
             self.layout = Layout(cut.sampling_rate, cut.num_channels, cut.num_samples)
             # Mixing and most transforms depend on the whole cut, for example through its energy.
-            self._loads_whole = isinstance(cut, MixedCut) or bool(
-                not isinstance(cut, PaddingCut) and cut.recording.transforms
-            )
+            is_plain = isinstance(cut, PaddingCut) or not (isinstance(cut, MixedCut) or cut.recording.transforms)
+            self._loads_whole = not is_plain
         if self._loads_whole and self.layout.samples * self.layout.channels > MAX_CUT_SAMPLES:
             raise AudioError(
                 f"{name}: its mixed or transformed cut exceeds the limit of {MAX_CUT_SAMPLES:,} samples; "

@@ -25,7 +25,7 @@ from pyparaling.nnet.waveform import waveform_graph
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError
-from pyparaling.runtime.files import replacing
+from pyparaling.runtime.files import new_file
 from pyparaling.scoring.model import SUREST, LinearModel, class_pairs
 
 _EXACT = Runtime("float32", "cpu")
@@ -42,8 +42,7 @@ def export_onnx(
     pools: Sequence[str] | str | None,
 ) -> None:
     """`source` is a classifier's folder, or names an extractor. `model` is where a classifier's extractor has moved."""
-    if path.exists() and not force:
-        raise InputError(f"{path}: exists; choose another name, or pass --force")
+    drafting = new_file(path, force)
     if Path(source, CLASSIFIER_FILE).is_file():
         if layers or pools:
             raise InputError(f"{source}: a classifier has its own layers and pooling; drop --layers and --pool")
@@ -61,8 +60,7 @@ def export_onnx(
     exported = _whole_model(_Clip(extractor.network, blocks, head), name)
     facts |= {"sample_rate": SAMPLE_RATE, "blocks": list(blocks), "fingerprint": extractor.description["fingerprint"]}
     onnx.helper.set_model_props(exported, {key: json.dumps(value) for key, value in facts.items()})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
+    with drafting as draft:
         draft.write_bytes(exported.SerializeToString())
 
 

@@ -151,9 +151,7 @@ class _Monitor:
 def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | Path | None) -> Extractor:
     """The classifier's extractor: `model` if given, else the copy in its folder, else the one that it names."""
     if "fingerprint" not in classifier.record["extractor"]:
-        raise InputError(
-            f"{folder}: was trained on vectors from another tool, so it needs such vectors; pass --vectors"
-        )
+        raise InputError(f"{folder}: was trained on vectors from another tool, and needs those; pass --vectors")
     copy = folder / EXTRACTOR_FOLDER
     name = model or (copy if (copy / "model.json").exists() else _extractor_name(classifier, folder))
     extractor = load_extractor(name, runtime)

@@ -48,10 +48,8 @@ def align(data: Path, out: Any, model: str | None, search: Any, jobs: Any, readi
 
     clips = load_data(data, reading)
     pretrained = open_acoustic_model(model) if model else None
-    model_folder = pretrained[0] if pretrained else None
-    lexicon = choose_lexicon(
-        model_folder, given.pop("lexicon"), given.pop("language"), given.pop("tags"), reading.encoding
-    )
+    folder = pretrained[0] if pretrained else None
+    lexicon = choose_lexicon(folder, given.pop("lexicon"), given.pop("language"), given.pop("tags"), reading.encoding)
     gmm = GmmSettings(given.pop("states"), given.pop("gaussians"))
     align_corpus(clips, out, lexicon, AlignSettings(gmm, **given), jobs, pretrained, search)
 

@@ -21,9 +21,8 @@ def read_bea(root: Path, options: DataOptions) -> list[Clip]:
     files = input_files(root)
     texts = {path.stem: path for path in files if path.suffix.lower() == ".txt"}
     grids = {path.stem: path for path in files if path.suffix.lower() == ".textgrid"}
-    listed = {
-        clip.key: clip for path in files if path.suffix in (".json", ".jsonl") for clip in _listed(path, audio, options)
-    }
+    lists = (path for path in files if path.suffix in (".json", ".jsonl"))
+    listed = {clip.key: clip for path in lists for clip in _listed(path, audio, options)}
     clips, bare = [], []
     for stem, path in audio.items():
         if stem in texts:

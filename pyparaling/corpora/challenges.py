@@ -26,11 +26,8 @@ Fact = tuple[str, str, str, str | None]  # its place, a file's name, label or sp
 
 def read_compare(root: Path, options: DataOptions) -> list[Clip]:
     files = input_files(root)
-    audio = {
-        path.stem: (path, _SPLITS[match[0]])
-        for path in files
-        if is_audio(path) and (match := re.match("train|devel|test", path.name))
-    }
+    named = ((path, re.match("train|devel|test", path.name)) for path in filter(is_audio, files))
+    audio = {path.stem: (path, _SPLITS[match[0]]) for path, match in named if match}
     tables = [path for path in files if path.parent.name == "lab" and path.suffix in (".tsv", ".csv")]
     arffs = [path for path in files if path.suffix == ".arff"]
     # The ARFFs are large, and repeat the tables; they may still hold test labels that the tables lack.
@@ -42,9 +39,7 @@ def read_compare(root: Path, options: DataOptions) -> list[Clip]:
     known: dict[tuple[str, str], str] = {}
     for place, name, field, value in facts:
         if value and known.setdefault((name, field), value) != value:
-            raise InputError(
-                f"{place}: {name} has the {field} {value!r}, and {known[name, field]!r} elsewhere; keep one"
-            )
+            raise InputError(f"{place}: {name} has the {field} {value!r}, and also {known[name, field]!r}; keep one")
     warn_of_missing_audio(root, {name for name, _ in known} - audio.keys())
     return [
         Clip(key, Audio(str(path)), known.get((key, "speaker")), known.get((key, "label")), split)
@@ -54,10 +49,8 @@ def read_compare(root: Path, options: DataOptions) -> list[Clip]:
 
 def read_eat(root: Path, options: DataOptions) -> list[Clip]:
     """The package has no development set; the paper takes six training speakers for it."""
-    return [
-        replace(clip, split="dev") if clip.split == "train" and clip.speaker in _EAT_DEV else clip
-        for clip in read_compare(root, options)
-    ]
+    clips = read_compare(root, options)
+    return [replace(c, split="dev") if c.split == "train" and c.speaker in _EAT_DEV else c for c in clips]
 
 
 def _labels(path: Path, options: DataOptions) -> Iterator[Fact]:

@@ -143,10 +143,8 @@ def column_cells(clips: Sequence[Clip], name: str, option: str) -> list[str]:
 
 def _require_columns(clips: Sequence[Clip], names: Sequence[str], option: str) -> None:
     found = dict.fromkeys([*column_names(clips), *_FIELDS, *["corpus"] * bool(clips[0].corpus)])
-    if unknown := [name for name in names if column_key(name) not in found]:
-        raise InputError(
-            f"{option}: the data has no column {some_of(unknown)}; choose from {some_of(found, LISTED_COLUMNS)}"
-        )
+    if unknown := some_of(name for name in names if column_key(name) not in found):
+        raise InputError(f"{option}: the data has no column {unknown}; choose from {some_of(found, LISTED_COLUMNS)}")
 
 
 def column_names(clips: Iterable[Clip]) -> list[str]:

@@ -67,10 +67,8 @@ class Origins:
 
 def is_augmented(item: Any) -> bool:
     """Whether the transforms of a recording or a mixed cut make it an augmented copy."""
-    return any(
-        type(transform).__name__ not in _PREPROCESSING and getattr(transform, "factor", None) != 1
-        for transform in item.transforms or []
-    )
+    changing = (transform for transform in item.transforms or [] if getattr(transform, "factor", None) != 1)
+    return any(type(transform).__name__ not in _PREPROCESSING for transform in changing)
 
 
 def recording_segment(supervision: Any, recording: Any, description: dict[str, Any], place: str) -> Supervised:

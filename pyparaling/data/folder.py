@@ -113,26 +113,24 @@ def _with_captured_columns(
                 f"--pattern has no column {options.column(field)!r} (--{field}-column), only {some_of(pattern.names)}"
             )
     positions = {name: position for position, name in enumerate(pattern.names)}
-    matched, unmatched = [], []
+    matched, others = [], []
     for clip in clips:
         captured = pattern.columns(names[clip.audio.source])
         if captured is None:
-            unmatched.append(names[clip.audio.source])
+            others.append(names[clip.audio.source])
             continue
         fields: dict[str, Any] = {field: captured[name] or None for field, name in columns.items() if name in captured}
         if "label" in fields:
             fields["label"] = clean_label(fields["label"])
         cells = {**clip.columns, **captured} if clip.columns else PackedColumns(positions, captured.values())
         matched.append(replace(clip, columns=cells, **fields))
-    if unmatched and not matched:
+    if others and not matched:
         raise InputError(
             f"{source}: no file matches --pattern {options.pattern!r}; "
-            f"it must match a whole path without its extension, such as {os.path.splitext(unmatched[0])[0]}"
+            f"it must match a whole path without its extension, such as {os.path.splitext(others[0])[0]}"
         )
-    if unmatched:
-        log.warning(
-            "%s: left out %d file(s) that do not match --pattern: %s", source, len(unmatched), some_of(unmatched)
-        )
+    if others:
+        log.warning("%s: left out %d file(s) that do not match --pattern: %s", source, len(others), some_of(others))
     return matched
 
 

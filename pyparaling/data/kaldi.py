@@ -65,9 +65,7 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
         file = next((file for file in names if (folder / file).is_file()), files.get(column_key(name)))
         if file is None and field in options.columns:
             found = some_of(sorted(files.values()), 20) or "none"
-            raise InputError(
-                f"{folder}: has no {' or '.join(names)} (--{field}-column); its files of this kind: {found}"
-            )
+            raise InputError(f"{folder}: has no {' or '.join(names)} (--{field}-column); such files in it: {found}")
         return by_utterance(file) if file else {}
 
     labels, splits, folds, texts = field_values("label"), field_values("split"), field_values("fold"), pairs("text")

@@ -144,11 +144,8 @@ def _shar_audio(cuts: Path) -> Path | None:
 
 def _with_shar_fields(cuts: Iterator[tuple[str, dict[str, Any]]], tar: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Point each cut into the tar. lhotse's own reader would hold all the audio in memory."""
-    members = {
-        posixpath.splitext(name)[0]: name
-        for name in tar_members(str(tar))
-        if not name.endswith((".json", ".nodata", ".nometa"))
-    }
+    audio = (name for name in tar_members(str(tar)) if not name.endswith((".json", ".nodata", ".nometa")))
+    members = {posixpath.splitext(name)[0]: name for name in audio}
     fields: dict[Any, dict[str, Any]] = {}
     for path in sorted(tar.parent.glob("[!.]*.jsonl*")):
         field = path.name.split(".")[0]
@@ -192,11 +189,8 @@ def resolve_sources(item: Any, place: str, allow_pipes: bool) -> Any:
         return item
     if "source" in item:
         _resolve_source(item, place, allow_pipes)
-    return {
-        key: "" if key == "id" else resolve_sources(value, place, allow_pipes)
-        for key, value in item.items()
-        if key not in _NOT_AUDIO
-    }
+    keys = (key for key in item if key not in _NOT_AUDIO)
+    return {key: "" if key == "id" else resolve_sources(item[key], place, allow_pipes) for key in keys}
 
 
 def _resolve_source(source: dict[str, Any], place: str, allow_pipes: bool) -> None:

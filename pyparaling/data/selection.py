@@ -54,10 +54,8 @@ def _renamed(clips: list[Clip], label_map: Mapping[str, str], source: object) ->
     suspect = unused if len(unused) == len(label_map) else [old for old in unused if old.casefold() in others]
     if found and suspect:
         log.warning("%s: has no label %s (--map), only %s", source, some_of(suspect), _listed(found))
-    return [
-        replace(clip, label=clean_label(label_map[clip.label])) if clip.label and clip.label in label_map else clip
-        for clip in clips
-    ]
+    renamed: dict[str | None, str | None] = {old: clean_label(new) for old, new in label_map.items()}
+    return [replace(clip, label=renamed[clip.label]) if clip.label in renamed else clip for clip in clips]
 
 
 def _of_classes(clips: list[Clip], classes: set[str], source: object) -> list[Clip]:

@@ -92,15 +92,9 @@ def _shared_sources(dataset: Dataset, plan: Plan) -> Iterator[Alert]:
     for clip in dataset.clips:
         corpora[outside_corpus(clip.corpus, clip.speaker or "")].add(clip.corpus)
     if names := sorted(name for name, own in corpora.items() if name and len(own) > 1):
-        people = dataset.people
-        is_split = any(
-            np.isin(people[fold.outer.train], people[fold.scored_rows(dataset)]).any() for fold in plan.folds
-        )
-        outcome = (
-            "if they are the same people, the score is not speaker-independent"
-            if is_split
-            else "each name was kept in one fold, as one person"
-        )
+        people, outcome = dataset.people, "each name was kept in one fold, as one person"
+        if any(np.isin(people[fold.outer.train], people[fold.scored_rows(dataset)]).any() for fold in plan.folds):
+            outcome = "if they are the same people, the score is not speaker-independent"
         yield Alert("shared_speakers", f"the speaker(s) {some_of(names, 10)} recur in several corpora; {outcome}")
     split = set()
     for fold in (fold for fold in plan.folds if len(fold.outer.train)):
@@ -108,11 +102,9 @@ def _shared_sources(dataset: Dataset, plan: Plan) -> Iterator[Alert]:
         is_shared = np.isin(dataset.recordings[others], dataset.recordings[fold.scored_rows(dataset)])
         split.update(others[is_shared].tolist())
     if files := sorted({PurePath(dataset.clips[row].audio.source).name for row in split}):
-        outcome = (
-            "a recording's other segments were left out of training while it was scored"
-            if len(np.unique(dataset.recordings[dataset.labelled])) > 1
-            else "there is no other recording, so the score may not hold for one"
-        )
+        outcome = "a recording's other segments were left out of training while it was scored"
+        if len(np.unique(dataset.recordings[dataset.labelled])) < 2:
+            outcome = "there is no other recording, so the score may not hold for one"
         yield Alert("shared_recordings", f"the folds or splits divide the recording(s) {some_of(files)}; {outcome}")
 
 

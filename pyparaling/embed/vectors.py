@@ -1,6 +1,6 @@
 """Stored vectors: the folder that `embed` and `aggregate` write, and its export as CSV, npz or ARFF."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -16,7 +16,7 @@ from pyparaling.io.stored import read_record, write_record
 from pyparaling.io.text import read_pairs
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, log, some_of
-from pyparaling.runtime.files import replacing
+from pyparaling.runtime.files import new_file
 
 BLOCKS_FILE, JOINED = "blocks.json", "embeddings"
 VECTOR_FILES = (BLOCKS_FILE, f"{JOINED}.ark", f"{JOINED}.scp")
@@ -66,9 +66,7 @@ class Vectors:
         for row, key, array in zip(matrix, keys, read_entries(self.index[key] for key in keys), strict=True):
             vector = _vector(array, key, self.source)
             if len(vector) != width:
-                raise InputError(
-                    f"{self.source}: {key} has {len(vector)} values, and others have {width}; use one model"
-                )
+                raise InputError(f"{self.source}: {key} has {len(vector)} values, and others {width}; use one model")
             with np.errstate(over="ignore"):  # a float64 that is too large becomes infinite, and is refused below
                 np.concatenate([vector[span] for span in columns], out=row, casting="unsafe")
             if not np.isfinite(row).all():
@@ -149,62 +147,40 @@ def _vector(array: Floats, key: str, source: Path) -> Floats:
     return array.ravel()
 
 
-@dataclass(frozen=True)
-class _Sheet:
-    keys: list[str]
-    speakers: list[str]  # empty where unknown, as are labels
-    labels: list[str]
-    columns: list[str]
-    vectors: Floats  # keys × columns
-
-    def rows(self) -> Iterator[tuple[str, str, str, Floats]]:
-        return zip(self.keys, self.speakers, self.labels, self.vectors, strict=True)
-
-
 def export_vectors(source: Path, path: Path, force: bool = False) -> None:
-    writer = _WRITERS.get(path.suffix.lower())
-    if writer is None:
-        raise InputError(f"{path}: the format is not known; end the name with {', '.join(_WRITERS)} or .onnx")
-    if path.exists() and not force:
-        raise InputError(f"{path}: exists; choose another name, or pass --force")
-    vectors, folder = open_vectors(source), source if source.is_dir() else source.parent
-    keys = list(vectors.index)
-    speakers, labels = (read_pairs(folder / n) if (folder / n).is_file() else {} for n in ("utt2spk", "utt2label"))
-    speaker_column = ["" if speakers.get(key, key) == key else speakers[key] for key in keys]
-    label_column = [labels.get(key, "") for key in keys]
-    sheet = _Sheet(keys, speaker_column, label_column, vectors.columns, vectors.matrix(keys))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        writer(sheet, draft)
+    if (suffix := path.suffix.lower()) not in (".csv", ".npz", ".arff"):
+        raise InputError(f"{path}: the format is not known; end the name with .csv, .npz, .arff or .onnx")
+    with new_file(path, force) as draft:
+        stored, folder = open_vectors(source), source if source.is_dir() else source.parent
+        keys, columns = list(stored.index), stored.columns
+        by_key = (read_pairs(folder / name) if (folder / name).is_file() else {} for name in ("utt2spk", "utt2label"))
+        speakers, labels = ([values.get(key, "") for key in keys] for values in by_key)
+        speakers = ["" if speaker == key else speaker for key, speaker in zip(keys, speakers, strict=True)]
+        vectors = stored.matrix(keys)
+        if suffix == ".csv":
+            rows = ([*names, *vector] for *names, vector in zip(keys, speakers, labels, vectors, strict=True))
+            write_csv(draft, ["id", "speaker", "label", *columns], rows)
+        elif suffix == ".npz":
+            with draft.open("wb") as stream:
+                np.savez(stream, keys=keys, speakers=speakers, labels=labels, columns=columns, vectors=vectors)
+        else:
+            _write_arff(draft, keys, labels, columns, vectors)
 
 
-def _csv(sheet: _Sheet, path: Path) -> None:
-    rows = ([key, speaker, label, *vector] for key, speaker, label, vector in sheet.rows())
-    write_csv(path, ["id", "speaker", "label", *sheet.columns], rows)
-
-
-def _npz(sheet: _Sheet, path: Path) -> None:
-    with path.open("wb") as stream:
-        np.savez(stream, **vars(sheet))
-
-
-def _arff(sheet: _Sheet, path: Path) -> None:
+def _write_arff(path: Path, keys: list[str], labels: list[str], columns: list[str], vectors: Floats) -> None:
     """Write Weka's format as openSMILE does: the clip's name comes first, and its class last."""
-    classes = sorted(set(sheet.labels) - {""})
+    classes = sorted(set(labels) - {""})
     are_numbers = all(to_number(label) is not None and "," not in label for label in classes)
     numeric = not classes or (are_numbers and len(classes) > _MAX_NUMBERED_CLASSES)
     with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
         stream.write("@relation pyparaling\n\n@attribute name string\n")
-        stream.writelines(f"@attribute {_quoted(column)} numeric\n" for column in sheet.columns)
+        stream.writelines(f"@attribute {_quoted(column)} numeric\n" for column in columns)
         kind = "numeric" if numeric else f"{{{','.join(map(_quoted, classes))}}}"
         stream.write(f"@attribute class {kind}\n\n@data\n")
-        for key, _, label, vector in sheet.rows():
+        for key, label, vector in zip(keys, labels, vectors, strict=True):
             last = "?" if not label else label if numeric else _quoted(label)
             stream.write(f"{_quoted(key)},{','.join(map(str, vector))},{last}\n")
 
 
 def _quoted(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
-
-
-_WRITERS: dict[str, Callable[[_Sheet, Path], None]] = {".csv": _csv, ".npz": _npz, ".arff": _arff}

@@ -47,9 +47,7 @@ def pairs_of_same_sound(clips: Sequence[Landmarks]) -> Ints:
     _, columns, owners = np.unique(np.concatenate(clips), return_inverse=True, return_counts=True)
     telling = ((owners > 1) & (owners <= _MOST_OWNERS))[columns]
     rows = np.repeat(np.arange(len(clips)), sizes)[telling]
-    members = scipy.sparse.csr_array(
-        (np.ones(len(rows), np.int32), (rows, columns[telling])), (len(clips), len(owners))
-    )
+    members = scipy.sparse.csr_array((np.ones_like(rows), (rows, columns[telling])), (len(clips), len(owners)))
     shared = scipy.sparse.triu(members @ members.T, 1, format="coo")
     pairs = np.stack([shared.row, shared.col], axis=1, dtype=np.int64)
     return np.asarray(pairs[shared.data >= np.maximum(_FEWEST_SHARED, _LEAST_SHARE * sizes[pairs].min(axis=1))])

@@ -145,9 +145,7 @@ class AcousticModel:
             scores.append(self.scorer.scores(frames, states))
         paths: dict[int, Ints] = {}
         for beam in _BEAMS:
-            rest = [
-                i for i, lattice in enumerate(lattices) if i not in paths and lattice.fewest_frames <= len(scores[i])
-            ]
+            rest = [i for i, own in enumerate(lattices) if i not in paths and own.fewest_frames <= len(scores[i])]
             found = search([graphs[i] for i in rest], [scores[i] for i in rest], beam) if rest else []
             paths.update((i, path) for i, path in zip(rest, found, strict=True) if path is not None)
         return [lattice.alignment(paths[i]) if i in paths else None for i, lattice in enumerate(lattices)]
@@ -192,10 +190,7 @@ def read_ctm(path: Path, encoding: str = "utf-8") -> dict[str, list[Interval]]:
         times = [to_number(time, decimal_comma=True) for time in fields[2:4]]
         start, duration = times if len(fields) >= 5 else (None, None)
         if start is None or duration is None or min(start, duration) < 0:
-            raise InputError(
-                f"{place}: not a CTM line; write a key, a channel, the start and duration in seconds, and a label, "
-                "separated by spaces"
-            )
+            raise InputError(f"{place}: not a CTM line; write KEY CHANNEL START DURATION LABEL, with times in seconds")
         by_key[fields[0]].append(Interval(start, start + duration, normalised(fields[4])))
     return {key: sorted(intervals) for key, intervals in by_key.items()}
 

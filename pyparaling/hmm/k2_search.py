@@ -19,9 +19,7 @@ def _import_k2() -> Any:
     try:
         import k2
     except ImportError as error:
-        raise InputError(
-            f"--backend k2: k2 cannot be imported ({error}); see docs/scaling.md for its wheels"
-        ) from error
+        raise InputError(f"--backend k2: k2 cannot be imported ({error}); docs/scaling.md has its wheels") from error
     return k2
 
 

@@ -82,11 +82,8 @@ class Lexicon:
         forms = {word: spelling.in_spoken_order(lookup_form(word.spelling)) for word in unknown}
         distinct = sorted(set(forms.values()))
         guesses = dict(zip(distinct, guess(distinct, self.language), strict=True))
-        return {
-            word: Word(word.spelling, (guesses[form],), "g2p")
-            for word, form in forms.items()
-            if guesses[form] and _fits(guesses[form], phones)
-        }
+        usable = {form: own for form, own in guesses.items() if own and _fits(own, phones)}
+        return {word: Word(word.spelling, (usable[form],), "g2p") for word, form in forms.items() if form in usable}
 
 
 @dataclass(frozen=True)
@@ -187,9 +184,7 @@ def read_lexicon(path: Path, encoding: str = "utf-8", digits_are_phones: bool = 
 def read_tags(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     pairs = read_pairs(path, encoding)
     if wrong := [tag for tag, unit in pairs.items() if len(unit.split()) != 1]:
-        raise InputError(
-            f"{path}: write a tag, a space and one unit on each line; correct the line of {some_of(wrong)}"
-        )
+        raise InputError(f"{path}: write a tag, a space and one unit on each line; correct that of {some_of(wrong)}")
     return {lookup_form(tag): unit for tag, unit in pairs.items()}
 
 

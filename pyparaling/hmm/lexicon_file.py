@@ -107,9 +107,7 @@ def _probability_counts(lines: Sequence[_Line], path: Path) -> list[int]:
     counts = [count(line) for line in lines]
     unclear = [line.word for line, n in zip(lines, counts, strict=True) if not n and _starts_with_probability(line)]
     if unclear and not digit_is_phone:
-        log.warning(
-            "%s: a 1 or 0 is read as the first phone of %s; write 1.0 for a probability", path, some_of(unclear)
-        )
+        log.warning("%s: 1 or 0 is read as the first phone of %s; write 1.0 for a probability", path, some_of(unclear))
     return counts
 
 

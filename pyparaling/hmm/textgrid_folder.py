@@ -112,9 +112,7 @@ def _match_files(folder: Path, clips: Sequence[Clip]) -> list[tuple[Clip, _Match
     owners = {path: sources[_Match(path, strength)] for path, strength in strongest.items()}
     for path, audio in owners.items():
         if len(audio) > 1:
-            raise InputError(
-                f"{path}: could belong to {some_of(sorted(audio))}; put it in a folder named as its audio's"
-            )
+            raise InputError(f"{path}: could belong to {some_of(sorted(audio))}; name its folder as its audio's")
     return [(clip, match) for clip, match in matches if clip.audio.source in owners[match.path]]
 
 

@@ -61,9 +61,7 @@ def check_lines(file: TextFile) -> None:
         unfinished = unfinished + len(block) if first_end < 0 else len(block) - block.rfind("\n") - 1
         lines += block.count("\n")
         if lines > MAX_LINES:
-            raise InputError(
-                f"{file.path}: has more than the limit of {MAX_ROWS:,} rows ({MAX_LINES:,} lines); split it"
-            )
+            raise InputError(f"{file.path}: more than the limit of {MAX_ROWS:,} rows or {MAX_LINES:,} lines; split it")
 
 
 class JsonLines:

@@ -78,9 +78,7 @@ def read_tiers(path: Path) -> dict[str, list[Interval]]:
         while name in by_name:
             repeats[tier.name] += 1
             name = f"{tier.name}_{repeats[tier.name] + 1}"
-        by_name[name] = sorted(
-            interval for interval in tier.intervals if interval.label and interval.start < interval.end
-        )
+        by_name[name] = sorted(own for own in tier.intervals if own.label and own.start < own.end)
     return by_name
 
 

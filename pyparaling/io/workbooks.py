@@ -145,9 +145,7 @@ def _reading(path: Path) -> Iterator[None]:
     except (InputError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:  # damage surfaces from zipfile, zlib, the XML parser or openpyxl, as any kind of error
-        raise InputError(
-            f"{path}: not a readable workbook; save it again as xlsx without a password, or as CSV"
-        ) from error
+        raise InputError(f"{path}: not a readable workbook; save it as xlsx without a password, or as CSV") from error
 
 
 def _as_text(value: object) -> str:

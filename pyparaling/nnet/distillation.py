@@ -108,10 +108,8 @@ class DistillationDataset:
         # Teacher frames for each student frame.
         self._ratio = round(self._cached_sources[0].targets.shape[1] * STRIDE / EXAMPLE_FRAMES)
         self._means, self._deviation = self._scaling()
-        waveforms = map(self._clean, range(count))
-        self._levels, self._is_speech = zip(
-            *((rms(clean), foreground(clean, _ACTIVITY_MARGIN_STEPS)) for clean in waveforms), strict=True
-        )
+        self._levels = [rms(self._clean(row)) for row in range(count)]
+        self._is_speech = [foreground(self._clean(row), _ACTIVITY_MARGIN_STEPS) for row in range(count)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling would copy the memory-mapped arrays and the banks of noise, so each process makes its own."""

@@ -115,10 +115,8 @@ def _pitch(frames: Tensor, weights: Tensor, steps: Windows) -> tuple[Tensor, Ten
     energy, correlations = (magnitudes @ like(_correlator(), frames)).tensor_split([1], dim=1)
     correlations = correlations * (weights / (energy + TINY))
     around = steps.neighbours(correlations, SMOOTHING_STEPS).view(-1, len(SMOOTHING_STEPS), len(LOG_F0))
-    scores, candidates = (
-        (like(SHARPNESS * SMOOTHING, frames) @ around).flatten(1),
-        like(LOG_F0 - TYPICAL_LOG_F0, frames),
-    )
+    scores = (like(SHARPNESS * SMOOTHING, frames) @ around).flatten(1)
+    candidates = like(LOG_F0 - TYPICAL_LOG_F0, frames)
 
     def estimate(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         shares = scores.softmax(dim=1)

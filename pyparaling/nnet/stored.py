@@ -55,12 +55,7 @@ _SHIPPED_CHECKSUMS = {
     "hybrid-v1": "d7fc4f6c4fb0d14b1ad98cc321ef6dbec0247783088e820635099ff2597b00b7",
 }
 _LARGEST_WEIGHT = 1e20  # training never comes near it, and a quarter of all float32 bit patterns exceed it
-_WIDTH_BIASES = {
-    "hybrid": "hidden.0.bias",
-    "compact": "spread.bias",
-    "robust": "spread.bias",
-    "xvector": "embedding.bias",
-}
+_WIDE_LAYERS = {"hybrid": "hidden.0", "compact": "spread", "robust": "spread", "xvector": "embedding"}
 
 
 @dataclass(frozen=True)
@@ -220,11 +215,11 @@ class StoredNetwork:
     def _check_sizes(self, weights: Weights) -> None:
         """Refuse weights of another kind, width or depth than the record describes."""
         shape = self.record["shape"]
-        bias = weights.get(_WIDTH_BIASES[self.kind])
+        bias = weights.get(f"{_WIDE_LAYERS[self.kind]}.bias")
         layers = {name.split(".")[1] for name in weights if name.startswith("hidden.")}
         if bias is None or bias.shape != (shape["width"],) or len(layers) != shape.get("layers", 0):
             raise InputError(
-                f"{self.folder}: {NETWORK_FILE} and {WEIGHTS_FILE} do not belong together; copy the whole folder again"
+                f"{self.folder}: {NETWORK_FILE} and {WEIGHTS_FILE} do not belong together; copy both again"
             )
 
     def _shipped_checksum(self) -> str | None:
@@ -259,7 +254,7 @@ def open_network(model: str | Path) -> StoredNetwork:
 def _check_record(record: Json, path: Path) -> None:
     """A missing setting would silently take its default, and the vectors would change."""
     kind = str(record["kind"])
-    if kind not in _WIDTH_BIASES:
+    if kind not in _WIDE_LAYERS:
         raise InputError(f"{path}: this version of pyparaling knows no model of the kind {kind!r}; upgrade it")
     shape_keys = ["width"] if kind == "xvector" else ["layers", "width"]
     for part, keys in (("front_end", [field.name for field in fields(FrontEnd)]), ("shape", shape_keys)):

@@ -55,7 +55,7 @@ def cached_stage(
     fingerprint = digest(versioned and _source_digest(), command, str(out), *depends_on)
     stamp_path = Stamp.path(out, command)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(out) as work, _naming_full_disk(out):
+    with _locked(out) as work:
         earlier = _earlier_stamp(stamp_path, writes, destination.force)
         if not destination.force:
             _refuse_edited(out, earlier)
@@ -66,16 +66,18 @@ def cached_stage(
         output = Output(work / "files", work / fingerprint[:16], out)
         resuming = output.scratch.exists() and not destination.force
         shutil.rmtree(output.files if resuming else work, ignore_errors=True)
-        output.files.mkdir(parents=True)
-        output.scratch.mkdir(exist_ok=True)
         try:
+            output.files.mkdir(parents=True)
+            output.scratch.mkdir(exist_ok=True)
             write(output)
             if not destination.force:
                 _refuse_edited(out, earlier)  # a long stage leaves time for that
             _publish(output, stamp_path, fingerprint, earlier)
-        except (InputError, OSError):
+        except (InputError, OSError) as error:
             has_progress = any(path.is_file() for path in output.scratch.rglob("*"))
             shutil.rmtree(output.files if has_progress else work, ignore_errors=True)
+            if isinstance(error, OSError) and error.errno in _OUT_OF_SPACE:  # a failed write names no file
+                raise InputError(f"{out}: cannot be written ({error.strerror}); free some space") from error
             raise
         shutil.rmtree(work)
 
@@ -100,23 +102,10 @@ def _locked(out: Path) -> Iterator[Path]:
             try:
                 stack.enter_context(FileLock(path, timeout=0))
             except Timeout as error:
-                raise InputError(
-                    f"{out}: another run is writing this folder; wait for it, or choose another"
-                ) from error
+                raise InputError(f"{out}: another run is writing this folder; wait, or choose another") from error
             if os.name == "posix":  # Windows cannot delete an open file, and there filelock deletes it on release
                 stack.callback(path.unlink, missing_ok=True)
         yield Path(f"{prefixes[-1]}.partial")  # inside `out` if possible, which may be a file system of its own
-
-
-@contextmanager
-def _naming_full_disk(out: Path) -> Iterator[None]:
-    """A failed write names no file."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in _OUT_OF_SPACE:
-            raise InputError(f"{out}: cannot be written ({error.strerror}); free some space, and run again") from error
-        raise
 
 
 def _earlier_stamp(path: Path, writes: Iterable[str], force: bool) -> Stamp:

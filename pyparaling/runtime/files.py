@@ -5,7 +5,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -46,6 +46,14 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def new_file(path: Path, force: bool) -> AbstractContextManager[Path]:
+    """`replacing`, for a file that the user named."""
+    if path.exists() and not force:
+        raise InputError(f"{path}: exists; choose another name, or pass --force")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return replacing(path)
 
 
 @dataclass(frozen=True)

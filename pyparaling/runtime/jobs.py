@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _ONLY_ERRORS = 3
 _counts = [1]
 
@@ -28,11 +29,8 @@ def _terminal() -> TextIO | None:
 
 def progress_bar(title: str, total: float, done: float = 0) -> Any:
     """A tqdm bar that shows only on a terminal, and only after the work has taken a second."""
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     stream = _terminal() or sys.stderr
-    return tqdm(
-        desc=title, total=total, initial=done, file=stream, disable=None, delay=1, leave=False, bar_format=layout
-    )
+    return tqdm(desc=title, total=total, initial=done, file=stream, disable=None, delay=1, leave=False, bar_format=_BAR)
 
 
 def core_count() -> int:

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Self
 
@@ -60,37 +59,16 @@ def parts_in(folder: Path, groups: Sequence[Sequence[Item]]) -> list[Part[Item]]
 
 def run_parts(
     task: Callable[[Part[Item]], Json], groups: Sequence[Sequence[Item]], output: Output, jobs: Jobs, title: str
-) -> list[Part[Item]]:
-    """Run `task` on each group that an earlier run did not finish. The result does not depend on the number of jobs."""
-    return list(finishing_parts(task, groups, output, jobs, title))
-
-
-def finishing_parts(
-    task: Callable[[Part[Item]], Json], groups: Sequence[Sequence[Item]], output: Output, jobs: Jobs, title: str
 ) -> Generator[Part[Item], None, None]:
-    """`run_parts` that yields each part in turn, so that the caller can use it while later ones are computed."""
+    """Run `task` on each group that an earlier run did not finish, and yield the parts in turn as they are done."""
     parts = parts_in(output.scratch / title, groups)
     if jobs.slurm is None:
         yield from tracked_map(lambda part: part.finished(task), parts, jobs.count, title)
         return
     if missing := [part for part in parts if not part.done]:
-        _run_on_cluster(task, missing, output.home.parent / "log" / output.home.name, jobs, title)
+        with progress_bar(title, len(missing)) as bar:
+            _run_on_slurm(task, missing, output.home.parent / "log" / output.home.name, jobs, bar)
     yield from parts
-
-
-def _run_on_cluster(
-    task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]], logs: Path, jobs: Jobs, title: str
-) -> None:
-    shares = [parts[first :: jobs.requested] for first in range(min(jobs.requested, len(parts)))]
-    with progress_bar(title, len(parts)) as bar:
-
-        def show_progress() -> None:
-            bar.update(sum(part.done for part in parts) - bar.n)
-
-        functions = [partial(_run_job, task, share) for share in shares]
-        names = run_on_slurm(functions, jobs.slurm or "", logs, show_progress)
-    if failed := [name for name, share in zip(names, shares, strict=True) if not all(part.done for part in share)]:
-        raise InputError(f"the Slurm job {some_of(failed)} failed or was cancelled; run again to do what is missing")
 
 
 def _run_job(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) -> None:
@@ -104,15 +82,18 @@ def _run_job(task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]]) ->
         print(f"finished part {number} of {len(parts)}", flush=True)
 
 
-def run_on_slurm(
-    functions: Sequence[Callable[[], None]], options: str, logs: Path, on_poll: Callable[[], None]
-) -> list[str]:
-    """Run each function as a job, and call `on_poll` while waiting. Return each job's id and log, for messages."""
+def _run_on_slurm(
+    task: Callable[[Part[Item]], Json], parts: Sequence[Part[Item]], logs: Path, jobs: Jobs, bar: Any
+) -> None:
+    def on_poll() -> None:
+        bar.update(sum(part.done for part in parts) - bar.n)
+
+    shares = [parts[first :: jobs.requested] for first in range(min(jobs.requested, len(parts)))]
     submitit = import_extra("submitit", "cluster")
     name = f"pyparaling-{digest(str(logs))[:12]}"
     if not shutil.which("sbatch") or not shutil.which("srun"):
         raise InputError("--cluster slurm: sbatch and srun are not on PATH; run this on a login node")
-    extra = {"job-name": name} | _sbatch_options(options)
+    extra = {"job-name": name} | _sbatch_options(jobs.slurm or "")
     if extra["job-name"] != name:
         raise InputError("--slurm-options: remove job-name; pyparaling names its jobs so that it can find them again")
     clusters = extra.get("clusters") or extra.get("cluster") or os.environ.get("SBATCH_CLUSTERS")
@@ -130,8 +111,8 @@ def run_on_slurm(
         additional_parameters=extra,
     )
     try:
-        jobs = [executor.submit(function) for function in functions]
-        log.info("sent %d job(s) to Slurm; their logs are in %s", len(jobs), logs)
+        sent = [executor.submit(_run_job, task, share) for share in shares]
+        log.info("sent %d job(s) to Slurm; their logs are in %s", len(sent), logs)
         _wait(ours, on_poll)
     except submitit.core.utils.FailedJobError as error:
         raise InputError(f"--cluster slurm: sbatch refused a job: {error}") from error
@@ -139,7 +120,9 @@ def run_on_slurm(
         _cancel(ours)
         for pickled in logs.glob("*.pkl"):
             pickled.unlink()
-    return [f"{job.job_id} ({job.paths.stdout})" for job in jobs]
+    if failed := [job for job, share in zip(sent, shares, strict=True) if not all(part.done for part in share)]:
+        names = some_of(f"{job.job_id} ({job.paths.stdout})" for job in failed)
+        raise InputError(f"the Slurm job {names} failed or was cancelled; run again to do what is missing")
 
 
 def _sbatch_options(options: str) -> dict[str, Any]:

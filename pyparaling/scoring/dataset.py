@@ -181,10 +181,8 @@ class Dataset:
     def people(self) -> Ints:
         """Speakers whose names look alike, or recur in another corpus, may be one person."""
         spellings = {other: first for first, other in find_lookalikes(self.speaker_names, "speakers")}
-        return _numbered(
-            clip.speaker and outside_corpus(clip.corpus, spellings.get(clip.speaker, clip.speaker))
-            for clip in self.clips
-        )
+        names = ((clip.corpus, clip.speaker) for clip in self.clips)
+        return _numbered(name and outside_corpus(corpus, spellings.get(name, name)) for corpus, name in names)
 
     @cached_property
     def recordings(self) -> Ints:

@@ -177,11 +177,8 @@ class Scorer:
             if len(group) > 1:
                 choices.setdefault("all", []).append(group)
         order = sorted(dict.fromkeys([*AGGREGATIONS, *choices]), key=lambda name: name == "all")
-        return [
-            AggregationScore(aggregation=name, **vars(self.score(scored.best(choices[name]))))
-            for name in order
-            if name in choices
-        ]
+        scores = {name: self.score(scored.best(choices[name])) for name in order if name in choices}
+        return [AggregationScore(aggregation=name, **vars(score)) for name, score in scores.items()]
 
     def _forward_selection(self, scored: ScoredSystem) -> list[StepScore]:
         return [

@@ -99,9 +99,8 @@ def _given_splits(dataset: Dataset) -> Plan | None:
     blank = "train" if blank_trains else ""
     roles = np.array([(split_role(clip.split) or "") if clip.split else blank for clip in dataset.clips])
     if strays := [dataset.clips[row] for row in np.flatnonzero(labelled & (roles == "")).tolist()]:
-        raise InputError(
-            f"{strays[0].key}: its split is {strays[0].split or 'empty'}; use train, dev and test, or pass --folds"
-        )
+        split = strays[0].split or "empty"
+        raise InputError(f"{strays[0].key}: its split is {split}; use train, dev and test, or pass --folds")
     train, dev, test = (np.flatnonzero(labelled & (roles == role)) for role in ("train", "dev", "test"))
     if not len(train) or not len(dev) + len(test):
         raise InputError("the splits need labelled clips in train, and in dev or test; else pass --folds")
@@ -148,10 +147,8 @@ def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: 
     """`parts` holds an index into `names` for each labelled clip."""
     rows, unlabelled = np.flatnonzero(dataset.labelled), np.flatnonzero(~dataset.labelled)
     spared = _spared(dataset, rows, parts) if rebalance else np.zeros((len(names), len(rows)), bool)
-    folds = [
-        nested_fold(dataset, name, rows[(parts != part) & ~spared[part]], rows[parts == part])
-        for part, name in enumerate(names)
-    ]
+    sides = ((rows[(parts != part) & ~spared[part]], rows[parts == part]) for part in range(len(names)))
+    folds = [nested_fold(dataset, name, *side) for name, side in zip(names, sides, strict=True)]
     if len(unlabelled):
         folds.append(nested_fold(dataset, "unlabelled", rows, unlabelled))
     return Plan(f"{protocol}, choices in inner folds", folds, bool(spared.any()))

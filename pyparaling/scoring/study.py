@@ -71,12 +71,11 @@ def positive_class(dataset: Dataset, settings: ScoreSettings) -> int | None:
 
 
 def check_settings(dataset: Dataset, settings: ScoreSettings) -> None:
-    if settings.positive is not None and not dataset.classes:
+    classes = dataset.classes
+    if settings.positive is not None and not classes:
         raise InputError("--positive names a class, and regression has none; drop it, or make classes with --map")
-    if settings.positive is not None and settings.positive not in dataset.classes:
-        raise InputError(
-            f"--positive: there is no class {settings.positive!r}; choose from {some_of(dataset.classes, 20)}"
-        )
+    if settings.positive is not None and settings.positive not in classes:
+        raise InputError(f"--positive: there is no class {settings.positive!r}; choose from {some_of(classes, 20)}")
     if settings.sensitivity is not None and settings.positive is None:
         raise InputError("--sensitivity needs the class to detect; name it with --positive")
     for column in settings.by:
@@ -119,9 +118,6 @@ def _pair_scores(
         targets, corpora = dataset.targets[fold.outer.test], dataset.corpora[fold.outer.test]
         known = np.isin(targets, dataset.targets[fold.outer.train]) | (not classes)
         parts = {name: known & (corpora == number) for number, name in enumerate(names)}
-        scores[fold.name] = {
-            name: metric(targets[part], outcome.prediction.values[part], classes)
-            for name, part in parts.items()
-            if part.any()
-        }
+        predicted = outcome.prediction.values
+        scores[fold.name] = {n: metric(targets[own], predicted[own], classes) for n, own in parts.items() if own.any()}
     return scores

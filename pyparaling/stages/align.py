@@ -101,7 +101,7 @@ def align_corpus(
         task = _AlignPart(given[1], transcripts, search, {}) if given else train_or_resume(audio, transcripts, output)
         task.model.hmm.save(output.files)
         aligner.save_lexicon(lexicon, output.files)
-        parts = run_parts(task, audio.groups(_GROUP_SECONDS), output, jobs, "aligning")
+        parts = list(run_parts(task, audio.groups(_GROUP_SECONDS), output, jobs, "aligning"))
         record = _write_alignments(parts, audio, settings.textgrids, output)
         record |= {"states": task.model.hmm.state_count, "held_out": settings.held_out, "pronunciations": origins}
         write_record(output.files / ALIGNMENT_FILE, "alignment", record)

@@ -26,7 +26,7 @@ from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import save_array
 from pyparaling.runtime.jobs import Item, Jobs, network_threads, tracked_map
-from pyparaling.runtime.parts import Part, finishing_parts, run_parts
+from pyparaling.runtime.parts import Part, run_parts
 
 FeatureFunction = Callable[[Clip, Iterable[Floats]], Iterable[Floats]]
 _GROUP_SECONDS = 300
@@ -54,7 +54,7 @@ def compute_features(
 ) -> dict[str, Entry]:
     """Compute features into the stage's scratch folder, and return their ark entries by clip."""
     task = partial(_write_part, feature_function)
-    parts = run_parts(task, valid.groups(_GROUP_SECONDS), output, jobs, title)
+    parts = list(run_parts(task, valid.groups(_GROUP_SECONDS), output, jobs, title))
     valid.raise_or_skip((part.report()["faults"] for part in parts), output.files)
     return {entry.key: entry for entry in part_entries(parts, "scp") if entry.key not in valid.faults}
 
@@ -93,7 +93,7 @@ def embed_corpus(
             record["columns"] = named
         if settings.speech_only:
             record["speech_only"] = True
-        running = finishing_parts(partial(_embed_part, extractor, settings), groups, output, jobs, "embedding")
+        running = run_parts(partial(_embed_part, extractor, settings), groups, output, jobs, "embedding")
         with network_threads(jobs.threads_each(len(groups))), closing(running):
             finished, remembered = tee(running)
             first = next(finished)

@@ -64,11 +64,8 @@ def prepare_corpus(
     clips = apply_options(clips, options, source)
     if lacking := sorted(set(settings.splits) - {clip.split for clip in clips}):
         raise InputError(f"{source}: has no split {some_of(lacking)}; add it, or change --splits")
-    clips = [
-        replace(clip, synthetic=clip.synthetic or settings.synthetic)
-        for clip in clips
-        if not settings.splits or clip.split in settings.splits
-    ]
+    clips = [clip for clip in clips if not settings.splits or clip.split in settings.splits]
+    clips = [replace(clip, synthetic=True) for clip in clips] if settings.synthetic else clips
     writes = ["wav.scp", "utt2spk"] if settings.format == "kaldi" else []
     depends_on = [audio_fingerprint(clips), columns_fingerprint(clips), settings, in_source]
     cached_stage(out, "prepare", depends_on, write, writes)

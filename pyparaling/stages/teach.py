@@ -62,7 +62,7 @@ def write_distillation_data(
         groups = [examples[first : first + _EXAMPLES_PER_PART] for first in range(0, len(examples), _EXAMPLES_PER_PART)]
         task = partial(_write_part, teacher, layers, not settings.plain)
         with network_threads(jobs.threads_each(len(groups))):
-            parts = run_parts(task, groups, output, jobs, "teacher targets")
+            parts = list(run_parts(task, groups, output, jobs, "teacher targets"))
         for name in files:
             _concatenate_npy([part.file(name) for part in parts], len(examples), output.files / name)
         record = {
