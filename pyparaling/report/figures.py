@@ -42,13 +42,39 @@ class Picture(NamedTuple):
     figure: Figure
 
 
-def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
-    figure = Figure((width, height), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
-
-
-def shortened(names: Sequence[str]) -> list[str]:
-    return [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
+def result_figures(findings: Findings) -> Iterator[Picture]:
+    results = findings.results
+    yield Picture("systems", "The test score of each system, with its confidence interval.", _systems(results))
+    if results.systems[0].speed is not None:
+        yield Picture("speed", "The test score of each system against its speed in this run.", _speed(results))
+    if results.classes:
+        caption = "The number of clips of each true class that were predicted as each class, shaded by their share."
+        yield Picture("confusion", caption, _confusion(results))
+    else:
+        yield Picture("scatter", "Predicted against true values.", _scatter(findings))
+    for prefix, system in studied_systems(results):
+        caption = f"{system.name} by layer and aggregation. Choices were made by the dev scores alone."
+        caption += f" Each test bar rests on {results.data.scored} clips."
+        yield Picture(f"{prefix}layers", caption, _layers(system, results))
+    if results.by_speaker:
+        caption = "The score of each test speaker, with the number of clips above the bar."
+        if len(results.by_speaker) > MOST_NAMED:
+            caption = "How many test speakers reached each score."
+        yield Picture("speakers", caption, _speakers(results))
+    caption = "The first two principal components of the vectors, with a dot for each clip. Labels were not used."
+    yield Picture("map", caption, _map(findings))
+    if levels := list(_levels(findings)):
+        caption = "The ROC curve. The dot is what the decisions reached on the test speakers."
+        yield Picture("roc", caption, _roc(levels))
+        caption = (
+            "Calibration, with the number of cases beside each point. The posteriors assume equally common classes, "
+            "so both classes are given the same weight here."
+        )
+        yield Picture("calibration", caption, _calibration(levels, results.positive or ""))
+    explanation = results.explanation
+    if explanation and len(explanation.measures[0].with_scores) <= MOST_NAMED:
+        caption = "Spearman's correlation of each voice measure with the true labels, and with the classifier's scores."
+        yield Picture("measures", caption, _correlations(explanation))
 
 
 def save_pdf(figure: Figure, path: Path) -> set[str]:
@@ -75,27 +101,13 @@ def _fonts() -> list[tuple[str, str]]:
     return sorted((f.name, f.fname) for f in fonts if not f.name.startswith("Last Resort") and Path(f.fname).exists())
 
 
-def result_figures(findings: Findings) -> Iterator[Picture]:
-    results = findings.results
-    yield Picture("systems", "The test score of each system, with its confidence interval.", _systems(results))
-    if results.systems[0].speed is not None:
-        yield Picture("speed", "The test score of each system against its speed in this run.", _speed(results))
-    if results.classes:
-        caption = "The number of clips of each true class that were predicted as each class, shaded by their share."
-        yield Picture("confusion", caption, _confusion(results))
-    else:
-        yield Picture("scatter", "Predicted against true values.", _scatter(findings))
-    for prefix, system in studied_systems(results):
-        caption = f"{system.name} by layer and aggregation. Choices were made by the dev scores alone."
-        caption += f" Each test bar rests on {results.data.scored} clips."
-        yield Picture(f"{prefix}layers", caption, _layers(system, results))
-    if results.by_speaker:
-        caption = "The score of each test speaker, with the number of clips above the bar."
-        if len(results.by_speaker) > MOST_NAMED:
-            caption = "How many test speakers reached each score."
-        yield Picture("speakers", caption, _speakers(results))
-    caption = "The first two principal components of the vectors, with a dot for each clip. Labels were not used."
-    yield Picture("map", caption, _map(findings))
+def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+
+
+def shortened(names: Sequence[str]) -> list[str]:
+    return [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
 
 
 def _systems(results: Results) -> Figure:
@@ -114,10 +126,8 @@ def _systems(results: Results) -> Figure:
 
 def _speed(results: Results) -> Figure:
     figure, (axes,) = canvas(8, 4)
-    systems = results.systems
-    for system, name, marker in zip(
-        systems, shortened([system.name for system in systems]), cycle("osD^vP*X"), strict=False
-    ):
+    names = shortened([system.name for system in results.systems])
+    for system, name, marker in zip(results.systems, names, cycle("osD^vP*X"), strict=False):
         colour = _ROLE_COLOURS[system.role]
         axes.plot([system.speed] * 2, system.interval, color=colour, linewidth=1, alpha=0.5)
         axes.plot(system.speed, system.score, marker, color=colour, markersize=8, label=name)
@@ -136,14 +146,8 @@ def _confusion(results: Results) -> Figure:
     axes.pcolormesh(np.arange(len(names)), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=100)
     if len(names) <= MOST_NAMED:
         for (row, column), share in np.ndenumerate(shares):
-            axes.text(
-                column,
-                row,
-                str(counts[row, column]),
-                ha="center",
-                va="center",
-                color="white" if share > 55 else "black",
-            )
+            colour = "white" if share > 55 else "black"
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
         axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="predicted", ylabel="true", ylim=(len(names) - 0.5, -0.5), aspect="equal")
@@ -162,6 +166,7 @@ def _scatter(findings: Findings) -> Figure:
 
 
 def _layers(system: SystemScore, results: Results) -> Figure:
+    metric = METRICS[results.metric]
     pools = [entry.aggregation for entry in system.by_aggregation or []]
     all_cells = system.cells or []
     longest, columns = max(len(cell.pools) for cell in all_cells), min(3, len(pools))
@@ -170,22 +175,17 @@ def _layers(system: SystemScore, results: Results) -> Figure:
     for pool, axes in zip(pools, panels, strict=False):
         cells = [c for c in all_cells if (len(c.pools) == longest if pool == "all" else c.pools == [pool])]
         names = ["" if cell.layer is None else str(cell.layer) for cell in cells] + ["mean"]
-        for shift, part, label, colour, ink in (
-            (-0.2, "dev", "dev", PALE, "black"),
-            (0.2, "score", "test", BLUE, "white"),
-        ):
-            heights = [getattr(cell, part) for cell in cells]
+        dev, test = [cell.dev for cell in cells], [cell.score for cell in cells]
+        for shift, heights, label, colour, ink in (-0.2, dev, "dev", PALE, "black"), (0.2, test, "test", BLUE, "white"):
             bars = axes.bar(np.arange(len(names)) + shift, [*heights, np.mean(heights)], 0.4, color=colour, label=label)
-            axes.bar_label(
-                bars, fmt=METRICS[results.metric].format, rotation=90, label_type="center", size=6, color=ink
-            )
+            axes.bar_label(bars, fmt=metric.format, rotation=90, label_type="center", size=6, color=ink)
         if results.baseline:
             axes.axhline(results.baseline.score, color=ORANGE, label=f"{results.baseline.role}, test")
         axes.set_xticks(range(len(names)), names)
         axes.set(title=pool, xlabel="layer")
     for axes in panels[len(pools) :]:
         axes.remove()
-    panels[0].set_ylabel(METRICS[results.metric].title)
+    panels[0].set_ylabel(metric.title)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
@@ -226,21 +226,6 @@ def _map(findings: Findings) -> Figure:
 def _dots(axes: Any, points: Floats, groups: Ints, count: int) -> list[Any]:
     palette = colormaps["tab10" if count <= 10 else "tab20"]
     return [axes.scatter(*points[groups == i].T, 9, color=palette(i % 20), linewidths=0) for i in range(count)]
-
-
-def study_figures(findings: Findings) -> Iterator[Picture]:
-    if levels := list(_levels(findings)):
-        caption = "The ROC curve. The dot is what the decisions reached on the test speakers."
-        yield Picture("roc", caption, _roc(levels))
-        caption = (
-            "Calibration, with the number of cases beside each point. The posteriors assume equally common classes, "
-            "so both classes are given the same weight here."
-        )
-        yield Picture("calibration", caption, _calibration(levels, findings.results.positive or ""))
-    explanation = findings.results.explanation
-    if explanation and len(explanation.measures[0].with_scores) <= MOST_NAMED:
-        caption = "Spearman's correlation of each voice measure with the true labels, and with the classifier's scores."
-        yield Picture("measures", caption, _correlations(explanation))
 
 
 def _levels(findings: Findings) -> Iterator[_Level]:
@@ -289,16 +274,10 @@ def _correlations(explanation: Explanation) -> Figure:
     measures = [measure for measure in explanation.measures if measure.clips] or explanation.measures
     outputs = list(measures[0].with_scores)
     figure, panels = canvas(min(3 + 0.7 * len(outputs), 16), 3.9, 1, 2, sharey=True)
+    column_edges, row_edges = np.arange(len(outputs) + 1) - 0.5, np.arange(len(measures) + 1) - 0.5
     for axes, title, part in zip(panels, ("true labels", "classifier"), ("with_labels", "with_scores"), strict=True):
         values = np.array([[getattr(measure, part).get(name, 0) for name in outputs] for measure in measures])
-        axes.pcolormesh(
-            np.arange(len(outputs) + 1) - 0.5,
-            np.arange(len(measures) + 1) - 0.5,
-            values,
-            cmap="RdBu_r",
-            vmin=-1,
-            vmax=1,
-        )
+        axes.pcolormesh(column_edges, row_edges, values, cmap="RdBu_r", vmin=-1, vmax=1)
         for (row, column), value in np.ndenumerate(values if len(outputs) <= 12 else []):
             colour = "white" if abs(value) > 0.6 else "black"
             axes.text(column, row, f"{round(value, 1) + 0:.1f}", ha="center", va="center", color=colour, size=8)

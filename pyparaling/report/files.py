@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 import matplotlib
@@ -15,7 +14,7 @@ from pyparaling.data.columns import kept_columns
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.io.cells import write_csv
 from pyparaling.io.stored import RESULTS_FILE, read_record, write_record
-from pyparaling.report.figures import STYLE, result_figures, save_pdf, study_figures
+from pyparaling.report.figures import ORANGE, STYLE, result_figures, save_pdf
 from pyparaling.report.pages import embedded_audio, linked, write_page
 from pyparaling.report.result_tables import data_tables, marked, result_tables
 from pyparaling.report.wording import audit_summary, caveats, explanation_summary, method, provenance, verdict
@@ -37,13 +36,13 @@ def write_findings(
 ) -> None:
     """Write into `folder`, which will be moved to `home`."""
     results = findings.results
-    tables = [*result_tables(results), *marked(data_tables(findings), results)]
+    tables = {table.name: table for table in [*result_tables(results), *marked(data_tables(findings), results)]}
     write_record(folder / RESULTS_FILE, "results", results.to_json())
     _write_predictions(findings, folder / "predictions.csv", keep_columns)
     _write_speakers(findings, folder / "speaker_predictions.csv")
     _write_submission(findings, folder / "submission.csv")
     (folder / "tables").mkdir()
-    for table in tables:
+    for table in tables.values():
         write_csv(folder / "tables" / f"{table.name}.csv", table.header, table.rows)
         for suffix, text in (("md", table.markdown()), ("tex", table.latex())):
             (folder / "tables" / f"{table.name}.{suffix}").write_text(text, "utf-8", "backslashreplace")
@@ -53,8 +52,7 @@ def write_findings(
     audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in listed}
     sounds = {key: embedded_audio(own) if embed_audio else linked(own, home) for key, own in audio.items()}
     pictures = {name: picture for name, *picture in _write_figures(findings, folder / "figures")}
-    by_name = {table.name: table for table in tables}
-    parts = {"tables": by_name, "pictures": pictures, "sounds": sounds, "has_audio": embed_audio}
+    parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "has_audio": embed_audio}
     write_page(folder / "report.html", "report.html", results=results, **parts, **words)
 
 
@@ -63,9 +61,9 @@ def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str,
     lacking: set[str] = set()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page draws its text in the browser's fonts
-        for name, caption, figure in chain(result_figures(findings), study_figures(findings)):
+        for name, caption, figure in result_figures(findings):
             if findings.results.synthetic:
-                figure.supxlabel("synthetic data", color="#d55e00")
+                figure.supxlabel("synthetic data", color=ORANGE)
             lacking |= save_pdf(figure, folder / f"{name}.pdf")
             figure.set_layout_engine("none")
             figure.savefig(drawing := io.BytesIO(), format="svg", metadata={"Date": None})

@@ -8,56 +8,29 @@ import numpy as np
 
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.tables import ReportTable
-from pyparaling.report.wording import (
-    baseline_name,
-    blocks_in_words,
-    caveats,
-    figure_with_interval,
-    method,
-    span,
-    title_of,
-    verdict,
-)
+from pyparaling.report.wording import baseline_name, blocks_in_words, conclusion, figure_with_interval, span, title_of
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import MAE, METRICS, Metric
-from pyparaling.scoring.results import (
-    CONFOUND,
-    CONTROL,
-    CUE,
-    AddedValue,
-    Audit,
-    ConditionSample,
-    Explanation,
-    Figures,
-    Results,
-    Score,
-    Subgroup,
-    SystemScore,
-)
+from pyparaling.scoring.results import CONFOUND, CONTROL, CUE, Audit, Figures, Results, Score, Subgroup, SystemScore
 
 _SCORE_COLUMNS = ("dev", "test", "interval")
 _NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
 _PRINTED = (
-    "systems",
-    "aggregations",
-    "seeds",
-    "confusion",
-    "scores",
-    "conditions",
-    "levels",
-    "subgroups",
-    "added_value",
-    "corpora",
-    "corpus_pairs",
+    *("systems", "aggregations", "seeds", "confusion", "scores", "conditions"),
+    *("levels", "subgroups", "added_value", "corpora", "corpus_pairs"),
 )
 _FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
+
+
+def summary(results: Results) -> str:
+    tables = {table.name: table.plain() for table in result_tables(results)}
+    return "\n\n".join([*(tables[name] for name in _PRINTED if name in tables), conclusion(results)])
 
 
 def result_tables(results: Results) -> list[ReportTable]:
     metric = METRICS[results.metric]
     tables = [_systems(results, metric), _confusion(results, metric) if results.classes else _regression(results)]
-    if results.conditions and results.condition_sample:
-        tables.append(_conditions(results.conditions, results.condition_sample, metric))
+    tables += _conditions(results, metric)
     if results.seeds:
         tables.append(_seeds(results, metric))
     for prefix, system in studied_systems(results):
@@ -67,7 +40,44 @@ def result_tables(results: Results) -> list[ReportTable]:
         pairs = zip(results.by_speaker, values, strict=True)
         rows = [[entry.speaker, str(entry.clips), metric.format(value)] for entry, value in pairs]
         tables.append(ReportTable("speakers", "By speaker", ["speaker", "clips", metric.title], rows))
-    return marked([*(table.counting("clips") for table in tables), *study_tables(results)], results)
+    return marked([*(table.counting("clips") for table in tables), *_study_tables(results)], results)
+
+
+def _study_tables(results: Results) -> Iterator[ReportTable]:
+    if results.positive is not None or results.speaker_level:
+        yield _levels(results)
+    if results.subgroups:
+        note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
+        yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
+    yield from _added_value(results)
+    if results.corpora:
+        yield _groups("corpora", "By corpus", results.corpora, results, "")
+    if results.corpus_pairs:
+        yield _pairs(results.corpus_pairs, results).counting("clips")
+    if results.audit:
+        yield _audit(results.audit, results).counting("clips")
+    yield from _measures(results)
+    if results.errors:
+        yield _errors(results)
+
+
+def data_tables(findings: Findings) -> Iterator[ReportTable]:
+    """These need the clips, which results.json does not list."""
+    dataset, measurements = findings.dataset, findings.measurements
+    by_label = defaultdict(list)
+    for clip in dataset.clips:
+        by_label["unlabelled" if clip.label is None else clip.label if dataset.classes else "labelled"].append(clip)
+    rows, timed = [], any(key in measurements for key in dataset.keys)
+    for label, clips in sorted(by_label.items()):
+        seconds = [measurements[clip.key].seconds for clip in clips if clip.key in measurements]
+        durations = [f"{value:.1f}" for value in np.percentile(seconds, [0, 50, 100])] if seconds else [""] * 3
+        rows.append([label, str(len(clips)), str(len({clip.speaker for clip in clips} - {None})), *durations * timed])
+    header = ["class", "clips", "speakers", *["shortest, s", "median, s", "longest, s"] * timed]
+    yield ReportTable("data", "Classes", header, rows)
+    if dataset.classes and dataset.speaker_names:
+        counts = Counter((clip.speaker, clip.label) for clip in dataset.clips)
+        rows = [[name, *(str(counts[name, label]) for label in dataset.classes)] for name in dataset.speaker_names]
+        yield ReportTable("classes_by_speaker", "Clips of each class by speaker", ["speaker", *dataset.classes], rows)
 
 
 def marked(tables: Iterable[ReportTable], results: Results) -> list[ReportTable]:
@@ -90,12 +100,6 @@ def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
             yield "", system
         elif system.cells and system.role != CONTROL and system.name not in later_seeds:
             yield f"system{number}_", system
-
-
-def _cells(score: Score, metric: Metric) -> list[str]:
-    """The blocks, and then `_SCORE_COLUMNS`."""
-    numbers = metric.format(score.dev), metric.format(score.score)
-    return [blocks_in_words(score.blocks), *numbers, span(score.interval, metric)]
 
 
 def _systems(results: Results, metric: Metric) -> ReportTable:
@@ -124,6 +128,12 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
     return ReportTable("systems", f"Systems, by {metric.title}", header, rows, note, 3)
 
 
+def _cells(score: Score, metric: Metric) -> list[str]:
+    """The blocks, and then `_SCORE_COLUMNS`."""
+    numbers = metric.format(score.dev), metric.format(score.score)
+    return [blocks_in_words(score.blocks), *numbers, span(score.interval, metric)]
+
+
 def _confusion(results: Results, metric: Metric) -> ReportTable:
     classes, recall = results.classes or [], results.recall or {}
     rows = [
@@ -141,10 +151,13 @@ def _regression(results: Results) -> ReportTable:
     return ReportTable("scores", "Scores", ["measure", "test", "interval"], rows)
 
 
-def _conditions(scores: dict[str, float], sample: ConditionSample, metric: Metric) -> ReportTable:
+def _conditions(results: Results, metric: Metric) -> Iterator[ReportTable]:
+    sample = results.condition_sample
+    if not results.conditions or not sample:
+        return
     rows = [
         [name, sample.descriptions[name], metric.format(score), span(sample.intervals[name], metric)]
-        for name, score in scores.items()
+        for name, score in results.conditions.items()
     ]
     note = (
         f"These scores are of a sample of {sample.clips} test clips, so the row clean may differ from the main score. "
@@ -152,19 +165,14 @@ def _conditions(scores: dict[str, float], sample: ConditionSample, metric: Metri
         "noises may cost somewhat more."
     )
     title = f"{metric.title} under degradation"
-    return ReportTable("conditions", title, ["condition", "what was done", "test", "interval"], rows, note, 2)
+    yield ReportTable("conditions", title, ["condition", "what was done", "test", "interval"], rows, note, 2)
 
 
 def _seeds(results: Results, metric: Metric) -> ReportTable:
-    rows = [
-        [
-            family.systems[0],
-            ", ".join(map(metric.format, family.scores)),
-            metric.format(family.mean),
-            metric.format(family.deviation),
-        ]
-        for family in results.seeds
-    ]
+    rows = []
+    for family in results.seeds:
+        scores = ", ".join(map(metric.format, family.scores))
+        rows.append([family.systems[0], scores, metric.format(family.mean), metric.format(family.deviation)])
     return ReportTable("seeds", "Spread over training seeds", ["system", "test scores", "mean", "deviation"], rows)
 
 
@@ -183,59 +191,6 @@ def _study(prefix: str, system: SystemScore, metric: Metric) -> list[ReportTable
     ]
 
 
-def summary(results: Results) -> str:
-    tables = {table.name: table.plain() for table in result_tables(results)}
-    closing = "\n".join([" ".join(verdict(results)), method(results), *caveats(results)])
-    return "\n\n".join([*(tables[name] for name in _PRINTED if name in tables), closing])
-
-
-def study_tables(results: Results) -> Iterator[ReportTable]:
-    if results.positive is not None or results.speaker_level:
-        yield _levels(results)
-    if results.subgroups:
-        note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
-        yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
-    if results.added_value:
-        yield _added_value(results.added_value, results)
-    if results.corpora:
-        yield _groups("corpora", "By corpus", results.corpora, results, "")
-    if results.corpus_pairs:
-        yield _pairs(results.corpus_pairs, results).counting("clips")
-    if results.audit:
-        yield _audit(results.audit, results).counting("clips")
-    if results.explanation:
-        yield from _measures(results.explanation)
-    if results.errors:
-        yield _errors(results)
-
-
-def data_tables(findings: Findings) -> Iterator[ReportTable]:
-    """These need the clips, which results.json does not list."""
-    dataset, measurements = findings.dataset, findings.measurements
-    by_label = defaultdict(list)
-    for clip in dataset.clips:
-        by_label["unlabelled" if clip.label is None else clip.label if dataset.classes else "labelled"].append(clip)
-    rows, timed = [], any(key in measurements for key in dataset.keys)
-    for label, clips in sorted(by_label.items()):
-        seconds = [measurements[clip.key].seconds for clip in clips if clip.key in measurements]
-        durations = [f"{value:.1f}" for value in np.percentile(seconds, [0, 50, 100])] if seconds else [""] * 3
-        rows.append([label, str(len(clips)), str(len({clip.speaker for clip in clips} - {None})), *durations * timed])
-    header = ["class", "clips", "speakers", *["shortest, s", "median, s", "longest, s"] * timed]
-    yield ReportTable("data", "Classes", header, rows)
-    if dataset.classes and dataset.speaker_names:
-        counts = Counter((clip.speaker, clip.label) for clip in dataset.clips)
-        rows = [[name, *(str(counts[name, label]) for label in dataset.classes)] for name in dataset.speaker_names]
-        yield ReportTable("classes_by_speaker", "Clips of each class by speaker", ["speaker", *dataset.classes], rows)
-
-
-def _names(results: Results) -> list[str]:
-    return [results.metric, *(["auc", "sensitivity", "specificity"] if results.positive is not None else [])]
-
-
-def _figures(figures: Figures | Results, names: Sequence[str]) -> list[str]:
-    return [figure_with_interval(figures, name) if name in figures.metrics else "" for name in names]
-
-
 def _levels(results: Results) -> ReportTable:
     names = _names(results)
     rows = [["clips", str(results.data.scored), *_figures(results, names)]]
@@ -252,31 +207,35 @@ def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results,
     names, unit = _names(results), groups[0].unit
     sizes = list(dict.fromkeys(["speakers", unit]))
     counted = results.classes if results.classes and len(results.classes) == 2 else []
-    rows = [
-        [
-            group.group if name == "corpora" else f"{group.column}: {group.group}",
-            *map(str, [*(getattr(group, size) for size in sizes), *(group.classes[label] for label in counted)]),
-            *_figures(group, names),
-        ]
-        for group in groups
-    ]
+    rows = []
+    for group in groups:
+        heading = group.group if name == "corpora" else f"{group.column}: {group.group}"
+        counts = [getattr(group, size) for size in sizes] + [group.classes[label] for label in counted]
+        rows.append([heading, *map(str, counts), *_figures(group, names)])
     header = ["corpus" if name == "corpora" else "group", *sizes, *counted, *map(title_of, names)]
     return ReportTable(name, f"{title}, with one decision for each {unit.removesuffix('s')}", header, rows, note)
 
 
-def _added_value(added: AddedValue, results: Results) -> ReportTable:
+def _names(results: Results) -> list[str]:
+    return [results.metric, *(["auc", "sensitivity", "specificity"] if results.positive is not None else [])]
+
+
+def _figures(figures: Figures | Results, names: Sequence[str]) -> list[str]:
+    return [figure_with_interval(figures, name) if name in figures.metrics else "" for name in names]
+
+
+def _added_value(results: Results) -> Iterator[ReportTable]:
+    if not (added := results.added_value):
+        return
     metric, columns = METRICS[results.metric], listed(added.columns)
     rows = [
-        [name, metric.format(score), span(interval, metric)]
-        for name, score, interval in (
-            (columns, added.alone, added.alone_interval),
-            (f"{columns} with the voice", added.with_voice, added.with_voice_interval),
-            ("the difference", added.difference, added.interval),
-        )
+        [columns, metric.format(added.alone), span(added.alone_interval, metric)],
+        [f"{columns} with the voice", metric.format(added.with_voice), span(added.with_voice_interval, metric)],
+        ["the difference", metric.format(added.difference), span(added.interval, metric)],
     ]
     note = "Each score is that of a linear model, in the study's folds."
     table = ReportTable("added_value", "What the voice adds", ["predicted from", metric.title, "interval"], rows, note)
-    return table.counting(added.unit)
+    yield table.counting(added.unit)
 
 
 def _pairs(pairs: dict[str, dict[str, float]], results: Results) -> ReportTable:
@@ -309,7 +268,9 @@ def _audit(audit: Audit, results: Results) -> ReportTable:
     return ReportTable("audit", "Labels predicted without hearing the voice", header, rows, note, 2)
 
 
-def _measures(explanation: Explanation) -> Iterator[ReportTable]:
+def _measures(results: Results) -> Iterator[ReportTable]:
+    if not (explanation := results.explanation):
+        return
     defined = [measure for measure in explanation.measures if measure.clips]
     labels = list(dict.fromkeys(label for measure in defined for label in measure.medians))
     if labels:
@@ -325,16 +286,10 @@ def _measures(explanation: Explanation) -> Iterator[ReportTable]:
 
 
 def _errors(results: Results) -> ReportTable:
-    rows = [
-        [
-            error.id,
-            error.speaker or "",
-            error.label,
-            error.prediction,
-            "yes" if error.doubtful_label else "no",
-            "" if error.posterior is None else f"{error.posterior:.2f}",
-        ]
-        for error in results.errors or []
-    ]
+    rows = []
+    for error in results.errors or []:
+        doubtful = "yes" if error.doubtful_label else "no"
+        posterior = "" if error.posterior is None else f"{error.posterior:.2f}"
+        rows.append([error.id, error.speaker or "", error.label, error.prediction, doubtful, posterior])
     header = ["id", "speaker", "label", "prediction", "doubtful label", "posterior"]
     return ReportTable("errors", "Likely wrong labels and the most confident errors", header, rows, "", 5)

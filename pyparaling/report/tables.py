@@ -5,15 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-}
-_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"} | {
-    sign: "\\" + sign for sign in "&%$#_{}"
-}
+_LATEX = {sign: "\\" + sign for sign in "&%$#_{}"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 
 
 @dataclass(frozen=True)
@@ -39,12 +33,7 @@ class ReportTable:
         head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
         columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
         caption = _latex(f"{self.title}. {self.note}".strip())
-        lines = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{caption}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-        ]
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
         return "\n".join([*lines, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
     def plain(self) -> str:

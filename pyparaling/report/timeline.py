@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyparaling.classifier.segments import Labelled
@@ -16,6 +16,8 @@ from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import replacing
 
+_MAX_HOURS = 12  # the page holds the audio, at 19 MB an hour
+_MAX_PLAYERS = 500  # browsers refuse to load many more
 _AUDIO_PLACE = "<audio-data>"  # users' text is escaped, so it never holds this
 _ROW_SECONDS = (60, 120, 300, 600, 1200)
 _MAX_ROWS = 12
@@ -23,8 +25,6 @@ _TICKS_PER_ROW = 6
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442", "#333333")
 _NO_SPEECH, _NO_SPEECH_COLOUR = "no speech", "#d8dee4"
-_MAX_HOURS = 12  # the page holds the audio, at 19 MB an hour
-_MAX_PLAYERS = 500  # browsers refuse to load many more
 
 
 class _Segment(NamedTuple):
@@ -36,7 +36,20 @@ class _Segment(NamedTuple):
     posterior: float | None
 
 
-def is_timeline(path: Path) -> bool:
+def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
+    """Refuse before the work what would fail after it."""
+    if path.exists() and path.stat().st_size and not _is_timeline(path):
+        raise InputError(f"--html: {path} exists and is not a timeline page; choose another name, or delete it")
+    lengths = [info.seconds for info in audio.infos for _ in range(info.channels if each_channel else 1)]
+    if sum(lengths) > _MAX_HOURS * 3600 or len(lengths) > _MAX_PLAYERS:
+        raise InputError(
+            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings or channels, and "
+            f"this is {sum(lengths) / 3600:.1f} hours in {len(lengths)}; give fewer files at a time"
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _is_timeline(path: Path) -> bool:
     with path.open("rb") as page:
         return b'<link rel="icon" href="data:,"><title>Timeline</title>' in b"".join(page.read(1000).splitlines())
 
@@ -96,10 +109,9 @@ def _section(clip: Clip, seconds: float, segments: Sequence[_Segment], style: _S
     speakers = sorted({segment.speaker for segment in segments}) or [""]
     row_seconds = next((size for size in _ROW_SECONDS if seconds <= size * _MAX_ROWS), _ROW_SECONDS[-1])
     row_seconds = min(row_seconds, _TICKS_PER_ROW * math.ceil(seconds / _TICKS_PER_ROW))
-    rows: list[dict[str, Any]] = [
+    rows: list[Json] = [
         {
             "ticks": [origin + row_seconds * (number + tick / _TICKS_PER_ROW) for tick in range(_TICKS_PER_ROW)],
-            "start": number * row_seconds,
             "filled": min(100.0, 100 * (seconds / row_seconds - number)),
             "lanes": {speaker: [] for speaker in speakers},
         }
@@ -126,7 +138,6 @@ def _section(clip: Clip, seconds: float, segments: Sequence[_Segment], style: _S
         "seconds": seconds,
         "players": [replace(clip.audio, channel=channel) for channel in channels],
         "has_speakers": any(speakers),
-        "row_seconds": row_seconds,
         "rows": rows,
         "segments": listed,
         "totals": totals,
@@ -151,16 +162,3 @@ def _clock(seconds: float, decimals: int = 0) -> str:
     hours, minutes = divmod(int(minutes), 60)
     tail = f"{rest:0{2 + bool(decimals) + decimals}.{decimals}f}"
     return f"{hours}:{minutes:02d}:{tail}" if hours else f"{minutes}:{tail}"
-
-
-def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
-    """Refuse before the work what would fail after it."""
-    if path.exists() and path.stat().st_size and not is_timeline(path):
-        raise InputError(f"--html: {path} exists and is not a timeline page; choose another name, or delete it")
-    lengths = [info.seconds for info in audio.infos for _ in range(info.channels if each_channel else 1)]
-    if sum(lengths) > _MAX_HOURS * 3600 or len(lengths) > _MAX_PLAYERS:
-        raise InputError(
-            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings or channels, and "
-            f"this is {sum(lengths) / 3600:.1f} hours in {len(lengths)}; give fewer files at a time"
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)

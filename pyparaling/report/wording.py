@@ -9,6 +9,7 @@ from pyparaling.scoring.metrics import METRICS, Metric
 from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results, SystemScore
 from pyparaling.scoring.statistics import SIGNIFICANCE
 
+_DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
 _DEFINITIONS = {
     "uar": "UAR is the unweighted average recall: the percentage of a class's clips that get the right label, "
     "averaged over the classes.",
@@ -18,7 +19,6 @@ _DECISION_RULES = {
     "svm": "A clip gets the class that wins the vote of the pairwise SVMs.",
     "posterior": "A clip gets the class with the highest calibrated posterior.",
 }
-_DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
 _STRONG_CORRELATION = 0.3
 _REBALANCED = (
     "Some folds left one further speaker of a class out of training, so that the sizes of the classes "
@@ -70,6 +70,11 @@ def baseline_name(baseline: BaselineScore) -> str:
     return f"the best {baseline.role}, selected on validation data"
 
 
+def conclusion(results: Results) -> str:
+    """What a terminal shows below the tables."""
+    return "\n".join([" ".join(verdict(results)), method(results), *caveats(results)])
+
+
 def verdict(results: Results) -> list[str]:
     """Sentences, of which the first has the score."""
     metric = METRICS[results.metric]
@@ -109,16 +114,6 @@ def _confounds(results: Results) -> Iterator[str]:
         yield f"A model of only {audit.variables} scores {metric.format(audit.score)}, and {relation}."
 
 
-def _added_value(results: Results) -> Iterator[str]:
-    if added := results.added_value:
-        metric, columns = METRICS[results.metric], listed(added.columns)
-        yield (
-            f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {columns}: the score is "
-            f"{metric.format(added.alone)} without it and {metric.format(added.with_voice)} with it, a difference of "
-            f"{metric.format(added.difference)} ({span(added.interval, metric)}) over {added.unit}."
-        )
-
-
 def _decisions(results: Results) -> Iterator[str]:
     speakers = results.speaker_level
     if speakers and speakers.speakers < results.data.scored:
@@ -126,12 +121,20 @@ def _decisions(results: Results) -> Iterator[str]:
         yield f"With one decision for each of the {speakers.speakers} speakers, the {score}."
     figures, unit = (speakers, "speakers") if speakers else (results, "clips")
     if "auc" in figures.metrics:
-        sensitivity, specificity, auc = (
-            figure_with_interval(figures, n) for n in ("sensitivity", "specificity", "auc")
-        )
+        auc, sensitivity, specificity = (figure_with_interval(figures, name) for name in _DETECTION_TITLES)
         yield (
             f"In percent of the {unit}, the sensitivity for {results.positive} is {sensitivity}, and the specificity "
             f"is {specificity}. The area under the ROC curve (AUC) is {auc}."
+        )
+
+
+def _added_value(results: Results) -> Iterator[str]:
+    if added := results.added_value:
+        metric, columns = METRICS[results.metric], listed(added.columns)
+        yield (
+            f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {columns}: the score is "
+            f"{metric.format(added.alone)} without it and {metric.format(added.with_voice)} with it, a difference of "
+            f"{metric.format(added.difference)} ({span(added.interval, metric)}) over {added.unit}."
         )
 
 
@@ -231,12 +234,8 @@ def provenance(results: Results) -> list[str]:
     versions = listed([f"{name} {version}" for name, version in results.versions.items()])
     training = [] if results.stored_model == "given" else [_training(results)]
     systems = " ".join(map(_system, results.systems))
-    return [
-        _data(results),
-        systems,
-        *training,
-        f"This report was made by pyparaling {VERSION}, with {versions}. {_NAMES}",
-    ]
+    origin = f"This report was made by pyparaling {VERSION}, with {versions}. {_NAMES}"
+    return [_data(results), systems, *training, origin]
 
 
 def _data(results: Results) -> str:
@@ -252,9 +251,9 @@ def _data(results: Results) -> str:
 
 
 def _system(system: SystemScore) -> str:
-    model = system.model["name"] + (
-        f" (fingerprint {system.model['fingerprint']})" if "fingerprint" in system.model else ""
-    )
+    model = system.model["name"]
+    if "fingerprint" in system.model:
+        model += f" (fingerprint {system.model['fingerprint']})"
     return f"The {system.role} {system.name} uses vectors from {model}, with {blocks_in_words(system.blocks)}."
 
 
