@@ -50,26 +50,17 @@ def best_first(scores: Floats) -> Ints:
     return np.argsort(-scores, kind="stable")
 
 
-def fill_in_order(order: Ints, durations: Floats, seconds: float) -> Bools:
-    """Take the sentences in `order`, passing over those that no longer fit."""
-    selected, left = np.zeros(len(durations), np.bool_), seconds + _TOLERANCE
-    for index, duration in zip(order.tolist(), durations[order].tolist(), strict=True):
-        if duration <= left:
-            selected[index], left = True, left - duration
-    return selected
-
-
-def fill_by_score(scores: Floats, durations: Floats, seconds: float) -> Bools:
+def fill_by_score(scores: Floats, durations: Floats, seconds: float, pad: bool = False) -> Bools:
     """Take the sentences from the highest score down, passing over those that no longer fit.
 
     A score is the probability that a sentence is in the reference summary, so it is also the reference time to be
-    expected from each second spent on it. The last tenth of the budget is not padded with much poorer fragments.
-    Both arrays have one value per sentence.
+    expected from each second spent on it. The last tenth of the budget is not padded with much poorer fragments,
+    unless `pad` is set, as it is for baselines. Both arrays have one value per sentence.
     """
     selected, left, min_score = np.zeros(len(durations), np.bool_), seconds + _TOLERANCE, 0.0
     for index in best_first(scores).tolist():
         nearly_full = seconds - left >= _NEARLY_FULL * seconds
-        if nearly_full and scores[index] < min_score:
+        if not pad and nearly_full and scores[index] < min_score:
             break
         if durations[index] <= left:
             selected[index], left = True, left - durations[index]

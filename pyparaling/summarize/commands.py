@@ -35,12 +35,13 @@ def fit_summariser(
             measured = [document for document in documents if document.name in with_audio]
             with progress_bar("prosody", sum(len(document.sentences) for document in measured)) as bar:
                 training[AUDIO] = [measure_audio(document, extractor, threads, bar.update) for document in measured]
-        tuned = {inputs: tune_ranker(features, settings) for inputs, features in training.items()}
-        record: Json = {"documents": len(documents), "extractor": description}
-        record["held_out"] = {inputs: result.candidates for inputs, result in tuned.items()}
+        rankers, held_out, recovered = {}, {}, {}
+        for inputs, features in training.items():
+            rankers[inputs], held_out[inputs], recovered[inputs] = tune_ranker(features, settings)
+        record: Json = {"documents": len(documents), "extractor": description, "held_out": held_out}
         if settings.budget:
-            record["recovered"] = {inputs: result.recovered for inputs, result in tuned.items()}
-        Summariser({inputs: result.ranker for inputs, result in tuned.items()}, record).save(output.files)
+            record["recovered"] = recovered
+        Summariser(rankers, record).save(output.files)
 
     sentences = source.read()
     trained = [sentence for sentence in sentences if not _is_test(sentence)]
@@ -52,9 +53,8 @@ def fit_summariser(
         raise InputError("--embeddings needs audio; add a file column")
     extractor = load_extractor(embeddings, Runtime()) if embeddings else None
     description = extractor and extractor.description
-    cached_stage(
-        out, "summarize-fit", [trained, with_audio, settings, description], write, [SUMMARISER_FILE, SUMMARISER_ARRAYS]
-    )
+    depends_on = [trained, with_audio, settings, description]
+    cached_stage(out, "summarize-fit", depends_on, write, [SUMMARISER_FILE, SUMMARISER_ARRAYS])
     return read_record(out.path / SUMMARISER_FILE, "summariser")
 
 
@@ -72,7 +72,7 @@ def summarise(model: str, source: SentenceSource, out: Destination, budget: Budg
             inputs_used.append(inputs)
             if not summary.selected.any():
                 empty.append(document.name)
-        writer.finish()
+        writer.write_page(has_next=False)
         if empty:
             remedy = "a larger --budget" if budget else "a share or a duration as --budget"
             log.warning("nothing is chosen in %s; pass %s", some_of(empty), remedy)
@@ -113,7 +113,25 @@ def score_run(source: SentenceSource, run: Path) -> Json:
         Summary(*map(np.array, zip(*(results[row] for row in document.rows), strict=True))) for document in documents
     ]
     budget = read_record(record, "summary")["budget"] if record.is_file() else None
-    return score_summaries(documents, {"summary": summaries}, budget and Budget(budget["share"], budget["seconds"]))
+    return score_summaries(documents, summaries, budget and Budget(budget["share"], budget["seconds"]))
+
+
+def _is_test(sentence: Sentence) -> bool:
+    return split_role(sentence.split) == "test"
+
+
+def _check_all_audio(documents: Iterable[Document]) -> dict[str, str]:
+    """Check the documents that have audio for every sentence, and return a fingerprint for each by its name."""
+    fingerprints, incomplete = {}, []
+    for document in documents:
+        if document.has_audio:
+            check_audio(document)
+            fingerprints[document.name] = audio_fingerprint(document.clips())
+        elif document.clips():
+            incomplete.append(document.name)
+    if incomplete:
+        log.warning("some sentences name no file, so only timing is used in %s", some_of(incomplete))
+    return fingerprints
 
 
 def _summaries(
@@ -135,20 +153,6 @@ def _summaries(
             yield document, inputs, Summary(scores, selected)
 
 
-def _check_all_audio(documents: Iterable[Document]) -> dict[str, str]:
-    """Check the documents that have audio for every sentence, and return a fingerprint for each by its name."""
-    fingerprints, incomplete = {}, []
-    for document in documents:
-        if document.has_audio:
-            check_audio(document)
-            fingerprints[document.name] = audio_fingerprint(document.clips())
-        elif document.clips():
-            incomplete.append(document.name)
-    if incomplete:
-        log.warning("some sentences name no file, so only timing is used in %s", some_of(incomplete))
-    return fingerprints
-
-
 def _extractor(summariser: Summariser) -> Extractor | None:
     if not (wanted := summariser.record["extractor"]):
         return None
@@ -163,10 +167,6 @@ def _describe_inputs(inputs_used: Sequence[str]) -> str:
     if with_prosody == len(inputs_used):
         return "prosody and timing"
     return f"timing, and prosody in {with_prosody} document(s)" if with_prosody else "timing alone"
-
-
-def _is_test(sentence: Sentence) -> bool:
-    return split_role(sentence.split) == "test"
 
 
 def _results_by_row(sentences: Sequence[Sentence], path: Path, options: DataOptions) -> dict[int, tuple[float, bool]]:

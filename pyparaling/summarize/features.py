@@ -19,6 +19,7 @@ NAMES = (
     *("voiced_ratio", "f0_min", "f0_max", "f0_mean", "f0_range", "f0_slope", "f0_deviation"),
     *("rms_min", "rms_max", "rms_mean", "rms_slope", "duration"),
 )
+MAX_SENTENCE_SECONDS = 600
 _STEP_SECONDS = 0.01
 _PITCH_FLOOR, _PITCH_CEILING = 75.0, 600.0  # Praat's defaults
 _SHORTEST_SECONDS = 0.1  # Praat's windows span 6.4 periods of the floor
@@ -26,7 +27,6 @@ _REFERENCE_PRESSURE = 2e-5
 _FLOOR = 0.2  # seconds; added before a logarithm
 _LONG_PAUSE = 60.0
 _TURN_PAUSE = 1.0  # a speaker who goes on within this still holds the turn
-MAX_SENTENCE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,32 @@ class DocumentFeatures:
     document: Document
     prosody: Floats | None = None  # sentences × 12
     embeddings: Floats | None = None  # sentences × dimensions
+
+
+def check_audio(document: Document) -> None:
+    """Check quickly that each file opens, and that it is long enough for its last sentence."""
+    last: dict[Audio, Audio] = {}
+    for sentence in sorted(document.sentences, key=lambda sentence: sentence.end):
+        if sentence.audio:
+            last[replace(sentence.audio, start=0.0, end=None)] = sentence.audio
+    for audio in last.values():
+        probe(replace(audio, start=0.0))
+    if document.durations.max() > MAX_SENTENCE_SECONDS:
+        raise InputError(f"{document.name}: a sentence is longer than the limit of {MAX_SENTENCE_SECONDS} s; split it")
+
+
+def measure_audio(
+    document: Document, extractor: Extractor | None, threads: int, on_sentence: Callable[[], object]
+) -> DocumentFeatures:
+    """`on_sentence` is called after each sentence, to show progress."""
+    segments, rows = [clip.audio for clip in document.clips()], []
+    # Praat is not safe to call from two threads, so the other thread only reads the audio.
+    for samples in thread_map(read_samples, segments, 1):
+        rows.append(prosody(samples))
+        on_sentence()
+    signals = list(map(read_blocks, segments))
+    embeddings = extract(extractor, signals, extractor.recommended, threads) if extractor else None
+    return DocumentFeatures(document, np.array(rows), embeddings)
 
 
 def prosody(samples: Floats) -> Floats:
@@ -54,9 +80,13 @@ def prosody(samples: Floats) -> Floats:
         f0_features = [f0.min(), f0.max(), f0.mean(), np.ptp(f0), _slope(pitch.xs()[voiced], f0), f0.std()]
     intensity = waveform.to_intensity(_PITCH_FLOOR, _STEP_SECONDS)
     rms = _REFERENCE_PRESSURE * 10 ** (intensity.values[0] / 20)
-    return np.array(
-        [voiced.mean(), *f0_features, rms.min(), rms.max(), rms.mean(), _slope(intensity.xs(), rms), seconds]
-    )
+    rms_features = [rms.min(), rms.max(), rms.mean(), _slope(intensity.xs(), rms)]
+    return np.array([voiced.mean(), *f0_features, *rms_features, seconds])
+
+
+def _slope(times: Floats, values: Floats) -> float:
+    centred = times - times.mean()
+    return float(centred @ (values - values.mean()) / (centred @ centred)) if len(times) > 1 else 0.0
 
 
 def normalise_by_speaker(features: Floats, speakers: Ints) -> Floats:
@@ -73,17 +103,12 @@ def normalise_by_speaker(features: Floats, speakers: Ints) -> Floats:
     return scaled
 
 
-def _slope(times: Floats, values: Floats) -> float:
-    centred = times - times.mean()
-    return float(centred @ (values - values.mean()) / (centred @ centred)) if len(times) > 1 else 0.0
-
-
 def timing_features(starts: Floats, ends: Floats, speakers: Ints) -> Floats:
     """Return sentences × features. Each argument has one value per sentence, in the order of the starts."""
     count, durations = len(starts), ends - starts
     lengths, reached = _log(durations), np.maximum.accumulate(ends)
     span = max(reached[-1] - starts[0], _FLOOR)
-    spoken = _speech_until(ends, starts, ends) - _speech_until(starts, starts, ends)
+    spoken = _speech_between(starts, ends, starts, ends)
     begun_within = np.searchsorted(starts, ends) - np.arange(count) - 1
     changes = np.diff(speakers) != 0
     columns = [
@@ -125,10 +150,7 @@ def _speaker_features(starts: Floats, ends: Floats, all_speech: float) -> Floats
         _log(left_in_turn),
         np.full(len(starts), lengths.mean()),
         np.full(len(starts), durations.sum() / max(all_speech, _FLOOR)),
-        *(
-            (_speech_until(middles + reach, starts, ends) - _speech_until(middles - reach, starts, ends)) / (2 * reach)
-            for reach in (10, 30, 120)
-        ),
+        *(_speech_between(middles - reach, middles + reach, starts, ends) / (2 * reach) for reach in (10, 30, 120)),
     ]
     return np.column_stack(columns)
 
@@ -147,38 +169,12 @@ def _pauses(gaps: Floats) -> tuple[Floats, Floats]:
     return squashed[:-1], squashed[1:]
 
 
-def _speech_until(times: Floats, starts: Floats, ends: Floats) -> Floats:
-    """The seconds spoken before each time, counting overlaps twice."""
+def _speech_between(first: Floats, last: Floats, starts: Floats, ends: Floats) -> Floats:
+    """The seconds spoken between each pair of times in `first` and `last`, counting overlaps twice."""
 
-    def since(events: Floats) -> Floats:
+    def since(events: Floats, times: Floats) -> Floats:
         events = np.sort(events)
         passed = np.searchsorted(events, times)
         return np.asarray(passed * times - np.r_[0, np.cumsum(events)][passed])
 
-    return since(starts) - since(ends)
-
-
-def check_audio(document: Document) -> None:
-    """Check quickly that each file opens, and that it is long enough for its last sentence."""
-    last: dict[Audio, Audio] = {}
-    for sentence in sorted(document.sentences, key=lambda sentence: sentence.end):
-        if sentence.audio:
-            last[replace(sentence.audio, start=0.0, end=None)] = sentence.audio
-    for audio in last.values():
-        probe(replace(audio, start=0.0))
-    if document.durations.max() > MAX_SENTENCE_SECONDS:
-        raise InputError(f"{document.name}: a sentence is longer than the limit of {MAX_SENTENCE_SECONDS} s; split it")
-
-
-def measure_audio(
-    document: Document, extractor: Extractor | None, threads: int, on_sentence: Callable[[], object]
-) -> DocumentFeatures:
-    """`on_sentence` is called after each sentence, to show progress."""
-    segments, rows = [clip.audio for clip in document.clips()], []
-    # Praat is not safe to call from two threads, so the other thread only reads the audio.
-    for samples in thread_map(read_samples, segments, 1):
-        rows.append(prosody(samples))
-        on_sentence()
-    signals = list(map(read_blocks, segments))
-    embeddings = extract(extractor, signals, extractor.recommended, threads) if extractor else None
-    return DocumentFeatures(document, np.array(rows), embeddings)
+    return (since(starts, last) - since(ends, last)) - (since(starts, first) - since(ends, first))

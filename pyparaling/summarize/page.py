@@ -51,26 +51,23 @@ class SummaryWriter:
         shown = sum(len(section.scores) for section in self._sections)
         is_full = shown + len(document.sentences) > SENTENCES_PER_PAGE or len(self._sections) == DOCUMENTS_PER_PAGE
         if self._sections and is_full:
-            self._write_page(has_next=True)
+            self.write_page(has_next=True)
         scores, selected = summary
         indices, stem = np.flatnonzero(selected).tolist(), _stem(document.name)
         chosen = [document.sentences[index] for index in indices]
         _write_labels(chosen, self._folder / f"{stem}.labels.txt")
         wav = f"{stem}.summary.wav" if chosen and document.has_audio else None
         offsets = _write_wav(chosen, self._folder / wav) if wav else [0.0] * len(chosen)
-        seconds = self._budget.seconds_for(document.durations) if self._budget else None
-        cut_off, skipped = (threshold if seconds is None else None), {}
-        if seconds is not None:
+        cut_off, seconds, skipped = threshold, None, {}
+        if self._budget:
             cut_off = float(scores[selected].min()) if chosen else None
+            seconds = self._budget.seconds_for(document.durations)
             skipped = passed_over(scores, document.durations, selected, seconds)
         starts = dict(zip(indices, offsets, strict=True))
         url = wav and quote(wav)
         self._sections.append(_Section(document, scores.tolist(), starts, skipped, cut_off, seconds, url, by_prosody))
 
-    def finish(self) -> None:
-        self._write_page(has_next=False)
-
-    def _write_page(self, has_next: bool) -> None:
+    def write_page(self, has_next: bool) -> None:
         write_page(
             self._folder / _page_name(self._page),
             "summary.html",
@@ -100,11 +97,10 @@ def _clock(seconds: float) -> str:
 
 
 def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
-    lines = (
-        f"{sentence.start:.6f}\t{sentence.end:.6f}\t{' '.join((sentence.speaker or 'summary').split())}\n"
-        for sentence in chosen
-    )
-    path.write_text("".join(lines), "utf-8", "backslashreplace")
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as labels:
+        for sentence in chosen:
+            name = " ".join((sentence.speaker or "summary").split())
+            labels.write(f"{sentence.start:.6f}\t{sentence.end:.6f}\t{name}\n")
 
 
 def _write_wav(chosen: Sequence[Sentence], path: Path) -> list[float]:

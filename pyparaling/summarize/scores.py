@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,48 +10,28 @@ import scipy.special
 
 from pyparaling.report.tables import ReportTable
 from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
-from pyparaling.summarize.budget import Budget, best_first, fill_in_order
+from pyparaling.summarize.budget import Budget, best_first, fill_by_score
 from pyparaling.summarize.documents import Document, Summary
 
-LONGEST = "the longest"
+_SUMMARY, _LONGEST = "summary", "the longest"  # names of systems
 _ROUGE_ORDERS = (1, 2)
 _RESAMPLES, _TAIL = 1000, 0.025  # of 95% intervals
-_HEADINGS = {
-    "precision": "precision",
-    "recall": "recall",
-    "f": "F",
-    "auc": "ROC AUC",
-    "kept": "share kept",
-    "time_kept": "time kept",
-    "time_recall": "time recall",
-    "rouge1": "ROUGE-1",
-    "rouge2": "ROUGE-2",
-}
-_OF_SENTENCES = ("precision", "recall", "f", "auc", "kept", "time_kept")
+# The headings of the measures in the two tables.
+_OF_SENTENCES = {"precision": "precision", "recall": "recall", "f": "F", "auc": "ROC AUC"}
+_OF_SENTENCES |= {"kept": "share kept", "time_kept": "time kept"}
+_OF_RECOVERY = {"time_recall": "time recall", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2"}
 
 
-def area_under_roc(scores: Floats, positive: Bools) -> float:
+def score_summaries(documents: Sequence[Document], summaries: Sequence[Summary], budget: Budget | None) -> Json:
+    """Score the summaries of the documents, and the baselines. Unlabelled sentences do not count.
+
+    A baseline gets the same budget. Without one, it keeps as many sentences of each document as the summary does.
+    `lead` is the summaries' score less that of the longest sentences, with a paired interval.
     """
-    >>> area_under_roc(np.array([0.1, 0.4, 0.4, 0.8]), np.array([False, False, True, True]))
-    0.875
-    """
-    return _weighted_auc(np.unique(scores, return_inverse=True)[1], positive, np.ones(len(scores)))
-
-
-def score_summaries(
-    documents: Sequence[Document], systems: Mapping[str, Sequence[Summary]], budget: Budget | None
-) -> Json:
-    """Score each system's summaries of the documents, and the baselines. Unlabelled sentences do not count.
-
-    A baseline gets the same budget. Without one, it keeps as many sentences of each document as the first system.
-    `lead` is the first system's score less that of the longest sentences, with a paired interval.
-    """
-    first = next(iter(systems))
-    systems = {**systems, **_baselines(documents, systems[first], budget)}
-    # Row 0 counts each document once, and the other rows are the resamples.
-    weights = np.concatenate([np.ones((1, len(documents))), bootstrap_weights(len(documents))])
+    systems = {_SUMMARY: summaries, **_baselines(documents, summaries, budget)}
+    weights = _bootstrap_weights(len(documents))
     words = [[words_of(sentence.text or "") for sentence in document.sentences] for document in documents]
-    values = {name: dict(_measures(documents, words, summaries, weights)) for name, summaries in systems.items()}
+    values = {name: dict(_measures(documents, words, own, weights)) for name, own in systems.items()}
 
     def figure(resampled: Floats) -> Json:
         bounds = _percentile_interval(resampled[1:], len(documents)) if len(documents) > 1 else None
@@ -61,7 +41,7 @@ def score_summaries(
         "documents": len(documents),
         "sentences": sum(int((~np.isnan(document.labels)).sum()) for document in documents),
         "systems": {name: {key: figure(value) for key, value in row.items()} for name, row in values.items()},
-        "lead": {key: figure(value - values[LONGEST][key]) for key, value in values[first].items()},
+        "lead": {key: figure(value - values[_LONGEST][key]) for key, value in values[_SUMMARY].items()},
     }
 
 
@@ -69,19 +49,32 @@ def _baselines(
     documents: Sequence[Document], summaries: Sequence[Summary], budget: Budget | None
 ) -> dict[str, list[Summary]]:
     def top_ranked(document: Document, summary: Summary, scores: Floats) -> Summary:
-        order = best_first(scores)
         if budget:
-            return Summary(scores, fill_in_order(order, document.durations, budget.seconds_for(document.durations)))
-        return Summary(scores, np.argsort(order) < summary.selected.sum())
+            seconds = budget.seconds_for(document.durations)
+            return Summary(scores, fill_by_score(scores, document.durations, seconds, pad=True))
+        return Summary(scores, np.argsort(best_first(scores)) < summary.selected.sum())
 
     random, counts = np.random.default_rng(0), [len(document.sentences) for document in documents]
     rankings: dict[str, list[Floats]] = {
         "random": [random.random(count) for count in counts],
         "the first": [-np.arange(count) / count for count in counts],
-        LONGEST: [document.durations.round(6) for document in documents],
+        _LONGEST: [document.durations.round(6) for document in documents],
     }
     baselines = {"every sentence": [Summary(np.zeros(count), np.ones(count, np.bool_)) for count in counts]}
     return baselines | {name: list(map(top_ranked, documents, summaries, scores)) for name, scores in rankings.items()}
+
+
+def _bootstrap_weights(units: int) -> Floats:
+    """How often each unit counts: once in row 0, and as often as it is drawn in each further row."""
+    random = np.random.default_rng(0)
+    draws = (np.bincount(random.integers(units, size=units), minlength=units) for _ in range(_RESAMPLES))
+    return np.array([np.ones(units), *draws])
+
+
+def _percentile_interval(resampled: Floats, units: int) -> list[float]:
+    """Hesterberg's expanded percentiles: the plain ones are too narrow for a few units."""
+    tail = scipy.special.ndtr(np.sqrt(units / (units - 1)) * scipy.special.stdtrit(units - 1, _TAIL))
+    return [float(bound) for bound in np.quantile(resampled, [tail, 1 - tail])]
 
 
 def _measures(
@@ -114,22 +107,30 @@ def _measures(
             yield f"rouge{n}", _ratio(weights @ counts[:, column, 0], weights @ counts[:, column, 1])
 
 
-def _rouge_counts(document: Document, words: Sequence[list[str]], summary: Summary) -> list[tuple[int, int]]:
-    def joined(sentences: Bools) -> list[str]:
-        return [word for index in np.flatnonzero(sentences).tolist() for word in words[index]]
-
-    reference, chosen = joined(document.labels == 1), joined(summary.selected & ~np.isnan(document.labels))
-    return [ngram_overlap(reference, chosen, n) for n in _ROUGE_ORDERS]
-
-
 def _ratio(numerators: Floats, denominators: Floats) -> Floats:
     return np.asarray(numerators / np.maximum(denominators, 1e-9))
+
+
+def area_under_roc(scores: Floats, positive: Bools) -> float:
+    """
+    >>> area_under_roc(np.array([0.1, 0.4, 0.4, 0.8]), np.array([False, False, True, True]))
+    0.875
+    """
+    return _weighted_auc(np.unique(scores, return_inverse=True)[1], positive, np.ones(len(scores)))
 
 
 def _weighted_auc(ranks: Ints, positive: Bools, weights: Floats) -> float:
     positives, negatives = np.bincount(ranks, weights * positive), np.bincount(ranks, weights * ~positive)
     pairs = positives.sum() * negatives.sum()
     return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else 0.5
+
+
+def _rouge_counts(document: Document, words: Sequence[list[str]], summary: Summary) -> list[tuple[int, int]]:
+    def joined(sentences: Bools) -> list[str]:
+        return [word for index in np.flatnonzero(sentences).tolist() for word in words[index]]
+
+    reference, chosen = joined(document.labels == 1), joined(summary.selected & ~np.isnan(document.labels))
+    return [ngram_overlap(reference, chosen, n) for n in _ROUGE_ORDERS]
 
 
 def words_of(text: str) -> list[str]:
@@ -141,6 +142,14 @@ def words_of(text: str) -> list[str]:
     ['it', 's', 'a', 't', 'v', '你', '好']
     """
     return "".join(map(_spaced, unicodedata.normalize("NFKC", text).casefold())).split()
+
+
+@cache
+def _spaced(character: str) -> str:
+    # Combining marks (M) belong to their word, but the \w of regular expressions leaves them out.
+    if unicodedata.category(character)[0] not in "LMN":
+        return " "
+    return f" {character} " if unicodedata.east_asian_width(character) == "W" else character
 
 
 def ngram_overlap(reference: Sequence[str], summary: Sequence[str], n: int) -> tuple[int, int]:
@@ -157,46 +166,21 @@ def _ngrams(words: Sequence[str], n: int) -> Counter[tuple[str, ...]]:
     return Counter(zip(*(words[first:] for first in range(n)), strict=False))
 
 
-@cache
-def _spaced(character: str) -> str:
-    # Combining marks (M) belong to their word, but the \w of regular expressions leaves them out.
-    if unicodedata.category(character)[0] not in "LMN":
-        return " "
-    return f" {character} " if unicodedata.east_asian_width(character) == "W" else character
-
-
-def bootstrap_weights(units: int) -> Floats:
-    """Resamples × units: how often each is drawn."""
-    random = np.random.default_rng(0)
-    weights = np.empty((_RESAMPLES, units), np.float32)
-    for row in weights:
-        row[:] = np.bincount(random.integers(units, size=units), minlength=units)
-    return weights
-
-
-def _percentile_interval(resampled: Floats, units: int) -> list[float]:
-    """Hesterberg's expanded percentiles: the plain ones are too narrow for a few units."""
-    tail = 0.0
-    if units > 1:
-        tail = scipy.special.ndtr(np.sqrt(units / (units - 1)) * scipy.special.stdtrit(units - 1, _TAIL))
-    return [float(bound) for bound in np.quantile(resampled, [tail, 1 - tail])]
-
-
 def score_table(result: Json) -> ReportTable:
     """Tabulate the measures that count sentences."""
     rows = [[name, *(_cell(row[key]) for key in _OF_SENTENCES)] for name, row in result["systems"].items()]
     title = f"{result['sentences']} sentences of {result['documents']} document(s)"
     if result["documents"] > 1:
         title += "; 95% intervals over documents"
-    return ReportTable("summary", title, ["system", *(_HEADINGS[key] for key in _OF_SENTENCES)], rows)
+    return ReportTable("summary", title, ["system", *_OF_SENTENCES.values()], rows)
 
 
 def recovery_table(result: Json, title: str = "Share of the reference summaries that is recovered") -> ReportTable:
     """Tabulate the recall of time and, if the sentences have text, of words."""
-    keys = [key for key in result["lead"] if key not in _OF_SENTENCES]
+    keys = [key for key in result["lead"] if key in _OF_RECOVERY]
     rows = [[name, *(_cell(row[key]) for key in keys)] for name, row in result["systems"].items()]
-    rows.append([f"lead of {rows[0][0]} over the longest", *(_signed_cell(result["lead"][key]) for key in keys)])
-    return ReportTable("recovered", title, ["system", *(_HEADINGS[key] for key in keys)], rows)
+    rows.append([f"lead of {_SUMMARY} over {_LONGEST}", *(_signed_cell(result["lead"][key]) for key in keys)])
+    return ReportTable("recovered", title, ["system", *(_OF_RECOVERY[key] for key in keys)], rows)
 
 
 def held_out_tables(record: Json) -> list[ReportTable]:

@@ -12,7 +12,7 @@ from pyparaling.audio.types import AUDIO_SUFFIXES, SAMPLE_RATE, Audio
 from pyparaling.data.clips import MAX_CLIPS, DataOptions, clean_label
 from pyparaling.data.loading import load_data
 from pyparaling.data.manifests import holds_manifests, read_supervised
-from pyparaling.data.table import END_COLUMNS, AudioFinder, require_named_columns
+from pyparaling.data.table import END_COLUMNS, TEXT_FIELDS, AudioFinder, require_named_columns
 from pyparaling.embed.extractor import windows_of
 from pyparaling.features.cutting import Span, equal_parts
 from pyparaling.features.recording import foreground
@@ -25,15 +25,14 @@ from pyparaling.io.text import TextFile, normalised
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.summarize.documents import Sentence
 
-_HEADER = ("document", "start", "end", "speaker", "file", "label")  # for sources that are not tables
-_PAUSE_SECONDS, _LONGEST_SECONDS = 0.3, 20.0
-_SURROUNDING_SECONDS, _MARGIN_STEPS = 60, 8  # for cutting by loudness
-_CONVINCING_SECONDS = 1.0  # the detector often takes the onset of a tone or a vowel for a moment of speech
 MAX_SECONDS = 1_000_000
-ADDED = ("score", "selected")
+ADDED = ("score", "selected")  # the columns that a run writes
+_HEADER = ("document", "start", "end", "speaker", "file", "label")  # for sources that are not tables
 _END_COLUMNS = (*END_COLUMNS, "duration")
-_OPTIONAL = ("speaker", "file", "label", "split", "fold", "text")
 _LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_PAUSE_SECONDS, _LONGEST_SECONDS = 0.3, 20.0
+_CONVINCING_SECONDS = 1.0  # the detector often takes the onset of a tone or a vowel for a moment of speech
+_SURROUNDING_SECONDS, _MARGIN_STEPS = 60, 8  # for cutting by loudness
 _Place = tuple[str, float, float]  # a document, a start and an end
 
 
@@ -51,7 +50,7 @@ class SentenceSource:
             return _HEADER, self._checked(_from_manifests(self.path, self.options))
         if self.path.is_dir() or self.path.suffix.lower() in AUDIO_SUFFIXES:
             return _HEADER, self._checked(_from_audio(self.path, self.options))
-        header, sentences = open_sentence_table(self.path, self.options)
+        header, sentences = _open_sentence_table(self.path, self.options)
         return header, self._checked(sentences)
 
     def read(self) -> list[Sentence]:
@@ -71,10 +70,10 @@ def _from_manifests(source: Path, options: DataOptions) -> Iterator[Sentence]:
     for clip, segment in read_supervised(source, options):
         place, name = f"{source}, {clip.key}", str((segment.custom or {}).get("document", segment.recording_id))
         start, end = segment.start, segment.end
-        check_times(start, end, place)
+        _check_times(start, end, place)
         audio = clip.audio if options.channel is None else replace(clip.audio, channel=options.channel)
         cells = [name, start, end, clip.speaker, audio.source, clip.label]
-        label = parse_label(clip.label, place)
+        label = _parse_label(clip.label, place)
         yield Sentence(name, start, end, clip.speaker, label, audio, clip.split, clip.fold, clip.text, cells)
 
 
@@ -101,7 +100,7 @@ def cut_at_pauses(audio: Audio) -> list[tuple[float, float]]:
     return [part for span in spans for part in equal_parts(span, _LONGEST_SECONDS)]
 
 
-def open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Sentence]]:
+def _open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Sentence]]:
     """Return the header, and the sentences one at a time."""
     required = [options.column("document"), options.column("start"), options.columns.get("end", _END_COLUMNS)]
     try:
@@ -118,22 +117,61 @@ def open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], It
 
     def sentence(row: Row) -> Sentence:
         document, start, end = _span(row, keys, options)
-        speaker, file, label, split, fold, text = (row.get(options.column(name)) for name in _OPTIONAL)
-        return Sentence(
-            document,
-            start,
-            end,
-            speaker=speaker and normalised(speaker),
-            label=parse_label(label, row.place),
-            audio=Audio(located(file), start, end, options.channel) if file else None,
-            split=split,
-            fold=fold,
-            text=text,
-            cells=[str(row.cells.get(key, "")) for key in keys],
-            from_run=may_be_run and (result := _result(row, keys, header)) is not None and 0 <= result[0] <= 1,
-        )
+        file, speaker, label, split, fold, text = (row.get(options.column(name)) for name in ("file", *TEXT_FIELDS))
+        speaker = speaker and normalised(speaker)
+        value = _parse_label(label, row.place)
+        audio = Audio(located(file), start, end, options.channel) if file else None
+        cells = [str(row.cells.get(key, "")) for key in keys]
+        from_run = may_be_run and (result := _result(row, keys, header)) is not None and 0 <= result[0] <= 1
+        return Sentence(document, start, end, speaker, value, audio, split, fold, text, cells, from_run)
 
     return header, map(sentence, rows)
+
+
+def _open_rows(path: Path, required: Sequence[str | tuple[str, ...]], encoding: str) -> tuple[list[str], Iterator[Row]]:
+    """Like `open_table`, but a run's CSV may have both `Score` and `score`, which that takes for the same name."""
+    for grid in delimited_grids(TextFile(path, encoding)) if path.suffix == ".csv" and path.is_file() else []:
+        header = grid.top[0] if grid.top else []
+        keys = _keys(header)
+        if keys != list(map(column_key, header)) and len(set(keys)) == len(keys):
+            rows = ((number, dict(zip(keys, cells, strict=False))) for number, cells in grid.below(0)[1])
+            return header, (Row(grid.place, number, cells, grid.decimal_comma) for number, cells in rows)
+    return open_table(path, required, encoding)
+
+
+def _keys(header: Sequence[str]) -> list[str]:
+    """Return each column's key in a row. An added column leaves its key to one of the user's, such as `Score`."""
+    taken = {column_key(name) for name in header if name not in ADDED}
+    return [f"added {name}" if name in ADDED and name in taken else column_key(name) for name in header]
+
+
+def _span(row: Row, keys: Sequence[str], options: DataOptions) -> _Place:
+    end_column = options.columns.get("end") or next((name for name in _END_COLUMNS if name in keys), "end")
+    document = row.get(options.column("document"))
+    start, end = row.seconds(options.column("start")), row.seconds(end_column)
+    if document is None or start is None or end is None:
+        raise InputError(f"{row.place}: needs a document, a start and an end; fill the cells or delete the row")
+    if end_column == "duration":
+        end = round(start + end, 9)
+    _check_times(start, end, row.place)
+    return normalised(document), start, end
+
+
+def _check_times(start: float, end: float, place: str) -> None:
+    if end < start:
+        raise InputError(f"{place}: ends at {end:g} s, before its start at {start:g} s; correct the times")
+    if end > MAX_SECONDS:
+        raise InputError(f"{place}: ends past the limit of {MAX_SECONDS:,} s; count seconds from the document's start")
+
+
+def _parse_label(cell: str | None, place: str) -> float | None:
+    text = clean_label(cell)
+    if text is None:
+        return None
+    value = _LABEL_WORDS.get(text.lower(), to_number(text))
+    if value not in (0, 1):
+        raise InputError(f"{place}: the label is {text!r}; write 1 for a sentence in the summary, and 0 for others")
+    return value
 
 
 def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[_Place, tuple[float, bool]]]:
@@ -143,14 +181,19 @@ def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[_Place, t
     header, rows = _open_rows(path, ADDED, "utf-8")
     keys = _keys(header)
     # The options describe the table of labels, whose columns the run need not share.
-    options = replace(
-        options, columns={ours: name for ours, name in options.columns.items() if column_key(name) in keys}
-    )
+    shared = {ours: name for ours, name in options.columns.items() if column_key(name) in keys}
+    options = replace(options, columns=shared)
     for row in rows:
         result = _result(row, keys, header)
         if result is None:
             raise InputError(f"{row.place}: needs a score, and 0 or 1 as selected; run the summariser again")
         yield _span(row, keys, options), result
+
+
+def _result(row: Row, keys: Sequence[str], header: Sequence[str]) -> tuple[float, bool] | None:
+    score_key, selected_key = (keys[header.index(name)] if name in header else name for name in ADDED)
+    score, selected = row.number(score_key), row.get(selected_key)
+    return (score, selected == "1") if score is not None and selected in ("0", "1") else None
 
 
 def write_run_table(
@@ -170,61 +213,9 @@ def write_run_table(
     write_csv(path, [*names, *ADDED], cells)
 
 
-def check_times(start: float, end: float, place: str) -> None:
-    if end < start:
-        raise InputError(f"{place}: ends at {end:g} s, before its start at {start:g} s; correct the times")
-    if end > MAX_SECONDS:
-        raise InputError(f"{place}: ends past the limit of {MAX_SECONDS:,} s; count seconds from the document's start")
-
-
-def parse_label(cell: str | None, place: str) -> float | None:
-    text = clean_label(cell)
-    if text is None:
-        return None
-    value = _LABEL_WORDS.get(text.lower(), to_number(text))
-    if value not in (0, 1):
-        raise InputError(f"{place}: the label is {text!r}; write 1 for a sentence in the summary, and 0 for others")
-    return value
-
-
 def _unused_name(name: str, header: Sequence[str]) -> str:
     renamed = name
     while renamed in map(column_key, header):
         renamed = f"input_{renamed}"
     log.warning("the column %s is kept as %s, since the summariser writes one of that name", name, renamed)
     return renamed
-
-
-def _span(row: Row, keys: Sequence[str], options: DataOptions) -> _Place:
-    end_column = options.columns.get("end") or next((name for name in _END_COLUMNS if name in keys), "end")
-    document = row.get(options.column("document"))
-    start, end = row.seconds(options.column("start")), row.seconds(end_column)
-    if document is None or start is None or end is None:
-        raise InputError(f"{row.place}: needs a document, a start and an end; fill the cells or delete the row")
-    if end_column == "duration":
-        end = round(start + end, 9)
-    check_times(start, end, row.place)
-    return normalised(document), start, end
-
-
-def _result(row: Row, keys: Sequence[str], header: Sequence[str]) -> tuple[float, bool] | None:
-    score_key, selected_key = (keys[header.index(name)] if name in header else name for name in ADDED)
-    score, selected = row.number(score_key), row.get(selected_key)
-    return (score, selected == "1") if score is not None and selected in ("0", "1") else None
-
-
-def _keys(header: Sequence[str]) -> list[str]:
-    """Return each column's key in a row. An added column leaves its key to one of the user's, such as `Score`."""
-    taken = {column_key(name) for name in header if name not in ADDED}
-    return [f"added {name}" if name in ADDED and name in taken else column_key(name) for name in header]
-
-
-def _open_rows(path: Path, required: Sequence[str | tuple[str, ...]], encoding: str) -> tuple[list[str], Iterator[Row]]:
-    """Like `open_table`, but a run's CSV may have both `Score` and `score`, which that takes for the same name."""
-    for grid in delimited_grids(TextFile(path, encoding)) if path.suffix == ".csv" and path.is_file() else []:
-        header = grid.top[0] if grid.top else []
-        keys = _keys(header)
-        if keys != list(map(column_key, header)) and len(set(keys)) == len(keys):
-            rows = ((number, dict(zip(keys, cells, strict=False))) for number, cells in grid.below(0)[1])
-            return header, (Row(grid.place, number, cells, grid.decimal_comma) for number, cells in rows)
-    return open_table(path, required, encoding)

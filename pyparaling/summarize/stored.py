@@ -39,17 +39,14 @@ class Summariser:
         return summariser
 
     def save(self, folder: Path) -> None:
-        arrays = {
-            f"{inputs}.{name}": array
-            for inputs, ranker in self.rankers.items()
-            for name, array in ranker.arrays.items()
-        }
+        arrays: dict[str, Floats] = {}
+        for inputs, ranker in self.rankers.items():
+            arrays |= {f"{inputs}.{name}": array for name, array in ranker.arrays.items()}
         fingerprint = _fingerprint(arrays)
         write_arrays(folder / SUMMARISER_ARRAYS, arrays | {_FINGERPRINT: np.array(fingerprint)})
         designs = {inputs: ranker.settings.to_json() for inputs, ranker in self.rankers.items()}
-        write_record(
-            folder / SUMMARISER_FILE, "summariser", {"designs": designs, _FINGERPRINT: fingerprint} | self.record
-        )
+        record = {"designs": designs, _FINGERPRINT: fingerprint} | self.record
+        write_record(folder / SUMMARISER_FILE, "summariser", record)
 
     def _check(self) -> None:
         """Raise an error unless each ranker can score a made-up sentence."""
@@ -83,16 +80,14 @@ def _rankers(record: Json, stored: Mapping[str, Floats]) -> dict[str, Ranker]:
     arrays = {name: array for name, array in stored.items() if name != _FINGERPRINT}
     if record.get(_FINGERPRINT) != (_fingerprint(arrays) if _FINGERPRINT in stored else None):
         raise ValueError("the fingerprints differ")
-    by_inputs: dict[str, dict[str, Floats]] = {inputs: {} for inputs in record["designs"]}
+    designs = record["designs"]
+    by_inputs: dict[str, dict[str, Floats]] = {inputs: {} for inputs in designs}
     for key, array in arrays.items():
         if not np.isfinite(array).all():
             raise ValueError(f"{key} is not finite")
         inputs, name = key.split(".")
         by_inputs[inputs][name] = array
-    return {
-        inputs: Ranker(RankerSettings.from_json(settings), by_inputs[inputs])
-        for inputs, settings in record["designs"].items()
-    }
+    return {inputs: Ranker(RankerSettings.from_json(design), by_inputs[inputs]) for inputs, design in designs.items()}
 
 
 def _fingerprint(arrays: Mapping[str, Floats]) -> str:

@@ -22,20 +22,16 @@ _Fold = tuple[Sequence[DocumentFeatures], Sequence[DocumentFeatures]]  # the tra
 
 @dataclass(frozen=True)
 class TuningSettings:
-    kind: str = "auto"
-    bins: tuple[int, ...] = (1, 2, 4, 8)
-    by_speaker: bool = True
-    budget: Budget | None = None  # at which to score the held-out summaries; it does not change the model
+    kind: str
+    bins: tuple[int, ...]
+    by_speaker: bool
+    budget: Budget | None  # at which to score the held-out summaries; it does not change the model
 
 
-@dataclass(frozen=True)
-class Tuned:
-    ranker: Ranker  # the best candidate by held-out F, trained again on all documents
-    candidates: list[Json]  # the settings and held-out figures of each one
-    recovered: Json | None  # the held-out scores of the best candidate, if there is a budget
-
-
-def tune_ranker(training: Sequence[DocumentFeatures], settings: TuningSettings) -> Tuned:
+def tune_ranker(training: Sequence[DocumentFeatures], settings: TuningSettings) -> tuple[Ranker, list[Json], Json]:
+    """Return the best candidate by held-out F, trained again on all documents; the settings and figures of every
+    candidate; and, if there is a budget, the scores of the best one's held-out summaries.
+    """
     if not _has_both_labels(training):
         raise InputError("the labels need both 1 (in the summary) and 0; add a label column, or use --label-column")
     folds = _folds(training)
@@ -46,14 +42,46 @@ def tune_ranker(training: Sequence[DocumentFeatures], settings: TuningSettings) 
         with_threshold, scores = _evaluate(candidate, results, labels)
         summaries[with_threshold], figures[with_threshold] = results, scores
     best = max(figures, key=lambda candidate: (round(figures[candidate]["f"], 3), round(figures[candidate]["auc"], 3)))
-    recovered = None
+    recovered: Json = {}
     if budget := settings.budget:
         filled = [
             Summary(scores, fill_by_score(scores, document.durations, budget.seconds_for(document.durations)))
             for document, (scores, _) in zip(documents, summaries[best], strict=True)
         ]
-        recovered = score_summaries(documents, {"summary": filled}, budget)
-    return Tuned(Ranker.fit(best, training), [own.to_json() | scores for own, scores in figures.items()], recovered)
+        recovered = score_summaries(documents, filled, budget)
+    return Ranker.fit(best, training), [own.to_json() | scores for own, scores in figures.items()], recovered
+
+
+def _has_both_labels(part: Sequence[DocumentFeatures]) -> bool:
+    return {sentence.label for features in part for sentence in features.document.sentences} >= {0, 1}
+
+
+def _folds(training: Sequence[DocumentFeatures]) -> list[_Fold]:
+    """Documents with the same `fold` stay together. A single document is cut in three."""
+    parts = training if len(training) > 1 else _thirds(training[0])
+    names = [features.document.sentences[0].fold or features.document.name for features in parts]
+    groups = np.unique(names, return_inverse=True)[1] if len(set(names)) > 1 else np.arange(len(parts))
+    folds: list[_Fold] = []
+    for fold in range(_FOLDS):
+        train = [part for part, group in zip(parts, groups, strict=True) if group % _FOLDS != fold]
+        held_out = [part for part, group in zip(parts, groups, strict=True) if group % _FOLDS == fold]
+        if held_out and _has_both_labels(train):
+            folds.append((train, held_out))
+    if not folds:
+        log.warning("too few labels to hold any out: the choices and their figures come from the training sentences")
+    return folds or [(training, training)]
+
+
+def _thirds(features: DocumentFeatures) -> list[DocumentFeatures]:
+    document = features.document
+    return [
+        DocumentFeatures(
+            Document(f"{document.name}:{rows[0]}", [document.sentences[row] for row in rows.tolist()]),
+            *(None if part is None else part[rows] for part in (features.prosody, features.embeddings)),
+        )
+        for rows in np.array_split(np.arange(len(document.sentences)), _FOLDS)
+        if len(rows)
+    ]
 
 
 def _cross_validate(folds: Sequence[_Fold], settings: TuningSettings) -> dict[RankerSettings, list[Summary]]:
@@ -93,35 +121,3 @@ def _best_threshold(scores: Floats, positive: Bools) -> float:
     order = best_first(scores)
     last = int(np.argmax(np.cumsum(positive[order]) / (np.arange(len(order)) + 1 + positive.sum())))
     return float(np.r_[scores[order], 0][last : last + 2].mean())
-
-
-def _has_both_labels(part: Sequence[DocumentFeatures]) -> bool:
-    return {sentence.label for features in part for sentence in features.document.sentences} >= {0, 1}
-
-
-def _folds(training: Sequence[DocumentFeatures]) -> list[_Fold]:
-    """Documents with the same `fold` stay together. A single document is cut in three."""
-    parts = training if len(training) > 1 else _thirds(training[0])
-    names = [features.document.sentences[0].fold or features.document.name for features in parts]
-    groups = np.unique(names, return_inverse=True)[1] if len(set(names)) > 1 else np.arange(len(parts))
-    folds: list[_Fold] = []
-    for fold in range(_FOLDS):
-        train = [part for part, group in zip(parts, groups, strict=True) if group % _FOLDS != fold]
-        held_out = [part for part, group in zip(parts, groups, strict=True) if group % _FOLDS == fold]
-        if held_out and _has_both_labels(train):
-            folds.append((train, held_out))
-    if not folds:
-        log.warning("too few labels to hold any out: the choices and their figures come from the training sentences")
-    return folds or [(training, training)]
-
-
-def _thirds(features: DocumentFeatures) -> list[DocumentFeatures]:
-    document = features.document
-    return [
-        DocumentFeatures(
-            Document(f"{document.name}:{rows[0]}", [document.sentences[row] for row in rows.tolist()]),
-            *(None if part is None else part[rows] for part in (features.prosody, features.embeddings)),
-        )
-        for rows in np.array_split(np.arange(len(document.sentences)), _FOLDS)
-        if len(rows)
-    ]
