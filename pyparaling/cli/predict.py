@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, POSITIVE, flag, option, reading_options, stacked
+from pyparaling.cli.options import EXISTING, PATH, POSITIVE, flag, option, stacked
 from pyparaling.embed.blocks import AGGREGATIONS
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -48,7 +48,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @options.keep_columns
 @option("--vectors", EXISTING, "Use these vectors, which embed wrote for DATA, instead of the audio.")
 @stacked(options.moved_model, options.runtime)
-@stacked(options.skip_bad, options.local_jobs.flat, reading_options.flat)
+@stacked(options.skip_bad, options.local_jobs.flat, options.reading_options.flat)
 def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **given: Any) -> None:
     """Print each clip's label and class probabilities, as CSV.
 
@@ -71,7 +71,7 @@ def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **g
     "--speech-only",
     "Cut out pauses and other sounds first, by voice activity detection. A clip without speech is kept whole.",
 )
-@stacked(options.runtime, options.skip_bad, options.jobs, reading_options)
+@stacked(options.runtime, options.skip_bad, options.jobs, options.reading_options)
 def embed(
     data: Path, out: Any, model: Any, layers: Any, pool: Any, runtime: Any, jobs: Any, reading: Any, **rest: Any
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import COUNT, EXISTING, PATH, SEED, choice, comma_list, flag, option, stacked, switch
+from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, option, stacked, switch
 from pyparaling.runtime.errors import log
 
 _TESTING = stacked(
@@ -27,7 +27,7 @@ _TRAINING = stacked(
     choice("--balance", "weights downsample", "Handle class imbalance by class weights or by downsampling."),
     option(
         "--repeats",
-        COUNT,
+        options.COUNT,
         "With --balance downsample, the number of random subsets whose SVMs are averaged.",
         default=3,
     ),
@@ -37,7 +37,7 @@ _TRAINING = stacked(
         "Cross-validate in this many speaker-independent folds.  "
         "[default: the splits or folds of DATA; otherwise leave one speaker out, or 10 folds for over 20 speakers]",
     ),
-    option("--seed", SEED, "The random seed for downsampling and augmentation.", default=0),
+    option("--seed", options.SEED, "The random seed for downsampling and augmentation.", default=0),
     choice(
         "--scale",
         "train speaker corpus",
@@ -46,7 +46,7 @@ _TRAINING = stacked(
     ),
     option(
         "--speaker-clusters",
-        COUNT,
+        options.COUNT,
         "With --scale speaker, group the clips that have no speaker into this many clusters.",
     ),
     choice(

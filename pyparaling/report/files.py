@@ -17,7 +17,9 @@ from pyparaling.io.stored import RESULTS_FILE, read_record, write_record
 from pyparaling.report.figures import ORANGE, STYLE, result_figures, save_pdf
 from pyparaling.report.pages import embedded_audio, linked, write_page
 from pyparaling.report.result_tables import data_tables, marked, result_tables
-from pyparaling.report.wording import audit_summary, caveats, explanation_summary, method, provenance, verdict
+from pyparaling.report.wording import audit_summary, blocks_in_words, caveats, explanation_summary, method, verdict
+from pyparaling.runtime import VERSION
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import log, some_of
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import Prediction, digits_for
@@ -46,14 +48,17 @@ def write_findings(
         write_csv(folder / "tables" / f"{table.name}.csv", table.header, table.rows)
         for suffix, text in (("md", table.markdown()), ("tex", table.latex())):
             (folder / "tables" / f"{table.name}.{suffix}").write_text(text, "utf-8", "backslashreplace")
-    words = {"verdict": verdict(results), "caveats": caveats(results), "method": method(results)}
-    words |= {"audit": audit_summary(results), "heard": explanation_summary(results), "provenance": provenance(results)}
-    listed = {error.id for error in results.errors or []}
-    audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in listed}
+    words: Json = {"verdict": verdict(results), "caveats": caveats(results), "method": method(results)}
+    words |= {"audit": audit_summary(results), "heard": explanation_summary(results)}
+    words |= {"c_values": [f"{c:g}" for c in sorted({choice.C for choice in results.choices})], "version": VERSION}
+    wrong = {error.id for error in results.errors or []}
+    audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in wrong}
     sounds = {key: embedded_audio(own) if embed_audio else linked(own, home) for key, own in audio.items()}
     pictures = {name: picture for name, *picture in _write_figures(findings, folder / "figures")}
     parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "has_audio": embed_audio}
-    write_page(folder / "report.html", "report.html", results=results, **parts, **words)
+    write_page(
+        folder / "report.html", "report.html", results=results, blocks_in_words=blocks_in_words, **parts, **words
+    )
 
 
 def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str, str, bool]]:

@@ -13,6 +13,7 @@ import soundfile
 
 from pyparaling.audio.loader import probe, read_blocks
 from pyparaling.audio.types import SAMPLE_RATE, Audio, AudioError
+from pyparaling.runtime.errors import listed
 
 _MP3_COMPRESSION = 0.84  # 32 kbit/s
 _BASE64_STEP = 3 << 18  # a multiple of three bytes, so that the encoded pieces join
@@ -24,7 +25,7 @@ def write_page(path: Path, template: str, **content: Any) -> None:
 
     loader = jinja2.PackageLoader("pyparaling.report")
     page = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(template)
-    path.write_text(page.render(**content), "utf-8", "backslashreplace")
+    path.write_text(page.render(clock=clock, listed=listed, **content), "utf-8", "backslashreplace")
 
 
 def linked(audio: Audio, folder: Path) -> str | None:
@@ -58,3 +59,14 @@ def write_mp3(page: TextIO, audio: Audio) -> None:
         with path.open("rb") as stream:
             while data := stream.read(_BASE64_STEP):
                 page.write(base64.b64encode(data).decode())
+
+
+def clock(seconds: float, decimals: int = 0) -> str:
+    """
+    >>> clock(59.96, 1), clock(3725)
+    ('1:00.0', '1:02:05')
+    """
+    minutes, rest = divmod(round(seconds, decimals), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    tail = f"{rest:0{2 + bool(decimals) + decimals}.{decimals}f}"
+    return f"{hours}:{minutes:02d}:{tail}" if hours else f"{minutes}:{tail}"

@@ -69,7 +69,7 @@ def write_timeline(
         if clip.key not in audio.faults
     ]
     legend = style.legend + [(_NO_SPEECH, _NO_SPEECH_COLOUR)] * (None in labels)
-    content = {"sections": sections, "legend": legend, "classes": classes, "notes": notes, "clock": _clock}
+    content = {"sections": sections, "legend": legend, "classes": classes, "notes": notes}
     with replacing(path) as draft:
         write_page(draft, "timeline.html", unit=unit.removesuffix("s"), **content)
         first, *rest = draft.read_text("utf-8").split(_AUDIO_PLACE)
@@ -151,14 +151,3 @@ def _drawn_spans(segments: Sequence[_Segment], windows: bool) -> list[tuple[floa
         if starts[number] < ends[number - 1]:
             starts[number] = ends[number - 1] = (starts[number] + ends[number - 1]) / 2
     return list(zip(starts, ends, strict=True))
-
-
-def _clock(seconds: float, decimals: int = 0) -> str:
-    """
-    >>> _clock(59.96, 1), _clock(3725)
-    ('1:00.0', '1:02:05')
-    """
-    minutes, rest = divmod(round(seconds, decimals), 60)
-    hours, minutes = divmod(int(minutes), 60)
-    tail = f"{rest:0{2 + bool(decimals) + decimals}.{decimals}f}"
-    return f"{hours}:{minutes:02d}:{tail}" if hours else f"{minutes}:{tail}"

@@ -1,12 +1,11 @@
-"""Results in words: the verdict, its caveats, and paragraphs that could go into a paper's method section."""
+"""Results in words: the verdict, its caveats, and what the diagnostics found."""
 
 from collections.abc import Iterator, Sequence
 
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
-from pyparaling.runtime import VERSION
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import METRICS, Metric
-from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results, SystemScore
+from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results
 from pyparaling.scoring.statistics import SIGNIFICANCE
 
 _DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
@@ -20,18 +19,6 @@ _DECISION_RULES = {
     "posterior": "A clip gets the class with the highest calibrated posterior.",
 }
 _STRONG_CORRELATION = 0.3
-_REBALANCED = (
-    "Some folds left one further speaker of a class out of training, so that the sizes of the classes "
-    "said nothing about the test labels."
-)
-_NAMES = (
-    "It holds the names of speakers and the paths of files, and so do results.json and the tables and predictions "
-    "beside it. Share them only with people who may see those."
-)
-_STORED = {
-    "refitted": "The stored classifier was then trained on every labelled clip.",
-    "scored": "The stored classifier is the one that was scored, and has not seen the test split.",
-}
 
 
 def span(interval: Sequence[float], metric: Metric) -> str:
@@ -228,52 +215,3 @@ def explanation_summary(results: Results) -> str:
         + f"A linear model of the measures alone scores a {metric.title} of {metric.format(explanation.score)} "
         f"({span(explanation.interval, metric)}). These are associations, and do not show what the classifier uses."
     )
-
-
-def provenance(results: Results) -> list[str]:
-    versions = listed([f"{name} {version}" for name, version in results.versions.items()])
-    training = [] if results.stored_model == "given" else [_training(results)]
-    systems = " ".join(map(_system, results.systems))
-    origin = f"This report was made by pyparaling {VERSION}, with {versions}. {_NAMES}"
-    return [_data(results), systems, *training, origin]
-
-
-def _data(results: Results) -> str:
-    data = results.data
-    sentences = [f"The data has {data.clips} clips of {data.speakers} known speakers."]
-    if data.corpora:
-        sentences.append(f"They come from the corpora {listed(data.corpora)}.")
-    if data.unlabelled:
-        sentences.append(f"{data.unlabelled} clip(s) have no label, so they were predicted but not scored.")
-    if results.skipped:
-        sentences.append(f"{len(results.skipped)} further clip(s) could not be used, and were left out.")
-    return " ".join([*sentences, f"The fingerprint of its ids, speakers, labels and splits is {data.digest}."])
-
-
-def _system(system: SystemScore) -> str:
-    model = system.model["name"]
-    if "fingerprint" in system.model:
-        model += f" (fingerprint {system.model['fingerprint']})"
-    return f"The {system.role} {system.name} uses vectors from {model}, with {blocks_in_words(system.blocks)}."
-
-
-def _training(results: Results) -> str:
-    settings, head = results.settings, results.systems[0].head
-    scale = "by the training clips" if settings["scale"] == "train" else f"for each {settings['scale']} apart"
-    learner = f"a linear SVM with the {head['loss'].replace('_', ' ')} loss" if "loss" in head else head["name"]
-    if not results.classes:
-        learner, balance = "a linear support vector regressor", ""
-    elif settings["balance"] == "weights":
-        balance = "Classes were weighted by the inverse of their size."
-    else:
-        balance = f"Classes were downsampled to the smallest, and {settings['repeats']} such models were averaged."
-    c_values = listed([f"{c:g}" for c in sorted({choice.C for choice in results.choices})])
-    sentences = [
-        f"The vectors were standardised {scale}, and given to {learner}.",
-        balance,
-        _REBALANCED if results.rebalanced else "",
-        f"The regularisation C was chosen without the test clips; the folds chose {c_values}.",
-        f"The random seed was {settings['seed']}.",
-        _STORED.get(results.stored_model or "", ""),
-    ]
-    return " ".join(filter(None, sentences))

@@ -75,7 +75,6 @@ class SummaryWriter:
             has_budget=self._budget is not None,
             previous_page=_page_name(self._page - 1) if self._page > 1 else None,
             next_page=_page_name(self._page + 1) if has_next else None,
-            clock=_clock,
         )
         self._sections, self._page = [], self._page + 1
 
@@ -89,11 +88,6 @@ def _stem(name: str) -> str:
     stem = quote(name, safe="+,=@", errors="surrogateescape")
     stem = "%2E" + stem[1:] if stem.startswith(".") else stem
     return stem if len(stem) <= _MAX_STEM else f"{stem[:_MAX_STEM]}-{sha256(stem.encode()).hexdigest()[:12]}"
-
-
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}:{rest:02d}"
 
 
 def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
