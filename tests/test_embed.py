@@ -14,9 +14,9 @@ from pyparaling import load_model, read_ark
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
 from pyparaling.embed.blocks import AGGREGATIONS
-from pyparaling.embed.engines import OnnxEngine
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
+from pyparaling.embed.networks import OnnxEngine
 from pyparaling.embed.pooling import pool_frames
 from pyparaling.features.spectra import hybrid_features
 from pyparaling.io.stored import SHIPPED, read_arrays

@@ -19,7 +19,8 @@ from pyparaling.embed.models import load_extractor
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.model import class_pairs, posteriors
 from pyparaling.scoring.selection import fit_sigmoids
-from pyparaling.stages.audio_pass import Embedding, hear
+from pyparaling.stages.audio_pass import hear
+from pyparaling.stages.experiment import Embedding
 
 
 @pytest.mark.slow

@@ -10,10 +10,11 @@ from media import encode
 from support import RATE, load_scp, voice, write_scored, write_wav
 
 from pyparaling import read_ark
-from pyparaling.audio.loader import probe, read_samples
-from pyparaling.data.kaldi import write_kaldi
+from pyparaling.audio.loader import read_samples
 from pyparaling.data.loading import load_data
-from pyparaling.data.manifests import write_manifests
+from pyparaling.data.validation import validate_audio
+from pyparaling.data.writing import write_kaldi, write_manifests
+from pyparaling.runtime.cache import Output
 
 
 def write_directory(folder, **files):
@@ -127,7 +128,7 @@ def test_wav_scp_may_point_into_an_ark(tmp_path, monkeypatch, options):
     for write in (write_kaldi, write_manifests):
         out = tmp_path / write.__name__
         out.mkdir()
-        write(clips, [probe(clip.audio) for clip in clips], out, out)
+        write(validate_audio(clips, False, 1), Output(out, out, out))
         for clip in [*clips, *load_data(out)]:
             np.testing.assert_array_equal(read_samples(clip.audio), integers[clip.key] / 32768)
 

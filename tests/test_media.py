@@ -17,8 +17,9 @@ from media import Pipe, amr, chirp, delay_and_error, encode, shortened_sphere, w
 from support import RATE, voice, write_wav
 
 from pyparaling.audio import ffmpeg
+from pyparaling.audio.checks import reset_warnings
 from pyparaling.audio.loader import probe, read_blocks, read_blocks_from, read_samples
-from pyparaling.audio.types import Audio, AudioError, reset_warnings
+from pyparaling.audio.types import Audio, AudioError
 from pyparaling.data.loading import load_data
 
 FORMATS = {

@@ -16,9 +16,9 @@ from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
 from pyparaling.augment.corpus import CONDITIONS
 from pyparaling.augment.degradations import TELEPHONE_GAINS, Degrader, _butterworth, draw_degradations, rms
-from pyparaling.embed.engines import TorchEngine
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
+from pyparaling.embed.networks import TorchEngine
 from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
 from pyparaling.nnet.distillation import learn_projection
 from pyparaling.nnet.distillation_data import open_distillation_data

@@ -5,8 +5,7 @@ import pytest
 import scipy.stats
 from sklearn.metrics import recall_score
 
-from pyparaling.scoring.metrics import CCC, MAE, PEARSON, UAR
-from pyparaling.scoring.statistics import Statistics
+from pyparaling.scoring.metrics import CCC, MAE, PEARSON, UAR, Statistics
 
 TRIALS = 500
 

@@ -16,7 +16,7 @@ from pyparaling.corpora.emodb import read_emodb
 from pyparaling.data.clips import DataOptions
 from pyparaling.hmm.aligner import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
-from pyparaling.nnet.xvector_training import equal_error_rate
+from pyparaling.nnet.xvector import equal_error_rate
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -13,16 +13,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyparaling.audio.checks import MAX_RATE, MIN_RATE, averaged_channels, check_length, checked_floats
 from pyparaling.audio.loader import read_blocks, read_blocks_from, resampled
-from pyparaling.audio.types import (
-    BLOCK_SECONDS,
-    MAX_RATE,
-    MIN_RATE,
-    Audio,
-    averaged_channels,
-    check_length,
-    checked_floats,
-)
+from pyparaling.audio.types import BLOCK_SECONDS, Audio
 from pyparaling.embed.extractor import Signal
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError

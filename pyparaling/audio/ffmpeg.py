@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 import av
 import numpy as np
 
+from pyparaling.audio.checks import check_length, check_rate, warn
 from pyparaling.audio.sources import SharedCache, Source, SourceReader, temporary_cache, temporary_source
-from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Layout, check_length, check_rate, warn
+from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Layout
 from pyparaling.runtime.arrays import Floats
 
 # Only formats that hold their own media. Playlists and scripts (hls, dash, concat, sdp and others) are absent.

@@ -12,21 +12,10 @@ from typing import Any, BinaryIO
 import numpy as np
 import soxr
 
+from pyparaling.audio.checks import averaged_channels, check_length, check_rate, checked_floats
 from pyparaling.audio.pcm import opened_decoder
 from pyparaling.audio.sources import Source, SourceType, opened_source, temporary_source
-from pyparaling.audio.types import (
-    MAX_OVERSHOOT_SECONDS,
-    SAMPLE_RATE,
-    Audio,
-    AudioError,
-    AudioInfo,
-    Decoder,
-    Layout,
-    averaged_channels,
-    check_length,
-    check_rate,
-    checked_floats,
-)
+from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, Audio, AudioError, AudioInfo, Decoder, Layout
 from pyparaling.runtime.arrays import Floats
 
 _RECENT_FILES = 64

@@ -10,8 +10,9 @@ from typing import Any
 
 import soundfile
 
+from pyparaling.audio.checks import warn
 from pyparaling.audio.sources import Source, SourceReader
-from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Decoder, Layout, warn
+from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Decoder, Layout
 from pyparaling.runtime.arrays import Floats
 
 _HEADER_BYTES = 1024

@@ -14,13 +14,14 @@ from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.classifier.predictor import extractor_of
 from pyparaling.classifier.stored import CLASSIFIER_FILE, StoredClassifier
 from pyparaling.embed.blocks import layer_and_pool
-from pyparaling.embed.engines import NetworkExtractor
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
+from pyparaling.embed.networks import NetworkExtractor
 from pyparaling.features.spectra import WINDOW
 from pyparaling.nnet.export import traced
 from pyparaling.nnet.front_end import like
-from pyparaling.nnet.stored import WINDOW_SAMPLES, CompactShape, Network, Projection
+from pyparaling.nnet.shapes import WINDOW_SAMPLES, CompactShape
+from pyparaling.nnet.stored import Network, Projection
 from pyparaling.nnet.waveform import waveform_graph
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.arrays import Floats, Json
@@ -30,6 +31,7 @@ from pyparaling.scoring.model import SUREST, LinearModel, class_pairs
 
 _EXACT = Runtime("float32", "cpu")
 _OTHER_LIBRARIES = ("hf:", "whisper:", "opensmile:")
+_OWN_NETWORKS = "only compact networks and hybrids can be exported; use one, such as compact-v2"
 _LARGE = 10_000  # values in a matrix
 
 
@@ -52,11 +54,11 @@ def export_onnx(
     else:
         if model:
             raise InputError(f"{source}: is not a classifier, so it has no other model; drop --model")
-        _refuse_other_libraries(source)
+        _require_own_network(source)
         extractor = load_extractor(source, _EXACT)
         blocks, name, head, facts = extractor.choose_blocks(layers, pools), "embedding", None, {}
     if not isinstance(extractor, NetworkExtractor):
-        raise _not_exportable(extractor.description["name"])
+        raise InputError(f"{extractor.description['name']}: {_OWN_NETWORKS}")
     exported = _whole_model(_Clip(extractor.network, blocks, head), name)
     facts |= {"sample_rate": SAMPLE_RATE, "blocks": list(blocks), "fingerprint": extractor.description["fingerprint"]}
     onnx.helper.set_model_props(exported, {key: json.dumps(value) for key, value in facts.items()})
@@ -73,18 +75,14 @@ def _exportable(folder: Path) -> StoredClassifier:
         )
     if "fingerprint" not in classifier.record["extractor"]:
         raise InputError(f"{folder}: was trained on vectors from another tool, so it cannot hear audio; fit on audio")
-    _refuse_other_libraries(classifier.record["extractor"]["name"])
+    _require_own_network(classifier.record["extractor"]["name"])
     return classifier
 
 
-def _refuse_other_libraries(name: str) -> None:
+def _require_own_network(name: str) -> None:
     """Before the model is loaded, which may mean a download."""
     if name.startswith(_OTHER_LIBRARIES):
-        raise _not_exportable(name)
-
-
-def _not_exportable(name: str) -> InputError:
-    return InputError(f"{name}: only compact networks and hybrids can be exported; use one, such as compact-v2")
+        raise InputError(f"{name}: {_OWN_NETWORKS}")
 
 
 def _decision(classifier: StoredClassifier) -> Json:

@@ -11,6 +11,7 @@ from pyparaling.cli.options import COUNT, EXISTING, PATH, choice, comma_list, fl
 
 _STATES = click.IntRange(1, 30_000)
 _LAYERS = click.IntRange(1, 32)
+_NUMBERS = options.CommaList(click.INT)
 
 
 @click.command()
@@ -91,18 +92,8 @@ def decode(
     metavar="MODEL",
     default="hf:facebook/wav2vec2-base-960h",
 )
-@click.option(
-    "--layer",
-    "layers",
-    type=options.CommaList(click.INT),
-    help="The teacher's layers that give the targets, such as 4 or 4,8.  [default: its deepest recommended layer]",
-)
-@option(
-    "--hours",
-    options.POSITIVE,
-    "Hours of training data to generate, at 3.2 s for each segment (0.4 GB per hour with the default teacher).",
-    default=10,
-)
+@option("--layer layers", _NUMBERS, "The teacher's layers, such as 4 or 4,8.  [default: its deepest recommended one]")
+@option("--hours", options.POSITIVE, "Hours of data to write. With the default teacher, each takes 0.4 GB.", default=10)
 @flag("--plain", "Do not change the voices.")
 @option("--seed", options.SEED, "Random seed for the choice of segments and their augmentation.", default=0)
 @stacked(options.runtime, options.skip_bad, options.jobs, options.reading_options)
@@ -133,15 +124,8 @@ def train() -> None:
 @click.argument("alignments", type=EXISTING)
 @options.out
 @option("--features", EXISTING, "Read the features from this output folder of `features`.  [default: compute them]")
-@click.option(
-    "--init",
-    "start_from",
-    type=EXISTING,
-    help="Start from the weights of this hybrid, for example after it has realigned DATA.",
-)
-@flag(
-    "--perturb", "Augment the features with a random vocal tract length, gain and channel response, anew in each epoch."
-)
+@option("--init start_from", EXISTING, "Start from the weights of this hybrid, as after it has realigned DATA.")
+@flag("--perturb", "Give the features a random vocal tract length, gain and channel response, anew in each epoch.")
 @option("--layers", _LAYERS, "Number of hidden layers.", default=5)
 @option("--width", click.IntRange(1, 8192), "Number of units in each hidden layer.", default=1024)
 @option("--states", _STATES, "Number of tied states to build if ALIGNMENTS holds only phones.", default=911)
@@ -157,7 +141,7 @@ def hybrid(
     that `align` held out, or else on 5% of the speakers. Pass OUT to `embed` or `fit` as --model.
     """
     from pyparaling.data.loading import load_data
-    from pyparaling.nnet.stored import HybridShape
+    from pyparaling.nnet.shapes import HybridShape
     from pyparaling.stages.train import HybridSettings, train_hybrid
 
     shape = HybridShape(layers, width)
@@ -168,12 +152,7 @@ def hybrid(
 @click.argument("distillation_data", type=EXISTING, nargs=-1, required=True)
 @options.out
 @option("--hours", options.POSITIVE, "Train on only this many hours of the data.  [default: all]")
-@click.option(
-    "--init",
-    "start_from",
-    metavar="MODEL",
-    help="Start from the weights of this network of the same size, such as compact-v2.",
-)
+@option("--init start_from", str, "Start from this network of the same size, such as compact-v2.", metavar="MODEL")
 @option("--noise", EXISTING, "A folder of noises to add, beside synthetic ones.")
 @option("--rirs", EXISTING, "A folder of room impulse responses, beside simulated ones.")
 @option("--layers", _LAYERS, "Number of gated layers.", default=8)
@@ -187,7 +166,7 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
     copies of the speech, and learns to predict the teacher's frames of the clean speech, as compact-v2 did. Pass OUT
     to `embed` or `fit` as --model.
     """
-    from pyparaling.nnet.stored import CompactShape
+    from pyparaling.nnet.shapes import CompactShape
     from pyparaling.stages.train import CompactSettings, train_compact
 
     train_compact(distillation_data, out, CompactSettings(shape=CompactShape(layers, width), **settings), jobs)
@@ -196,23 +175,11 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
 @train.command()
 @click.argument("data", type=PATH)
 @options.out
-@choice(
-    "--front-end",
-    "mfcc fbank spectrogram",
-    "The network's input: 30 MFCCs, 40 mel filter banks, or the log power spectrum.",
-)
+@choice("--front-end", "mfcc fbank spectrogram", "The input: 30 MFCCs, 40 mel filter banks, or the log power spectrum.")
 @flag("--augment", "Also train on a copy of each clip with reverberation, noise, music or babble.")
-@option(
-    "--musan",
-    EXISTING,
-    "The folder of the MUSAN corpus, for --augment.  [default: no noise or music, and babble from DATA]",
-)
+@option("--musan", EXISTING, "The folder of MUSAN, for --augment.  [default: no noise or music, and babble from DATA]")
 @option("--rirs", EXISTING, "A folder of room impulse responses, for --augment.  [default: simulate them]")
-@option(
-    "--trials",
-    EXISTING,
-    "Measure the equal error rate on this second DATA, with other speakers.  [default: the held-out speakers]",
-)
+@option("--trials", EXISTING, "DATA of other speakers, for the equal error rate.  [default: the held-out speakers]")
 @option("--width", click.IntRange(2, 4096), "Number of units in a layer, and the size of the x-vector.", default=512)
 @options.training(epochs=6, learning_rate=2e-3, batch_size=32, examples="chunks of 2 to 4 s")
 @stacked(options.held_out, options.skip_bad, options.local_jobs, options.reading_options)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, option, reading_options, stacked
+from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, option, repeatable, stacked
 
 
 @click.command()
@@ -16,20 +16,10 @@ from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, opt
 @options.out
 @choice("--format", "lhotse kaldi", "Write lhotse manifests or a Kaldi data directory.")
 @comma_list("--splits", "Keep only these splits, such as dev-clean.  [default: all]")
-@option(
-    "--labels",
-    EXISTING,
-    "For ComParE corpora: an extra table of file names and labels. The option can be repeated.",
-    multiple=True,
-)
-@option(
-    "--speakers",
-    EXISTING,
-    "For ComParE corpora: a table of file names and speakers. The option can be repeated.",
-    multiple=True,
-)
+@repeatable("--labels", EXISTING, "For ComParE corpora: an extra table of file names and labels.")
+@repeatable("--speakers", EXISTING, "For ComParE corpora: a table of file names and speakers.")
 @flag("--synthetic", "Mark the data as synthetic, so that every result from it says so.")
-@stacked(options.skip_bad, options.local_jobs, reading_options)
+@stacked(options.skip_bad, options.local_jobs, options.reading_options)
 def prepare(
     kind: str, source: Path, out: Any, jobs: Any, labels: Any, speakers: Any, reading: Any, **settings: Any
 ) -> None:
@@ -63,7 +53,7 @@ def download(name: str, out: Any, url: str | None, md5: str | None) -> None:
 
 @click.command()
 @click.argument("data", type=PATH)
-@stacked(options.out, options.skip_bad, options.jobs, reading_options)
+@stacked(options.out, options.skip_bad, options.jobs, options.reading_options)
 def features(data: Path, out: Any, skip_bad: bool, jobs: Any, reading: Any) -> None:
     """Compute the input features of the hybrid model.
 

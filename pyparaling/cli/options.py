@@ -45,8 +45,13 @@ class CommaList(click.ParamType[Any]):
 POSITIVE = _Positive()
 
 
-def option(name: str, type: Any, help: str, **more: Any) -> Decorator:
-    return click.option(name, type=type, help=help, **more)
+def option(names: str, type: Any, help: str, **more: Any) -> Decorator:
+    """A second name is that of the command's argument."""
+    return click.option(*names.split(), type=type, help=help, **more)
+
+
+def repeatable(names: str, type: Any, help: str, metavar: str | None = None) -> Decorator:
+    return option(names, type, f"{help} It can be repeated.", metavar=metavar, multiple=True)
 
 
 def flag(name: str, help: str, envvar: str | None = None) -> Decorator:
@@ -130,26 +135,17 @@ def _reading(**given: Any) -> Any:
     return reading_of(given)
 
 
-_FORCE = flag(
-    "--force",
-    "Redo the work even if OUT is up to date, and overwrite output files that were edited.",
-    envvar="PYPARALING_FORCE",
-)
+_FORCE = flag("--force", "Redo the work even if OUT is up to date, and overwrite edited files.", "PYPARALING_FORCE")
 out = Group("out", _destination, click.argument("out", type=PATH), _FORCE)
 
 device = choice("--device", "auto cpu cuda", "Where to compute. auto uses a GPU if there is one.", "PYPARALING_DEVICE")
 _BACKEND = choice(
-    "--backend",
-    "numba k2",
-    "The implementation of the Viterbi search. numba runs on the CPU, and k2 runs on --device.",
-    "PYPARALING_BACKEND",
+    "--backend", "numba k2", "The Viterbi search: numba on the CPU, or k2 on --device.", "PYPARALING_BACKEND"
 )
 search = Group("search", _search, _BACKEND, device)
 
 skip_bad = flag("--skip-bad", "Skip and list the clips that cannot be used, instead of stopping with an error.")
-held_out = comma_list(
-    "--held-out", "Keep these speakers out of training, to validate on them. Give their names, or a share such as 5%."
-)
+held_out = comma_list("--held-out", "Speakers to validate on instead of training: their names, or a share such as 5%.")
 
 _NJ = option("--nj", COUNT, "Number of parallel jobs.  [default: all cores]", envvar="PYPARALING_NJ")
 _CLUSTER = choice("--cluster", "local slurm", "Run the jobs on this machine or on Slurm.", "PYPARALING_CLUSTER")
@@ -228,29 +224,16 @@ _MEANINGS = _COLUMNS | {"document": "the document that a sentence belongs to"}
 _GENERAL = stacked(
     option("--encoding", str, "The encoding of tables and text files, such as cp1252 or utf-16.", default="utf-8"),
     flag("--allow-pipes", "Allow piped commands in a wav.scp or a manifest, and run them to get the audio."),
-    option(
-        "--channel",
-        click.IntRange(min=0),
-        "The channel to read, counted from 0.  [default: the average of all channels]",
-    ),
+    option("--channel", click.IntRange(min=0), "The channel to read, counted from 0.  [default: the average of all]"),
 )
 _CORPUS = stacked(
+    option("--pattern", str, "Read labels and speakers from the paths in a folder, as in '{label}/{speaker}_*'."),
+    option("--audio-root", PATH, "Where a table's relative paths start.  [default: its folder]", metavar="DIR"),
     option(
-        "--pattern",
+        "--map label_map",
         str,
-        "If DATA is a folder of audio, read labels and speakers from its paths, as in '{label}/{speaker}_*'.",
-    ),
-    option(
-        "--audio-root",
-        PATH,
-        "The folder where a table's relative paths start.  [default: the table's folder]",
-        metavar="DIR",
-    ),
-    click.option(
-        "--map",
-        "label_map",
+        "Rename labels, by pairs as in anger=angry,W=angry, or by a file of two columns: old and new.",
         metavar="OLD=NEW,...",
-        help="Rename labels. Give pairs, as in anger=angry,W=angry, or a file with two columns: old and new label.",
     ),
     comma_list("--classes", "Keep only the clips with these labels. --map is applied first."),
 )
@@ -266,6 +249,4 @@ def reading_with(*columns: str) -> Decorator:
 
 
 reading_options = Group("reading", _reading, _CORPUS, _GENERAL, *map(_column_option, _COLUMNS))
-keep_columns = comma_list(
-    "--keep-columns", "Columns of DATA to copy into the table of predictions, such as speaker,start,end."
-)
+keep_columns = comma_list("--keep-columns", "Columns of DATA to copy into the predictions, such as speaker,start,end.")

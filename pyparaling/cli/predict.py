@@ -19,9 +19,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @flag("--segments", "Find each stretch of speech in long recordings, and label it.")
 @option("--rttm", _FILE, "Label the speaker turns of this RTTM file. Implies --segments.")
 @flag("--each-channel", "Treat each channel as one speaker. Implies --segments.")
-@option(
-    "--min-pause", POSITIVE, "The shortest pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]"
-)
+@option("--min-pause", POSITIVE, "The pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]")
 @option(
     "--max-segment",
     click.FloatRange(0.5, 3600),
@@ -29,16 +27,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "[default: 10, or twice the median length of the training clips if that is more]",
 )
 @flag("--timeline", "Label a sliding window along each clip.")
-@option(
-    "--window",
-    POSITIVE,
-    "The length of a window, in seconds. Implies --timeline.  [default: the median length of the training clips]",
-)
-@option(
-    "--hop",
-    POSITIVE,
-    "The time from one window to the next, in seconds. Implies --timeline.  [default: half the window]",
-)
+@option("--window", POSITIVE, "A window's length in seconds. Implies --timeline.  [default: the median training clip]")
+@option("--hop", POSITIVE, "Seconds from one window to the next. Implies --timeline.  [default: half the window]")
 @option(
     "--html",
     click.Path(dir_okay=False, path_type=Path),
@@ -67,10 +57,7 @@ def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **g
 @click.argument("data", type=PATH)
 @stacked(options.out, options.model, options.blocks)
 @flag("--frames", "Also write each layer's frame-level activations, before pooling.")
-@flag(
-    "--speech-only",
-    "Cut out pauses and other sounds first, by voice activity detection. A clip without speech is kept whole.",
-)
+@flag("--speech-only", "First cut out pauses and other sounds. A clip in which no speech is detected is kept whole.")
 @stacked(options.runtime, options.skip_bad, options.jobs, options.reading_options)
 def embed(
     data: Path, out: Any, model: Any, layers: Any, pool: Any, runtime: Any, jobs: Any, reading: Any, **rest: Any

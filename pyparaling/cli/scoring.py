@@ -6,14 +6,12 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, option, stacked, switch
+from pyparaling.cli.options import COUNT, EXISTING, PATH, choice, comma_list, flag, option, repeatable, stacked, switch
 from pyparaling.runtime.errors import log
 
 _TESTING = stacked(
     option("--positive", str, "The class to detect. Adds ROC AUC, sensitivity and specificity.", metavar="LABEL"),
-    comma_list(
-        "--by", "Also give results by subgroup of these columns, such as sex,age, and check whether they are confounds."
-    ),
+    comma_list("--by", "Give results by subgroup of these columns, such as sex,age, and check them as confounds."),
 )
 _TRAINING = stacked(
     option(
@@ -25,12 +23,7 @@ _TRAINING = stacked(
     ),
     flag("--regression", "Predict a number, such as an age or a rating, instead of a class."),
     choice("--balance", "weights downsample", "Handle class imbalance by class weights or by downsampling."),
-    option(
-        "--repeats",
-        options.COUNT,
-        "With --balance downsample, the number of random subsets whose SVMs are averaged.",
-        default=3,
-    ),
+    option("--repeats", COUNT, "With --balance downsample, the number of subsets whose SVMs are averaged.", default=3),
     option(
         "--folds",
         click.IntRange(min=2),
@@ -44,30 +37,14 @@ _TRAINING = stacked(
         "How to standardise (z-score) the vectors. train uses the mean and deviation of the training clips. "
         "speaker and corpus use those of each speaker or corpus, test clips included.",
     ),
-    option(
-        "--speaker-clusters",
-        options.COUNT,
-        "With --scale speaker, group the clips that have no speaker into this many clusters.",
-    ),
-    choice(
-        "--decision",
-        "posterior svm",
-        "Choose the class by the highest posterior probability, or by the vote of the one-vs-one SVMs (svm).",
-    ),
+    option("--speaker-clusters", COUNT, "With --scale speaker, group clips without a speaker into this many clusters."),
+    choice("--decision", "posterior svm", "Choose the class by the highest posterior, or by the SVMs' pairwise vote."),
 )
-_CROSS_CORPUS = flag(
-    "--cross-corpus",
-    "With several corpora, test on each after training on all the others. "
-    "Also score each pair of a training corpus and a test corpus.",
-)
+_CROSS_CORPUS = flag("--cross-corpus", "Test each corpus on a model of all the others, and of each other one alone.")
 
 _REPORT = stacked(
     options.keep_columns,
-    switch(
-        "--audit",
-        "Check for confounds such as noise floor and duration, "
-        "and relate the classifier's scores to voice measures such as F0 and jitter.",
-    ),
+    switch("--audit", "Check for confounds such as noise floor, and relate the scores to voice measures such as F0."),
     flag("--embed-audio", "Put the audio of the listed errors into the report, instead of links."),
 )
 _GENERAL = stacked(options.out.flat, options.skip_bad, options.local_jobs.flat, options.reading_options.flat)
@@ -78,18 +55,8 @@ _BASELINE = option(
     "X-vectors and openSMILE features count as baselines automatically.",
     multiple=True,
 )
-_CONTROL = option(
-    "--control",
-    EXISTING,
-    "Vectors that the result should beat easily, such as those of an untrained network.",
-    multiple=True,
-)
-_VECTORS = option(
-    "--vectors",
-    EXISTING,
-    "Use these vectors of DATA, from embed or any scp, instead of extracting them. Give one for each DATA.",
-    multiple=True,
-)
+_CONTROL = repeatable("--control", EXISTING, "Vectors that should lose, such as those of an untrained network.")
+_VECTORS = repeatable("--vectors", EXISTING, "Stored vectors, from embed or any scp. Give one for each DATA.")
 
 
 def _run(**given: Any) -> None:
@@ -133,13 +100,7 @@ def study(**given: Any) -> None:
 
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@click.option(
-    "--model",
-    "models",
-    metavar="MODEL",
-    multiple=True,
-    help="A model to compare, as in `embed --model`. Repeat it for each one.  [default: compact-v2 and hybrid-v1]",
-)
+@repeatable("--model models", str, "A model, as in `embed --model`. Without any, compact-v2 and hybrid-v1.", "MODEL")
 @stacked(_TESTING, _TRAINING, _CROSS_CORPUS, options.runtime.flat, _REPORT, _GENERAL)
 def compare(models: tuple[str, ...], **given: Any) -> None:
     """Compare models on DATA by score and by speed.
@@ -161,9 +122,7 @@ def compare(models: tuple[str, ...], **given: Any) -> None:
     "After scoring, retrain the classifier on every labelled clip. "
     "--no-refit stores the one that was scored on the test split instead.",
 )
-@switch(
-    "--controls", "Also score two controls for comparison: the network with random weights, and pooled filter banks."
-)
+@switch("--controls", "Also score two controls: the network with random weights, and pooled filter banks.")
 @stacked(_BASELINE, _CONTROL, _TESTING, _TRAINING, _CROSS_CORPUS, options.runtime.flat, _REPORT, _GENERAL)
 def fit(**given: Any) -> None:
     """Train a classifier, and score it on unseen speakers.
@@ -190,23 +149,9 @@ def score(**given: Any) -> None:
 
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@click.option(
-    "--model",
-    "models",
-    metavar="MODEL",
-    multiple=True,
-    help="A model to score, as in `embed --model`. Repeat it for each one.  [default: compact-v2 and compact-v1]",
-)
-@option(
-    "--degrade",
-    str,
-    "Also test this corpus under five degradations. The option can be repeated.  [default: the first corpus]",
-    metavar="NAME",
-    multiple=True,
-)
-@option(
-    "--regression", str, "This corpus's labels are numbers. The option can be repeated.", metavar="NAME", multiple=True
-)
+@repeatable("--model models", str, "A model, as in `embed --model`. Without any, compact-v2 and compact-v1.", "MODEL")
+@repeatable("--degrade", str, "Also test this corpus under five degradations, in place of the first one.", "NAME")
+@repeatable("--regression", str, "This corpus's labels are numbers.", "NAME")
 @option("--noise", EXISTING, "A folder of recorded noises, to test with in place of synthetic noise.")
 @option("--rirs", EXISTING, "A folder of room impulse responses, to test with as a sixth degradation.")
 @option("--emobox", EXISTING, "A copy of EmoBox's repository. Also score on its folds.")

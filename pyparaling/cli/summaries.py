@@ -38,22 +38,9 @@ def summarize() -> None:
     "The numbers of position bins to try. A document is divided into that many parts, each with its own states.",
     default="1,2,4,8",
 )
-@choice(
-    "--normalise",
-    "speaker none",
-    "Divide each prosodic feature by its speaker's average (speaker), or do not normalise (none).",
-)
-@option(
-    "--embeddings",
-    str,
-    "Add the vectors of this model, such as hybrid-v1, to the input of the neural network (--kind hybrid).",
-    metavar="MODEL",
-)
-@option(
-    "--budget",
-    str,
-    "A summary length, such as 20% or 5m, at which to score held-out documents. It does not change the model.",
-)
+@choice("--normalise", "speaker none", "Whether to divide each prosodic feature by its speaker's average.")
+@option("--embeddings", str, "With --kind hybrid, also use the vectors of a model such as hybrid-v1.", metavar="MODEL")
+@option("--budget", str, "A length, such as 20% or 5m, at which to score held-out summaries. The model stays the same.")
 @stacked(_audio, options.local_jobs, _reading)
 def fit(
     sentences: Path, out: Any, bins: Any, budget: str | None, audio: bool, jobs: Any, reading: Any, **given: Any

@@ -10,7 +10,7 @@ import soundfile
 
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip, DataOptions
-from pyparaling.data.prepared import AUDIO_FOLDER
+from pyparaling.data.writing import AUDIO_FOLDER
 from pyparaling.io.text import read_text
 from pyparaling.runtime.errors import InputError
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Se
 from pathlib import Path, PurePath
 
 from pyparaling.audio.types import AUDIO_SUFFIXES
-from pyparaling.data.clips import Clip, split_role
+from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, split_role
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import LISTED_COLUMNS, TABLE_SUFFIXES
 from pyparaling.io.text import normalised
@@ -25,6 +25,8 @@ _FIELDS: dict[str, Callable[[Clip], str | None]] = {
     "start": lambda clip: _seconds(clip.audio.start),
     "end": lambda clip: _seconds(clip.audio.end),
 }
+# A column with one of these names would be read back in place of the clip's own value, or would contradict it.
+_RESERVED = frozenset([*_FIELDS, "duration", "synthetic", ORIGIN_FIELD, AUGMENTED_FIELD])
 
 
 class PathPattern:
@@ -200,3 +202,8 @@ def _cell(clip: Clip, key: str) -> str:
 
 def _seconds(time: float | None) -> str | None:
     return None if time is None else str(round(float(time), 6))
+
+
+def further_columns(clip: Clip) -> dict[str, str]:
+    """The columns that the fields of a clip do not already hold."""
+    return {name: value for name, value in clip.columns.items() if name and value and name not in _RESERVED}

@@ -2,33 +2,19 @@
 
 import os
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from pyparaling.audio.sources import archive_of
-from pyparaling.audio.types import Audio, AudioInfo
-from pyparaling.data.clips import (
-    AUGMENTED_FIELD,
-    ORIGIN_FIELD,
-    Clip,
-    DataOptions,
-    clean_label,
-    is_perturbed,
-    safe_id,
-    without_affixes,
-)
-from pyparaling.data.prepared import further_columns, with_saved_audio
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, DataOptions, clean_label, is_copy_of
 from pyparaling.io.cells import column_key, to_number
-from pyparaling.io.text import normalised, read_pairs, write_pairs
+from pyparaling.io.text import normalised, read_pairs
 from pyparaling.runtime.errors import InputError, log, some_of
 
 _COLUMN_FILE = re.compile(r"(?P<level>utt|spk)2(?P<name>[\w-]+)")
-_NO_COLUMNS = ("utt", "spk")  # spk2utt and utt2spk
-_MAX_NAME_LENGTH = 60  # of a column, such as a question in a survey, within a file's name
-_SOX_CODECS = (".mp3", ".ogg")
+NO_COLUMNS = ("utt", "spk")  # spk2utt and utt2spk
 
 
 def kaldi_directories(source: Path) -> list[Path]:
@@ -88,20 +74,15 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
             fold=folds.get(key) or None,
             text=texts.get(key),
             origin=origins.get(key) or originals.get(key) or None,
-            augmented=bool(augmented.get(key)) or (key != original and _is_copy(key, original)),
+            augmented=bool(augmented.get(key)) or (key != original and is_copy_of(key, original)),
             columns={name: values.get(key, "") for name, values in columns.items()},
         )
-
-
-def _is_copy(key: str, original: str) -> bool:
-    """Some recipes keep the unchanged utterance as sp1.0-KEY."""
-    return is_perturbed(key) or without_affixes(key) != original
 
 
 def _column_files(folder: Path) -> dict[str, str]:
     """Map each column to the name of its file. utt2X sorts after spk2X, and so takes its place."""
     matches = (_COLUMN_FILE.fullmatch(path.name) for path in sorted(folder.glob("???2*")) if path.is_file())
-    return {column_key(match["name"]): match[0] for match in matches if match and match["name"] not in _NO_COLUMNS}
+    return {column_key(match["name"]): match[0] for match in matches if match and match["name"] not in NO_COLUMNS}
 
 
 def _recording(key: str, location: str, folder: Path, options: DataOptions) -> Audio:
@@ -126,77 +107,3 @@ def _segment(key: str, value: str, recordings: dict[str, Audio], folder: Path) -
         raise InputError(f"{folder / 'segments'}: {key} is in the recording {name}, which wav.scp lacks")
     chosen = int(channel[0]) if channel and channel[0] is not None and channel[0] >= 0 else None
     return replace(recordings[name], start=start, end=None if end == -1 else end, channel=chosen)
-
-
-def write_kaldi(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path) -> None:
-    """Write a data directory into `folder`, which will be moved to `home`.
-
-    Kaldi wants speakers and utterances in one order. Where they are not, utterances get their speaker as a prefix.
-    """
-    clips, infos = with_saved_audio(clips, infos, _is_no_kaldi_source, "PCM_16", folder, home)
-    speakers = [safe_id(clip.speaker or clip.key) for clip in clips]
-    keys = [clip.key for clip in clips]
-    if speakers != sorted(speakers):
-        # "#" sorts before letters, digits and the usual separators, so that speaker 1 stays ahead of 1_2 and 13.
-        keys = [f"{speaker}#{key}" for speaker, key in zip(speakers, keys, strict=True)]
-        log.info("Kaldi's utterance ids are SPEAKER#KEY, so that they sort by speaker")
-    segmented = any(clip.audio.start or clip.audio.end is not None for clip in clips)
-    locations = [_location(clip.audio, info) for clip, info in zip(clips, infos, strict=True)]
-    if segmented:
-        names = {location: f"recording{number:07d}" for number, location in enumerate(dict.fromkeys(locations))}
-        write_pairs(folder / "wav.scp", ((name, location) for location, name in names.items()))
-        spans = (
-            f"{names[location]} {clip.audio.start:.4f} {clip.audio.start + info.seconds:.4f}"
-            for clip, info, location in zip(clips, infos, locations, strict=True)
-        )
-        write_pairs(folder / "segments", zip(keys, spans, strict=True))
-    else:
-        write_pairs(folder / "wav.scp", zip(keys, locations, strict=True))
-    write_pairs(folder / "utt2spk", zip(keys, speakers, strict=True))
-    utterances = defaultdict(list)
-    for key, speaker in sorted(zip(keys, speakers, strict=True)):
-        utterances[speaker].append(key)
-    write_pairs(folder / "spk2utt", ((speaker, " ".join(listed)) for speaker, listed in utterances.items()))
-    rows = [_values_by_file(clip) for clip in clips]
-    for file in {file for row in rows for file, value in row.items() if value}:
-        write_pairs(folder / file, ((key, row.get(file) or "") for key, row in zip(keys, rows, strict=True)))
-
-
-def _values_by_file(clip: Clip) -> dict[str, str | None]:
-    columns = {re.sub(r"[^\w-]", "_", name)[:_MAX_NAME_LENGTH]: value for name, value in further_columns(clip).items()}
-    return {f"utt2{name}": value for name, value in columns.items() if name not in _NO_COLUMNS} | {
-        "text": clip.text,
-        "utt2label": clip.label,
-        "utt2split": clip.split,
-        "utt2fold": clip.fold,
-        f"utt2{ORIGIN_FIELD}": clip.origin,
-        f"utt2{AUGMENTED_FIELD}": "1" if clip.augmented else None,
-    }
-
-
-def _is_no_kaldi_source(audio: Audio, info: AudioInfo) -> bool:
-    """Of all that lies in archives, Kaldi reads only plain WAV entries of an ark."""
-    archive = None if audio.is_command else archive_of(audio.source)
-    if audio.cut is not None or archive is None:
-        return audio.cut is not None
-    if archive.endswith(".tar") or not info.plain_wav:
-        return True
-    with open(archive, "rb") as ark:
-        ark.seek(int(audio.source.rpartition(":")[2]))
-        return ark.read(4) != b"RIFF"
-
-
-def _location(audio: Audio, info: AudioInfo) -> str:
-    """Kaldi reads only 16-bit WAV by itself, so other audio goes through sox or ffmpeg."""
-    channel = None if info.channels == 1 else audio.channel
-    to_wav = f"-t wav -e signed -b 16 - remix {'-' if channel is None else channel + 1} |"
-    if audio.is_command:
-        return f"{audio.source} |" if channel is None else f"{audio.source} | sox -D - {to_wav}"
-    looks_like_ark = re.search(r":\d+$", audio.source) and not archive_of(audio.source)
-    if info.plain_wav and not looks_like_ark:
-        return audio.source
-    if not info.needs_ffmpeg or audio.source.lower().endswith(_SOX_CODECS):
-        return f"sox -D {shlex.quote(audio.source)} {to_wav}"
-    mixed = range(info.channels) if channel is None else [channel]
-    mix = shlex.quote(f"pan=mono|c0<{'+'.join(f'c{number}' for number in mixed)}")
-    return f"ffmpeg -nostdin -v error -i {shlex.quote(audio.source)} -vn -af {mix} -bitexact -f wav - |"

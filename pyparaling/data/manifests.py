@@ -1,25 +1,14 @@
 """lhotse manifests: recordings and supervisions, with one pair for each split, or cuts, or Shar."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyparaling.audio.sources import archive_of
-from pyparaling.audio.types import Audio, AudioInfo
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, DataOptions, clean_label, safe_id
-from pyparaling.data.manifest_files import (
-    NO_SPLIT,
-    Manifest,
-    find_manifests,
-    lhotse_errors,
-    read_items,
-    resolve_sources,
-)
-from pyparaling.data.prepared import further_columns, with_saved_audio
+from pyparaling.data.manifest_files import Manifest, find_manifests, lhotse_errors, read_items, resolve_sources
 from pyparaling.io.cells import column_key
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -27,7 +16,7 @@ from pyparaling.runtime.errors import InputError, log, some_of
 if TYPE_CHECKING:
     from pyparaling.data.cuts import Supervised
 
-_SUPERVISION_COLUMNS = ("gender", "language")
+SUPERVISION_COLUMNS = ("gender", "language")
 
 
 @dataclass(frozen=True)
@@ -117,7 +106,7 @@ def _cut_segments(manifests: list[Manifest], options: DataOptions) -> Iterator[t
 def _clip(segment: "Supervised", split: str | None, options: DataOptions) -> Clip:
     supervision = segment.supervision
     custom = {name: value for name, value in (supervision.custom or {}).items() if not _is_nan(value)}
-    fields = {name: getattr(supervision, name) for name in _SUPERVISION_COLUMNS} | custom
+    fields = {name: getattr(supervision, name) for name in SUPERVISION_COLUMNS} | custom
     # Arrays and recordings among the custom fields are never loaded.
     cells = {name: value for name, value in fields.items() if isinstance(value, str | int | float)}
     columns = {column_key(name): str(value).strip() for name, value in cells.items()}
@@ -192,41 +181,3 @@ def _shared_keys(keys: Sequence[str], clips: Sequence[Clip]) -> dict[str, list[i
         if counts[key] > 1:
             groups[key].append(index)
     return {key: group for key, group in groups.items() if len({clips[index].audio for index in group}) > 1}
-
-
-def write_manifests(clips: Sequence[Clip], infos: Sequence[AudioInfo], folder: Path, home: Path) -> None:
-    """Write recordings and supervisions for each split into `folder`, which will be moved to `home`."""
-    from lhotse import AudioSource, Recording, RecordingSet, SupervisionSegment, SupervisionSet
-
-    clips, infos = with_saved_audio(clips, infos, _is_no_lhotse_source, "FLOAT", folder, home)
-    names: dict[str, str] = {}
-    recordings: dict[str, dict[str, Any]] = defaultdict(dict)
-    supervisions = defaultdict(list)
-    for clip, info in zip(clips, infos, strict=True):
-        audio, split = clip.audio, re.sub(r"[^\w.-]", "_", clip.split or NO_SPLIT)
-        name = names.setdefault(audio.source, clip.key)
-        channels = list(range(info.channels))
-        source = AudioSource("command" if audio.is_command else "file", channels, audio.source)
-        recordings[split][name] = Recording(name, [source], info.rate, info.samples, info.samples / info.rate)
-        custom = {
-            "label": clip.label,
-            "fold": clip.fold,
-            "split": clip.split,
-            "synthetic": clip.synthetic or None,
-            ORIGIN_FIELD: clip.origin,
-            AUGMENTED_FIELD: clip.augmented or None,
-        } | further_columns(clip)
-        standard = {column: custom.pop(column, None) for column in _SUPERVISION_COLUMNS}
-        channel = 0 if info.channels == 1 else channels if audio.channel is None else audio.channel
-        custom = {field: value for field, value in custom.items() if value is not None}
-        fields = {"text": clip.text, "speaker": clip.speaker, "custom": custom or None, **standard}
-        supervisions[split].append(SupervisionSegment(clip.key, name, audio.start, info.seconds, channel, **fields))
-    for split, segments in supervisions.items():
-        RecordingSet.from_recordings(recordings[split].values()).to_file(folder / f"recordings_{split}.jsonl.gz")
-        SupervisionSet.from_segments(segments).to_file(folder / f"supervisions_{split}.jsonl.gz")
-
-
-def _is_no_lhotse_source(audio: Audio, _: AudioInfo) -> bool:
-    """lhotse reads members of a tar, but not entries of an ark."""
-    archive = None if audio.is_command else archive_of(audio.source)
-    return audio.cut is not None or (archive is not None and not archive.endswith(".tar"))

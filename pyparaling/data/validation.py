@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pyparaling.audio.checks import reset_warnings
 from pyparaling.audio.loader import probe_in_turn, read_blocks
-from pyparaling.audio.types import SAMPLE_RATE, AudioError, AudioInfo, reset_warnings
+from pyparaling.audio.types import SAMPLE_RATE, AudioError, AudioInfo
 from pyparaling.data.clips import Clip
 from pyparaling.io.text import write_pairs
 from pyparaling.runtime.arrays import Floats

@@ -14,8 +14,8 @@ from pyparaling.data.columns import column_cells
 from pyparaling.diagnostics.breakdown import grouped, numbers_in
 from pyparaling.diagnostics.measurements import linear_estimator, linear_scores, standardised
 from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.model import Prediction, speaker_means
+from pyparaling.scoring.dataset import Dataset, speaker_means
+from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.results import AddedValue
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import quiet_solvers
@@ -50,18 +50,10 @@ def added_value(
             parts.append((sides[1].rows, *_predictions(dataset, *sides)))
     rows, alone, with_voice = map(np.concatenate, zip(*parts, strict=True))
     statistics = replace(scorer.statistics_of(rows), cross_validated=len(parts) > 1)
-    first, second = statistics.score(metric, alone), statistics.score(metric, with_voice)
-    return AddedValue(
-        columns=list(names),
-        unit="speakers" if dataset.labels_belong_to_speakers else "clips",
-        alone=first,
-        alone_interval=statistics.interval(metric, alone),
-        with_voice=second,
-        with_voice_interval=statistics.interval(metric, with_voice),
-        difference=second - first,
-        interval=statistics.difference_interval(metric, with_voice, alone),
-        p_value=statistics.p_value(metric, with_voice, alone),
-    )
+    first, second = statistics.estimate(metric, alone), statistics.estimate(metric, with_voice)
+    lead = second.value - first.value, statistics.difference_interval(metric, with_voice, alone)
+    unit = "speakers" if dataset.labels_belong_to_speakers else "clips"
+    return AddedValue(list(names), unit, *first, *second, *lead, statistics.p_value(metric, with_voice, alone))
 
 
 def _encoded(dataset: Dataset, name: str) -> Iterator[Floats]:

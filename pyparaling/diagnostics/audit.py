@@ -10,7 +10,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -23,9 +24,9 @@ from pyparaling.diagnostics.measurements import Measured, Sample, linear_estimat
 from pyparaling.features.voice_measures import VoiceMeasures
 from pyparaling.io.cells import column_key
 from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.scoring.metrics import Estimate
 from pyparaling.scoring.results import BANDWIDTH_FACT, CONFOUND, CUE, RATE_FACT, TEXT, Audit, FactScore
 from pyparaling.scoring.scorer import Scorer
-from pyparaling.scoring.statistics import Bounds
 
 # A gain is the share of the way from chance to a perfect score.
 _SHARE_OF_RESULT = 0.5  # a fact matters if its gain is at least this share of the result's
@@ -35,11 +36,6 @@ _LEAST_GAIN_BEYOND_VOICE = 0.4  # where labels vary within speakers, since the v
 _EFFORT_AND_TEMPO = [VoiceMeasures._fields.index(name) for name in ("f0", "f0_range", "spectral_tilt", "speech_rate")]
 _TREES = 30
 _LONGEST_LEVEL = 30  # characters that are shown
-
-
-class _Score(NamedTuple):
-    value: float
-    interval: Bounds
 
 
 @dataclass(frozen=True)
@@ -123,6 +119,7 @@ class _Auditor:
         self._sample, self._metric, self.rows = sample, scorer.metric, sample.rows[sample.tested]
         self._statistics, classes = scorer.statistics_of(self.rows), len(sample.dataset.classes)
         self._predicted, self._chance = predicted[self.rows], self._statistics.chance(self._metric)
+        self._score = partial(self._statistics.estimate, self._metric)
         self._result, leaf_size = self._score(self._predicted), max(1, len(sample.rows) // 100)
         tree = DecisionTreeClassifier(class_weight="balanced") if classes else DecisionTreeRegressor()
         forest = RandomForestClassifier(class_weight="balanced") if classes else RandomForestRegressor()
@@ -165,24 +162,20 @@ class _Auditor:
         matrix = np.column_stack([column.matrix for column in columns] or [np.zeros(len(self._sample.rows))])
         return self._sample.cross_predict(self._forest, lambda train: matrix)
 
-    def _trained(self, estimator: Any, features: Callable[[Ints], Floats]) -> _Score:
+    def _trained(self, estimator: Any, features: Callable[[Ints], Floats]) -> Estimate:
         return self._score(self._sample.cross_predict(estimator, features))
 
-    def _score(self, predicted: Floats) -> _Score:
-        statistics, metric = self._statistics, self._metric
-        return _Score(statistics.score(metric, predicted), statistics.interval(metric, predicted))
-
-    def _gain(self, score: _Score) -> float:
+    def _gain(self, score: Estimate) -> float:
         return (score.value - self._chance) / max(self._metric.highest - self._chance, 1e-9)
 
-    def _is_clear(self, score: _Score, least_gain: float) -> bool:
+    def _is_clear(self, score: Estimate, least_gain: float) -> bool:
         gain = self._gain(score)
         return gain >= _PLAIN_GAIN or (gain >= least_gain and score.interval[0] > self._chance)
 
-    def _explains_much(self, score: _Score) -> bool:
+    def _explains_much(self, score: Estimate) -> bool:
         return self._gain(score) >= _SHARE_OF_RESULT * self._gain(self._result)
 
-    def _is_artefact(self, beyond_voice: _Score) -> bool:
+    def _is_artefact(self, beyond_voice: Estimate) -> bool:
         least = _LEAST_GAIN if self._sample.dataset.labels_belong_to_speakers else _LEAST_GAIN_BEYOND_VOICE
         return self._is_clear(beyond_voice, least) and self._explains_much(beyond_voice)
 

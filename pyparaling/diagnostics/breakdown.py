@@ -10,7 +10,8 @@ from sklearn.metrics import confusion_matrix
 from pyparaling.data.columns import column_cells
 from pyparaling.io.cells import to_number
 from pyparaling.runtime.arrays import Bools, Floats, Ints
-from pyparaling.scoring.model import Prediction, apply_threshold, speaker_means
+from pyparaling.scoring.dataset import speaker_means
+from pyparaling.scoring.model import Prediction, apply_threshold
 from pyparaling.scoring.results import Mistake, SpeakerLevel, Subgroup
 from pyparaling.scoring.scorer import Scorer
 

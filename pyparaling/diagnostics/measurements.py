@@ -110,16 +110,10 @@ def explain(sample: Sample, scorer: Scorer, by_clip: Prediction) -> Explanation 
     statistics, scores = scorer.statistics_of(rows), linear_scores(by_clip.of(rows), dataset)
     predicted = sample.cross_predict(linear_estimator(dataset), lambda train: standardised(voices, train))
     tested = voices[sample.tested]
-    return Explanation(
-        clips=len(rows),
-        explained=_explained(standardised(tested, np.arange(len(rows))), scores, statistics.units),
-        score=statistics.score(scorer.metric, predicted),
-        interval=statistics.interval(scorer.metric, predicted),
-        measures=[
-            _relation(name, values, statistics.targets, scores, dataset.classes)
-            for name, values in zip(VoiceMeasures._fields, tested.T, strict=True)
-        ],
-    )
+    explained = _explained(standardised(tested, np.arange(len(rows))), scores, statistics.units)
+    measures = zip(VoiceMeasures._fields, tested.T, strict=True)
+    relations = [_relation(name, values, statistics.targets, scores, dataset.classes) for name, values in measures]
+    return Explanation(len(rows), explained, *statistics.estimate(scorer.metric, predicted), relations)
 
 
 def _explained(measures: Floats, scores: Floats, units: Ints) -> float:

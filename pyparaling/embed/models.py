@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pyparaling.embed.baselines import FbankExtractor, SmileExtractor, XvectorExtractor
-from pyparaling.embed.compact import CompactExtractor, RobustExtractor
 from pyparaling.embed.extractor import Extractor, Runtime
-from pyparaling.embed.hybrid import HybridExtractor
+from pyparaling.embed.networks import CompactExtractor, HybridExtractor, RobustExtractor
 from pyparaling.io.stored import SHIPPED
 from pyparaling.nnet.stored import StoredNetwork, open_network
 from pyparaling.runtime.arrays import Json

@@ -25,12 +25,6 @@ _SPLIT_DISTANCE = 0.2  # in standard deviations
 _FRAMES_IN_CACHE = 128
 
 
-def gmm_features(signal: Iterable[Floats]) -> Floats:
-    """13 MFCCs with cepstral mean normalisation, with shape (frames, 13)."""
-    cepstra = MFCC.compute(signal)
-    return np.asarray(cepstra - cepstra.mean(axis=0))
-
-
 def transform_features(cepstra: Floats, projection: Floats | None) -> Floats:
     """The GMM's input, from cepstra of shape (frames, 13): LDA+MLLT if there is a projection, or else deltas."""
     return add_deltas(cepstra) if projection is None else splice(cepstra) @ projection
@@ -134,8 +128,11 @@ class Gmm:
         self._first_gaussian = np.cumsum(self.sizes) - self.sizes
         self._coefficients = np.concatenate([mixture.coefficients for mixture in mixtures])
 
-    def features(self, signal: Iterable[Floats]) -> Floats:
-        return gmm_features(signal)
+    @staticmethod
+    def features(signal: Iterable[Floats]) -> Floats:
+        """13 MFCCs with cepstral mean normalisation, with shape (frames, 13)."""
+        cepstra = MFCC.compute(signal)
+        return np.asarray(cepstra - cepstra.mean(axis=0))
 
     def scores(self, features: Floats, states: Ints) -> Floats:
         """From cepstra of shape (frames, 13) to log likelihoods of shape (frames, len(states))."""

@@ -13,7 +13,7 @@ from pyparaling.data.validation import validate_audio
 from pyparaling.data.walk import visible_files
 from pyparaling.features.spectra import FRAMES_PER_SECOND, add_deltas
 from pyparaling.hmm.aligner import ALIGNMENT_FILE, Alignment, read_phone_ctm
-from pyparaling.hmm.gmm import gmm_features
+from pyparaling.hmm.gmm import Gmm
 from pyparaling.hmm.textgrid_folder import MAX_TIER_OVERSHOOT, read_textgrids
 from pyparaling.hmm.topology import GARBAGE, MAX_PHONES, NOISE, SILENCE, SILENCE_ID, Hmm
 from pyparaling.hmm.train import with_transitions
@@ -138,7 +138,7 @@ def _from_phones(
         )
     hmm = Hmm.of_monophones(used, used & set(_NON_SPEECH.values()))
     ids = hmm.phone_ids
-    features = list(tracked_map(lambda clip: gmm_features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs"))
+    features = list(tracked_map(lambda clip: Gmm.features(read_blocks(clip.audio)), clips, jobs.count, "MFCCs"))
     alignments = []
     for clip, frames in zip(clips, features, strict=True):
         if max(phone.end for phone in timed[clip.key]) > len(frames) / FRAMES_PER_SECOND + MAX_TIER_OVERSHOOT:

@@ -14,7 +14,6 @@ from pyparaling.hmm.gmm import (
     Mixture,
     estimate_projection,
     frame_statistics,
-    gmm_features,
     splice,
     transform_features,
 )
@@ -59,7 +58,7 @@ def train_aligner(
     phones = {phone for word in words for pronunciation in word.pronunciations for phone in pronunciation}
     hmm = Hmm.of_monophones(phones, phones & non_speech_units)
     clips = _training_clips(audio, transcripts, held_out)
-    computed = tracked_map(lambda clip: gmm_features(signal_of(clip, audio.faults)), clips, threads, "MFCCs")
+    computed = tracked_map(lambda clip: Gmm.features(signal_of(clip, audio.faults)), clips, threads, "MFCCs")
     features = {clip.key: mfccs for clip, mfccs in zip(clips, computed, strict=True) if clip.key not in audio.faults}
     if audio.faults and not audio.skip_bad:
         validate_audio(audio.clips, False, threads, decode=True)  # names every bad file at once

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from pyparaling.features.pitch import VOICE_FEATURES
 from pyparaling.nnet.front_end import Windows, front_end
-from pyparaling.nnet.stored import STACKED_STEPS, STRIDE, CompactShape
+from pyparaling.nnet.shapes import STACKED_STEPS, STRIDE, CompactShape
 
 Outputs = Iterator[tuple[str, Tensor]]
 _CONTEXT_GAIN = 0.2  # the context projection's inputs share a sign, so without this it would learn too fast

@@ -11,17 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.augment.degradations import (
-    CODEC_BITS,
-    TELEPHONE_GAINS,
-    Degradation,
-    Degrader,
-    Random,
-    babble_of,
-    rms,
-    synthetic_noise,
-)
-from pyparaling.nnet.stored import FRAME_SAMPLES
+from pyparaling.augment import degradations
+from pyparaling.augment.degradations import Degradation, Degrader, Random, rms
+from pyparaling.nnet.shapes import FRAME_SAMPLES
 from pyparaling.runtime.arrays import Floats
 
 _BANK_SIZE, _NOISE_SECONDS, _ROOM_SECONDS = 400, 5, 1
@@ -43,8 +35,10 @@ class Banks:
     def __init__(self, voices: Sequence[Floats], degrader: Degrader, random: Random) -> None:
         """`sounds` holds three banks: babble of `voices`, synthetic noise, and any noise."""
         length, count = _NOISE_SECONDS * SAMPLE_RATE, min(_BANK_SIZE, len(voices))
-        sounds = [babble_of(voices, length, random) for _ in range(count)]
-        sounds += [noise(length, random) for noise in (synthetic_noise, degrader.noise) for _ in range(count)]
+        sounds = [degradations.babble_of(voices, length, random) for _ in range(count)]
+        sounds += [
+            noise(length, random) for noise in (degradations.synthetic_noise, degrader.noise) for _ in range(count)
+        ]
         self.sounds, self._size = np.concatenate([sound / rms(sound) for sound in sounds]), count * length
         self.rooms = np.zeros((count, _ROOM_SECONDS * SAMPLE_RATE), np.float32)
         for row in self.rooms:
@@ -57,14 +51,14 @@ class Banks:
         babble, noise = (bank * self._size + int(random.integers(self._size)) for bank in (0, 2 - drawn.is_floor))
         room = int(random.integers(len(self.rooms))) if drawn.room else -1
         levels = level * 10 ** (-drawn.babble / 20), level * 10 ** (-drawn.noise / 20)
-        return Mix(room, (babble, noise), levels, drawn.gains, CODEC_BITS.get(drawn.codec, 0))
+        return Mix(room, (babble, noise), levels, drawn.gains, degradations.CODEC_BITS.get(drawn.codec, 0))
 
 
 class BatchDegrader:
     def __init__(self, banks: Banks, device: torch.device) -> None:
         self._sounds = torch.from_numpy(banks.sounds).view(-1, FRAME_SAMPLES).to(device)
         self._rooms = torch.from_numpy(banks.rooms).to(device)
-        self._telephone = torch.from_numpy(TELEPHONE_GAINS)[None].to(device)
+        self._telephone = torch.from_numpy(degradations.TELEPHONE_GAINS)[None].to(device)
 
     def __call__(self, samples: Tensor, lengths: Tensor, mixes: Sequence[Tensor]) -> Tensor:
         """`samples` holds int16 examples end to end, and `lengths` their frames. The result keeps their timing."""

@@ -25,16 +25,8 @@ from pyparaling.nnet.devices import choose_device, choose_dtype
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data
 from pyparaling.nnet.export import take
 from pyparaling.nnet.loop import Batch, BatchLoader, Muon, TrainSettings, split_into_rounds, weights_of
-from pyparaling.nnet.stored import (
-    FRAME_SAMPLES,
-    INT8,
-    STRIDE,
-    CompactShape,
-    Projection,
-    Weights,
-    quantise,
-    statistics_of,
-)
+from pyparaling.nnet.shapes import FRAME_SAMPLES, STRIDE, CompactShape
+from pyparaling.nnet.stored import INT8, Projection, Weights, quantise, statistics_of
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import log
 from pyparaling.runtime.jobs import network_threads, tracked_map

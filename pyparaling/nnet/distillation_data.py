@@ -16,10 +16,10 @@ from pyparaling.features.spectra import FRAMES_PER_SECOND, STEP, WINDOW
 from pyparaling.io.stored import read_record
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.files import save_array
 
-FORMAT_NAME = "lessons"  # as it is stored on disk
-LESSONS_FILE, SAMPLES_FILE, TARGETS_FILE = "lessons.json", "samples.npy", "targets.npy"
-LENGTHS_FILE = "lengths.npy"  # data that was stored without it has only examples of the full length
+LESSONS_FILE = "lessons.json"
+ARRAY_FILES = ("samples.npy", "targets.npy", "lengths.npy")  # without the last, all examples have the full length
 EXAMPLE_FRAMES = 320
 EXAMPLE_SAMPLES = (EXAMPLE_FRAMES - 1) * STEP + WINDOW
 EXAMPLES_PER_HOUR = 3600 * FRAMES_PER_SECOND / EXAMPLE_FRAMES
@@ -73,8 +73,8 @@ class DistillationData:
 
 def open_distillation_data(folder: Path) -> DistillationData:
     """Open an output folder of `teach`. The arrays are memory-mapped."""
-    record = read_record(folder / LESSONS_FILE, FORMAT_NAME)
-    names = [SAMPLES_FILE, TARGETS_FILE, *([LENGTHS_FILE] if record.get("clean") else [])]
+    record = read_record(folder / LESSONS_FILE, "lessons")
+    names = ARRAY_FILES if record.get("clean") else ARRAY_FILES[:2]
     try:
         arrays: list[Any] = [np.asarray(np.load(folder / name, mmap_mode="r")) for name in names]
     except (ValueError, EOFError) as error:
@@ -98,3 +98,19 @@ def select_examples(sources: Sequence[DistillationData], hours: float | None) ->
     if hours > (available := len(examples) / EXAMPLES_PER_HOUR):
         raise InputError(f"--hours {hours:g}: the data holds only {available:.3g} h; generate more with `teach`")
     return examples[: math.ceil(hours * EXAMPLES_PER_HOUR)]
+
+
+def save_examples(waveforms: Sequence[Floats], targets: Sequence[Floats], rate: int, prefix: Path) -> None:
+    """Each of the `ARRAY_FILES`, after `prefix` and a dot. `rate` is that of the teacher's frames."""
+    samples = (_padded(waveforms, EXAMPLE_SAMPLES) * np.iinfo(np.int16).max).round().astype(np.int16)
+    frames = _padded(targets, math.ceil(EXAMPLE_SAMPLES * rate / SAMPLE_RATE)).astype(np.float16)
+    lengths = [(len(waveform), len(own)) for waveform, own in zip(waveforms, targets, strict=True)]
+    for name, array in zip(ARRAY_FILES, (samples, frames, lengths), strict=True):
+        save_array(Path(f"{prefix}.{name}"), array)
+
+
+def _padded(arrays: Sequence[Floats], length: int) -> Floats:
+    stacked = np.zeros((len(arrays), length, *arrays[0].shape[1:]), np.float32)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked

@@ -16,26 +16,12 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.features.pitch import VOICE_FEATURES
-from pyparaling.features.spectra import FBANK
 from pyparaling.io.stored import write_arrays
 from pyparaling.nnet.compact import Compact, Outputs, Robust
 from pyparaling.nnet.hybrid import FoldedHybrid, Hybrid
 from pyparaling.nnet.loop import weights_of, with_weights
-from pyparaling.nnet.stored import (
-    FEATURES,
-    FRAME_SAMPLES,
-    GRAPHS_FILE,
-    INT8,
-    STATIC_WINDOW_FRAMES,
-    STRIDE,
-    WEIGHTS_FILE,
-    WINDOW_FRAMES,
-    CompactShape,
-    HybridShape,
-    Network,
-    StoredNetwork,
-    Weights,
-)
+from pyparaling.nnet.shapes import FOLDED_INPUTS, FRAME_SAMPLES, HYBRID_INPUTS, STRIDE, CompactShape, HybridShape
+from pyparaling.nnet.stored import GRAPHS_FILE, INT8, WEIGHTS_FILE, Network, StoredNetwork, Weights
 
 OPSET = 17
 
@@ -108,7 +94,7 @@ def graph_of(network: Network, precision: str, depth: int) -> Weights:
     """The bytes of a graph that ends at a layer, and the names of the weights that it needs."""
     rows, outputs = torch.tensor([0, 0, 1]), network.outputs(depth)
     if network.kind == "hybrid":
-        inputs = [torch.ones(3, STATIC_WINDOW_FRAMES * FBANK.width), rows, torch.ones(3, WINDOW_FRAMES * FEATURES)]
+        inputs = [torch.ones(3, FOLDED_INPUTS), rows, torch.ones(3, HYBRID_INPUTS)]
     else:
         inputs = [torch.ones((3 * FRAME_SAMPLES,) if network.kind == "robust" else (3 * STRIDE, VOICE_FEATURES)), rows]
     named = {f"input{index}": tensor for index, tensor in enumerate(inputs)}

@@ -11,20 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.augment.voices import perturb_features
-from pyparaling.features.spectra import FBANK, hybrid_features
+from pyparaling.features.spectra import hybrid_features
 from pyparaling.io.ark import Entry, read_entries
 from pyparaling.nnet.compact import Outputs
 from pyparaling.nnet.devices import choose_dtype, mixed_precision
 from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, with_weights
-from pyparaling.nnet.stored import (
-    CONTEXT,
-    FEATURES,
-    STATIC_WINDOW_FRAMES,
-    WINDOW_FRAMES,
-    HybridShape,
-    StoredNetwork,
-    Weights,
-)
+from pyparaling.nnet.shapes import CONTEXT, FEATURES, FOLDED_INPUTS, HYBRID_INPUTS, WINDOW_FRAMES, HybridShape
+from pyparaling.nnet.stored import StoredNetwork, Weights
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, log
 
@@ -44,7 +37,7 @@ class Hybrid(nn.Module):
         self.log_priors: Tensor = nn.Buffer(torch.zeros(states))
 
     def forward(self, windows: Tensor) -> Tensor:
-        """From standardised windows of shape (frames, WINDOW_FRAMES * FEATURES) to logits (frames, states)."""
+        """From standardised windows of shape (frames, HYBRID_INPUTS) to logits (frames, states)."""
         *_, (_, units) = hidden_outputs(self.hidden, self.hidden[0](windows))
         logits: Tensor = self.output(units)
         return logits
@@ -61,11 +54,11 @@ def load_hybrid(stored: StoredNetwork) -> Hybrid:
 
 
 class FoldedHybrid(nn.Module):
-    """The hidden layers for extraction. `embed.hybrid` describes the folded first layer and the inputs."""
+    """The hidden layers for extraction. `HybridExtractor` describes the folded first layer and the inputs."""
 
     def __init__(self, shape: HybridShape) -> None:
         super().__init__()
-        self.hidden, self.folded = _hidden_layers(shape), nn.Linear(STATIC_WINDOW_FRAMES * FBANK.width, shape.width)
+        self.hidden, self.folded = _hidden_layers(shape), nn.Linear(FOLDED_INPUTS, shape.width)
 
     def forward(self, static: Tensor, edge_rows: Tensor, edges: Tensor) -> Outputs:
         first = self.folded(static.to(self.folded.bias.dtype))
@@ -80,7 +73,7 @@ def hidden_outputs(hidden: nn.ModuleList, first: Tensor) -> Outputs:
 
 
 def _hidden_layers(shape: HybridShape) -> nn.ModuleList:
-    widths = [WINDOW_FRAMES * FEATURES] + [shape.width] * shape.layers
+    widths = [HYBRID_INPUTS] + [shape.width] * shape.layers
     layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
     for layer in layers:
         nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")

@@ -1,4 +1,4 @@
-"""A network without torch: its dimensions, its weights in safetensors, and the JSON record beside them."""
+"""A network without torch: its weights in safetensors, the JSON record beside them, and their forms for int8."""
 
 import hashlib
 import os
@@ -13,9 +13,9 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.features.spectra import DELTA_CONTEXT, DELTA_FILTERS, FBANK, STEP, FrontEnd
+from pyparaling.features.spectra import DELTA_FILTERS, FBANK, FrontEnd
 from pyparaling.io.stored import SHIPPED, damaged, read_record, require_stored_file, write_record
+from pyparaling.nnet.shapes import HYBRID_LAYER, STATIC_WINDOW_FRAMES, WINDOW_FRAMES, CompactShape
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.files import content_digest, digest
@@ -24,19 +24,6 @@ NETWORK_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
 GRAPHS_FILE = "graphs.npz"
 NETWORK_FILES = (NETWORK_FILE, WEIGHTS_FILE)
 Weights = dict[str, NDArray[Any]]
-
-# Compact and robust networks.
-STRIDE, STACKED_STEPS = 4, (-1, 0, 1, 2, 3, 4)  # the network reads six steps of 10 ms at once, and advances by four
-FRAME_SAMPLES = STRIDE * STEP
-WINDOW_SAMPLES = 8 * SAMPLE_RATE  # longer audio is cut into windows, which the network hears apart
-_SHIFTS = (1, 2, 4, 1, 2, 4, 8, 2)
-
-# Hybrids.
-CONTEXT = 7  # frames on each side of the frame that is classified
-WINDOW_FRAMES = 2 * CONTEXT + 1
-HYBRID_LAYER = 4  # the one that is recommended for pooling
-STATIC_WINDOW_FRAMES = WINDOW_FRAMES + 2 * DELTA_CONTEXT  # from which a window and its deltas are computed
-FEATURES = 3 * FBANK.width
 
 # By kind: the layers that run in int8, the largest integer of their weights, and that of their inputs.
 # Processors without VNNI add two products in 16 bits, so one of the two must have seven bits, or the sums saturate.
@@ -56,42 +43,6 @@ _SHIPPED_CHECKSUMS = {
 }
 _LARGEST_WEIGHT = 1e20  # training never comes near it, and a quarter of all float32 bit patterns exceed it
 _WIDE_LAYERS = {"hybrid": "hidden.0", "compact": "spread", "robust": "spread", "xvector": "embedding"}
-
-
-@dataclass(frozen=True)
-class CompactShape:
-    layers: int = 8
-    width: int = 512
-
-    @property
-    def residual_width(self) -> int:
-        return self.width * 3 // 4
-
-    @property
-    def shifts(self) -> list[int]:
-        """By layer: the distance to the earlier and the later frame that it also reads."""
-        return [_SHIFTS[index % len(_SHIFTS)] for index in range(self.layers)]
-
-    @property
-    def middle_layers(self) -> range:
-        """The first layers are too shallow to pool, and the last too close to the teacher."""
-        return range(1 + self.layers // 4, 1 + self.layers - self.layers // 4)
-
-    @property
-    def upper_layers(self) -> range:
-        """Those that a robust network pools. They have shed the most of the channel."""
-        return range(1 + self.layers // 2, 1 + self.layers)
-
-    @property
-    def activity_layer(self) -> int:
-        """The layer from which a robust network predicts speech activity."""
-        return self.middle_layers[0]
-
-
-@dataclass(frozen=True)
-class HybridShape:
-    layers: int = 5
-    width: int = 1024
 
 
 @dataclass(frozen=True)

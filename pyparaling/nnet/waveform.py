@@ -10,26 +10,15 @@ import onnx.inliner
 import torch
 from torch import Tensor, nn
 
-from pyparaling.features import pitch
+from pyparaling.features import pitch, spectra
 from pyparaling.features.pitch import BAND_FLOOR, CHANNEL_SMOOTHING, FINE_FBANK, TYPICAL_LOG_F0
-from pyparaling.features.spectra import (
-    DELTA_CONTEXT,
-    DELTA_FILTERS,
-    FBANK,
-    FFT_SIZE,
-    INT16_SCALE,
-    POVEY_WINDOW,
-    POWER_FLOOR,
-    PREEMPHASIS,
-    STEP,
-    WINDOW,
-    FrontEnd,
-)
+from pyparaling.features.spectra import DELTA_CONTEXT, DELTA_FILTERS, FBANK, FFT_SIZE, STEP, WINDOW
 from pyparaling.nnet.compact import Outputs
 from pyparaling.nnet.export import Selected, module_of, traced
 from pyparaling.nnet.front_end import like, voice_columns
 from pyparaling.nnet.hybrid import hidden_outputs
-from pyparaling.nnet.stored import CONTEXT, FRAME_SAMPLES, STRIDE, Network
+from pyparaling.nnet.shapes import CONTEXT, FRAME_SAMPLES, STRIDE
+from pyparaling.nnet.stored import Network
 
 _DRIFT_TAPS = 300  # after these, the recursive filter's response is below float32's resolution
 # compact-v1's Viterbi search for F0. A trace cannot hold a loop, so this is written in ONNX's own language.
@@ -89,15 +78,15 @@ def _around(frames: Tensor, context: int) -> Tensor:
     return frames[(rows[:, None] + torch.arange(-context, context + 1)).clamp(min=0).minimum(rows[-1])]
 
 
-def _powers(samples: Tensor, front_end: FrontEnd) -> Tensor:
+def _powers(samples: Tensor, front_end: spectra.FrontEnd) -> Tensor:
     """The filter banks of `features.spectra` before their logarithm."""
     frames = _frames(samples, (samples.shape[0] - WINDOW) // STEP + 1, STEP, WINDOW)
-    centred = (frames - frames.mean(dim=1, keepdim=True)) * INT16_SCALE
-    emphasised = (centred[:, 1:] - PREEMPHASIS * centred[:, :-1]) * like(POVEY_WINDOW[1:], samples)
+    centred = (frames - frames.mean(dim=1, keepdim=True)) * spectra.INT16_SCALE
+    emphasised = (centred[:, 1:] - spectra.PREEMPHASIS * centred[:, :-1]) * like(spectra.POVEY_WINDOW[1:], samples)
     angles = 2 * np.pi / FFT_SIZE * np.outer(np.arange(1, WINDOW), np.arange(FFT_SIZE // 2 + 1))
     real, imaginary = (emphasised @ like(wave(angles), samples) for wave in (np.cos, np.sin))
     bands = (real.square() + imaginary.square()) @ like(front_end.mel_filters, samples)
-    return torch.cat([centred.square().sum(dim=1, keepdim=True), bands], dim=1).clamp(min=float(POWER_FLOOR))
+    return torch.cat([centred.square().sum(dim=1, keepdim=True), bands], dim=1).clamp(min=float(spectra.POWER_FLOOR))
 
 
 def _voice_frames(samples: Tensor) -> Tensor:

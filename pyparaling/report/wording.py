@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
 from pyparaling.runtime.errors import listed
-from pyparaling.scoring.metrics import METRICS, Metric
+from pyparaling.scoring.metrics import METRICS, SIGNIFICANCE, Metric
 from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results
-from pyparaling.scoring.statistics import SIGNIFICANCE
 
 _DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
 _DEFINITIONS = {

@@ -235,3 +235,11 @@ def _class_indices(labels: Sequence[str]) -> Mapping[str, float]:
             "for numbers, pass --regression"
         )
     return {label: index for index, label in enumerate(labels)}
+
+
+def speaker_means(values: Floats, speakers: Ints) -> tuple[Ints, Floats]:
+    """From clips × columns: the position of each speaker's first clip, and speakers × columns of means."""
+    _, first_rows, owners = np.unique(speakers, return_index=True, return_inverse=True)
+    sums = np.zeros((len(first_rows), values.shape[1]))
+    np.add.at(sums, owners, values)
+    return first_rows, sums / np.bincount(owners)[:, None]

@@ -6,7 +6,7 @@ from typing import Any, Self, get_args, get_origin, get_type_hints
 
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import listed
-from pyparaling.scoring.statistics import Bounds
+from pyparaling.scoring.metrics import Bounds
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
 CONFOUND, CUE = "confound", "cue"

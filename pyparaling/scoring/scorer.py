@@ -10,23 +10,12 @@ import numpy as np
 from pyparaling.embed.blocks import AGGREGATIONS, layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import Item
+from pyparaling.scoring import results
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.metrics import MAE, Metric, metrics_for
+from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, Statistics, metrics_for
 from pyparaling.scoring.model import Prediction
-from pyparaling.scoring.results import (
-    AggregationScore,
-    CombinationScore,
-    ConditionSample,
-    Figures,
-    PairedTest,
-    Resampling,
-    Score,
-    SpeakerScore,
-    StepScore,
-    SystemScore,
-)
+from pyparaling.scoring.results import ConditionSample, Figures, PairedTest, Score, SystemScore
 from pyparaling.scoring.splitters import Plan
-from pyparaling.scoring.statistics import CONFIDENCE, Statistics
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, forward_selection
 from pyparaling.scoring.training import Blocks
 
@@ -60,9 +49,9 @@ class Scorer:
         return self.statistics_of(self.rows)
 
     @property
-    def resampling(self) -> Resampling:
+    def resampling(self) -> results.Resampling:
         over = "speakers" if self.dataset.knows_speakers(self.rows) else self.dataset.unit_without_speakers(self.rows)
-        return Resampling(over, self.statistics.unit_count, CONFIDENCE)
+        return results.Resampling(over, self.statistics.unit_count, CONFIDENCE)
 
     def by_clip(self, by_fold: Sequence[Floats]) -> Floats:
         """With NaN for clips that only train."""
@@ -78,10 +67,8 @@ class Scorer:
     def figures(self, rows: Ints, predictions: Prediction) -> Figures:
         """Every metric that is defined for `rows`, from their own `predictions`."""
         statistics, predicted = self.statistics_of(rows), predictions.values
-        found = {
-            metric.name: (statistics.score(metric, predicted), statistics.interval(metric, predicted))
-            for metric in metrics_for(statistics.classes)
-        }
+        found: dict[str, tuple[float, Bounds]]
+        found = {metric.name: statistics.estimate(metric, predicted) for metric in metrics_for(statistics.classes)}
         if self.positive is not None:
             is_positive, is_flagged = statistics.targets == self.positive, predicted == self.positive
             if predictions.posteriors is not None and is_positive.any() and not is_positive.all():
@@ -122,13 +109,13 @@ class Scorer:
             self.statistics.smallest_p_value,
         )
 
-    def by_speaker(self, predicted: Floats) -> list[SpeakerScore]:
+    def by_speaker(self, predicted: Floats) -> list[results.SpeakerScore]:
         classes, speakers, scores = len(self.dataset.classes), self.dataset.speakers[self.rows], []
         metric = self.metric if classes else MAE  # a speaker's targets may all be equal
         for speaker in np.unique(speakers[speakers >= 0]):
             rows = np.flatnonzero(speakers == speaker)
             value = metric(self.statistics.targets[rows], predicted[rows], classes)
-            scores.append(SpeakerScore(self.dataset.speaker_names[speaker], len(rows), **{metric.name: value}))
+            scores.append(results.SpeakerScore(self.dataset.speaker_names[speaker], len(rows), **{metric.name: value}))
         return scores
 
     def conditions(self, system: ScoredSystem, sample: DegradedSample) -> tuple[dict[str, float], ConditionSample]:
@@ -141,8 +128,7 @@ class Scorer:
                 tested = np.isin(sample.rows, fold.outer.test)
                 if outcome.model and tested.any():
                     predicted[tested] = outcome.model.predict(vectors[tested]).values
-            scores[name] = statistics.score(self.metric, predicted[scored])
-            intervals[name] = statistics.interval(self.metric, predicted[scored])
+            scores[name], intervals[name] = statistics.estimate(self.metric, predicted[scored])
         return scores, ConditionSample(int(scored.sum()), intervals, dict(sample.descriptions))
 
     def system_score(self, scored: ScoredSystem) -> SystemScore:
@@ -168,7 +154,7 @@ class Scorer:
         units, cross_validated = groups if has_units else rows, len(self.of_scored_folds(self.plan.folds)) > 1
         return Statistics(self.dataset.targets[rows], units, len(self.dataset.classes), cross_validated)
 
-    def _by_aggregation(self, scored: ScoredSystem) -> list[AggregationScore]:
+    def _by_aggregation(self, scored: ScoredSystem) -> list[results.AggregationScore]:
         """Each aggregation alone, and all together, at the layer that each fold chooses."""
         choices: dict[str, list[Blocks]] = {}
         for group in scored.groups.values():
@@ -178,18 +164,18 @@ class Scorer:
                 choices.setdefault("all", []).append(group)
         order = sorted(dict.fromkeys([*AGGREGATIONS, *choices]), key=lambda name: name == "all")
         scores = {name: self.score(scored.best(choices[name])) for name in order if name in choices}
-        return [AggregationScore(aggregation=name, **vars(score)) for name, score in scores.items()]
+        return [results.AggregationScore(aggregation=name, **vars(score)) for name, score in scores.items()]
 
-    def _forward_selection(self, scored: ScoredSystem) -> list[StepScore]:
+    def _forward_selection(self, scored: ScoredSystem) -> list[results.StepScore]:
         return [
-            StepScore(layer=layer, step=step, **vars(self.score(outcomes)))
+            results.StepScore(layer=layer, step=step, **vars(self.score(outcomes)))
             for layer, group in scored.groups.items()
             for step, outcomes in enumerate(forward_selection(scored, group), 1)
         ]
 
-    def _combinations(self, scored: ScoredSystem) -> list[CombinationScore]:
+    def _combinations(self, scored: ScoredSystem) -> list[results.CombinationScore]:
         return [
-            CombinationScore(layer=layer, pools=list(map(_aggregation, blocks)), **vars(self.score(outcomes)))
+            results.CombinationScore(layer=layer, pools=list(map(_aggregation, blocks)), **vars(self.score(outcomes)))
             for layer, group in scored.groups.items()
             for blocks, outcomes in scored.grid.items()
             if set(blocks) <= set(group)

@@ -11,23 +11,13 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
 
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.jobs import tracked_map
+from pyparaling.scoring.dataset import speaker_means
 from pyparaling.scoring.head import C_VALUES, learned_pairs
-from pyparaling.scoring.metrics import metrics_for
-from pyparaling.scoring.model import (
-    DecisionRule,
-    LinearModel,
-    Prediction,
-    Scaler,
-    Threshold,
-    choose_threshold,
-    class_pairs,
-    speaker_means,
-    vote,
-)
+from pyparaling.scoring.metrics import SIGNIFICANCE, Statistics, metrics_for
+from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Scaler, Threshold, class_pairs, vote
 from pyparaling.scoring.splitters import Fold
-from pyparaling.scoring.statistics import SIGNIFICANCE, Statistics
 from pyparaling.scoring.training import Blocks, Trainer
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
@@ -188,3 +178,25 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
     bounds = [(0.01, None)] + [(None, None)] * len(pairs)
     found = minimize(loss, np.r_[1.0, np.zeros(len(pairs))], jac=True, method="L-BFGS-B", bounds=bounds).x
     return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)
+
+
+def choose_threshold(posteriors: Floats, is_positive: Bools, sensitivity: float | None) -> float:
+    """The highest that is expected to reach `sensitivity`, or else one at which sensitivity equals specificity.
+
+    That point moves far less with a small sample than the one with the largest sum of the two.
+
+    >>> choose_threshold(np.array([0.1, 0.2, 0.4, 0.9]), np.array([False, False, True, True]), None)
+    0.3
+    """
+    positives, negatives = np.sort(posteriors[is_positive]), np.sort(posteriors[~is_positive])
+    if not len(positives) or not len(negatives):
+        return 0.5
+    values = np.unique(posteriors)
+    candidates = (np.r_[0, values] + np.r_[values, 1]) / 2
+    missed, passed = np.searchsorted(positives, candidates), np.searchsorted(negatives, candidates)
+    if sensitivity is None:
+        best = int(np.abs(missed / len(positives) - (1 - passed / len(negatives))).argmin())
+    else:  # a new positive falls below the k-th lowest of n with a chance of k / (n + 1)
+        allowed = max(int((1 - sensitivity) * (len(positives) + 1) + 1e-9) - 1, 0)
+        best = int(np.flatnonzero(missed <= allowed)[-1]) if missed[0] <= allowed else 0
+    return round(float(candidates[best]), 9)

@@ -19,10 +19,8 @@ from pyparaling.scoring import protocols
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.protocols import Measurement
-from pyparaling.stages.audio_pass import hear
-from pyparaling.stages.experiment import Experiment
-from pyparaling.stages.robustness import DegradedCorpus
-from pyparaling.stages.systems import Systems, embeddings_of
+from pyparaling.stages.audio_pass import DegradedCorpus, hear
+from pyparaling.stages.experiment import Experiment, Systems, embeddings_of
 
 
 def run_benchmark(

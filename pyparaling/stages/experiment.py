@@ -1,21 +1,39 @@
-"""What a scoring command asks for, and its targets: the columns of labels that are each scored by themselves."""
+"""What a scoring command asks for, and the loading of what it names.
 
-from collections.abc import Sequence
+A target is a column of labels, which is scored by itself. A system is one source of vectors: stored ones, or an
+extractor that will embed the audio.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
+from pyparaling.audio.loader import probe
+from pyparaling.audio.types import AudioError
 from pyparaling.augment.degradations import Degrader, recordings_in
+from pyparaling.classifier.predictor import extractor_of
+from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip, DataOptions
-from pyparaling.data.loading import load_corpora
+from pyparaling.data.loading import in_corpus, load_corpora
 from pyparaling.data.selection import select_labels
-from pyparaling.embed.extractor import Runtime
+from pyparaling.embed.extractor import Extractor, Runtime
+from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_extractor
+from pyparaling.embed.sources import require_usable
+from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors, open_vectors
 from pyparaling.io.cells import column_key, to_number
 from pyparaling.runtime.cache import Destination
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import ScoreSettings
+from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
+from pyparaling.scoring.systems import System, default_role
+
+Stored = tuple[System, Vectors]
+_PROBED_CLIPS = 10
 
 
 @dataclass(frozen=True)
@@ -124,3 +142,167 @@ def _target(name: str, sources: Sequence[Path], options: DataOptions, scoring: S
     )
     folder = "".join(letter if letter.isalnum() or letter in " -_" else quote(letter, safe="") for letter in name)
     return Target(folder if folder.strip(".") else folder.replace(".", "%2E"), clips, scoring)
+
+
+class Embedding(NamedTuple):
+    """An extractor as one system of a study."""
+
+    name: str
+    role: str
+    extractor: Extractor
+    blocks: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Systems:
+    stored: Sequence[Stored]
+    embeddings: Sequence[Embedding]  # these come before the stored ones, and controls after them
+    maker: Embedding | None = None  # of the first system's vectors, if it is at hand
+    needs_audio: bool = False  # else whatever audio is there serves only the diagnostics
+
+    def fingerprints(self) -> list[object]:
+        """What a cached stage depends on."""
+        arks = sorted({entry.path for _, vectors in self.stored for entry in vectors.index.values()})
+        stored = [[system.role, system.source, own.index, own.blocks, own.model] for system, own in self.stored]
+        used = filter(None, [*self.embeddings, self.maker])
+        return [*arks, *stored, *([own.extractor.description, own.extractor.precision, own.blocks] for own in used)]
+
+    def with_vectors(self, clips: Sequence[Clip], skip_bad: bool) -> list[Clip]:
+        """The clips that every source has a vector for. Only `skip_bad` allows others."""
+        stored = [vectors for _, vectors in self.stored]
+        kept = [clip for clip in clips if not skip_bad or all(clip.key in vectors.index for vectors in stored)]
+        if not kept:
+            raise InputError(f"{stored[0].source}: no clip has vectors, not even {clips[0].key}; embed this data")
+        if skipped := sorted({clip.key for clip in clips} - {clip.key for clip in kept}):
+            log.warning("left out %d clip(s) that have no vector: %s", len(skipped), some_of(skipped))
+        for vectors in stored:
+            vectors.require([clip.key for clip in kept])
+        return kept
+
+
+def open_systems(experiment: Experiment, clips: Sequence[Clip], classifier: StoredClassifier | None) -> Systems:
+    runtime = experiment.runtime
+    if not experiment.store and not classifier:
+        return Systems(_open_stored(experiment, clips), embeddings_of(experiment), None, bool(experiment.models))
+    experiment = replace(experiment, vectors=list(map(_whole_folder, experiment.vectors)))
+    stored = _open_stored(experiment, clips)
+    system, vectors = stored[0] if experiment.vectors else (None, None)
+    if classifier and experiment.classifier:
+        extractor = None if vectors else extractor_of(classifier, experiment.classifier, runtime, experiment.model)
+        name, blocks = experiment.classifier.resolve().name, classifier.record["blocks"]
+        if vectors:
+            classifier.require_extractor(vectors.model, experiment.vectors[0])
+    else:
+        extractor = _maker_of(vectors, experiment) if vectors else load_extractor(experiment.model, runtime)
+        name = system.name if system else Path(extractor.description["name"] if extractor else "").name
+        blocks = _blocks(extractor, vectors, experiment)
+    maker = Embedding(name, CANDIDATE, extractor, blocks) if extractor else None
+    if system:
+        require_usable(experiment.vectors, clips, blocks)
+        stored[0] = replace(system, name=name, widths={block: system.widths[block] for block in blocks}), stored[0][1]
+    needs_audio = not system or (experiment.store and _has_audio(clips))
+    own = [maker] if maker and not system else []
+    controls = _controls(maker, runtime) if maker and needs_audio and experiment.controls else []
+    return Systems(stored, [*own, *controls], maker, needs_audio)
+
+
+def embeddings_of(experiment: Experiment) -> list[Embedding]:
+    """Each of the models, with its recommended blocks."""
+    named = by_short_name([load_extractor(name, experiment.runtime) for name in experiment.models])
+    return [Embedding(name, default_role(own.description), own, own.recommended) for name, own in named.items()]
+
+
+def _open_stored(experiment: Experiment, clips: Sequence[Clip]) -> list[Stored]:
+    """Their keys are those of `clips`. In a study, the kind of model decides the role."""
+    count, roles = len(experiment.data), dict[tuple[Path, ...], str | None]()
+    own_role = None if experiment.choose_blocks else CANDIDATE
+    for option, role in {"vectors": own_role, "baseline": BASELINE, "control": CONTROL}.items():
+        paths = [path.resolve() for path in getattr(experiment, option)]
+        if len(paths) % count:
+            raise InputError(f"--{option}: give it once for each of the {count} corpora, in their order")
+        roles |= {tuple(paths[first : first + count]): role for first in range(0, len(paths), count)}
+    corpora, opened = list(dict.fromkeys(clip.corpus for clip in clips)), []
+    for name, (own, role) in zip(_short_names([own[0] for own in roles]), roles.items(), strict=True):
+        vectors = _joined([open_vectors(path) for path in own], corpora)
+        if count > 1 and "fingerprint" in vectors.model and len(roles) == 1:
+            name = Path(vectors.model["name"]).name
+        widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
+        role = role or default_role(vectors.model)
+        system = System(name, role, vectors.model, widths, vectors.matrix, vectors.precision, str(vectors.source))
+        opened.append((system, vectors))
+    return opened
+
+
+def _whole_folder(path: Path) -> Path:
+    """The folder of `embed`, in place of its joined scp, which does not tell its blocks apart."""
+    return path.parent if path.stem == JOINED and path.is_file() and path.with_name(BLOCKS_FILE).is_file() else path
+
+
+def _joined(parts: Sequence[Vectors], corpora: Sequence[str | None]) -> Vectors:
+    first = parts[0]
+    for other in parts[1:]:
+        same_model = other.model.get("fingerprint") == first.model.get("fingerprint")
+        same_names = "fingerprint" not in first.model or list(other.blocks) == list(first.blocks)
+        if not (same_model and same_names and list(other.blocks.values()) == list(first.blocks.values())):
+            raise InputError(f"{other.source}: of another model or other blocks than {first.source}; embed them alike")
+    if len(parts) == 1:
+        return first
+    pairs = zip(corpora, parts, strict=True)
+    index = {in_corpus(name, key): entry for name, part in pairs for key, entry in part.index.items()}
+    return replace(first, index=index)
+
+
+def _short_names(sources: Sequence[Path]) -> list[str]:
+    """The part of each path that tells it from the others."""
+    paths = [source.parts for source in sources]
+    if len({path[-1] for path in paths}) == len(paths):
+        return [path[-1] for path in paths]
+    start, end = _shared_parts(paths), _shared_parts([path[::-1] for path in paths])
+    return ["/".join(path[start : len(path) - end]) or "/".join(path[-2:]) for path in paths]
+
+
+def _shared_parts(paths: Sequence[Sequence[str]]) -> int:
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+
+
+def _maker_of(vectors: Vectors, experiment: Experiment) -> Extractor | None:
+    """The extractor that made `vectors`, if it can be loaded and gives their blocks."""
+    try:
+        if "fingerprint" not in vectors.model:
+            raise InputError(f"{vectors.source}: was not made by pyparaling's embed; drop --model")
+        extractor = load_extractor(experiment.model or exact_name(vectors.model), experiment.runtime)
+        if extractor.description["fingerprint"] != vectors.model["fingerprint"]:
+            made_by = vectors.model["name"]
+            raise InputError(f"{vectors.source}: was made by {made_by}, not {experiment.model}; drop --model")
+    except InputError:
+        if experiment.model:
+            raise
+        return None
+    return extractor if set(vectors.blocks) <= set(extractor.choose_blocks("all", "all")) else None
+
+
+def _blocks(extractor: Extractor | None, vectors: Vectors | None, experiment: Experiment) -> list[str]:
+    if vectors and not (experiment.layers or experiment.pool):
+        return list(vectors.blocks)
+    if extractor is None:
+        raise InputError(f"{experiment.vectors[0]}: its model is not at hand; drop --layers and --pool")
+    return extractor.choose_blocks(experiment.layers, experiment.pool)
+
+
+def _has_audio(clips: Sequence[Clip]) -> bool:
+    """Whether any of a few clips opens. If only some do, validation names the others."""
+    for clip in clips[:: 1 + len(clips) // _PROBED_CLIPS]:
+        try:
+            return bool(probe(clip.audio))
+        except AudioError:
+            continue
+    return False
+
+
+def _controls(maker: Embedding, runtime: Runtime) -> Iterator[Embedding]:
+    if maker.extractor.description["kind"] in NETWORKS:
+        untrained = load_extractor(f"untrained:{maker.extractor.description['name']}", runtime)
+        yield Embedding("untrained network", CONTROL, untrained, maker.blocks)
+    if maker.extractor.description["kind"] != "fbank":
+        fbank = load_extractor("fbank", runtime)
+        yield Embedding("filter banks", CONTROL, fbank, fbank.recommended)

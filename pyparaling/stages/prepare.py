@@ -16,12 +16,12 @@ from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url
 from pyparaling.corpora.synthetic import write_synthetic
 from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked
 from pyparaling.data.columns import columns_fingerprint
-from pyparaling.data.kaldi import kaldi_directories, write_kaldi
+from pyparaling.data.kaldi import kaldi_directories
 from pyparaling.data.loading import SOURCE_NOTE, apply_options, kaldi_input, read_data, read_directories, require_source
 from pyparaling.data.manifest_files import NO_SPLIT
-from pyparaling.data.manifests import write_manifests
 from pyparaling.data.validation import validate_audio
 from pyparaling.data.walk import audio_files, visible_files
+from pyparaling.data.writing import write_kaldi, write_manifests
 from pyparaling.io.cells import write_csv
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -48,7 +48,7 @@ def prepare_corpus(
             found.clips = [_moved(clip, output) for clip in found.clips]
         _describe(found.clips, CORPORA[name].published if name in CORPORA and not options.classes else {})
         write_data = write_kaldi if settings.format == "kaldi" else write_manifests
-        write_data(found.clips, found.infos, output.files, output.home)
+        write_data(found, output)
         if in_source:
             (output.files / SOURCE_NOTE).write_text("..")
 

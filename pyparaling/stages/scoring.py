@@ -27,14 +27,11 @@ from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.results import Alert, Results
-from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Plan
-from pyparaling.scoring.study import cross_validate, plan_study
+from pyparaling.scoring.study import Trial, cross_validate, plan_study
 from pyparaling.scoring.systems import System
-from pyparaling.stages.audio_pass import Embedding, hear, timed_pass
-from pyparaling.stages.experiment import Experiment, Target, all_clips, load_targets
-from pyparaling.stages.robustness import DegradedCorpus
-from pyparaling.stages.systems import Systems, open_systems
+from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
+from pyparaling.stages.experiment import Embedding, Experiment, Systems, Target, all_clips, load_targets, open_systems
 
 
 class _Corpus(NamedTuple):
@@ -142,20 +139,15 @@ def _score(
     folder.mkdir(exist_ok=True)
     write_findings(findings, folder, output.home / target.folder, experiment.keep_columns, experiment.embed_audio)
     if experiment.store:
-        _store(findings, trial.refitted, corpus, degraded, folder, experiment.jobs.count)
+        _store(findings, trial, corpus, degraded, folder, experiment.jobs.count)
 
 
 def _store(
-    findings: Findings,
-    refitted: Outcome | None,
-    corpus: _Corpus,
-    degraded: DegradedCorpus | None,
-    folder: Path,
-    threads: int,
+    findings: Findings, trial: Trial, corpus: _Corpus, degraded: DegradedCorpus | None, folder: Path, threads: int
 ) -> None:
     dataset, number = findings.dataset, findings.plan.scored_folds(findings.dataset)[0]
-    outcome = refitted or findings.outcomes[number]
-    rows = np.flatnonzero(dataset.labelled) if refitted else findings.plan.folds[number].outer.train
+    outcome = trial.refitted or findings.outcomes[number]
+    rows = np.flatnonzero(dataset.labelled) if trial.refitted else findings.plan.folds[number].outer.train
     clips = [dataset.clips[row] for row in rows.tolist()]
     audio = corpus.audio.of(clips) if corpus.audio else None
     degrader = degraded.degrader if degraded and outcome.augmented else None

@@ -1,6 +1,5 @@
 """`teach`: distillation data, which is augmented speech with a large model's frames as the targets."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,27 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.augment.degradations import recordings_of
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.validation import validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor
 from pyparaling.io.stored import write_record
-from pyparaling.nnet.distillation_data import (
-    EXAMPLE_SAMPLES,
-    FORMAT_NAME,
-    LENGTHS_FILE,
-    LESSONS_FILE,
-    SAMPLES_FILE,
-    TARGETS_FILE,
-    ExampleSource,
-    draw_examples,
-)
-from pyparaling.runtime.arrays import Floats, Json
+from pyparaling.nnet.distillation_data import ARRAY_FILES, LESSONS_FILE, ExampleSource, draw_examples, save_examples
+from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError
-from pyparaling.runtime.files import save_array
 from pyparaling.runtime.jobs import Jobs, network_threads
 from pyparaling.runtime.parts import Part, run_parts
 
@@ -53,7 +41,6 @@ def write_distillation_data(
     if not teacher.layers:
         raise InputError(f"--teacher: {teacher.description['name']} has no frames; name a model with layers")
     layers = sorted(pools_by_layer(teacher.choose_blocks(settings.layers or [max(teacher.default_layers())], None)))
-    files = [SAMPLES_FILE, TARGETS_FILE, LENGTHS_FILE]
 
     def write(output: Output) -> None:
         valid = validate_audio(clips, settings.skip_bad, jobs.count, decode=True)
@@ -63,7 +50,7 @@ def write_distillation_data(
         task = partial(_write_part, teacher, layers, not settings.plain)
         with network_threads(jobs.threads_each(len(groups))):
             parts = list(run_parts(task, groups, output, jobs, "teacher targets"))
-        for name in files:
+        for name in ARRAY_FILES:
             _concatenate_npy([part.file(name) for part in parts], len(examples), output.files / name)
         record = {
             "teacher": teacher.description,
@@ -75,28 +62,17 @@ def write_distillation_data(
             "synthetic": any(clip.synthetic for clip in clips),
             "clean": True,
         }
-        write_record(output.files / LESSONS_FILE, FORMAT_NAME, record)
+        write_record(output.files / LESSONS_FILE, "lessons", record)
 
     inputs = [audio_fingerprint(clips), teacher.description, teacher.precision, settings]
-    cached_stage(out, "teach", inputs, write, [LESSONS_FILE, *files])
+    cached_stage(out, "teach", inputs, write, [LESSONS_FILE, *ARRAY_FILES])
 
 
 def _write_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:
     waveforms = [example.waveform(augment) for example in part.items]
     targets = [np.concatenate(teacher.frames([waveform], layers), axis=1) for waveform in waveforms]
-    save_array(part.file(LENGTHS_FILE), [(len(w), len(t)) for w, t in zip(waveforms, targets, strict=True)])
-    most_frames = math.ceil(EXAMPLE_SAMPLES * teacher.frames_per_second / SAMPLE_RATE)
-    integers = (_padded(waveforms, EXAMPLE_SAMPLES) * np.iinfo(np.int16).max).round().astype(np.int16)
-    save_array(part.file(SAMPLES_FILE), integers)
-    save_array(part.file(TARGETS_FILE), _padded(targets, most_frames).astype(np.float16))
+    save_examples(waveforms, targets, teacher.frames_per_second, part.prefix)
     return {}
-
-
-def _padded(arrays: Sequence[Floats], length: int) -> Floats:
-    stacked = np.zeros((len(arrays), length, *arrays[0].shape[1:]), np.float32)
-    for row, array in zip(stacked, arrays, strict=True):
-        row[: len(array)] = array
-    return stacked
 
 
 def _concatenate_npy(paths: Sequence[Path], total_rows: int, destination: Path) -> None:

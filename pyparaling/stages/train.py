@@ -23,18 +23,9 @@ from pyparaling.nnet.distillation_data import open_distillation_data, select_exa
 from pyparaling.nnet.export import save_graphs
 from pyparaling.nnet.hybrid import FrameDataset
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
-from pyparaling.nnet.stored import (
-    NETWORK_FILES,
-    CompactShape,
-    HybridShape,
-    StoredNetwork,
-    Weights,
-    open_network,
-    save_network,
-    save_weights,
-)
-from pyparaling.nnet.xvector import KALDI_WIDTH
-from pyparaling.nnet.xvector_training import ChunkDataset, subsample, verify_speakers
+from pyparaling.nnet.shapes import CompactShape, HybridShape
+from pyparaling.nnet.stored import NETWORK_FILES, StoredNetwork, Weights, open_network, save_network, save_weights
+from pyparaling.nnet.xvector import KALDI_WIDTH, ChunkDataset, subsample, verify_speakers
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of

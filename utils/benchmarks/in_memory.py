@@ -12,8 +12,7 @@ from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.scorer import DegradedSample
 from pyparaling.scoring.study import cross_validate, plan_study
-from pyparaling.stages.audio_pass import hear
-from pyparaling.stages.robustness import DegradedCorpus
+from pyparaling.stages.audio_pass import DegradedCorpus, hear
 
 
 @dataclass(frozen=True)

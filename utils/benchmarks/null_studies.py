@@ -20,7 +20,7 @@ from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.systems import System
 from pyparaling.scoring.training import Copies
-from pyparaling.stages.audio_pass import Embedding
+from pyparaling.stages.experiment import Embedding
 
 MOST_CLIPS = 16  # of one speaker
 

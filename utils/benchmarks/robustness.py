@@ -18,7 +18,7 @@ from pyparaling.runtime.jobs import core_count
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import DegradedSample
-from pyparaling.stages.audio_pass import Embedding
+from pyparaling.stages.experiment import Embedding
 
 FOLDER = click.Path(exists=True, path_type=Path)
 

@@ -212,7 +212,7 @@ def training():
 
     from pyparaling.nnet.devices import choose_dtype, mixed_precision
     from pyparaling.nnet.hybrid import Hybrid
-    from pyparaling.nnet.stored import HybridShape
+    from pyparaling.nnet.shapes import HybridShape
 
     def steps(count):
         for pick in torch.randint(len(states), (count, 1024)):
