@@ -21,7 +21,7 @@ if stage 2 "Train the paper's model for each L"; then
   done
 fi
 
-if stage 3 "Train the hybrid variant, and compare the rules that fill a budget on held-out meetings"; then
+if stage 3 "Train the hybrid variant, and score it on held-out meetings"; then
   needs 1 "$data/train.csv"
   configured "$conf/fit.conf" pyparaling summarize fit --kind hybrid --budget 0.2 "$data/train.csv" "$exp/hybrid"
 fi

@@ -43,6 +43,14 @@ def long(source, work):
         write_csv(work / f"{thousands}k.csv", ["file", "start", "end"], rows)
 
 
+def short(source, work):
+    """20,000 files of 0.3 s."""
+    (work / "short").mkdir()
+    speech = np.concatenate([soundfile.read(clip.audio.source, dtype="int16")[0] for clip in load_data(source)])
+    for number in range(20_000):
+        soundfile.write(work / "short" / f"{number}.wav", speech[1000 * number :][:4800], SAMPLE_RATE)
+
+
 def hour(source, work):
     spans = _joined(source, work / "1h.wav", 3600)[:150]
     rows = [[n // 50, "1h.wav", start, end, int(label == "anger")] for n, (start, end, label) in enumerate(spans)]

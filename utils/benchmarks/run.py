@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
 
 import click
 
@@ -80,18 +81,19 @@ def start_up(work, emodb, librispeech):
 
 
 def fitting(work, emodb, librispeech):
-    """The default `fit` beside its parts, and then its classifier on long recordings."""
-    variants = {"plain": ["--no-augment", "--no-audit"], "augmented": ["--no-audit"], "default": []}
-    plain, augmented, default = (
-        ours("fit", "--model", "compact-v1", *options, emodb, work / name) for name, options in variants.items()
-    )
-    for name, own, peer in (
-        ("fit --no-augment --no-audit", plain, None),
-        ("fit --no-audit", augmented, plain),
-        ("fit", default, augmented),
-    ):
-        ratio = f"{own.seconds / peer.seconds:.2f} × the row above" if peer else ""
-        row(f"`{name}` on EmoDB", f"{own.seconds:.0f} s", ratio, own)
+    """The default `fit` beside its parts and beside another checkout, in turns; and its classifier on long audio."""
+    command = "-P", "-m", "pyparaling", "fit", "--force", "--model", "compact-v2", emodb
+    variants = {"`fit`": [sys.executable, *command, work / "default"]}
+    variants["`fit --no-augment`"] = [sys.executable, *command, "--no-augment", work / "plain"]
+    if other := click.get_current_context().params["beside"]:
+        variants["`fit` of --beside"] = ["env", f"PYTHONPATH={other}", sys.executable, *command, work / "other"]
+    turns = [{name: run(*variant) for name, variant in variants.items()} for _ in range(rounds_asked())]
+    best = {name: min((turn[name] for turn in turns), key=lambda measured: measured.seconds) for name in variants}
+    for name, own in best.items():
+        results = json.loads((variants[name][-1] / "results.json").read_text())
+        degraded = mean(score for condition, score in results["conditions"].items() if condition != "clean")
+        figure = f"{own.seconds:.1f} s, UAR {results['uar']:.1f}, degraded {degraded:.1f}"
+        row(f"{name} on EmoDB", figure, f"the default takes {best['`fit`'].seconds / own.seconds:.2f} of this", own)
     worker("inputs", "long", emodb, work)
     worker("inputs", "hour", emodb, work)
     for name, seconds in (("1h.wav", 3600), ("3h.wav", 3 * 3600)):
@@ -185,16 +187,16 @@ def whisper(work, emodb, librispeech):
 
 
 def short_clips(work, emodb, librispeech):
-    worker("inputs", "long", emodb, work)
+    worker("inputs", "short", emodb, work)
     for jobs in (1, 2):
         cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:jobs]))
-        command = "-m", "pyparaling", "embed", "--model", "compact-v2", work / "100k.csv", work / "vectors"
+        command = "-m", "pyparaling", "embed", "--model", "compact-v2", work / "short", work / "vectors"
         own = run("taskset", "--cpu-list", cores, sys.executable, *command)
         shutil.rmtree(work / "vectors")
         if jobs == 1:
             alone = own
         ratio = f"{alone.seconds / own.seconds:.2f} × as fast as on one" * (jobs > 1)
-        row(f"`embed` of 100,000 clips of 0.3 s on {jobs} core(s), compact-v2", f"{own.seconds:.0f} s", ratio, own)
+        row(f"`embed` of 20,000 files of 0.3 s on {jobs} core(s), compact-v2", f"{own.seconds:.0f} s", ratio, own)
 
 
 def pipelines(work, emodb, librispeech):
@@ -223,7 +225,7 @@ def growth(work, emodb, librispeech):
         ("100,000 clips of 0.3 s", "10k.csv", "100k.csv"),
     ):
         tenth, whole = (
-            ours("embed", "--model", "compact-v1", work / source, work / source.split(".")[0])
+            ours("embed", "--model", "compact-v2", work / source, work / source.split(".")[0])
             for source in (small, large)
         )
         row(
@@ -280,8 +282,9 @@ CASES = {
 @click.argument("cases", nargs=-1, type=click.Choice(CASES))
 @click.option("--emodb", required=True, type=click.Path(exists=True), help="EmoDB's folder.")
 @click.option("--librispeech", type=click.Path(exists=True), help="A folder with train-clean-5 and dev-clean.")
-@click.option("--rounds", default=3, type=click.IntRange(1), help="How often the extractors take turns.")
-def main(cases, emodb, librispeech, rounds):
+@click.option("--rounds", default=3, type=click.IntRange(1), help="How often the systems take turns.")
+@click.option("--beside", type=click.Path(exists=True), help="Another checkout, whose `fit` is timed too.")
+def main(cases, emodb, librispeech, rounds, beside):
     """Print a Markdown table of CASES, or of all. A speed such as 60× is seconds of audio per second."""
     click.echo("| What | Figure | Ratio | Peak MB |\n|---|--:|---|--:|")
     for name in cases or CASES:
