@@ -4,14 +4,35 @@ import os
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE", PYPARALING_NJ="1", PYPARALING_DEVICE="cpu")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that load ONNX Runtime themselves
 
+import contextlib
 import shutil
+import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support import ROOT, Result, read_json, read_rows, write_scored, write_table, write_tones
 
 os.environ["PYPARALING_ENV"] = sys.prefix
+
+LONGEST = ("test_null_studies.py", "test_recipes.py", "test_docs.py", "test_released_files.py")
+# Stands in for the `pyparaling` program: it writes down its call, and waits until the test's process has made it.
+RELAY = """#!/usr/bin/env bash
+here=${0%/*}
+printf '%s\\0' "$PWD" "$@" >"$here/arguments"
+env -0 >"$here/environment"
+echo >&"$RELAY_CALLS"
+read -ru "$RELAY_STATUSES" status || exit
+cat "$here/out"
+cat "$here/err" >&2
+exit "$status"
+"""
+
+
+def pytest_collection_modifyitems(items):
+    """Long tests come first, so that the workers finish together."""
+    items.sort(key=lambda item: (*LONGEST, item.path.name).index(item.path.name))
 
 
 def lacking(reason):
@@ -48,6 +69,48 @@ def cli(capsys):
         code = main([str(argument) for argument in arguments])
         result = Result(code, *capsys.readouterr())
         assert bool(code) == bool(status), result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def script(capsys, tmp_path_factory):
+    """Like `shell`, but the script's `pyparaling` commands run in this process, one at a time.
+
+    On small data, most of a command's time in a process of its own goes to importing torch and scikit-learn.
+    """
+    from pyparaling.cli import main
+
+    relay = tmp_path_factory.mktemp("relay") / "bin"
+    relay.mkdir()
+    (relay / "pyparaling").write_text(RELAY)
+    (relay / "pyparaling").chmod(0o755)
+
+    def make_call():
+        folder, *arguments = (relay / "arguments").read_text("utf-8").split("\0")[:-1]
+        variables = dict(line.split("=", 1) for line in (relay / "environment").read_text("utf-8").split("\0")[:-1])
+        capsys.readouterr()
+        with contextlib.chdir(folder), mock.patch.dict(os.environ, variables, clear=True):
+            status = main(arguments)
+        for name, text in zip(("out", "err"), capsys.readouterr(), strict=True):
+            (relay / name).write_text(text, "utf-8")
+        return status
+
+    def run(*command, status=0, env=os.environ, **options):
+        (calls, their_calls), (their_statuses, statuses) = os.pipe(), os.pipe()
+        env = env | {"PYPARALING_ENV": str(relay.parent), "PATH": f"{relay}:{env['PATH']}"}
+        env |= {"RELAY_CALLS": str(their_calls), "RELAY_STATUSES": str(their_statuses)}
+        out, err, theirs = relay.parent / "out", relay.parent / "err", (their_calls, their_statuses)
+        with out.open("w") as options["stdout"], err.open("w") as options["stderr"]:
+            process = subprocess.Popen(list(map(str, command)), env=env, pass_fds=theirs, **options)
+        for descriptor in theirs:
+            os.close(descriptor)
+        with process, open(calls) as waiting, open(statuses, "w") as answers:
+            for _ in waiting:  # until the script and all its children have ended
+                print(make_call(), file=answers, flush=True)
+        result = Result(process.returncode, out.read_text("utf-8"), err.read_text("utf-8"))
+        assert bool(result.status) == bool(status), result.out[-3000:] + result.err[-3000:]
         return result
 
     return run

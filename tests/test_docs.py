@@ -6,14 +6,15 @@ import shutil
 import site
 import sys
 
-import numpy as np
 import pytest
-from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
+from released_files import write_documented_inputs
+from support import COMMAND, ROOT, read_json, read_rows, shell, write_table
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/*.md"))]
 PAGES += sorted(ROOT.glob("pyparaling/models/*/*.md"))
 FILE_NAME = re.compile(r"(?:#|//) (\w+\.\w+)\n")  # an example that starts with one is saved, for a later one to run
 EXAMPLE = re.compile(r"^```(bash|python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+USUAL_FIT = re.compile(r'pyparaling fit table.csv classifier\s|pyparaling.fit\("table.csv", "classifier"\)')
 
 
 def test_links_lead_somewhere():
@@ -22,43 +23,56 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page, target)
 
 
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples") / "work"
+    write_documented_inputs(folder)
+    rows = [{"document": n // 5, "file": "long.wav", "start": n, "end": n + 0.6, "label": n % 2} for n in range(20)]
+    write_table(folder / "sentences.csv", rows)
+    return folder
+
+
+@pytest.fixture
+def work(inputs, tmp_path):
+    """Each page starts with the inputs alone. A classifier is put aside, to be up to date for the next page's `fit`."""
+    given = set(inputs.iterdir())
+    yield inputs
+    for path in set(inputs.iterdir()) - given:
+        is_spare = path.name == "classifier" and not inputs.with_name("classifier").exists()
+        path.rename((inputs.parent if is_spare else tmp_path) / path.name)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples_run(page, tmp_path):
-    write_table(tmp_path / "table.csv", write_tones(tmp_path))
-    write_wav(tmp_path / "new.wav")
-    write_wav(tmp_path / "long.wav", np.concatenate([np.pad(voice(0.6, 100 + 9 * n), (0, 6400)) for n in range(20)]))
-    rows = [{"document": n // 5, "file": "long.wav", "start": n, "end": n + 0.6, "label": n % 2} for n in range(20)]
-    write_table(tmp_path / "sentences.csv", rows)
+def test_examples_run(page, script, work):
     environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
     for language, code in EXAMPLE.findall(page.read_text("utf-8")):
+        if USUAL_FIT.search(code) and (fitted := work.with_name("classifier")).exists():
+            fitted.rename(work / "classifier")
         if name := FILE_NAME.match(code):
-            (tmp_path / name[1]).write_text(code)
+            (work / name[1]).write_text(code)
         else:
-            shell(language, *["-e"] * (language == "bash"), "-c", code, cwd=tmp_path, env=environment)
+            run = shell if page == ROOT / "README.md" else script
+            run(language, *["-e"] * (language == "bash"), "-c", code, cwd=work, env=environment)
     if page.name == "deployment.md":
-        (row,) = read_rows(shell(*COMMAND, "predict", "--precision=float32", "classifier", "new.wav", cwd=tmp_path).out)
+        (row,) = read_rows(shell(*COMMAND, "predict", "--precision=float32", "classifier", "new.wav", cwd=work).out)
         expected = pytest.approx({name: float(row[f"p_{name}"]) for name in ("low", "high")}, abs=0.01)
-        assert read_json(tmp_path / "python.json") == expected
-        assert read_json(tmp_path / "javascript.json") == expected
+        assert read_json(work / "python.json") == expected
+        assert read_json(work / "javascript.json") == expected
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_outside_the_checkout_fits_and_predicts(source, emodb, tmp_path):
+def test_a_wheel_built_from_git_fits_and_predicts_outside_the_checkout(emodb, tmp_path):
     copy = tmp_path / "copy"
     shutil.copytree(ROOT / "pyparaling", copy / "pyparaling", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
-    if source == "wheel":
-        shell(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, copy)
-        (package,) = tmp_path.glob("*.whl")
-    else:
-        for command in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m copy"):
-            shell("git", *command.split(), cwd=copy)
-        package = f"git+{copy.as_uri()}"
+    for command in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m copy"):
+        shell("git", *command.split(), cwd=copy)
+    shell(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{copy.as_uri()}")
+    (package,) = tmp_path.glob("*.whl")
     # The new environment borrows the dependencies, but not the editable install, of this one.
     shell(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     shell(sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "--no-deps", package)
@@ -68,8 +82,7 @@ def test_an_install_outside_the_checkout_fits_and_predicts(source, emodb, tmp_pa
     assert where.out.startswith(str(tmp_path))
     rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in emodb[1::3]]
     command = tmp_path / "env/bin/pyparaling"
-    quick = ["--no-augment", "--no-audit"] * (source == "git")
-    shell(command, "fit", "--no-controls", *quick, write_table(tmp_path / "t.csv", rows), "c", cwd=tmp_path)
+    shell(command, "fit", "--no-controls", "--no-augment", write_table(tmp_path / "t.csv", rows), "c", cwd=tmp_path)
     assert read_json(tmp_path / "c/results.json")["uar"] > 50
     assert read_rows(shell(command, "predict", "c", emodb[2], cwd=tmp_path).out)[0]["label"] == emodb[2].name[5]
     assert "Kept" in shell(command, "summarize", "run", "default", emodb[0], "s", cwd=tmp_path).out

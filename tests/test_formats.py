@@ -47,7 +47,7 @@ def test_a_version_2_classifier_still_predicts_the_same(cli, tmp_path):
 
 
 def test_a_robust_network_and_its_version_2_distillation_data_still_open(cli, tmp_path):
-    """They are `teach --clean --teacher v1/hybrid --layer 1,2`, and `train compact --layers 2 --width 8` on that."""
+    """They are `teach --teacher v1/hybrid --layer 1,2`, and `train compact --layers 2 --width 8` on that."""
     stored = ROOT / "tests" / "fixtures" / "robust"
     assert read_json(stored / "lessons" / "lessons.json")["format_version"] == 2
     vector = load_model(stored / "network", precision="float32").embed(voice(), RATE)

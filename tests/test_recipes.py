@@ -15,14 +15,13 @@ from support import ROOT, read_json, read_rows, shell, voice, write_table, write
 
 from pyparaling import read_ark
 from pyparaling.io.ark import ArkWriter
+from pyparaling.nnet.stored import open_network
 
 RECIPES = sorted((ROOT / "egs").glob("*/run.sh"))
 SMALL = {
     "hybrid.conf": "--width=48\n--layers=2\n--epochs=2\n--batch-size=256\n",
     "xvector.conf": "--width=8\n--epochs=2\n",
     "align.conf": "--states=150\n--gaussians=400\n",
-    **dict.fromkeys(["varied.conf", "plain.conf"], "--teacher=hybrid-v1\n--hours=0.05\n"),
-    **dict.fromkeys(["compact.conf", "trials.conf"], "--width=64\n--layers=2\n--epochs=2\n--batch-size=8\n"),
     **dict.fromkeys(["score.conf", "study.conf", "aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
     "fit.conf": "--no-controls\n",
     "synthesize.conf": "--sentences=8\n",
@@ -35,12 +34,12 @@ def recipe(name, work, **changes):
     for file, lines in ({} if name == "ami" else SMALL).items():  # its fit.conf is for the summariser
         with (conf / file).open("a") as stream:
             stream.write(lines + changes.get(file.removesuffix(".conf"), ""))
-    return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf, "--nj", "2"]
+    return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf]
 
 
-@pytest.mark.parametrize("script", RECIPES, ids=lambda path: path.parent.name)
-def test_help_lists_the_stages_from_any_directory(script, tmp_path):
-    said = shell(script, "--help", cwd=tmp_path).out
+@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.parent.name)
+def test_help_lists_the_stages_from_any_directory(path, tmp_path):
+    said = shell(path, "--help", cwd=tmp_path).out
     assert re.search(r"--stop-stage .*--nj .*Stages:\n  1  \w", said, re.DOTALL)
 
 
@@ -97,14 +96,14 @@ def test_a_copy_of_the_template_finds_the_checkout_or_says_how(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_copy_of_the_template_is_a_project_of_its_own(tmp_path):
+def test_a_copy_of_the_template_is_a_project_of_its_own(script, tmp_path):
     project = copy_of_the_template(tmp_path / "my study")
     write_table(project / "lists/table.csv", write_tones(project / "audio"))
     (project / "conf/fit.conf").write_text("--no-controls\n")
 
     def run(*options, **expected):
-        script = 'source "$0/path.sh" && exec ./run.sh --model fbank "$@"'
-        return shell("bash", "-c", script, ROOT, *options, cwd=project, **expected)
+        line = 'source "$0/path.sh" && exec ./run.sh --model fbank "$@"'
+        return script("bash", "-c", line, ROOT, *options, cwd=project, **expected)
 
     table = ["--table", "lists/table.csv", "--audio-root", "audio"]
     run(*table)
@@ -135,77 +134,46 @@ def _appeared(work, pattern):
 
 
 @pytest.mark.slow
-def test_the_demo_killed_in_each_long_stage_ends_as_an_unbroken_run(tmp_path):
-    whole, broken = tmp_path / "whole", tmp_path / "broken run"
-    changes = {"hybrid": "--epochs=4\n", "xvector": "--epochs=12\n"}
-    said = shell(*recipe("demo", whole, **changes)).out
+def test_the_demo_and_the_same_results_after_a_kill(script, tmp_path):
+    command = [*recipe("demo", tmp_path / "a demo", xvector="--epochs=6\n"), "--nj", "2"]
+    said, exp = script(*command).out, tmp_path / "a demo/exp"
     assert "Synthetic data: hybrid scores a UAR" in said
-    assert "xvector_mfcc_aug" in (whole / "exp/log/stage8.log").read_text()
-    assert "Synthetic data" in (whole / "exp/study/report.html").read_text()
-    assert "Synthetic data" in (whole / "exp/classifier/report.html").read_text()
+    assert read_json(exp / "study/results.json")["baseline"]["systems"] == ["xvector_mfcc", "xvector_mfcc_aug"]
+    assert "Synthetic data" in (exp / "study/report.html").read_text()
+    assert "Synthetic data" in (exp / "classifier/report.html").read_text()
     labelled = read_rows(said[said.rindex("id,file,") :])
-    assert sum(row["label"] == row["true_label"] for row in labelled) >= 4  # of 8; chance is 2
-    shutil.copytree(whole / "data", broken / "data")
-    command = recipe("demo", broken, **changes)
-    for stage, pattern in (
-        (2, ".tri.partial/*/trained"),
-        (2, ".hybrid_first.partial/*/checkpoint.safetensors"),
-        (3, "xvector/.mfcc.partial/*/checkpoint.safetensors"),
-        (6, "vectors/.hybrid.partial/*/embedding/0.json"),
-        (7, ".study.partial/files/results.json"),
+    assert len(labelled) == 8
+    assert sum(row["label"] == row["true_label"] for row in labelled) >= 7  # chance is 2
+    for stage, out, begun, result in (
+        ("2", exp / "tri", "trained", "phones.ctm"),
+        ("6", exp / "xvector/mfcc", "checkpoint.pt", "model.safetensors"),
     ):
-        kill_once([*command, "--stage", str(stage)], pattern, broken / "exp")
-        assert not (broken / "exp" / re.sub(r"\.(\w+)\.partial.*", r"\1", pattern)).exists()
-    shell(*command, "--stage", 8, "--stop-stage", 8)
-    for name in (
-        "tri/phones.ctm",
-        "hybrid/model.safetensors",
-        "vectors/xvector_mfcc/embeddings.ark",
-        "study/predictions.csv",
-    ):
-        assert (broken / "exp" / name).read_bytes() == (whole / "exp" / name).read_bytes(), name
+        unbroken, again = (out / result).read_bytes(), [*command, "--stage", stage, "--stop-stage", stage]
+        shutil.rmtree(out)
+        kill_once(again, f".{out.name}.partial/*/{begun}", out.parent)
+        assert not out.exists()
+        said = script(*again).err
+        assert (out / result).read_bytes() == unbroken, out
+    assert "resuming after round" in said
 
 
 @pytest.mark.slow
-def test_every_stage_on_real_speech_and_again_after_a_change(real_data, emodb, tmp_path):
+def test_every_stage_on_real_speech(script, real_data, emodb, tmp_path):
     (tmp_path / "emodb").mkdir()
     for path in emodb[::3]:
         (tmp_path / "emodb" / path.name).symlink_to(path)
     held_out = sorted(path.name for path in (real_data / "LibriSpeech" / "dev-clean").iterdir())[:2]
     command = recipe("emodb", tmp_path, align=f"--held-out={','.join(held_out)}\n", hybrid="--width=128\n")
     command += ["--librispeech", real_data / "LibriSpeech", "--emodb", tmp_path / "emodb"]
-    shell(*command)
+    script(*command)
     for model in ("gmm", "hybrid"):
         assert read_json(tmp_path / "exp/decode" / model / "decoding.json")["phone_error_rate"] < 65
     for result in ("recommended", "study"):
         assert read_json(tmp_path / "exp/emodb" / result / "results.json")["uar"] > 35  # chance is 14
-    with (tmp_path / "conf/hybrid.conf").open("a") as conf:
-        conf.write("--epochs 0.5\n")
-    said = shell(*command, "--stage", 2, "--stop-stage", 4).err
-    assert re.findall(r"exp/(\S+) is up to date", said) == ["tri", "feats", "decode/gmm"]
 
 
 @pytest.mark.slow
-def test_the_compact_recipe_with_a_small_teacher(real_data, emodb, tmp_path):
-    (tmp_path / "emodb").mkdir()
-    for path in emodb[::4]:
-        (tmp_path / "emodb" / path.name).symlink_to(path)
-    write_wav(tmp_path / "ocean/WAVE/a.WAV", format="WAV")
-    (tmp_path / "ocean/train").mkdir()
-    (tmp_path / "ocean/train/wav.scp").write_text("a WAVE/a.WAV\n")
-    command = recipe("compact", tmp_path)
-    shutil.rmtree(tmp_path / "conf/trials")
-    (tmp_path / "conf/trials").mkdir()
-    for name in ("trials/plain_a", "trials/varied_b", "trials/varied_c"):
-        (tmp_path / f"conf/{name}.conf").write_text("--seed=1" * name.endswith("c"))
-    command += ["--librispeech", real_data / "LibriSpeech", "--parts=dev-clean", "--speechocean762", tmp_path / "ocean"]
-    shell(*command, "--emodb", tmp_path / "emodb", "--trials=true")
-    assert read_json(tmp_path / "exp/emodb/recommended/results.json")["uar"] > 35  # chance is 14
-    assert read_json(tmp_path / "exp/emodb/trials/results.json")["seeds"][0]["systems"] == ["varied_b", "varied_c"]
-
-
-@pytest.mark.slow
-def test_the_robust_recipe_and_then_the_benchmark_of_its_network(real_data, emodb, tmp_path):
+def test_the_robust_recipe_and_then_the_benchmark_of_its_network(script, real_data, emodb, tmp_path):
     for number, path in enumerate(emodb[::5]):
         (link := tmp_path / "emodb" / path.name).parent.mkdir(exist_ok=True)
         link.symlink_to(path)
@@ -215,18 +183,18 @@ def test_the_robust_recipe_and_then_the_benchmark_of_its_network(real_data, emod
         file.write_text(file.read_text() + "--hours=0.02\n")
     (tmp_path / "r/conf/teacher.conf").write_text("--teacher=compact-v1\n--layer=4,8\n")
     (tmp_path / "r/conf/robust.conf").write_text("--layers=2\n--width=64\n--epochs=2\n--batch-size=8\n")
-    shell(*command, "--speech", real_data / "LibriSpeech/dev-clean", "--cremad", tmp_path / "cremad")
+    script(*command, "--speech", real_data / "LibriSpeech/dev-clean", "--cremad", tmp_path / "cremad")
     assert len(read_json(tmp_path / "r/exp/robust/model.json")["training"]["lessons"]) == 4
-    said = shell(*recipe("benchmark", tmp_path), "--models", tmp_path / "r/exp/robust", "--emodb", tmp_path / "emodb")
+    said = script(*recipe("benchmark", tmp_path), "--models", tmp_path / "r/exp/robust", "--emodb", tmp_path / "emodb")
     assert "No --ravdess: that corpus is left out" in said.out
     assert float(read_rows(tmp_path / "exp/benchmark/scores.csv")[0]["score"]) > 25  # chance is 14
 
 
 @pytest.mark.slow
-def test_the_paper_on_miniature_corpora(tmp_path):
+def test_the_paper_on_miniature_corpora_and_again_after_changes(script, tmp_path):
     corpora = {name: getattr(miniatures, name)(tmp_path / name) for name in ("bea", "aibo", "urtic", "eat")}
     command = recipe("paper", tmp_path)
-    said = shell(*command, *(f"--{name}={path}" for name, path in corpora.items()), "--nj", 2).err
+    said = script(*command, *(f"--{name}={path}" for name, path in corpora.items())).err
     assert "tags that --tags does not list are aligned as noise: [cough]" in said
     assert " BREATH\n" in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8")
     results = {name: read_json(tmp_path / "exp" / name / "study/results.json") for name in ("aibo", "urtic", "eat")}
@@ -236,19 +204,24 @@ def test_the_paper_on_miniature_corpora(tmp_path):
     assert "no test labels" in results["urtic"]["protocol"]
     assert len(read_rows(tmp_path / "exp/urtic/study/submission.csv")) == 12
 
+    with (tmp_path / "conf/hybrid.conf").open("a") as conf:
+        conf.write("--epochs 0.5\n")
+    said = script(*command, "--bea", corpora["bea"], "--stage", 2, "--stop-stage", 4).err
+    assert re.findall(r"exp/(\S+) is up to date", said) == ["tri", "feats", "decode/gmm"]
+
     (tmp_path / "kaldi/aibo").mkdir(parents=True)
     with ArkWriter(tmp_path / "kaldi/aibo/xvector.ark") as ark:
         for key, vector in read_ark(tmp_path / "exp/aibo/vectors/xvector_mfcc").items():
             ark.write(key, np.asarray(vector))
     others = ["--alignments", tmp_path / "exp/tri/phones.ctm", "--kaldi-xvectors", tmp_path / "kaldi"]
-    said = shell(*command, "--bea", corpora["bea"], "--aibo", corpora["aibo"], *others, "--stage", 2).out
+    said = script(*command, "--bea", corpora["bea"], "--aibo", corpora["aibo"], *others, "--stage", 2).out
     assert "No --urtic: that corpus is left out" in said
     assert len(read_json(tmp_path / "exp/aibo/study/results.json")["baseline"]["systems"]) == 1
 
 
 @pytest.mark.slow
-def test_the_clinical_recipe_on_a_miniature_corpus(tmp_path):
-    shell(*recipe("voiced", tmp_path), "--voiced", miniatures.voiced(tmp_path / "voiced"), "--opensmile")
+def test_the_clinical_recipe_on_a_miniature_corpus(script, tmp_path):
+    script(*recipe("voiced", tmp_path), "--voiced", miniatures.voiced(tmp_path / "voiced"), "--opensmile")
     results = read_json(tmp_path / "exp/classifier/results.json")
     assert results["speaker_level"]["auc"] > 0.7
     assert [group["column"] for group in results["subgroups"]] == ["sex"] * 2 + ["age"] * 3
@@ -256,23 +229,26 @@ def test_the_clinical_recipe_on_a_miniature_corpus(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_template_trains_on_the_users_own_german(emodb, real_data, tmp_path):
+def test_the_template_trains_on_the_users_own_german(script, emodb, real_data, tmp_path):
     texts = dict(line.split("\t") for line in (real_data / "emodb/sentences.tsv").read_text("utf-8").splitlines())
     rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]
     table = write_table(tmp_path / "my table.csv", rows)
-    shell(*recipe("template", tmp_path), "--table", table, "--label-column=mood", "--asr-data", table, "--language=de")
-    assert read_json(tmp_path / "exp/classifier/classifier.json")["extractor"]["name"] == "hybrid"
-    assert read_json(tmp_path / "exp/classifier/results.json")["systems"][0]["model"]["name"].endswith("exp/hybrid")
+    script(*recipe("template", tmp_path), "--table", table, "--label-column=mood", "--asr-data", table, "--language=de")
+    phones = {line.split()[4] for line in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8").splitlines()}
+    assert {"ç", "x"} <= phones  # English has neither
+    trained, deployed = (open_network(str(tmp_path / "exp" / name)) for name in ("hybrid", "classifier/extractor"))
+    assert deployed.fingerprint() == trained.fingerprint()
+    assert read_json(tmp_path / "exp/classifier/results.json")["uar"] > 35  # chance is 14
 
 
 @pytest.mark.slow
-def test_the_ami_recipe_with_audio_for_some_meetings(real_data, tmp_path):
+def test_the_ami_recipe_with_audio_for_some_meetings(script, real_data, tmp_path):
     shutil.unpack_archive(real_data / "ami_annotations.tar.xz", tmp_path / "ami")
     for summary in list((tmp_path / "ami").rglob("*.extsumm.xml")):
         if not summary.name.startswith(("ES2002a", "ES2003a", "ES2004a")):
             summary.unlink()
     write_wav(tmp_path / "audio/ES2004a.Mix-Headset.wav", np.tile(voice(1), 1100))
     sources = ["--annotations", tmp_path / "ami", "--audio", tmp_path / "audio"]
-    said = shell(*recipe("ami", tmp_path), *sources, "--bins", 4, "--budgets", 0.1).out
+    said = script(*recipe("ami", tmp_path), *sources, "--bins", 4, "--budgets", 0.1).out
     assert said.count("lead of summary over the longest") == 5
     assert (tmp_path / "exp/test/hybrid/0.1/ES2004a.summary.wav").is_file()

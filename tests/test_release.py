@@ -87,15 +87,19 @@ def test_released_scripts_keep_their_options_and_stages(source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/your-corpus.md", "docs/python.md", "docs/summaries.md"])
-def test_released_examples_run(source, page, cli, tmp_path, monkeypatch):
-    write_documented_inputs(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    examples = EXAMPLE.findall((source / page).read_text("utf-8"))
-    assert examples
-    for language, code in examples:
-        if language == "python":
-            exec(code, {})
-        else:
-            for line in code.splitlines():
-                cli(*shlex.split(line, comments=True)[1:])
+def test_released_examples_run(source, cli, tmp_path, monkeypatch):
+    """test_docs.py runs the pages whose examples are still the same."""
+    todays = [EXAMPLE.findall(page.read_text("utf-8")) for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))]
+    for page in ("README.md", "docs/your-corpus.md", "docs/python.md", "docs/summaries.md"):
+        examples = EXAMPLE.findall((source / page).read_text("utf-8"))
+        assert examples, page
+        if examples in todays:
+            continue
+        write_documented_inputs(tmp_path / page)
+        monkeypatch.chdir(tmp_path / page)
+        for language, code in examples:
+            if language == "python":
+                exec(code, {})
+            else:
+                for line in code.splitlines():
+                    cli(*shlex.split(line, comments=True)[1:])

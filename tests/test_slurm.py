@@ -2,6 +2,7 @@
 
 import getpass
 import re
+import shutil
 import subprocess
 import time
 
@@ -15,15 +16,16 @@ def same(one, other, *names):
     return all((one / name).read_bytes() == (other / name).read_bytes() for name in names)
 
 
-def test_a_recipes_output_equals_the_local_runs(program, tmp_path):
+def test_a_recipes_output_equals_the_local_runs(program, script, tmp_path):
     program("sbatch")
     (conf := tmp_path / "conf").mkdir()
     (conf / "hybrid.conf").write_text("--width=16\n--epochs=1\n")
     (conf / "align.conf").write_text("--states=130\n--gaussians=200\n")
     (conf / "synthesize.conf").write_text("--sentences=10\n")
-    for cluster in ("local", "slurm"):
-        options = ["--conf", conf, "--work", tmp_path / cluster, "--nj", 2, "--cluster", cluster, "--stop-stage", 4]
-        shell(ROOT / "egs/demo/run.sh", *options, timeout=900)
+    command = [ROOT / "egs/demo/run.sh", "--conf", conf, "--nj", 2, "--stop-stage", 4]
+    script(*command, "--work", tmp_path / "local")
+    shutil.copytree(tmp_path / "local/data", tmp_path / "slurm/data")
+    shell(*command, "--work", tmp_path / "slurm", "--cluster", "slurm", "--stage", 2, timeout=900)
     names = ("tri/ali.ark", "feats/feats.ark", "hybrid_ali/phones.ctm", "hybrid/model.safetensors")
     assert same(tmp_path / "local/exp", tmp_path / "slurm/exp", *names)
     assert [log.read_text().count("finished part 1") for log in (tmp_path / "slurm/exp/log/feats").glob("*.out")] == [

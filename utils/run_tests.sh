@@ -4,5 +4,5 @@ set -euo pipefail
 cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 utils/setup.sh dev
 source path.sh
-python -m compileall -q pyparaling  # for the many short processes of the tests, where Python writes no bytecode itself
+unset PYTHONDONTWRITEBYTECODE  # or each of the tests' many short processes would compile what it imports
 exec python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not slow' "$@"
