@@ -64,7 +64,8 @@ def test_examples_run(page, script, work):
 
 
 @pytest.mark.slow
-def test_a_wheel_built_from_git_fits_and_predicts_outside_the_checkout(emodb, tmp_path):
+def test_a_wheel_built_from_git_fits_and_predicts_outside_the_checkout(emodb, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     copy = tmp_path / "copy"
     shutil.copytree(ROOT / "pyparaling", copy / "pyparaling", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):

@@ -163,7 +163,8 @@ def test_every_stage_on_real_speech(script, real_data, emodb, tmp_path):
     for path in emodb[::3]:
         (tmp_path / "emodb" / path.name).symlink_to(path)
     held_out = sorted(path.name for path in (real_data / "LibriSpeech" / "dev-clean").iterdir())[:2]
-    command = recipe("emodb", tmp_path, align=f"--held-out={','.join(held_out)}\n", hybrid="--width=128\n")
+    changes = {"align": f"--held-out={','.join(held_out)}\n", "hybrid": "--width=128\n", "score": "--folds=3\n"}
+    command = recipe("emodb", tmp_path, **changes)
     command += ["--librispeech", real_data / "LibriSpeech", "--emodb", tmp_path / "emodb"]
     script(*command)
     for model in ("gmm", "hybrid"):

@@ -119,7 +119,8 @@ def what_is_missing(ours, released):
     # A classifier's record is private to `predict`, and its format has a version of its own.
     if released.suffix == ".json" and released.name != "classifier.json":
         private = {("settings", "calibrate")}  # it was no option, and the manual did not name it
-        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)) - private)
+        removed = {("fill",)} if released.name == "summary.json" else set()  # with its option; see CHANGELOG.md
+        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)) - private - removed)
     return []
 
 

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from support import COMMAND, ROOT, shell
+from support import COMMAND, ROOT, shell, write_table
 
 pytestmark = [pytest.mark.slow, pytest.mark.slurm]
 
@@ -36,7 +36,8 @@ def test_a_recipes_output_equals_the_local_runs(program, script, tmp_path):
 
 def test_a_cancelled_job_is_named_and_only_its_work_is_done_again(program, emodb, tmp_path):
     program("sbatch")
-    command = [*COMMAND, "embed", "--precision", "float32", "--nj", "2", emodb[0].parent]
+    table = write_table(tmp_path / "table.csv", [{"file": path} for path in emodb[::3]])  # a dozen parts
+    command = [*COMMAND, "embed", "--precision", "float32", "--nj", "2", table]
     shell(*command, tmp_path / "local")
     command += ["--cluster", "slurm", "--slurm-options", "time=10", tmp_path / "out"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
@@ -53,6 +54,7 @@ def test_a_cancelled_job_is_named_and_only_its_work_is_done_again(program, emodb
     shell(*command, timeout=600)
     assert same(tmp_path / "local", tmp_path / "out", "embeddings.ark")
     parts = sum(log.read_text().count("finished part") for log in (tmp_path / "log/out").glob("*.out"))
+    assert finished >= 5
     assert parts < 2.5 * finished  # all again would be three times as many
 
 
