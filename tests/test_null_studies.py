@@ -20,11 +20,6 @@ from pyparaling.scoring.splitters import make_plan
 on_real_voices = pytest.mark.xdist_group("voices")
 
 
-class SquaredHinge(LinearSvm):
-    def for_size(self, clips, columns):
-        return type(self)(self.C, self.classes, "squared_hinge")
-
-
 def assert_at_chance(outcomes):
     leads, aucs, claims = np.array(outcomes).T
     assert -5 <= leads.mean() <= 2 and np.nanmean(aucs) <= 0.53 and claims.mean() <= 0.05
@@ -77,12 +72,13 @@ def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(vo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("head", [LinearSvm, SquaredHinge])
-def test_synthetic_noise_has_an_auc_near_a_half(head):
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_synthetic_noise_has_an_auc_near_a_half(loss, monkeypatch):
+    monkeypatch.setattr(LinearSvm, "for_size", lambda self, clips, columns: LinearSvm(self.C, self.classes, loss))
     outcomes, settings = [], ScoreSettings(positive="1")
     for seed in range(20):
         random, who = np.random.default_rng(seed), np.repeat(np.arange(12), 3)
-        study = study_of(random.normal(size=(36, 40)), labels=who % 2, who=who, head=head, measurements=None)
+        study = study_of(random.normal(size=(36, 40)), labels=who % 2, who=who, measurements=None)
         outcomes.append(outcome_of(replace(study, settings=settings)))
     lead, auc, claims = np.mean(outcomes, axis=0)
     assert abs(lead) < 6 and abs(auc - 0.5) < 0.12 and claims <= 0.05
