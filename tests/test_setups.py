@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -105,3 +106,21 @@ def test_a_pdf_takes_rare_characters_from_other_fonts_and_names_those_that_none_
 
     assert lacking("anger の") == set()  # matplotlib's default font lacks it, and its STIX font has it
     assert lacking("anger \U0010fffd") == {"\U0010fffd"}
+
+
+def test_a_forked_child_leaves_the_parents_temporary_files_where_they_were():
+    """The child drops what it inherited. It shares each file's position, so closing one must not move that."""
+    program = """
+import os
+from pyparaling.audio.sources import temporary_cache, temporary_source
+content, cache = bytes(range(251)) * 1000, temporary_cache()
+def source():
+    return cache.get("key", lambda: temporary_source("name", lambda file: file.write(content)))
+source().read(0, 10)
+if not os.fork():
+    os._exit(0)
+os.wait()
+assert source().read(10, 100_000) == content[10:100_010]
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

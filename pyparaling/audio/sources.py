@@ -134,7 +134,7 @@ def temporary_source(name: str, write: Callable[[IO[bytes]], object]) -> Source:
             f"{name}: cannot be unpacked into {tempfile.gettempdir()} ({error.strerror}); "
             "free some space, or set TMPDIR to another folder"
         ) from error
-    weakref.finalize(source, file.close)
+    weakref.finalize(source, file.raw.close)  # closing the buffer would seek, and a forked child shares the position
     return source
 
 
