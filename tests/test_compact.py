@@ -13,8 +13,8 @@ from pyparaling.cli import main
 from pyparaling.features.pitch import voice_frames
 from pyparaling.nnet import distillation
 from pyparaling.nnet.distillation_data import open_distillation_data
-from pyparaling.nnet.export import untrained
 from pyparaling.nnet.loop import Muon
+from pyparaling.nnet.modules import untrained
 from pyparaling.nnet.stored import open_network
 
 SMALL = ["--layers", 2, "--width", 32, "--batch-size", 8]

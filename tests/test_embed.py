@@ -20,8 +20,9 @@ from pyparaling.embed.networks import OnnxEngine
 from pyparaling.embed.pooling import pool_frames
 from pyparaling.features.spectra import hybrid_features
 from pyparaling.io.stored import SHIPPED, read_arrays
-from pyparaling.nnet.export import module_of, save_graphs
+from pyparaling.nnet.export import save_graphs
 from pyparaling.nnet.hybrid import load_hybrid
+from pyparaling.nnet.modules import module_of
 from pyparaling.nnet.stored import GRAPHS_FILE, open_network, shipped_names
 
 

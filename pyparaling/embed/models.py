@@ -51,7 +51,7 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
 
 def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     """A control: the same network and input, with the random weights that its training started from."""
-    from pyparaling.nnet.export import untrained
+    from pyparaling.nnet.modules import untrained
 
     if stored.kind not in NETWORKS:
         raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")

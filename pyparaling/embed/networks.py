@@ -86,15 +86,15 @@ class OnnxEngine:
 class TorchEngine:
     def __init__(self, network: Network, precision: str, on_gpu: bool) -> None:
         from pyparaling.nnet.devices import choose_device, choose_dtype
-        from pyparaling.nnet.export import module_of
+        from pyparaling.nnet.modules import module_of
 
         self._device = choose_device("cuda" if on_gpu else "cpu")
         self._module = module_of(network).to(self._device, choose_dtype(precision, self._device))
         self.batch_frames, self.row_step = (16384, 1) if on_gpu else (512, 32)  # oneDNN compiles a kernel for each size
 
     def run(self, batches: Iterable[Batch], outputs: Sequence[str]) -> Iterator[Batch]:
+        from pyparaling.nnet.compact import take
         from pyparaling.nnet.devices import as_array, sent
-        from pyparaling.nnet.export import take
 
         for segments, inputs in batches:
             found = take(self._module(*(sent(array, self._device) for array in inputs)), outputs)

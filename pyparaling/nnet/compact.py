@@ -4,7 +4,7 @@ Both have gated residual layers at 25 frames a second, each with the mean of its
 named outputs one by one, so no layer is computed, or exported, beyond those that are read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -95,3 +95,10 @@ class _Layer(nn.Module):
         units = gates.relu() * values
         context = _CONTEXT_GAIN * self.context(shares.to(units.dtype) @ units)
         return units, residual + (self.down(units) + context[windows.ids])
+
+
+def take(outputs: Outputs, names: Sequence[str]) -> list[Tensor]:
+    found: dict[str, Tensor] = {}
+    while not found.keys() >= set(names):
+        name, found[name] = next(outputs)
+    return [found[name] for name in names]

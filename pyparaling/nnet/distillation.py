@@ -19,11 +19,10 @@ from torch import Tensor, nn
 
 from pyparaling.augment.degradations import Degradation, Degrader, Random, draw_degradations, rms
 from pyparaling.features.recording import foreground
-from pyparaling.nnet.compact import Robust
+from pyparaling.nnet.compact import Robust, take
 from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
 from pyparaling.nnet.devices import choose_device, choose_dtype
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data
-from pyparaling.nnet.export import take
 from pyparaling.nnet.loop import Batch, BatchLoader, Muon, TrainSettings, split_into_rounds, weights_of
 from pyparaling.nnet.shapes import FRAME_SAMPLES, STRIDE, CompactShape
 from pyparaling.nnet.stored import INT8, Projection, Weights, quantise, statistics_of

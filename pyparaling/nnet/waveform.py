@@ -14,9 +14,10 @@ from pyparaling.features import pitch, spectra
 from pyparaling.features.pitch import BAND_FLOOR, CHANNEL_SMOOTHING, FINE_FBANK, TYPICAL_LOG_F0
 from pyparaling.features.spectra import DELTA_CONTEXT, DELTA_FILTERS, FBANK, FFT_SIZE, STEP, WINDOW
 from pyparaling.nnet.compact import Outputs
-from pyparaling.nnet.export import Selected, module_of, traced
+from pyparaling.nnet.export import Selected, traced
 from pyparaling.nnet.front_end import like, voice_columns
 from pyparaling.nnet.hybrid import hidden_outputs
+from pyparaling.nnet.modules import module_of
 from pyparaling.nnet.shapes import CONTEXT, FRAME_SAMPLES, STRIDE
 from pyparaling.nnet.stored import Network
 

@@ -4,8 +4,10 @@ Its six steps are numbered below: load, plan, embed, cross-validate, diagnose, w
 and a system is one source of vectors. All targets share the first three steps, and each gets the last three alone.
 """
 
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +25,7 @@ from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log
-from pyparaling.runtime.jobs import Jobs
+from pyparaling.runtime.jobs import Jobs, thread_map
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.results import Alert, Results
@@ -137,9 +139,10 @@ def _score(
     # 6. Write the report, and for `fit` the classifier.
     folder = output.files / target.folder
     folder.mkdir(exist_ok=True)
-    write_findings(findings, folder, output.home / target.folder, experiment.keep_columns, experiment.embed_audio)
-    if experiment.store:
-        _store(findings, trial, corpus, degraded, folder, experiment.jobs.count)
+    home, threads = output.home / target.folder, experiment.jobs.count
+    writers = [partial(write_findings, findings, folder, home, experiment.keep_columns, experiment.embed_audio)]
+    writers += [partial(_store, findings, trial, corpus, degraded, folder, threads)] * experiment.store
+    list(thread_map(operator.call, writers, threads))  # side by side, since figures are drawn on one core
 
 
 def _store(
