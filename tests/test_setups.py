@@ -50,6 +50,7 @@ def test_a_shipped_models_classifier_predicts_without_torch_and_kaldiio(cli, ton
     environment, clip = os.environ | {"PYTHONPATH": str(tmp_path / "blocked")}, tones.parent / "s0_high0.wav"
     assert read_rows(shell(*COMMAND, "predict", tmp_path / "c", clip, env=environment).out)[0]["label"] == "high"
     code = "import sys, pyparaling; print(*pyparaling.load_classifier(sys.argv[1], device='cpu').predict(sys.argv[2:]))"
+    code += "; assert 'scipy.stats' not in sys.modules"  # that too would double the time
     assert shell(sys.executable, "-c", code, tmp_path / "c", clip, env=environment).out == "high\n"
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import soundfile
 
 from pyparaling.audio.checks import warn
@@ -80,15 +81,16 @@ class PcmDecoder:
 
     def blocks(self, first: int, last: int) -> Iterator[Floats]:
         position, rate = first, self.layout.rate
+        dtype = "int16" if self._file.subtype == "PCM_16" else "float32"  # libsndfile converts in small, slow steps
         try:
             if position:
                 self._file.seek(position)
             while position < last:
-                block = self._file.read(min(BLOCK_SECONDS * rate, last - position), "float32", always_2d=True)
+                block = self._file.read(min(BLOCK_SECONDS * rate, last - position), dtype, always_2d=True)
                 if not len(block):
                     raise AudioError(f"{self._name}: truncated at {position / rate:.2f} s")
                 position += len(block)
-                yield block
+                yield block if dtype == "float32" else block * np.float32(1 / 32768)
         except soundfile.LibsndfileError as error:
             cause = error.error_string.strip().rstrip(".")
             raise AudioError(f"{self._name}: truncated or damaged ({cause})") from error

@@ -1,24 +1,18 @@
-"""A stored classifier or regressor: arrays in npz, a JSON record that names its extractor, and hashes of its clips."""
+"""A stored classifier or regressor: its arrays in npz, and a JSON record that names its extractor."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import compress
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from pyparaling.data.clips import Clip
-from pyparaling.data.loading import outside_corpus
-from pyparaling.embed.sources import file_checksum
-from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same_sound
 from pyparaling.io.stored import damaged, read_arrays, read_record, write_arrays, write_record
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, log, some_of
-from pyparaling.runtime.files import content_digest, digest
+from pyparaling.runtime.files import content_digest
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, Threshold, class_pairs, scale_by_group
-from pyparaling.scoring.results import Alert
 
 CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE = "classifier.json", "classifier.npz", "trained_on.npz"
 CLASSIFIER_FILES = (CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE)
@@ -131,55 +125,3 @@ class StoredClassifier:
                 f"{source}: of another model or front end ({model['name']}) than the classifier's "
                 f"({wanted['name']}, {wanted.get('fingerprint', 'stored vectors')}); use that model, or fit again"
             )
-
-
-def write_training_clips(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> None:
-    identities, sounds = _identities(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
-    salt = digest(identities)  # of this classifier alone, and yet the same in every run
-    arrays = {
-        "salt": salt,
-        "audio": sorted(_hashed(identities, salt)),
-        "speakers": sorted(_hashed(set(_speakers(clips)) - {""}, salt)),
-        "landmarks": np.concatenate(sounds),
-        "landmark_counts": list(map(len, sounds)),
-    }
-    write_arrays(folder / TRAINING_FILE, arrays)
-
-
-def overlap_warnings(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> Iterator[Alert]:
-    if not (folder / TRAINING_FILE).exists():
-        message = f"the classifier has no {TRAINING_FILE}, so check yourself that it was not trained on these speakers"
-        yield Alert("unknown_training", message)
-        return
-    known = read_arrays(folder / TRAINING_FILE, ["audio", "speakers"])
-
-    def recurs(names: Sequence[str], part: str) -> list[bool]:
-        stored = set(known[part].tolist())  # version 2 of the format has plain names, and no landmarks
-        return [name in stored for name in (_hashed(names, str(known["salt"])) if "salt" in known else names)]
-
-    is_seen = np.array(recurs(_identities(clips), "audio"))
-    if "landmarks" in known:
-        trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
-        ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
-        is_seen[ours[(ours < len(clips)) & (theirs >= len(clips))]] = True
-    if seen := [clip.key for clip in compress(clips, is_seen)]:
-        message = f"the classifier was trained on {len(seen)} of these {len(clips)} clips ({some_of(seen)})"
-        yield Alert("seen_clips", f"{message}, so the score is too high; leave them out")
-    speakers = sorted(set(_speakers(clips)))
-    if heard := list(compress(speakers, recurs(speakers, "speakers"))):
-        message = f"the classifier was trained on {len(heard)} speaker(s) of the same name ({some_of(heard)})"
-        yield Alert("seen_speakers", f"{message}; if they are the same people, the score is not speaker-independent")
-
-
-def _hashed(names: Iterable[str], salt: str) -> list[str]:
-    return [digest(salt, name)[:16] for name in names]
-
-
-def _speakers(clips: Sequence[Clip]) -> list[str]:
-    return [outside_corpus(clip.corpus, clip.speaker or "") for clip in clips]
-
-
-def _identities(clips: Sequence[Clip]) -> list[str]:
-    """By the file's content, so that a moved or renamed file is known too."""
-    checksum = cache(file_checksum)
-    return [f"{checksum(clip.audio.source) or clip.audio.source} {clip.audio.start:.1f}" for clip in clips]

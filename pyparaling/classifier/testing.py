@@ -1,14 +1,23 @@
-"""`score`: a stored classifier on new labelled clips, and what limits that result."""
+"""`score`: a stored classifier on new labelled clips, and the hashes by which it knows those that it learned from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
 from pyparaling.classifier.predictor import differences_from_training
-from pyparaling.classifier.stored import StoredClassifier
+from pyparaling.classifier.stored import TRAINING_FILE, StoredClassifier
+from pyparaling.data.clips import Clip
+from pyparaling.data.loading import outside_corpus
 from pyparaling.diagnostics.measurements import Measurements
-from pyparaling.runtime.errors import InputError
+from pyparaling.embed.sources import file_checksum
+from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same_sound
+from pyparaling.io.stored import read_arrays, write_arrays
+from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.results import Alert
 from pyparaling.scoring.scorer import Scorer
@@ -60,3 +69,55 @@ def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, 
         yield Alert("audio_mismatch", f"this audio differs from all that the classifier was trained on: {differences}")
     if message := classifier.beyond_labels(trial.scored[0].best()[0].prediction.values.tolist()):
         yield Alert("out_of_range", message)
+
+
+def write_training_clips(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> None:
+    identities, sounds = _identities(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
+    salt = digest(identities)  # of this classifier alone, and yet the same in every run
+    arrays = {
+        "salt": salt,
+        "audio": sorted(_hashed(identities, salt)),
+        "speakers": sorted(_hashed(set(_speakers(clips)) - {""}, salt)),
+        "landmarks": np.concatenate(sounds),
+        "landmark_counts": list(map(len, sounds)),
+    }
+    write_arrays(folder / TRAINING_FILE, arrays)
+
+
+def overlap_warnings(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> Iterator[Alert]:
+    if not (folder / TRAINING_FILE).exists():
+        message = f"the classifier has no {TRAINING_FILE}, so check yourself that it was not trained on these speakers"
+        yield Alert("unknown_training", message)
+        return
+    known = read_arrays(folder / TRAINING_FILE, ["audio", "speakers"])
+
+    def recurs(names: Sequence[str], part: str) -> list[bool]:
+        stored = set(known[part].tolist())  # version 2 of the format has plain names, and no landmarks
+        return [name in stored for name in (_hashed(names, str(known["salt"])) if "salt" in known else names)]
+
+    is_seen = np.array(recurs(_identities(clips), "audio"))
+    if "landmarks" in known:
+        trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
+        ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
+        is_seen[ours[(ours < len(clips)) & (theirs >= len(clips))]] = True
+    if seen := [clip.key for clip in compress(clips, is_seen)]:
+        message = f"the classifier was trained on {len(seen)} of these {len(clips)} clips ({some_of(seen)})"
+        yield Alert("seen_clips", f"{message}, so the score is too high; leave them out")
+    speakers = sorted(set(_speakers(clips)))
+    if heard := list(compress(speakers, recurs(speakers, "speakers"))):
+        message = f"the classifier was trained on {len(heard)} speaker(s) of the same name ({some_of(heard)})"
+        yield Alert("seen_speakers", f"{message}; if they are the same people, the score is not speaker-independent")
+
+
+def _hashed(names: Iterable[str], salt: str) -> list[str]:
+    return [digest(salt, name)[:16] for name in names]
+
+
+def _speakers(clips: Sequence[Clip]) -> list[str]:
+    return [outside_corpus(clip.corpus, clip.speaker or "") for clip in clips]
+
+
+def _identities(clips: Sequence[Clip]) -> list[str]:
+    """By the file's content, so that a moved or renamed file is known too."""
+    checksum = cache(file_checksum)
+    return [f"{checksum(clip.audio.source) or clip.audio.source} {clip.audio.start:.1f}" for clip in clips]

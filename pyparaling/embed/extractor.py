@@ -19,7 +19,7 @@ from pyparaling.runtime.jobs import network_threads, thread_map
 
 Signal = Iterable[Floats]  # a waveform at 16 kHz, as a stream of arrays of shape (samples,)
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
-SIGNALS_PER_BATCH = 16
+SIGNALS_PER_BATCH = 32
 _ALL_CORES = threading.Lock()
 
 

@@ -50,19 +50,22 @@ class _Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         scales = (inputs.abs() if self.signed else inputs).amax(dim=1, keepdim=True) / self.largest + 1e-30
-        product: Tensor = _Int8Product.apply(inputs / scales, self.weight, self.steps, self.zero)  # type: ignore[no-untyped-call]
+        product: Tensor = _Int8Product.apply(inputs, scales, self.weight, self.steps, self.zero)  # type: ignore[no-untyped-call]
         return product * scales + self.bias
 
 
 class _Int8Product(torch.autograd.Function):
     @staticmethod
-    def forward(_: Any, inputs: Tensor, weight: Tensor, steps: Tensor, zero: int) -> Tensor:
-        return inputs.round() @ weight.float() * steps
+    def forward(_: Any, inputs: Tensor, scales: Tensor, weight: Tensor, steps: Tensor, zero: int) -> Tensor:
+        return (inputs / scales).round() @ weight.float() * steps
 
     @staticmethod
-    def symbolic(graph: Any, inputs: Any, weight: Any, steps: Any, zero: int) -> Any:
+    def symbolic(graph: Any, inputs: Any, scales: Any, weight: Any, steps: Any, zero: int) -> Any:
         """The same in ONNX Runtime's operators."""
         one, offset = (graph.op("Constant", value_t=t) for t in (torch.ones(()), torch.tensor(zero, dtype=torch.uint8)))
-        levels = graph.op("QuantizeLinear", inputs, one, offset)
+        by_row = graph.op("Squeeze", scales, graph.op("Constant", value_t=torch.tensor([1])))
+        levels = graph.op(
+            "QuantizeLinear", inputs, by_row, graph.op("Expand", offset, graph.op("Shape", by_row)), axis_i=0
+        )
         product = graph.op("com.microsoft::MatMulIntegerToFloat", levels, weight, one, steps, offset)
         return product.setType(inputs.type().with_sizes([None, weight.type().sizes()[1]]))

@@ -18,7 +18,7 @@ from pyparaling.augment.corpus import CONDITIONS, LONGEST_SECONDS, Condition, Co
 from pyparaling.augment.degradations import recordings_of
 from pyparaling.data.clips import Clip
 from pyparaling.data.selection import in_turns
-from pyparaling.data.validation import ValidatedAudio, signal_of
+from pyparaling.data.validation import GROUP_SECONDS, ValidatedAudio, signal_of
 from pyparaling.diagnostics.measurements import Measured
 from pyparaling.embed.extractor import Signal
 from pyparaling.features.landmarks import Landmarks, find_landmarks
@@ -41,7 +41,6 @@ _KEPT_SECONDS = 600  # a longer clip is decoded again for each use, so that memo
 _USUAL_COPIES = (1700, 3, 8)
 _COPIES = {"robust": (500, 1, 8), "hf": (1700, 3, 4), "opensmile": (1700, 3, 4)}
 _SLOW_KINDS = ("hf", "opensmile")
-_GROUP_SECONDS = 10
 
 
 class Heard(NamedTuple):
@@ -148,19 +147,19 @@ class DegradedCorpus:
         rows = self._sample(np.flatnonzero(self._dataset.labelled), limit, self._dataset.groups)
         wanted, fewest, most = _COPIES.get(self._kind, _USUAL_COPIES)
         count = int(np.clip(wanted // len(rows), fewest, most))
-        copies = self._embed(rows, partial(self.degrader.training_copies, count=count), f"{count} degraded copies")
+        copies = self._embed(rows, partial(self.degrader.training_copies, count=count), count, "degraded copies")
         return Copies.of(rows, np.concatenate([self._clean_vectors(system, rows)[:, None], copies], axis=1))
 
-    def _embed(self, rows: Ints, copies: Callable[[str], list[Floats]], title: str) -> Floats:
+    def _embed(self, rows: Ints, copies: Callable[[str], list[Floats]], count: int, title: str) -> Floats:
         """Rows × copies × columns. `copies` gives the waveforms of a key. Targets with the same rows share the work."""
 
         def work(part: Part[Clip]) -> Floats:
             return embedded(part, self._embedding, lambda: ([wave] for clip in part.items for wave in copies(clip.key)))
 
         audio = self._audio.of([self._dataset.clips[row] for row in rows.tolist()])
-        folder = self._scratch / digest(title, [clip.key for clip in audio.clips])[:16]
-        vectors = np.concatenate(in_parts(work, audio.groups(_GROUP_SECONDS), folder, self._jobs, f"embedding {title}"))
-        return vectors.reshape(len(rows), -1, vectors.shape[1])
+        folder = self._scratch / digest(title, count, [clip.key for clip in audio.clips])[:16]
+        parts = in_parts(work, audio.groups(GROUP_SECONDS / count), folder, self._jobs, f"embedding {title}")
+        return np.concatenate(parts).reshape(len(rows), count, -1)
 
     def test_sample(self, system: System, scored_rows: Ints) -> DegradedSample:
         strata = self._dataset.targets if self._dataset.classes else self._dataset.groups
@@ -170,7 +169,8 @@ class DegradedCorpus:
         return DegradedSample(rows, {"clean": clean, **vectors}, {"clean": "nothing", **descriptions})
 
     def under(self, conditions: Mapping[str, Condition], rows: Ints) -> DegradedSample:
-        copies = self._embed(rows, partial(self.degrader.test_copies, conditions=conditions), "test conditions")
+        degraded = partial(self.degrader.test_copies, conditions=conditions)
+        copies = self._embed(rows, degraded, len(conditions), "test conditions")
         descriptions = {name: condition.description for name, condition in conditions.items()}
         return DegradedSample(rows, dict(zip(conditions, copies.swapaxes(0, 1), strict=True)), descriptions)
 
@@ -179,7 +179,7 @@ class DegradedCorpus:
         keys = [self._dataset.clips[row].key for row in rows.tolist()]
         vectors, is_excerpted = system.read(keys, list(system.widths)), list(map(self.degrader.is_excerpted, keys))
         if any(is_excerpted):
-            excerpts = self._embed(rows[is_excerpted], lambda key: [self.degrader.clean(key)], "excerpts")
+            excerpts = self._embed(rows[is_excerpted], lambda key: [self.degrader.clean(key)], 1, "excerpts")
             vectors[is_excerpted] = excerpts[:, 0]
         return vectors
 

@@ -14,8 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
-from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier, overlap_warnings, write_training_clips
-from pyparaling.classifier.testing import apply_classifier, mismatch_warnings, plan_test, settings_for
+from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
+from pyparaling.classifier.testing import (
+    apply_classifier,
+    mismatch_warnings,
+    overlap_warnings,
+    plan_test,
+    settings_for,
+    write_training_clips,
+)
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
