@@ -39,7 +39,7 @@ def read_compare(root: Path, options: DataOptions) -> list[Clip]:
     known: dict[tuple[str, str], str] = {}
     for place, name, field, value in facts:
         if value and known.setdefault((name, field), value) != value:
-            raise InputError(f"{place}: {name} has the {field} {value!r}, and also {known[name, field]!r}; keep one")
+            raise InputError(f"{place}: {name} has the {field} {value!r}, and {known[name, field]!r} too; keep one")
     warn_of_missing_audio(root, {name for name, _ in known} - audio.keys())
     return [
         Clip(key, Audio(str(path)), known.get((key, "speaker")), known.get((key, "label")), split)
