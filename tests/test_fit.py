@@ -121,9 +121,9 @@ def test_a_damaged_or_mixed_classifier_is_refused(refused, tones, tmp_path):
     (folder / "classifier.npz").write_bytes(arrays[:200] + bytes(200) + arrays[400:])
     assert "classifier.npz" in refused("predict", folder, tones)
     for classes, sign in ((["a", "b", "c", "d", "e"], 1), (stored.classes, -1)):
-        other = StoredClassifier(stored.record | {"classes": classes}, stored.model)
+        other = StoredClassifier(stored.record | {"classes": classes}, stored.model, folder)
         other.model.bias[:] *= sign
-        other.save(folder)
+        other.save()
         (folder / "classifier.npz").write_bytes(arrays)
         with pytest.raises(InputError, match="of another classifier"):
             StoredClassifier.load(folder)

@@ -12,7 +12,7 @@ from studies import study_of
 from pyparaling import load_model
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
-from pyparaling.diagnostics.findings import Context, diagnose
+from pyparaling.diagnostics.findings import diagnose
 from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.splitters import make_plan
@@ -62,7 +62,7 @@ def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(vo
         design = Design(24, None, settings={"folds": 6})
         study = replace(voices, vectors=vectors).study(rows[studied], who[studied], labels[studied], design)
         trial = trial_of(replace(study, refit=True), 1)
-        findings = diagnose(trial, Context(None))
+        findings = diagnose(trial, None)
         predicted = trial.refitted.model.predict(vectors[rows[~studied]]).values
         kept = 100 * balanced_accuracy_score(labels[~studied], predicted)
         outcomes.append((findings.results.score, kept, findings.results.is_above_chance))

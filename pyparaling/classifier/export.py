@@ -49,7 +49,7 @@ def export_onnx(
         if layers or pools:
             raise InputError(f"{source}: a classifier has its own layers and pooling; drop --layers and --pool")
         classifier = _exportable(Path(source))
-        extractor, blocks = extractor_of(classifier, Path(source), _EXACT, model), classifier.record["blocks"]
+        extractor, blocks = extractor_of(classifier, _EXACT, model), classifier.record["blocks"]
         name, head, facts = "posteriors" if classifier.classes else "value", classifier.model, _decision(classifier)
     else:
         if model:

@@ -59,7 +59,7 @@ class Predictor:
     @classmethod
     def load(cls, folder: Path, runtime: Runtime, model: str | Path | None = None, allow_vad: bool = True) -> Self:
         classifier = StoredClassifier.load(folder)
-        return cls(classifier, cache(partial(extractor_of, classifier, folder, runtime, model)), allow_vad)
+        return cls(classifier, cache(partial(extractor_of, classifier, runtime, model)), allow_vad)
 
     @property
     def uses_vad(self) -> bool:
@@ -148,8 +148,9 @@ class _Monitor:
             yield piece
 
 
-def extractor_of(classifier: StoredClassifier, folder: Path, runtime: Runtime, model: str | Path | None) -> Extractor:
+def extractor_of(classifier: StoredClassifier, runtime: Runtime, model: str | Path | None) -> Extractor:
     """The classifier's extractor: `model` if given, else the copy in its folder, else the one that it names."""
+    folder = classifier.folder
     if "fingerprint" not in classifier.record["extractor"]:
         raise InputError(f"{folder}: was trained on vectors from another tool, and needs those; pass --vectors")
     copy = folder / EXTRACTOR_FOLDER

@@ -55,7 +55,7 @@ def save_classifier(
         record["digits"] = digits_for(dataset.targets[dataset.labelled])
         record["label_range"] = [float(targets.min()), float(targets.max())]
     assert outcome.model
-    StoredClassifier(record | audio_facts, outcome.model).save(folder)
+    StoredClassifier(record | audio_facts, outcome.model, folder).save()
 
 
 def _deployed(model: Json) -> Json:

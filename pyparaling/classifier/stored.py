@@ -24,6 +24,7 @@ _FEWEST_TO_SCALE = {"speaker": 5, "corpus": 20}  # clips, for a usable mean and 
 class StoredClassifier:
     record: Json  # classes (none for regression), blocks, extractor, C, and facts about the training audio
     model: LinearModel
+    folder: Path
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -49,11 +50,11 @@ class StoredClassifier:
                 raise damaged(folder / CLASSIFIER_FILE, "its positive class or threshold is not valid") from error
         rule = DecisionRule(classes, arrays.get("sigmoids"), record.get("decision") == "svm", threshold)
         scaler = Scaler(arrays["mean"], arrays["factor"])
-        return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], rule))
+        return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], rule), folder)
 
-    def save(self, folder: Path) -> None:
+    def save(self) -> None:
         arrays = {**self.model.scaler._asdict(), "weights": self.model.weights, "bias": self.model.bias}
-        rule, record = self.model.rule, dict(self.record)
+        rule, record, folder = self.model.rule, dict(self.record), self.folder
         if rule.sigmoids is not None:
             arrays["sigmoids"] = rule.sigmoids
         if rule.by_vote:

@@ -60,7 +60,8 @@ def apply_classifier(
         audit_plan = make_plan(dataset, ScoreSettings(folds=5))
     except InputError:
         audit_plan = Plan("too few clips", [])
-    return Trial(Scorer(dataset, plan, positive_class(dataset, settings)), [scored], settings, audit_plan)
+    scorer = Scorer(dataset, plan, positive_class(dataset, settings))
+    return Trial(scorer, [scored], settings, audit_plan, stored_model="given")
 
 
 def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, trial: Trial) -> Iterator[Alert]:

@@ -20,8 +20,8 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.model import Prediction, Scaler
-from pyparaling.scoring.results import Alert, BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
-from pyparaling.scoring.scorer import DegradedSample, Scorer
+from pyparaling.scoring.results import BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
+from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
 from pyparaling.scoring.splitters import Plan
 from pyparaling.scoring.study import Trial
@@ -29,17 +29,6 @@ from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks,
 
 _PROJECTED_CLIPS = 1500
 _OVERLAPS = ("seen_clips", "seen_speakers", "unknown_training")
-
-
-@dataclass(frozen=True)
-class Context:
-    """What is known beside the trial."""
-
-    measurements: Measurements | None  # None for no audit
-    degraded: DegradedSample | None = None  # in the first system's vectors
-    skipped: Sequence[str] = ()  # the keys of clips that were left out
-    stored_model: str | None = None
-    warnings: Sequence[Alert] = ()
 
 
 class Components(NamedTuple):
@@ -61,14 +50,15 @@ class Findings:
     projection: Components
 
 
-def diagnose(trial: Trial, context: Context) -> Findings:
-    scorer, dataset, measurements = trial.scorer, trial.scorer.dataset, context.measurements or {}
+def diagnose(trial: Trial, measurements: Measurements | None, skipped: Sequence[str] = ()) -> Findings:
+    """Without `measurements`, there is no audit. `skipped` has the keys of the clips that were left out."""
+    scorer, dataset = trial.scorer, trial.scorer.dataset
     outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
     predictions = scorer.pooled(outcomes)
     speakers = decide_speakers(scorer, predictions, scorer.rows)
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
     results = replace(
-        _results(trial, context, predictions.of(scorer.rows)),
+        _results(trial, skipped, predictions.of(scorer.rows)),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
         subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
         added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),
@@ -76,19 +66,20 @@ def diagnose(trial: Trial, context: Context) -> Findings:
         corpora=corpora or None,
         errors=find_mistakes(scorer, predictions),
     )
-    if context.measurements is not None:
+    if measurements is not None:
         sample = Sample.of(dataset, trial.audit_plan, measurements)
         columns = list(dict.fromkeys([*trial.settings.by, *["corpus"] * bool(corpora)]))
         with quiet_solvers():
             audit = audit_confounds(sample, scorer, predictions.values, columns)
             results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
+    measurements = measurements or {}
     warnings = find_warnings(dataset, scorer.plan, results, measurements)
-    results = replace(results, warnings=[*context.warnings, *warnings])
+    results = replace(results, warnings=[*trial.warnings, *warnings])
     projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
     return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
 
 
-def _results(trial: Trial, context: Context, tested: Prediction) -> Results:
+def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Results:
     scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
     (_, ours), *rivals = groups_by_role(scored).items()
     chosen = winners(ours)
@@ -96,11 +87,11 @@ def _results(trial: Trial, context: Context, tested: Prediction) -> Results:
     folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
     figures = scorer.figures(scorer.rows, tested)
     systems = [scorer.system_score(system) for system in scored]
-    conditions, condition_sample = scorer.conditions(scored[0], context.degraded) if context.degraded else (None, None)
+    conditions, condition_sample = scorer.conditions(scored[0], trial.degraded) if trial.degraded else (None, None)
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
     is_independent = settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled))
-    if context.stored_model == "given":
-        is_seen = any(warning.kind in _OVERLAPS for warning in context.warnings)
+    if trial.stored_model == "given":
+        is_seen = any(warning.kind in _OVERLAPS for warning in trial.warnings)
         is_independent = NO_SPEAKER not in dataset.speakers and not is_seen
     results = Results(
         **vars(scorer.score(outcomes)),
@@ -124,14 +115,14 @@ def _results(trial: Trial, context: Context, tested: Prediction) -> Results:
         baseline=_baseline(scorer, outcomes, *rivals[0]) if rivals else None,
         fusion=trial.fusion,
         corpus_pairs=trial.corpus_pairs,
-        stored_model=context.stored_model,
+        stored_model=trial.stored_model,
         protocol=scorer.plan.protocol,
         rebalanced=scorer.plan.rebalanced,
         speaker_independent=is_independent,
         scaling_speakers=scaling_speakers if settings.scale == "speaker" else None,
         synthetic=any(clip.synthetic for clip in dataset.clips) or any(s.model.get("synthetic") for s in systems),
         bootstrap=scorer.resampling,
-        skipped=list(context.skipped),
+        skipped=list(skipped),
         data=_data_summary(dataset, len(scorer.rows)),
         settings=asdict(settings) | {"decision": "threshold" if outcomes[0].threshold else settings.decision},
         versions={"python": platform.python_version()}

@@ -55,7 +55,7 @@ class Activations(NamedTuple):
 class Extractor:
     """A model that gives one vector for each clip and block. Several threads may call one extractor at once."""
 
-    description: Json  # its name, kind and fingerprint, which are stored in blocks.json
+    description: Json  # its kind, its fingerprint, and the name that loads it again; stored in blocks.json
     recommended: Sequence[str]  # the blocks that are used by default
     layers: Sequence[int] = ()
     usual_layer_blocks: Sequence[str] = ()  # where the recommended blocks are not pooled from layers

@@ -10,8 +10,8 @@ from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.metrics import metrics_for
-from pyparaling.scoring.results import BASELINE, CANDIDATE, Score
-from pyparaling.scoring.scorer import Scorer
+from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, Score
+from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Plan, make_plan, nested_fold
 from pyparaling.scoring.systems import ScoredSystem, System, fuse, groups_by_role, score_system, winners
@@ -30,6 +30,9 @@ class Trial:
     fusion: Score | None = None
     corpus_pairs: dict[str, dict[str, float]] | None = None
     refitted: Outcome | None = None  # the first system, trained on every labelled clip
+    stored_model: str | None = None  # given, if a stored classifier was tested; refitted or scored, if one is stored
+    degraded: DegradedSample | None = None  # to test on, in the first system's vectors
+    warnings: Sequence[Alert] = ()
 
 
 def plan_study(dataset: Dataset, settings: ScoreSettings) -> Plan:

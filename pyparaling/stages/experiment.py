@@ -78,7 +78,11 @@ class Experiment:
     @property
     def stage(self) -> str:
         """The name under which the output folder knows its files."""
-        return "fit" if self.store else "test" if self.classifier else "compare" if self.models else "score"
+        return "fit" if self.store else "test" if self.classifier else "compare" if self.is_timed else "score"
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.models)
 
     @cached_property
     def degrader(self) -> Degrader:
@@ -157,7 +161,7 @@ class Embedding(NamedTuple):
 class Systems:
     stored: Sequence[Stored]
     embeddings: Sequence[Embedding]  # these come before the stored ones, and controls after them
-    maker: Embedding | None = None  # of the first system's vectors, if it is at hand
+    maker: Embedding | None = None  # the extractor behind the first system, if it is at hand
     needs_audio: bool = False  # else whatever audio is there serves only the diagnostics
 
     def fingerprints(self) -> list[object]:
@@ -183,13 +187,13 @@ class Systems:
 def open_systems(experiment: Experiment, clips: Sequence[Clip], classifier: StoredClassifier | None) -> Systems:
     runtime = experiment.runtime
     if not experiment.store and not classifier:
-        return Systems(_open_stored(experiment, clips), embeddings_of(experiment), None, bool(experiment.models))
+        return Systems(_open_stored(experiment, clips), embeddings_of(experiment), None, experiment.is_timed)
     experiment = replace(experiment, vectors=list(map(_whole_folder, experiment.vectors)))
     stored = _open_stored(experiment, clips)
     system, vectors = stored[0] if experiment.vectors else (None, None)
-    if classifier and experiment.classifier:
-        extractor = None if vectors else extractor_of(classifier, experiment.classifier, runtime, experiment.model)
-        name, blocks = experiment.classifier.resolve().name, classifier.record["blocks"]
+    if classifier:
+        extractor = None if vectors else extractor_of(classifier, runtime, experiment.model)
+        name, blocks = classifier.folder.resolve().name, classifier.record["blocks"]
         if vectors:
             classifier.require_extractor(vectors.model, experiment.vectors[0])
     else:

@@ -1,38 +1,30 @@
 """The scoring pipeline of `fit`, `evaluate`, `study`, `compare` and `score`.
 
-Its six steps are numbered below: load, plan, embed, cross-validate, diagnose, write. A target is one column of labels,
+`run_experiment` takes six steps: load, plan, embed, cross-validate, diagnose, write. A target is one column of labels,
 and a system is one source of vectors. All targets share the first three steps, and each gets the last three alone.
 """
 
-import operator
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from pyparaling.classifier import testing
 from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
 from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
-from pyparaling.classifier.testing import (
-    apply_classifier,
-    mismatch_warnings,
-    overlap_warnings,
-    plan_test,
-    settings_for,
-    write_training_clips,
-)
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
-from pyparaling.diagnostics.findings import Context, Findings, diagnose
+from pyparaling.diagnostics.findings import Findings, diagnose
 from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log
-from pyparaling.runtime.jobs import Jobs, thread_map
+from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.results import Alert, Results
@@ -43,33 +35,54 @@ from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
 from pyparaling.stages.experiment import Embedding, Experiment, Systems, Target, all_clips, load_targets, open_systems
 
 
-class _Corpus(NamedTuple):
-    """What all targets share."""
+class _Embedded(NamedTuple):
+    """What step 3 gives all targets."""
 
     systems: list[System]  # the first gives the classifier
-    landmarks: dict[str, Landmarks]
-    measurements: Measurements
-    skipped: set[str]
-    audio: ValidatedAudio | None  # None if stored vectors are scored, with or without it
-    maker: Embedding | None  # of the first system's vectors, for degraded audio
+    landmarks: dict[str, Landmarks]  # fingerprints of the sound, by which copies of a recording are found
+    measurements: Measurements  # of the recordings and the voices, for the diagnostics
+    skipped: set[str]  # the keys of clips that cannot be used
+    audio: ValidatedAudio | None  # None if the experiment needs only stored vectors
+    maker: Embedding | None  # the extractor behind the first system, if it is at hand
 
 
 def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     """The results, by the folder of each target."""
     # 1. Load the labels and the systems, and for `score` the classifier.
     classifier = StoredClassifier.load(experiment.classifier) if experiment.classifier else None
-    scoring = settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
+    scoring = testing.settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
     targets = load_targets(experiment.data, experiment.reading, scoring)
     systems = open_systems(experiment, all_clips(targets), classifier)
 
-    # 2. Plan the folds. That needs no vectors, so unsound settings are refused before any work.
+    # 2. Plan the folds, only to refuse unsound settings before any work. Step 4 plans them for the clips that remain.
     for target in targets:
         _plan(experiment, target, _dataset(target, classifier))
 
     def work(output: Output) -> None:  # not called if OUT is up to date
-        corpus = _embed(experiment, all_clips(targets), systems, output)
+        # 3. Embed and measure the clips, in one pass over their audio.
+        embedded = _embed(experiment, all_clips(targets), systems, output)
         for target in targets:
-            _score(experiment, target, corpus, classifier, output)
+            # 4. Cross-validate, with duplicates kept in one fold. `score` applies its classifier instead.
+            dataset = _dataset(target, classifier, embedded.skipped)
+            dataset = with_duplicates(dataset, embedded.systems[0], embedded.landmarks)
+            degraded = _degraded(experiment, dataset, embedded, output.scratch)
+            if classifier:
+                trial = _test(experiment, target, dataset, embedded, classifier)
+            else:
+                trial = _cross_validate(experiment, target, dataset, embedded, degraded)
+
+            # 5. Diagnose: the scores with their intervals, the audit and the warnings.
+            findings = diagnose(trial, embedded.measurements if experiment.audit else None, sorted(embedded.skipped))
+
+            # 6. Write the report, and meanwhile, for `fit`, the classifier. The folder is later moved to its home.
+            folder, home = output.files / target.folder, output.home / target.folder
+            contents = experiment.keep_columns, experiment.embed_audio
+            folder.mkdir(exist_ok=True)
+            with ThreadPoolExecutor(1) as pool:
+                report = pool.submit(write_findings, findings, folder, home, *contents)
+                if experiment.store:
+                    _store(findings, trial, embedded, degraded, folder, experiment.jobs.count)
+                report.result()
 
     files = [*REPORT_FILES, *CLASSIFIER_FILES] if experiment.store else REPORT_FILES
     writes = [Path(target.folder, name).as_posix() for target in targets for name in files]
@@ -84,7 +97,7 @@ def _dataset(target: Target, classifier: StoredClassifier | None, skipped: Colle
 
 
 def _plan(experiment: Experiment, target: Target, dataset: Dataset) -> Plan:
-    plan = (plan_test if experiment.classifier else plan_study)(dataset, target.scoring)
+    plan = (testing.plan_test if experiment.classifier else plan_study)(dataset, target.scoring)
     if experiment.store and not experiment.refit and len(plan.scored_folds(dataset)) > 1:
         raise InputError(
             "--no-refit stores the one model that was scored, but cross-validation scores several; "
@@ -93,84 +106,77 @@ def _plan(experiment: Experiment, target: Target, dataset: Dataset) -> Plan:
     return plan
 
 
-def _embed(experiment: Experiment, clips: Sequence[Clip], systems: Systems, output: Output) -> _Corpus:
-    # 3. Embed and measure the clips, in one pass over their audio.
+def _embed(experiment: Experiment, clips: Sequence[Clip], systems: Systems, output: Output) -> _Embedded:
     jobs, kept = experiment.jobs, systems.with_vectors(clips, experiment.skip_bad)
     audio = (validate_audio if systems.needs_audio else probe_clips)(kept, experiment.skip_bad, jobs.count)
-    untimed = [] if experiment.models else systems.embeddings
-    embedded, landmarks, measurements = hear(audio, untimed, experiment.audit, output.scratch, jobs)
+    embeddings = [] if experiment.is_timed else systems.embeddings  # `compare` times each in a pass of its own
+    embedded, landmarks, measurements = hear(audio, embeddings, experiment.audit, output.scratch, jobs)
     if systems.needs_audio:
         audio.raise_or_skip(folder=output.files)
         kept = audio.clips
     elif audio.faults:
         log.info("the audio of %d clip(s) cannot be read, so the diagnostics leave it out", len(audio.faults))
-    if experiment.models:
+    if experiment.is_timed:
         embedded = [timed_pass(audio, embedding, output.scratch, jobs) for embedding in systems.embeddings]
+    # The experiment's own system comes first, then stored baselines, and last the controls.
     stored = [system for system, _ in systems.stored]
     ordered = [*stored, *embedded] if experiment.vectors else [embedded[0], *stored, *embedded[1:]]
     skipped = {clip.key for clip in clips} - {clip.key for clip in kept}
-    return _Corpus(ordered, landmarks, measurements, skipped, audio if systems.needs_audio else None, systems.maker)
+    return _Embedded(ordered, landmarks, measurements, skipped, audio if systems.needs_audio else None, systems.maker)
 
 
-def _score(
-    experiment: Experiment, target: Target, corpus: _Corpus, classifier: StoredClassifier | None, output: Output
-) -> None:
-    system, *rivals = corpus.systems
-    dataset = with_duplicates(_dataset(target, classifier, corpus.skipped), system, corpus.landmarks)
-    plan = _plan(experiment, target, dataset)  # again, now that the skipped clips and the duplicates are known
+def _degraded(experiment: Experiment, dataset: Dataset, embedded: _Embedded, scratch: Path) -> DegradedCorpus | None:
+    """Only `fit` degrades audio. With stored vectors and --no-augment, it embeds nothing at all."""
+    is_wanted = experiment.store and (experiment.augment or not experiment.vectors)
+    if is_wanted and embedded.audio and embedded.maker:
+        return DegradedCorpus(embedded.audio, dataset, embedded.maker, experiment, scratch)
+    return None
 
-    # 4. Cross-validate. `fit` first embeds degraded audio, and `score` applies its classifier instead.
-    warnings: list[Alert] = []
-    degraded = sample = None
-    if experiment.store and corpus.audio and corpus.maker and (experiment.augment or not experiment.vectors):
-        degraded = DegradedCorpus(corpus.audio, dataset, corpus.maker, experiment, output.scratch)
-        system = replace(system, copies=degraded.training_copies(system) if experiment.augment else None)
-        sample = degraded.test_sample(system, plan.scored_rows(dataset))
+
+def _cross_validate(
+    experiment: Experiment, target: Target, dataset: Dataset, embedded: _Embedded, degraded: DegradedCorpus | None
+) -> Trial:
+    plan, systems, jobs = _plan(experiment, target, dataset), list(embedded.systems), experiment.jobs.count
+    if degraded and experiment.augment:
+        systems[0] = replace(systems[0], copies=degraded.training_copies(systems[0]))
+    trial = cross_validate(dataset, plan, systems, target.scoring, jobs, experiment.choose_blocks, experiment.refit)
+    if degraded:
+        trial = replace(trial, degraded=degraded.test_sample(systems[0], plan.scored_rows(dataset)))
     elif experiment.augment:
-        lacking = "the model that made the vectors" if corpus.audio else "the audio"
+        lacking = "the model that made the vectors" if embedded.audio else "the audio"
         message = f"{lacking} is not at hand, so the classifier was trained without degraded copies"
-        warnings.append(Alert("no_augmentation", f"{message}; --no-augment says that this is meant"))
-    if classifier and experiment.classifier:
-        trial = apply_classifier(classifier, dataset, plan, system, target.scoring)
-        warnings += overlap_warnings(experiment.classifier, dataset.clips, corpus.landmarks)
-        warnings += mismatch_warnings(classifier, corpus.measurements, trial)
-    else:
-        choices = experiment.choose_blocks, experiment.refit
-        trial = cross_validate(dataset, plan, [system, *rivals], target.scoring, experiment.jobs.count, *choices)
+        trial = replace(trial, warnings=[Alert("no_augmentation", f"{message}; --no-augment says that this is meant")])
+    return replace(trial, stored_model="refitted" if experiment.refit else "scored") if experiment.store else trial
 
-    # 5. Diagnose.
-    stored = "given" if classifier else "refitted" if experiment.refit else "scored" if experiment.store else None
-    measurements = corpus.measurements if experiment.audit else None
-    findings = diagnose(trial, Context(measurements, sample, sorted(corpus.skipped), stored, warnings))
 
-    # 6. Write the report, and for `fit` the classifier.
-    folder = output.files / target.folder
-    folder.mkdir(exist_ok=True)
-    home, threads = output.home / target.folder, experiment.jobs.count
-    writers = [partial(write_findings, findings, folder, home, experiment.keep_columns, experiment.embed_audio)]
-    writers += [partial(_store, findings, trial, corpus, degraded, folder, threads)] * experiment.store
-    list(thread_map(operator.call, writers, threads))  # side by side, since figures are drawn on one core
+def _test(
+    experiment: Experiment, target: Target, dataset: Dataset, embedded: _Embedded, classifier: StoredClassifier
+) -> Trial:
+    plan = _plan(experiment, target, dataset)
+    trial = testing.apply_classifier(classifier, dataset, plan, embedded.systems[0], target.scoring)
+    overlaps = testing.overlap_warnings(classifier.folder, dataset.clips, embedded.landmarks)
+    return replace(trial, warnings=[*overlaps, *testing.mismatch_warnings(classifier, embedded.measurements, trial)])
 
 
 def _store(
-    findings: Findings, trial: Trial, corpus: _Corpus, degraded: DegradedCorpus | None, folder: Path, threads: int
+    findings: Findings, trial: Trial, embedded: _Embedded, degraded: DegradedCorpus | None, folder: Path, threads: int
 ) -> None:
     dataset, number = findings.dataset, findings.plan.scored_folds(findings.dataset)[0]
     outcome = trial.refitted or findings.outcomes[number]
     rows = np.flatnonzero(dataset.labelled) if trial.refitted else findings.plan.folds[number].outer.train
     clips = [dataset.clips[row] for row in rows.tolist()]
-    audio = corpus.audio.of(clips) if corpus.audio else None
+    audio = embedded.audio.of(clips) if embedded.audio else None
     degrader = degraded.degrader if degraded and outcome.augmented else None
     facts = describe_training_audio(audio, len(dataset.classes), degrader, threads) if audio else {}
-    save_classifier(findings, outcome, rows, corpus.systems[0], facts, folder)
-    write_training_clips(folder, clips, corpus.landmarks)
-    if corpus.maker:
-        copy_network(corpus.maker.extractor, folder)
+    save_classifier(findings, outcome, rows, embedded.systems[0], facts, folder)
+    testing.write_training_clips(folder, clips, embedded.landmarks)
+    if embedded.maker:
+        copy_network(embedded.maker.extractor, folder)
 
 
 def _depends_on(experiment: Experiment, targets: Sequence[Target], systems: Systems) -> Iterator[object]:
     """A change in any of these makes the output stale. Columns count only where they are used."""
-    jobs = experiment.jobs if experiment.models else Jobs(1)  # they change only the speeds that `compare` measures
+    jobs = experiment.jobs if experiment.is_timed else Jobs(1)  # they change only the speeds that `compare` measures
     # Data and vectors count by what they hold, below.
     yield replace(experiment, data=(), vectors=(), baseline=(), control=(), out=Destination(Path()), jobs=jobs)
     yield from [experiment.classifier, *systems.fingerprints()]

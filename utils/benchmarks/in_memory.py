@@ -1,12 +1,12 @@
 """The steps of the scoring pipeline without its files, for benchmarks and tests that run many studies."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pyparaling.api.fit import experiment_of
 from pyparaling.data.validation import validate_audio
-from pyparaling.diagnostics.findings import Context, diagnose
+from pyparaling.diagnostics.findings import diagnose
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.duplicates import with_duplicates
@@ -33,7 +33,7 @@ def trial_of(study, threads):
 
 
 def run_study(study, threads):
-    return diagnose(trial_of(study, threads), Context(study.measurements, study.degraded))
+    return diagnose(replace(trial_of(study, threads), degraded=study.degraded), study.measurements)
 
 
 def heard(clips, embeddings=(), audit=False, threads=1):
