@@ -166,6 +166,14 @@ def test_a_large_tag_after_the_samples_is_told_from_samples_that_look_like_text(
     assert "goes on after" in warnings()[0]
 
 
+@pytest.mark.parametrize("start", [b"ID3\4\0", b"id3 \0\0\x10\0", b""])
+def test_an_appended_tag_or_padding_is_not_taken_for_unread_audio(saved, warnings, tmp_path, start):
+    """The second is a chunk that is cut short."""
+    rest = start + bytes(range(250)) * 200 if start else bytes(50_000)
+    assert probe(saved("b.wav", write_wav(tmp_path / "a.wav", voice(1)).read_bytes() + rest)).seconds == 1
+    assert not warnings()
+
+
 @pytest.mark.parametrize("excess", [36, 44])
 def test_a_wav_whose_stated_size_counts_its_header_is_read(saved, warnings, tmp_path, excess):
     content = bytearray(write_wav(tmp_path / "a.wav", voice(1)).read_bytes())

@@ -31,8 +31,9 @@ _CONTAINERS = {
     b"caff": (8, ">4sq", 1),
     b"riff": (40, "<4s12xq", 8),  # Wave64
 }
-_MAX_CHUNKS = 100
+_MAX_CHUNKS = 10_000
 _LATER_CHUNK = re.compile(rb"\0?(?!RIFF)[ -~]{4}(?P<size>.{4})", re.DOTALL)  # in a WAV, perhaps after padding
+_TAG = re.compile(rb"\0?(ID3|id3 |TAG|APETAGEX|LIST)")  # appended as it is, or cut short
 _SPHERE_SAMPLES = re.compile(rb"NIST_1A\n.*?\nsample_count -i (\d+)", re.DOTALL)
 # A program that writes into a pipe cannot know the length, and states 0 or a number from here upward.
 _PLACEHOLDER_BYTES = 0x7F000000
@@ -108,13 +109,14 @@ def _sound_file(source: Source) -> Any:
 
 
 def _unread_bytes(source: Source, end: int) -> int:
-    """How much of a WAV lies after the `end` of its samples, and after any whole chunks that follow them."""
+    """How much of a WAV lies after the `end` of its samples, and after any whole chunks, tag or padding."""
     for _ in range(_MAX_CHUNKS):
         chunk = _LATER_CHUNK.match(source.read(end, 9))
         if not chunk or (size := chunk.end() + int.from_bytes(chunk["size"], "little")) > source.size - end:
             break
         end += size
-    return source.size - end
+    start, tail = (source.read(place, _HEADER_BYTES) for place in (end, max(end, source.size - _HEADER_BYTES)))
+    return 0 if _TAG.match(start) or not any(start + tail) else source.size - end
 
 
 def _stated_end(source: Source, header: bytes) -> int | None:

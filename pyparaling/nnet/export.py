@@ -46,7 +46,7 @@ def traced(
             file := io.BytesIO(),  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes={name: {axis: f"{name}_size"} for name in [*inputs, *outputs]},
+            dynamic_axes={name: {axis: name} for name in [*inputs, *outputs]},
             export_params=weights,
             do_constant_folding=False,
             opset_version=OPSET,

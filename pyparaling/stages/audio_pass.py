@@ -39,7 +39,7 @@ _CHECKED_CLIPS = 20_000  # are searched for silence and clipping
 _KEPT_SECONDS = 600  # a longer clip is decoded again for each use, so that memory stays bounded
 # By the kind of model: the copies wanted in all, and the fewest and most of each clip. A robust network needs few.
 _USUAL_COPIES = (1700, 3, 8)
-_COPIES = {"robust": (500, 1, 8), "hf": (1700, 3, 4), "opensmile": (1700, 3, 4)}
+_COPIES = {"robust": (1000, 2, 8), "hf": (1700, 3, 4), "opensmile": (1700, 3, 4)}
 _SLOW_KINDS = ("hf", "opensmile")
 
 

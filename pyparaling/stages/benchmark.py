@@ -47,12 +47,12 @@ def run_benchmark(
     def write(output: Output) -> None:
         shared: dict[str, list[tuple[Clip, Floats]]] = {name: [] for name in scores}
         for corpus, (audio, dataset) in {name: planned(name) for name in corpora}.items():
+            log.info("corpus %s", corpus)
             # Targets on the same audio, such as sex and age, share their vectors.
             scratch = output.scratch / digest([(clip.key, clip.audio) for clip in audio.clips])[:16]
             scratch.mkdir(exist_ok=True)
             heard, emotions = hear(audio, embeddings, False, scratch, jobs), protocols.shared_emotions(corpus, dataset)
             for embedding, system in zip(embeddings, heard.systems, strict=True):
-                log.info("scoring %s on %s", system.name, corpus)
                 sample, own = None, scores[system.name]
                 if corpus in (degrade or list(corpora)[:1]):
                     degraded = DegradedCorpus(audio, dataset, embedding, experiment, scratch)
