@@ -154,6 +154,8 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, distillation_data
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
     one, two = (safetensors.numpy.load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    for weights in (one, two):  # only the span of these directions is defined, not their signs or their order
+        weights["projection.nuisance"] = weights["projection.nuisance"].T @ weights["projection.nuisance"]
     for name in one:
         assert distance(two[name], one[name]) < 0.02, name
 

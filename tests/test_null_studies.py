@@ -14,7 +14,6 @@ from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.diagnostics.findings import diagnose
 from pyparaling.scoring.dataset import ScoreSettings
-from pyparaling.scoring.head import LinearSvm
 from pyparaling.scoring.splitters import make_plan
 
 on_real_voices = pytest.mark.xdist_group("voices")
@@ -74,7 +73,7 @@ def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(vo
 @pytest.mark.slow
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_synthetic_noise_has_an_auc_near_a_half(loss, monkeypatch):
-    monkeypatch.setattr(LinearSvm, "for_size", lambda self, clips, columns: LinearSvm(self.C, self.classes, loss))
+    monkeypatch.setattr("pyparaling.scoring.systems.loss_for", lambda clips, columns: loss)
     outcomes, settings = [], ScoreSettings(positive="1")
     for seed in range(20):
         random, who = np.random.default_rng(seed), np.repeat(np.arange(12), 3)
