@@ -17,7 +17,7 @@ SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "i
 SIZES |= {"conv_dim": [8] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
 
 
-def saved(kind, folder, **changes):
+def saved(kind, folder, rate=RATE, **changes):
     import transformers
 
     torch.manual_seed(0)
@@ -25,8 +25,10 @@ def saved(kind, folder, **changes):
         sizes = {"d_model": 24, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 8}
         config, front_end = transformers.WhisperConfig(**sizes), transformers.WhisperFeatureExtractor()
     else:
-        config = transformers.AutoConfig.for_model(kind, **SIZES, **changes)
-        front_end = transformers.Wav2Vec2FeatureExtractor()
+        config = transformers.AutoConfig.for_model(kind, **SIZES | changes)
+        front_end = transformers.Wav2Vec2FeatureExtractor(sampling_rate=rate)
+    if kind == "wav2vec2-bert":
+        front_end = transformers.SeamlessM4TFeatureExtractor()
     model = transformers.AutoModel.from_config(config).eval()
     model.save_pretrained(folder)
     front_end.save_pretrained(folder)
@@ -48,6 +50,40 @@ def test_frames_equal_the_librarys(tmp_path, kind, changes):
     assert len(model.frames(voice(45), RATE)) == pytest.approx(45 * 50, abs=2)
     assert np.isfinite(model.embed(voice()[:10], RATE)).all()
     assert distance(load_model(f"hf:{tmp_path}").embed(voice(1), RATE), model.embed(voice(1), RATE)) < 0.05
+
+
+@pytest.mark.parametrize("samples", [RATE, RATE + 160])  # an even and an odd number of filter bank frames
+def test_w2v_bert_equals_the_library_and_loads_only_the_layers_that_it_runs(tmp_path, samples):
+    encoder, front_end = saved("wav2vec2-bert", tmp_path, num_hidden_layers=24)
+    inputs = front_end(sound := voice(2)[:samples], sampling_rate=RATE, return_tensors="pt")
+    with torch.no_grad():
+        expected = encoder(**inputs, output_hidden_states=True).hidden_states
+    model = load_model(f"hf:{tmp_path}")
+    assert model.blocks() == [f"layer{layer}_{pool}" for layer in (4, 5, 6) for pool in ("mean", "std")]
+    for layer, loaded in ((4, 6), (10, 10), (24, 24), (5, 24)):
+        frames = expected[layer][inputs["attention_mask"] == 1]
+        np.testing.assert_allclose(model.frames(sound, RATE, layer=layer), frames, atol=1e-4)
+        assert len(model._extractor._encoder.encoder.layers) == loaded
+    for odd in (voice()[:10], np.zeros(RATE), voice(45)):
+        assert np.isfinite(model.embed(odd, RATE)).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "frames_per_second"),
+    [({"conv_stride": [5, 2, 2, 2, 2, 2, 1]}, 100), ({"rate": 8000}, 25), ({"add_adapter": True}, 50)],
+)
+def test_the_frame_rate_and_the_sample_rate_come_from_the_model(tmp_path, changes, frames_per_second):
+    saved("wav2vec2", tmp_path, **changes)
+    model = load_model(tmp_path)
+    assert model._extractor.frames_per_second == frames_per_second
+    for layer in (1, 3):
+        assert len(model.frames(voice(2), RATE, layer=layer)) == pytest.approx(2 * frames_per_second, abs=2)
+    assert np.isfinite(model.embed(voice()[:10], RATE)).all()
+
+
+def test_a_teacher_whose_frames_do_not_fit_the_students_is_refused(refused, tones, tmp_path):
+    saved("wav2vec2", tmp_path / "model", conv_stride=[5, 3, 2, 2, 2, 2, 1])
+    assert "no multiple" in refused("teach", "--teacher", tmp_path / "model", tones, tmp_path / "out")
 
 
 def test_whisper_on_a_clips_own_length_equals_the_librarys_encoder_on_30_seconds(tmp_path):

@@ -1,20 +1,24 @@
 #!/usr/bin/env bash
-# Distil layers 4 and 8 of Whisper small into a robust network, without transcripts or labels. The teacher hears clean
+# Distil layers 4 and 6 of w2v-BERT into a robust network, without transcripts or labels. The teacher hears clean
 # speech, and the student degraded copies of it.
 # Usage: run.sh --speech DATA [options]
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
 speech=  # Speech of many voices and languages: a folder of audio, a table, a Kaldi data directory or lhotse manifests.
+expressive=  # Further speech that is acted or emotional, in any of those forms. Its labels are not used.
 cremad=  # Local copy of CREMA-D. The audio of its actors 1001 to 1045 is added, without the labels.
 noise=  # Folder of recorded noises for the student, beside synthetic ones.
 rirs=  # Folder of room impulse responses for the student, beside simulated ones.
 start "$@"
 [[ -n $speech ]] || fail "name some speech with --speech; see $0 --help"
-sets=(${cremad:+acted_varied} speech_varied ${cremad:+acted_plain} speech_plain)
+sets=(speech_{plain,varied})
+[[ -z $expressive ]] || sets+=(expressive_{plain,varied})
+[[ -z $cremad ]] || sets+=(acted_{plain,varied})
 
 if stage 1 "Prepare the speech"; then
   pyparaling prepare table --skip-bad "$speech" "$data/speech"
+  [[ -z $expressive ]] || pyparaling prepare table --skip-bad "$expressive" "$data/expressive"
   [[ -z $cremad ]] || pyparaling prepare cremad --splits train "$cremad" "$data/acted"
 fi
 

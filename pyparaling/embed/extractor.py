@@ -60,7 +60,7 @@ class Extractor:
     layers: Sequence[int] = ()
     usual_layer_blocks: Sequence[str] = ()  # where the recommended blocks are not pooled from layers
     precision = "float32"
-    frames_per_second = 100
+    frames_per_second: float = 100
 
     reload: "Callable[[], Extractor]"
 

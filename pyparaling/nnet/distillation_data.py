@@ -100,7 +100,7 @@ def select_examples(sources: Sequence[DistillationData], hours: float | None) ->
     return examples[: math.ceil(hours * EXAMPLES_PER_HOUR)]
 
 
-def save_examples(waveforms: Sequence[Floats], targets: Sequence[Floats], rate: int, prefix: Path) -> None:
+def save_examples(waveforms: Sequence[Floats], targets: Sequence[Floats], rate: float, prefix: Path) -> None:
     """Each of the `ARRAY_FILES`, after `prefix` and a dot. `rate` is that of the teacher's frames."""
     samples = (_padded(waveforms, EXAMPLE_SAMPLES) * np.iinfo(np.int16).max).round().astype(np.int16)
     frames = _padded(targets, math.ceil(EXAMPLE_SAMPLES * rate / SAMPLE_RATE)).astype(np.float16)

@@ -12,6 +12,7 @@ from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.validation import validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor
+from pyparaling.embed.networks import CompactExtractor
 from pyparaling.io.stored import write_record
 from pyparaling.nnet.distillation_data import ARRAY_FILES, LESSONS_FILE, ExampleSource, draw_examples, save_examples
 from pyparaling.runtime.arrays import Json
@@ -40,6 +41,8 @@ def write_distillation_data(
         raise InputError(f"--hours {settings.hours:g} is over the limit of {MAX_HOURS}; write several folders")
     if not teacher.layers:
         raise InputError(f"--teacher: {teacher.description['name']} has no frames; name a model with layers")
+    if (rate := teacher.frames_per_second) % (own := CompactExtractor.frames_per_second):
+        raise InputError(f"--teacher: its {rate:g} frames a second are no multiple of the student's {own:g}")
     layers = sorted(pools_by_layer(teacher.choose_blocks(settings.layers or [max(teacher.default_layers())], None)))
 
     def write(output: Output) -> None:
