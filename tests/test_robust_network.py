@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import scipy.signal
 import torch
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 from support import RATE, ROOT, distance, voice
 
 from pyparaling import load_model
@@ -61,13 +61,19 @@ def test_an_example_is_degraded_alike_in_any_batch():
         assert distance(together, degraded(degrader, [waveform], [own])[0]) < 0.02
 
 
-def test_the_projection_whitens_the_differences_between_copies():
+def test_the_projection_whitens_the_differences_between_copies_and_stresses_what_the_teacher_hears():
     random = np.random.default_rng(0)
     statistics = np.float32(random.normal(0, 1, (400, 1, 6)) + random.normal(0, 1, (400, 4, 6)) @ random.random((6, 6)))
     scaled = (statistics - statistics[:, 0].mean(axis=0)) / statistics.std(axis=(0, 1))
     differences = (scaled - scaled.mean(axis=1, keepdims=True)).reshape(-1, 6)
-    root = scipy.linalg.sqrtm(np.eye(6) + differences.T @ differences / (400 * 3))
-    assert distance(learn_projection(statistics).apply(statistics[:, 1]), scaled[:, 1] @ np.linalg.inv(root)) < 1e-3
+    whitening = scipy.linalg.inv(scipy.linalg.sqrtm(np.eye(6) + differences.T @ differences / (400 * 3)))
+    teacher = np.float32(statistics.mean(axis=1)[:, :2] + random.normal(0, 0.3, (400, 2)))
+    whitened = scaled.reshape(-1, 6) @ whitening
+    ridge = Ridge(0.3 * len(whitened)).fit(whitened, scale(teacher).repeat(4, axis=0))
+    guesses = whitened @ ridge.coef_.T
+    expected = np.c_[whitened, guesses * np.sqrt(whitened.var(axis=0).sum() / guesses.var(axis=0).sum())]
+    projected = learn_projection(statistics, teacher).apply(statistics.reshape(-1, 6))
+    assert distance(projected @ projected.T, expected @ expected.T) < 1e-3
 
 
 def test_the_targets_of_several_layers_lie_side_by_side(cli, real_data, tmp_path):

@@ -38,7 +38,8 @@ _MEAN_OF_STEPS = np.full(STRIDE, 1 / STRIDE, np.float32)
 _POSITION_PRIOR = 10  # the number of frames with the overall mean that each position's mean also counts
 _PAUSE_WEIGHT, _ACTIVITY_WEIGHT = 0.25, 0.2  # in the loss, relative to a frame of speech
 _ADAM_RATE_FACTOR = 0.075  # AdamW's learning rate, relative to Muon's
-_EXAMPLES, _COPIES, _DIRECTIONS = 1500, 3, 512  # of the projection
+_EXAMPLES, _COPIES, _DIRECTIONS = 4000, 2, 600  # of the projection
+_RIDGE = 0.3  # the penalty of its regression on the teacher
 
 
 class Student(nn.Module):
@@ -176,7 +177,7 @@ class DistillationDataset:
             copies.append(copy := self._copy(example, offset, random if random.random() >= _CLEAN_SHARE else None))
             count = len(copy.is_speech)
             rows.append(np.arange(count) + (first_row + copy.before))
-            targets.append(self._targets(example)[offset : offset + count * self._ratio])
+            targets.append(self.targets(example)[offset : offset + count * self._ratio])
             positions.append(np.arange(offset, offset + count * self._ratio, self._ratio))
             first_row += copy.before + count + copy.after
             if random.random() < _BACKGROUND_SHARE:
@@ -190,7 +191,7 @@ class DistillationDataset:
         """Whole frames, from the teacher's frame `offset` on. Without `random`, the copy is clean."""
         source, index = self.examples[row]
         samples = self._cached_sources[source].integers(index)[offset * FRAME_SAMPLES // self._ratio :]
-        count = min(len(samples) // FRAME_SAMPLES, (len(self._targets(row)) - offset) // self._ratio)
+        count = min(len(samples) // FRAME_SAMPLES, (len(self.targets(row)) - offset) // self._ratio)
         steps = self._is_speech[row][offset * STRIDE // self._ratio :][: count * STRIDE]
         samples, is_speech = samples[: count * FRAME_SAMPLES], steps.reshape(count, STRIDE) @ _MEAN_OF_STEPS
         if random is None:
@@ -203,7 +204,7 @@ class DistillationDataset:
         source, index = self.examples[row]
         return self._cached_sources[int(source)].waveform(index)
 
-    def _targets(self, row: int) -> Any:
+    def targets(self, row: int) -> Any:
         source, index = self.examples[row]
         return self._cached_sources[source].frames(index)
 
@@ -216,7 +217,7 @@ class DistillationDataset:
         sums = torch.zeros(2, *self._cached_sources[0].targets.shape[1:])
         counts = torch.zeros(sums.shape[1], 1)
         for row in rows[:: math.ceil(len(rows) / _MAX_SCALING_EXAMPLES)]:
-            frames = torch.tensor(self._targets(row)).float().unfold(0, self._ratio, 1).mean(dim=2)
+            frames = torch.tensor(self.targets(row)).float().unfold(0, self._ratio, 1).mean(dim=2)
             sums[0, : len(frames)] += frames
             sums[1, : len(frames)] += frames.square()
             counts[: len(frames)] += 1
@@ -255,19 +256,31 @@ def finish_network(network: Robust, dataset: DistillationDataset, threads: int) 
     rows = np.random.default_rng(dataset.settings.seed).permutation(dataset.training_rows)[:_EXAMPLES]
     with network_threads(1):
         statistics = np.array(list(tracked_map(of_copies, rows.tolist(), threads, "projection")))
-    return weights | learn_projection(statistics).weights()
+    frames = (np.asarray(dataset.targets(row), np.float32) for row in rows)
+    teacher = np.array([np.r_[own.mean(axis=0), own.std(axis=0)] for own in frames])
+    return weights | learn_projection(statistics, teacher).weights()
 
 
-def learn_projection(statistics: Floats) -> Projection:
-    """`statistics` is examples × copies × columns, with the clean example first.
+def learn_projection(statistics: Floats, teacher: Floats) -> Projection:
+    """`statistics` is examples × copies × columns, the clean example first. `teacher` holds its pooled frames.
 
-    With S the covariance of the standardised copies about their example's mean, the projection is (I + S)^(-1/2)
-    within the main directions of S.
+    With S the covariance of the standardised copies about their example's mean, and B a ridge regression on the
+    teacher, the projection is the square root of (I + S)⁻¹ + cBBᵀ. The factor c gives both terms the same variance.
+    It is kept in the directions in which it changes the vectors most.
     """
     mean, factor = statistics[:, 0].mean(axis=0), 1 / statistics.std(axis=(0, 1)).clip(min=1e-6)
-    contrasts = (scipy.linalg.helmert(statistics.shape[1]).astype(np.float32) @ statistics).reshape(-1, len(mean))
-    contrasts *= factor
-    largest = max(0, len(mean) - _DIRECTIONS), len(mean) - 1
-    variances, directions = scipy.linalg.eigh(contrasts.T @ contrasts / len(contrasts), subset_by_index=largest)
-    removed = 1 - 1 / np.sqrt(1 + variances.clip(min=0))
-    return Projection(mean, factor, np.ascontiguousarray((directions * np.sqrt(removed)).T, np.float32))
+    scaled = (statistics - mean) * factor
+    contrasts = (scipy.linalg.helmert(scaled.shape[1]).astype(np.float32) @ scaled).reshape(-1, len(mean))
+    nuisance = np.eye(len(mean), dtype=np.float32) + contrasts.T @ contrasts / len(contrasts)
+    covariance = np.cov(scaled.reshape(-1, len(mean)), rowvar=False, bias=True, dtype=np.float32)
+    wanted = (teacher - teacher.mean(axis=0)) / teacher.std(axis=0).clip(min=1e-6)
+    regression = scipy.linalg.solve(covariance + _RIDGE * nuisance, scaled.mean(axis=1).T @ wanted, assume_a="pos")
+    whitening, emphasis = scipy.linalg.inv(nuisance), regression @ regression.T
+    emphasis *= (covariance * whitening).sum() / max((covariance * emphasis).sum(), 1e-6)
+    squares, directions = scipy.linalg.eigh(whitening + emphasis, driver="evd")
+    gains = np.sqrt(squares.clip(min=1e-12))
+    changes = (gains - 1) ** 2 * (directions * (covariance @ directions)).sum(axis=0)
+    kept = np.argsort(-changes)[:_DIRECTIONS]
+    # Removing 1 + g times a direction multiplies it by -g, which amplifies it as well as g would.
+    removed = np.where(gains > 1, 1 + gains, 1 - gains)
+    return Projection(mean, factor, np.ascontiguousarray((directions * np.sqrt(removed)).T[kept], np.float32))

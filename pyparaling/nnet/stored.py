@@ -111,7 +111,7 @@ def statistics_of(sums: Floats, width: int) -> Floats:
 class Projection(NamedTuple):
     mean: Floats  # (columns,)
     factor: Floats  # (columns,)
-    nuisance: Floats  # (directions, columns): orthogonal rows, whose squared lengths are the shares that are removed
+    nuisance: Floats  # (directions, columns): orthogonal rows; squared, a length is the multiple that is removed
 
     @classmethod
     def stored_in(cls, weights: Weights) -> "Projection | None":
