@@ -1,10 +1,13 @@
 """A stored classifier or regressor, for use from Python."""
 
+import csv
+import json
 import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyparaling.api.options import Data, checked_options, paths_of, reading_of, refuse_others, taken
+from pyparaling.api.frames import Data, sources_of_data
+from pyparaling.api.options import checked_options, reading_of, refuse_others, taken
 from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of_sounds
-from pyparaling.classifier.predictor import Answer, Predictor
+from pyparaling.classifier.predictor import Answer, Answers, Predictor
 from pyparaling.classifier.segments import NOT_SPEECH, SegmentSettings, find_segments, label_segments
 from pyparaling.embed.extractor import SIGNALS_PER_BATCH, Runtime
 from pyparaling.features.cutting import Span, cut_spans
-from pyparaling.runtime.errors import InputError
+from pyparaling.io.cells import to_number, unescaped
+from pyparaling.io.stored import RESULTS_FILE
+from pyparaling.io.tables import DataSource
+from pyparaling.runtime.arrays import Json
+from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.jobs import Jobs, core_count
 from pyparaling.stages.predict import PredictSettings, prediction_table
 
@@ -54,15 +62,21 @@ class Segment(NamedTuple):
 class Classifier:
     """A trained classifier or regressor, as `fit` and `load_classifier` return it. Threads may share one.
 
-    A *sound* is the path of an audio file, that file's bytes, an open binary file, or an array of samples. An array
-    needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along its shorter axis, and are
-    averaged. The first time that audio is unlike the training audio, a `UserWarning` says how. So does one
-    the first time that a regressor's values leave the range of its training labels.
+    A *sound* is the path of an audio file, that file's bytes, an open binary file, a Hugging Face audio value, or an
+    array of samples. An array needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along
+    its shorter axis, and are averaged. The first time that audio is unlike the training audio, a `UserWarning` says
+    how. So does one the first time that a regressor's values leave the range of its training labels.
+
+    It can be pickled for worker processes. With several targets, only `predict_table` gives their answers.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The class names, in the order of the columns of `predict_proba`. It is empty for a regressor.
+    results_ : dict or None
+        The content of ``results.json``, if the classifier's folder has it.
+    predictions_ : list of dict or None
+        The rows of ``predictions.csv``, if the folder has it.
 
     Examples
     --------
@@ -76,9 +90,27 @@ class Classifier:
 
     def __init__(self, predictor: Predictor, max_seconds: float = math.inf) -> None:
         self._predictor, self._max_seconds = predictor, max_seconds
-        self._classes = predictor.classifier.classes
-        self._warned: dict[str, object] = {}  # by kind, the one call that warned
+        self._stored = predictor.classifiers[0]
+        self._classes, self._folder = self._stored.classes, self._stored.folder.resolve()
+        self._warned: dict[object, object] = {}  # by target and kind, the one call that warned
         self.classes_: NDArray[np.str_] = np.array(self._classes, dtype=str)
+
+    @cached_property
+    def results_(self) -> Json | None:
+        path = self._folder / RESULTS_FILE
+        return json.loads(path.read_bytes()) if path.is_file() else None
+
+    @cached_property
+    def predictions_(self) -> list[dict[str, Any]] | None:
+        if not (path := self._folder / "predictions.csv").is_file():
+            return None
+        numbers = [f"p_{name}" for name in self._classes] or ["label", "prediction"]
+        with path.open(encoding="utf-8", newline="") as file:
+            header, *rows = (list(map(unescaped, row)) for row in csv.reader(file))
+        return [
+            {n: to_number(cell) if n in numbers else cell or None for n, cell in zip(header, row, strict=True)}
+            for row in rows
+        ]
 
     def predict(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[Any]:
         """Label each sound.
@@ -103,7 +135,7 @@ class Classifier:
         >>> classifier.predict(["low.wav", "high.wav"]).tolist()
         ['low', 'high']
         """
-        return np.array([self._label(prediction) for prediction in self._predict(sounds, sample_rate)])
+        return np.array([self._label(answer) for (answer,) in self._predict(sounds, sample_rate)])
 
     def predict_proba(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[np.float64]:
         """Give the posterior probability of each class, under equal priors.
@@ -129,15 +161,16 @@ class Classifier:
         """
         if not self._classes:
             raise InputError("a regressor has no class probabilities; call predict")
-        return np.array([prediction.posteriors for prediction in self._predict(sounds, sample_rate)])
+        return np.array([answer.posteriors for (answer,) in self._predict(sounds, sample_rate)])
 
     def predict_table(self, data: Data, **options: Any) -> list[dict[str, Any]]:
         """Give the rows that ``pyparaling predict`` prints.
 
         Parameters
         ----------
-        data : str or path, or a list of them
-            Any DATA: an audio file, a folder of audio, a table, a Kaldi data directory, or lhotse manifests.
+        data : str, path or data frame, or a list of them
+            Any DATA: an audio file, a folder of audio, a table, a Kaldi data directory, or lhotse manifests. A data
+            frame has the columns of a table.
         **options
             The options of the command that `load_classifier` does not take, with underscores for hyphens, such as
             ``segments=True``, ``html="calls.html"`` or ``keep_columns=["speaker"]``.
@@ -154,7 +187,8 @@ class Classifier:
         >>> [(row["id"], row["label"]) for row in rows]
         [('low', 'low'), ('high', 'high')]
         """
-        header, *rows = table_of(self._predictor, data, **options)
+        with sources_of_data(data) as sources:
+            header, *rows = table_of(self._predictor, sources, **options)
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     def segments(
@@ -191,7 +225,8 @@ class Classifier:
         []
         """
         checked_options(min_pause=min_pause, max_segment=max_segment)
-        if self._predictor.classifier.record.get("vad") is False:
+        self._require_one_target()
+        if not self._predictor.is_for_speech:
             warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
         with rereadable(sound, sample_rate, self._max_seconds) as signal:
             spans = list(find_segments(self._predictor, signal(), SegmentSettings(min_pause, max_segment)))
@@ -230,16 +265,17 @@ class Classifier:
         [(0.0, 'low'), (1.0, 'high')]
         """
         checked_options(window=window, hop=hop)
+        self._require_one_target()
         length, step = self._predictor.window_and_hop(window, hop)
         rate = checked_rate(sample_rate)
         return self._windows(self._predictor.stream(mono_chunks(chunks, rate), rate, length, step))
 
-    def _windows(self, windows: Iterable[tuple[Span, Answer]]) -> Iterator[Segment]:
-        recent: list[Answer] = []
+    def _windows(self, windows: Iterable[tuple[Span, Answers]]) -> Iterator[Segment]:
+        recent: list[Answers] = []
         checked = False
         for span, prediction in windows:
             yield self._segment(span, prediction)
-            if prediction.label is not None:
+            if prediction[0].label is not None:
                 recent.append(prediction)
             if len(recent) == _WINDOWS_PER_CHECK:
                 self._warn_once(recent, "windows", stacklevel=3)
@@ -247,14 +283,19 @@ class Classifier:
         if not checked:
             self._warn_once(recent, "windows", stacklevel=3)
 
-    def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Answer]:
+    def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Answers]:
+        self._require_one_target()
         signals = signals_of_sounds(sounds, rate, self._max_seconds)
         batches = iter(lambda: list(islice(signals, SIGNALS_PER_BATCH)), [])
         predictions = list(self._predictor.predict_clips(batches))
         self._warn_once(predictions, "clips", stacklevel=4)
         return predictions
 
-    def _warn_once(self, predictions: Sequence[Answer], unit: str, stacklevel: int) -> None:
+    def _require_one_target(self) -> None:
+        if len(targets := self._predictor.targets.classifiers) > 1:
+            raise InputError(f"this has the targets {some_of(targets)}; call predict_table, or load only one of them")
+
+    def _warn_once(self, predictions: Sequence[Answers], unit: str, stacklevel: int) -> None:
         for kind, message in self._predictor.warnings(predictions, unit).items():
             if self._warned.setdefault(kind, call := object()) is call:
                 warnings.warn(message, stacklevel=stacklevel)
@@ -264,7 +305,8 @@ class Classifier:
             return "" if self._classes else math.nan
         return prediction.label
 
-    def _segment(self, span: Span, prediction: Answer) -> Segment:
+    def _segment(self, span: Span, answers: Answers) -> Segment:
+        (prediction,) = answers
         posteriors = dict(zip(self._classes, prediction.posteriors, strict=True))
         return Segment(round(float(span[0]), 3), round(float(span[1]), 3), self._label(prediction), posteriors)
 
@@ -278,12 +320,13 @@ def load_classifier(
     device: str = "auto",
     max_duration: float | None = None,
 ) -> Classifier:
-    """Load a classifier or regressor that `fit` or ``pyparaling fit`` stored.
+    """Load a ready classifier, or a classifier or regressor that `fit` stored.
 
     Parameters
     ----------
     folder : str or path
-        The output folder of `fit`.
+        The output folder of `fit`, or a ready classifier such as ``"emotion-v1"``. Several, with commas between them,
+        are predicted in one pass.
     vad : bool, default True
         Whether audio without speech gets no label, if the classifier was trained on speech. False is ``--no-vad``.
     model : str or path, optional
@@ -310,16 +353,16 @@ def load_classifier(
     ['high']
     """
     checked_options(max_duration=max_duration)
-    predictor = Predictor.load(Path(folder), Runtime(precision, device), os.fspath(model) if model else None, vad)
-    predictor.load_extractor()
+    predictor = Predictor.load(folder, Runtime(precision, device), os.fspath(model) if model else None, vad)
+    predictor.targets.extractors  # noqa: B018  # loaded now, since threads may share the classifier
     return Classifier(predictor, max_duration or math.inf)
 
 
-def table_of(predictor: Predictor, data: Data, **given: Any) -> Iterator[Sequence[Any]]:
+def table_of(predictor: Predictor, data: Sequence[DataSource], **given: Any) -> Iterator[Sequence[Any]]:
     """The header and the rows of `Classifier.predict_table`, which the command line prints."""
     options = checked_options(**given)
     predictor, reading = replace(predictor, threads=Jobs(options.pop("nj", core_count())).count), reading_of(options)
     vectors = Path(options.pop("vectors")) if "vectors" in options else None
     settings = taken(PredictSettings, options, vectors=vectors, encoding=reading.encoding)
     refuse_others(options)
-    return prediction_table(predictor, paths_of(data), reading, settings)
+    return prediction_table(predictor, data, reading, settings)

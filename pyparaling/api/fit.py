@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pyparaling.api.classifier import Classifier
+from pyparaling.api.frames import Data, sources_of_data
 from pyparaling.api.model import Layers, Pools, layers_and_pools
-from pyparaling.api.options import Data, checked_options, paths_of, reading_of, refuse_others, taken
+from pyparaling.api.options import checked_options, paths_of, reading_of, refuse_others, taken
 from pyparaling.classifier.predictor import Predictor
 from pyparaling.embed.extractor import Runtime
+from pyparaling.io.tables import DataSource
 from pyparaling.io.text import normalised
 from pyparaling.runtime.cache import Destination
 from pyparaling.runtime.errors import InputError, log
@@ -24,6 +26,8 @@ def fit(
     out: str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | None = None,
+    init: str | os.PathLike[str] | None = None,
+    learning_curve: bool = False,
     layers: Layers = None,
     pool: Pools = None,
     regression: bool = False,
@@ -59,14 +63,18 @@ def fit(
 
     Parameters
     ----------
-    data : str or path, or a list of them
-        A label table, a folder of audio, a Kaldi data directory, or a folder of lhotse manifests. In a list,
-        each is one corpus.
+    data : str, path or data frame, or a list of them
+        A label table, a folder of audio, a Kaldi data directory, or a folder of lhotse manifests. A data frame has the
+        columns of a table. In a list, each is one corpus.
     out : str or path
         The folder that receives the classifier, ``results.json`` and ``report.html``. If it already holds the result
         of the same data and settings, nothing is computed.
     model : str or path, optional
         The extractor, named as in `load_model`. The default is compact-v2.
+    init : str or path, optional
+        A classifier to adapt, such as ``"emotion-v1"``. The extractor is then that classifier's.
+    learning_curve : bool, default False
+        Whether to score with fewer training speakers and fewer clips too.
     layers, pool : optional
         The layers and pooling functions, as in `Model.blocks`. The default is the model's recommended set.
     regression : bool, default False
@@ -134,13 +142,14 @@ def fit(
     """
     named = {name: value for name, value in locals().items() if name != "options"}
     refuse_others(options.keys() & {"store", "classifier", "models", "choose_blocks"})  # they make the other commands
-    results = run_experiment(experiment_of(store=True, **named, **options))
+    with sources_of_data(named.pop("data")) as sources:
+        results = run_experiment(experiment_of(sources, store=True, **named, **options))
     for warning in (warning for own in results.values() for warning in own.warnings):
         log.warning("%s", warning.message)
     return Classifier(Predictor.load(next(iter(results)), Runtime(precision, device)))
 
 
-def experiment_of(data: Data, out: str | os.PathLike[str], **given: Any) -> Experiment:
+def experiment_of(data: Sequence[DataSource], out: str | os.PathLike[str], **given: Any) -> Experiment:
     """Every scoring command goes through here, from the command line too."""
     options = checked_options(**given)
     if not 0 < options.get("sensitivity", 1) <= 100:
@@ -160,6 +169,6 @@ def experiment_of(data: Data, out: str | os.PathLike[str], **given: Any) -> Expe
         "runtime": taken(Runtime, options),
         "jobs": Jobs(options.pop("nj", core_count())),
     }
-    experiment = taken(Experiment, options, data=paths_of(data), **settings)
+    experiment = taken(Experiment, options, data=tuple(data), **settings)
     refuse_others(options)
     return experiment

@@ -7,14 +7,15 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pyparaling.classifier.stored import classifier_folder
 from pyparaling.data.clips import DataOptions
 from pyparaling.data.selection import read_label_map
 from pyparaling.data.table import TEXT_FIELDS
 from pyparaling.runtime.errors import InputError, some_of
 
 Settings = TypeVar("Settings")
-Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_PATHS = ("audio_root", "noise", "rirs", "rttm", "html", "classifier")
+_PATHS = ("audio_root", "noise", "rirs", "rttm", "html", "summary")
+_CLASSIFIERS = ("classifier", "init")
 _LISTS = ("by", "classes", "keep_columns")  # which may also be text with commas
 _CHOICES = {
     "balance": ("weights", "downsample"),
@@ -25,7 +26,7 @@ _LOWEST = {"folds": 2, "nj": 1, "seed": 0, "repeats": 1, "speaker_clusters": 1, 
 _SECONDS = ("min_pause", "max_segment", "window", "hop", "max_duration")
 
 
-def paths_of(data: Data) -> tuple[Path, ...]:
+def paths_of(data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[Path, ...]:
     return (Path(data),) if isinstance(data, str | os.PathLike) else tuple(map(Path, data))
 
 
@@ -43,6 +44,8 @@ def checked_options(**options: Any) -> dict[str, Any]:
             options[name] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
         if name in _PATHS:
             options[name] = Path(value)
+        if name in _CLASSIFIERS:
+            options[name] = classifier_folder(value)
     return options
 
 

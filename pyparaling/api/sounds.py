@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from typing import IO, Any
@@ -20,8 +20,9 @@ from pyparaling.embed.extractor import Signal
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError
 
-Sound = str | os.PathLike[str] | bytes | IO[bytes] | ArrayLike
+Sound = str | os.PathLike[str] | bytes | IO[bytes] | ArrayLike | Mapping[str, Any]
 _BYTES = (bytes, bytearray, memoryview)
+_AUDIO_KEYS = {"array", "bytes", "path"}
 _MAX_CHANNELS = 64
 _LIVE_CHECK_SECONDS = 1  # a live source may never end, so its channels are compared from then on
 
@@ -31,7 +32,7 @@ def signals_of_sounds(sounds: Iterable[Sound], rate: int | None, max_seconds: fl
     is_one_waveform = isinstance(sounds, np.ndarray) and sounds.ndim == 1 and sounds.dtype.kind in "fiu"
     if isinstance(sounds, str | os.PathLike):
         raise InputError(f"{sounds}: is one path, where a list is needed; put it in brackets")
-    if is_one_waveform or isinstance(sounds, _BYTES) or hasattr(sounds, "read"):
+    if is_one_waveform or isinstance(sounds, _BYTES) or hasattr(sounds, "read") or is_audio_value(sounds):
         raise InputError("this is one recording, where a list is needed; put it in brackets")
     count = 0
     for count, sound in enumerate(sounds, 1):
@@ -42,6 +43,7 @@ def signals_of_sounds(sounds: Iterable[Sound], rate: int | None, max_seconds: fl
 
 def signal_of_sound(sound: Any, rate: int | None, name: str = "the audio", max_seconds: float = math.inf) -> Signal:
     """Messages call bytes and nameless open files `name`."""
+    sound, rate = unpacked(sound, rate)
     if isinstance(sound, str | os.PathLike):
         return read_blocks(Audio(os.fspath(sound)), max_seconds)
     if isinstance(sound, _BYTES):
@@ -55,6 +57,23 @@ def signal_of_sound(sound: Any, rate: int | None, name: str = "the audio", max_s
     check_length(len(samples) / rate, max_seconds, name)
     blocks = (samples[first : first + step].astype(np.float32) for first in range(0, len(samples), step))
     return resampled(averaged_channels(checked_floats(blocks, name), name), rate)
+
+
+def is_audio_value(sound: Any) -> bool:
+    """Whether it is a cell of a Hugging Face audio column: a dictionary, or from `datasets` 4 on a decoder."""
+    return hasattr(sound, "get_all_samples") or (isinstance(sound, Mapping) and not _AUDIO_KEYS.isdisjoint(sound))
+
+
+def unpacked(sound: Any, rate: int | None) -> tuple[Any, int | None]:
+    """An audio value as its array and its own sample rate, or as its bytes or its path. Other sounds stay."""
+    if not is_audio_value(sound):
+        return sound, rate
+    if not isinstance(sound, Mapping):
+        decoded = sound.get_all_samples()
+        return decoded.data, decoded.sample_rate
+    if sound.get("array") is not None:
+        return sound["array"], sound.get("sampling_rate", rate)
+    return sound.get("bytes") or sound.get("path"), rate
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.classifier.predictor import extractor_of
-from pyparaling.classifier.stored import CLASSIFIER_FILE, StoredClassifier
+from pyparaling.classifier.stored import CLASSIFIER_FILE, StoredClassifier, classifier_folder, ready_names
 from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
@@ -43,12 +43,12 @@ def export_onnx(
     layers: Sequence[int] | str | None,
     pools: Sequence[str] | str | None,
 ) -> None:
-    """`source` is a classifier's folder, or names an extractor. `model` is where a classifier's extractor has moved."""
+    """`source` names a classifier or an extractor. `model` is where a classifier's extractor has moved."""
     drafting = new_file(path, force)
-    if Path(source, CLASSIFIER_FILE).is_file():
+    if Path(source, CLASSIFIER_FILE).is_file() or source in ready_names():
         if layers or pools:
             raise InputError(f"{source}: a classifier has its own layers and pooling; drop --layers and --pool")
-        classifier = _exportable(Path(source))
+        classifier = _exportable(classifier_folder(source))
         extractor, blocks = extractor_of(classifier, _EXACT, model), classifier.record["blocks"]
         name, head, facts = "posteriors" if classifier.classes else "value", classifier.model, _decision(classifier)
     else:
@@ -170,7 +170,9 @@ def _pooled(frames: Tensor, pool: str) -> Tensor:
 def _classified(vector: Tensor, model: LinearModel) -> Tensor:
     mean, factor, weights, bias = (like(array, vector) for array in (*model.scaler, model.weights, model.bias))
     outputs, rule = ((vector - mean) * factor) @ weights + bias, model.rule
-    return outputs if rule.sigmoids is None else coupled(outputs, rule.sigmoids, rule.classes)
+    if rule.sigmoids is None:
+        return outputs.sigmoid() if rule.is_bounded else outputs
+    return coupled(outputs, rule.sigmoids, rule.classes)
 
 
 def coupled(outputs: Tensor, sigmoids: Floats, classes: int) -> Tensor:

@@ -34,7 +34,7 @@ _SNR_PERCENTILES = (2, 98)  # a few clean clips have no pause, and so look noisy
 
 
 def save_classifier(
-    findings: Findings, outcome: Outcome, rows: Ints, system: System, audio_facts: Json, folder: Path
+    findings: Findings, outcome: Outcome, rows: Ints, system: System, facts: Json, folder: Path
 ) -> None:
     """`outcome` was trained on `rows`."""
     dataset, results, targets = findings.dataset, findings.results, findings.dataset.targets[rows]
@@ -51,11 +51,13 @@ def save_classifier(
         "C": outcome.C,
         "augmented": bool(outcome.augmented),
     }
+    if system.start:
+        record["init"] = system.start.name
     if not dataset.classes:
         record["digits"] = digits_for(dataset.targets[dataset.labelled])
         record["label_range"] = [float(targets.min()), float(targets.max())]
     assert outcome.model
-    StoredClassifier(record | audio_facts, outcome.model, folder).save()
+    StoredClassifier(record | facts, outcome.model, folder).save()
 
 
 def _deployed(model: Json) -> Json:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, AudioInfo
-from pyparaling.classifier.predictor import Answer, Predictor
+from pyparaling.classifier.predictor import Answers, Predictor
 from pyparaling.data.clips import Clip
 from pyparaling.data.validation import GROUP_SECONDS, ValidatedAudio, signal_of
 from pyparaling.embed.extractor import Signal
@@ -35,8 +35,7 @@ class SegmentSettings:
     encoding: str = "utf-8"
 
     def longest(self, predictor: Predictor) -> float:
-        median = float(predictor.classifier.record["clip_seconds"] or 0)
-        return self.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * median)
+        return self.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * predictor.clip_seconds)
 
 
 class _Track(NamedTuple):
@@ -48,10 +47,10 @@ class _Track(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """A clip, or a window or segment of one, with its prediction."""
+    """A clip, or a window or segment of one, with the answer of each target."""
 
     clip: Clip  # the times and the channel of its audio are those of the window or segment
-    prediction: Answer
+    answers: Answers
 
 
 def part_of(clip: Clip, span: Span) -> Clip:
@@ -64,7 +63,7 @@ def find_segments(predictor: Predictor, signal: Signal, settings: SegmentSetting
     return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, settings.longest(predictor))
 
 
-def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speech: bool = True) -> Iterator[Answer]:
+def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speech: bool = True) -> Iterator[Answers]:
     """Label waveforms, of which only a few batches are in memory at a time."""
     batches = batched(segments, len, GROUP_SECONDS * SAMPLE_RATE)
     return predictor.predict(([[samples] for samples in batch] for batch in batches), known_speech)
@@ -105,7 +104,7 @@ def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: Seg
         spans = find_segments(predictor, signal_of(clip, audio.faults), settings)
         return _Track(clip, info.seconds, ((span, clip.speaker) for span in spans))
 
-    if predictor.classifier.record.get("vad") is False:
+    if not predictor.is_for_speech:
         log.warning(NOT_SPEECH.format(remedy="use --timeline, or give the times with --rttm"))
     tracks = []
     for clip, info in audio:

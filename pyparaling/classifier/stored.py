@@ -1,5 +1,6 @@
 """A stored classifier or regressor: its arrays in npz, and a JSON record that names its extractor."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from pyparaling.data.clips import Clip
-from pyparaling.io.stored import damaged, read_arrays, read_record, write_arrays, write_record
+from pyparaling.io.stored import SHIPPED, damaged, read_arrays, read_record, write_arrays, write_record
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import content_digest
@@ -48,7 +49,8 @@ class StoredClassifier:
                 threshold = Threshold(record["classes"].index(record["positive"]), *values)
             except (TypeError, ValueError) as error:
                 raise damaged(folder / CLASSIFIER_FILE, "its positive class or threshold is not valid") from error
-        rule = DecisionRule(classes, arrays.get("sigmoids"), record.get("decision") == "svm", threshold)
+        by_vote, is_bounded = record.get("decision") == "svm", bool(record.get("bounded"))
+        rule = DecisionRule(classes, arrays.get("sigmoids"), by_vote, threshold, is_bounded)
         scaler = Scaler(arrays["mean"], arrays["factor"])
         return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], rule), folder)
 
@@ -59,6 +61,8 @@ class StoredClassifier:
             arrays["sigmoids"] = rule.sigmoids
         if rule.by_vote:
             record["decision"] = "svm"
+        if rule.is_bounded:
+            record["bounded"] = True
         if rule.threshold:
             record["positive"] = self.classes[rule.threshold.positive]
             record["threshold"], record["speaker_threshold"] = rule.threshold[1:]
@@ -69,6 +73,10 @@ class StoredClassifier:
     @property
     def classes(self) -> list[str]:
         return list(self.record["classes"])
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
 
     @property
     def scale(self) -> str:
@@ -101,10 +109,12 @@ class StoredClassifier:
             )
         values, _, posteriors, _ = self.model.predict(vectors)
         if posteriors is None:
-            digits = self.record.get("digits", _DEFAULT_DIGITS)
-            return [float(f"{value:.{digits}g}") for value in values], vectors[:, :0]
+            return list(map(self.rounded, values)), vectors[:, :0]
         classes = self.classes
         return [classes[int(index)] for index in values], posteriors
+
+    def rounded(self, value: float) -> float:
+        return float(f"{value:.{self.record.get('digits', _DEFAULT_DIGITS)}g}")
 
     def beyond_labels(self, values: Iterable[object]) -> str | None:
         """A warning if a regressor's `values` leave the range of its training labels."""
@@ -126,3 +136,33 @@ class StoredClassifier:
                 f"{source}: of another model or front end ({model['name']}) than the classifier's "
                 f"({wanted['name']}, {wanted.get('fingerprint', 'stored vectors')}); use that model, or fit again"
             )
+
+
+def ready_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{CLASSIFIER_FILE}"))
+
+
+def classifier_folder(name: str | os.PathLike[str]) -> Path:
+    """A folder, or a ready classifier. A user's own classifier of the same name takes precedence."""
+    if os.fspath(name) in ready_names() and not Path(name, CLASSIFIER_FILE).exists():
+        return SHIPPED / name
+    if not os.path.exists(name):
+        raise InputError(f"{name}: no such classifier; name an output folder of fit, or {some_of(ready_names())}")
+    return Path(name)
+
+
+def load_classifiers(names: str | os.PathLike[str]) -> dict[str, StoredClassifier]:
+    """By target: one classifier, those in the sub-folders of a folder, or several of these with commas between them.
+
+    A classifier whose target is unknown, or is also that of another, is called by its folder.
+    """
+    classifiers = []
+    for name in [names] if os.path.exists(names) else filter(None, os.fspath(names).split(",")):
+        folder = classifier_folder(name)
+        below = [] if (folder / CLASSIFIER_FILE).exists() else sorted(folder.glob(f"[!.]*/{CLASSIFIER_FILE}"))
+        classifiers += map(StoredClassifier.load, [path.parent for path in below] or [folder])
+    targets = [own.record.get("target") for own in classifiers]
+    named = {t if t and targets.count(t) == 1 else own.name: own for t, own in zip(targets, classifiers, strict=True)}
+    if not named or len(named) < len(classifiers):
+        raise InputError(f"{names!r}: name each classifier once, and give their folders different names")
+    return named

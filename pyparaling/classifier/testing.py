@@ -1,14 +1,16 @@
-"""`score`: a stored classifier on new labelled clips, and the hashes by which it knows those that it learned from."""
+"""A stored classifier on new labelled clips, and the hashes by which it knows those that it learned from."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pyparaling.classifier.predictor import differences_from_training
+from pyparaling.classifier.mismatch import differences_from_training
 from pyparaling.classifier.stored import TRAINING_FILE, StoredClassifier
 from pyparaling.data.clips import Clip
 from pyparaling.data.loading import outside_corpus
@@ -25,6 +27,8 @@ from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold, Plan, Split, make_plan
 from pyparaling.scoring.study import Trial, check_settings, positive_class
 from pyparaling.scoring.systems import ScoredSystem, System
+
+_TRAINING_FILES = "trained_on*.npz"
 
 
 def settings_for(classifier: StoredClassifier, asked: ScoreSettings) -> ScoreSettings:
@@ -72,7 +76,29 @@ def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, 
         yield Alert("out_of_range", message)
 
 
-def write_training_clips(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> None:
+def check_start(start: StoredClassifier, settings: ScoreSettings) -> None:
+    if settings.regression == bool(start.classes):
+        kind, remedy = ("classes", "drop") if start.classes else ("a number", "add")
+        raise InputError(f"--init: {start.name} predicts {kind}; {remedy} --regression, or name another classifier")
+    if settings.scale != start.scale:
+        raise InputError(f"--init: {start.name} was trained with --scale {start.scale}; give the same here")
+
+
+def start_warnings(start: StoredClassifier, dataset: Dataset, landmarks: Mapping[str, Landmarks]) -> Iterator[Alert]:
+    for alert in overlap_warnings(start.folder, dataset.clips, landmarks):
+        yield Alert(alert.kind, f"--init {start.name}: {alert.message}")
+    new = [name for name in dataset.classes if name not in start.classes]
+    if new and (unused := [name for name in start.classes if name not in dataset.classes]):
+        message = f"{start.name} knows no class {some_of(new)}, and the data has no {some_of(unused)}"
+        yield Alert("unmatched_classes", f"{message}; if some are the same, rename them with --map OLD=NEW")
+
+
+def write_training_clips(
+    folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks], start: Path | None = None
+) -> None:
+    """An adapted classifier has also learned from the clips of its `start`, and keeps that one's files."""
+    for number, path in enumerate(sorted(start.glob(_TRAINING_FILES)) if start else (), 1):
+        shutil.copyfile(path, folder / _TRAINING_FILES.replace("*", str(number)))
     identities, sounds = _identities(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
     salt = digest(identities)  # of this classifier alone, and yet the same in every run
     arrays = {
@@ -90,24 +116,26 @@ def overlap_warnings(folder: Path, clips: Sequence[Clip], landmarks: Mapping[str
         message = f"the classifier has no {TRAINING_FILE}, so check yourself that it was not trained on these speakers"
         yield Alert("unknown_training", message)
         return
-    known = read_arrays(folder / TRAINING_FILE, ["audio", "speakers"])
-
-    def recurs(names: Sequence[str], part: str) -> list[bool]:
-        stored = set(known[part].tolist())  # version 2 of the format has plain names, and no landmarks
-        return [name in stored for name in (_hashed(names, str(known["salt"])) if "salt" in known else names)]
-
-    is_seen = np.array(recurs(_identities(clips), "audio"))
-    if "landmarks" in known:
-        trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
-        ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
-        is_seen[ours[(ours < len(clips)) & (theirs >= len(clips))]] = True
+    identities, speakers = _identities(clips), sorted(set(_speakers(clips)))
+    is_seen, is_heard = np.zeros(len(clips), bool), np.zeros(len(speakers), bool)
+    for known in (read_arrays(path, ["audio", "speakers"]) for path in folder.glob(_TRAINING_FILES)):
+        is_seen |= _recur(identities, known, "audio")
+        is_heard |= _recur(speakers, known, "speakers")
+        if "landmarks" in known:
+            trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
+            ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
+            is_seen[ours[(ours < len(clips)) & (theirs >= len(clips))]] = True
     if seen := [clip.key for clip in compress(clips, is_seen)]:
         message = f"the classifier was trained on {len(seen)} of these {len(clips)} clips ({some_of(seen)})"
         yield Alert("seen_clips", f"{message}, so the score is too high; leave them out")
-    speakers = sorted(set(_speakers(clips)))
-    if heard := list(compress(speakers, recurs(speakers, "speakers"))):
+    if heard := list(compress(speakers, is_heard)):
         message = f"the classifier was trained on {len(heard)} speaker(s) of the same name ({some_of(heard)})"
         yield Alert("seen_speakers", f"{message}; if they are the same people, the score is not speaker-independent")
+
+
+def _recur(names: Sequence[str], known: Mapping[str, Any], part: str) -> list[bool]:
+    stored = set(known[part].tolist())  # version 2 of the format has plain names, and no landmarks
+    return [name in stored for name in (_hashed(names, str(known["salt"])) if "salt" in known else names)]
 
 
 def _hashed(names: Iterable[str], salt: str) -> list[str]:

@@ -14,7 +14,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("classifier", type=EXISTING)
+@click.argument("classifier")
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @flag("--segments", "Find each stretch of speech in long recordings, and label it.")
 @option("--rttm", _FILE, "Label the speaker turns of this RTTM file. Implies --segments.")
@@ -34,16 +34,22 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     click.Path(dir_okay=False, path_type=Path),
     "Also write a page that shows the segments or windows and plays them. The page contains the audio.",
 )
+@option(
+    "--summary",
+    click.Path(dir_okay=False, path_type=Path),
+    "Also write a CSV with a row for each recording and speaker. Implies --segments, unless --timeline is given.",
+)
 @flag("--no-vad", "Label audio without speech too: turn off voice activity detection.")
 @options.keep_columns
 @option("--vectors", EXISTING, "Use these vectors, which embed wrote for DATA, instead of the audio.")
 @stacked(options.moved_model, options.runtime)
 @stacked(options.skip_bad, options.local_jobs.flat, options.reading_options.flat)
-def predict(classifier: Path, no_vad: bool, model: str | None, runtime: Any, **given: Any) -> None:
+def predict(classifier: str, no_vad: bool, model: str | None, runtime: Any, **given: Any) -> None:
     """Print each clip's label and class probabilities, as CSV.
 
-    CLASSIFIER is the output folder of fit. Each DATA is an audio file, a folder of audio, a table, a Kaldi data
-    directory or a folder of lhotse manifests. If it was trained on speech, audio without speech gets an empty label.
+    CLASSIFIER is the output folder of fit, or a ready one: emotion-v1, emotion-large-v1, arousal-v1 or sex-v1. Several,
+    with commas between them, are predicted in one pass. Each DATA is an audio file, a folder of audio, a table, a Kaldi
+    data directory or a folder of lhotse manifests. For a classifier of speech, other audio gets an empty label.
     """
     from pyparaling.api.classifier import table_of
     from pyparaling.classifier.predictor import Predictor
@@ -107,7 +113,7 @@ def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
 def export(source: str, file: Path, force: bool, model: str | None, layers: Any, pool: Any) -> None:
     """Write a model as an .onnx FILE, or vectors as .csv, .npz or .arff.
 
-    For ONNX, SOURCE is the output folder of fit, or a model such as compact-v2. FILE then takes a waveform, and gives
+    For ONNX, SOURCE is a classifier, or a model such as compact-v2. FILE then takes a waveform, and gives
     the class probabilities, a regressor's value, or the model's vector. --layers and --pool choose that vector.
 
     For the other formats, SOURCE is the output folder of embed, or any scp of vectors. The clips' speakers and labels

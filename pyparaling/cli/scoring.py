@@ -114,6 +114,13 @@ def compare(models: tuple[str, ...], **given: Any) -> None:
 @click.command()
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @stacked(options.model, options.blocks, _VECTORS)
+@option(
+    "--init",
+    str,
+    "Adapt this classifier, such as emotion-v1, to DATA. It helps most with few labels.",
+    metavar="CLASSIFIER",
+)
+@flag("--learning-curve", "Also score with fewer training speakers and fewer clips, to show whether more would help.")
 @switch("--augment", "Also train on degraded copies of the clips: telephone, rooms, noise, babble and pauses.")
 @option("--noise", EXISTING, "A folder of your own noise recordings, for --augment.", metavar="DIR")
 @option("--rirs", EXISTING, "A folder of your own room impulse responses, for --augment.", metavar="DIR")
@@ -135,14 +142,15 @@ def fit(**given: Any) -> None:
 
 
 @click.command()
-@click.argument("classifier", type=EXISTING)
+@click.argument("classifier")
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @stacked(_TESTING, _VECTORS, options.moved_model, options.runtime.flat, _REPORT, _GENERAL)
 def score(**given: Any) -> None:
     """Test a stored classifier on new labelled data.
 
-    CLASSIFIER is the output folder of fit, and each DATA is one corpus. OUT receives results.json, predictions.csv and
-    report.html. You get a warning if DATA has clips or speakers that the classifier was trained on.
+    CLASSIFIER is the output folder of fit, or a ready one such as emotion-v1. Each DATA is one corpus. OUT receives
+    results.json, predictions.csv and report.html.
+    You get a warning if DATA has clips or speakers that the classifier was trained on.
     """
     _run(**given)
 

@@ -3,13 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 
 from pyparaling.audio.types import AUDIO_SUFFIXES
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, split_role
 from pyparaling.io.cells import column_key
-from pyparaling.io.tables import LISTED_COLUMNS, TABLE_SUFFIXES
+from pyparaling.io.tables import LISTED_COLUMNS, TABLE_SUFFIXES, DataSource
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, some_of
 
@@ -114,12 +114,17 @@ class PackedColumns(Mapping[str, str]):
 
 
 def kept_columns(
-    clips: Sequence[Clip], names: Iterable[str], present: Iterable[str], label_as: str = "label"
+    clips: Sequence[Clip],
+    names: Iterable[str],
+    present: Iterable[str],
+    label_as: str = "label",
+    targets: Collection[str] = (),
 ) -> dict[str, list[str]]:
     """The columns to append to a CSV whose header already has `present`, each with one cell for each clip.
 
     A cell is copied as the data has it. A clip's fields, such as `speaker` and `start`, count as columns where the
     data has no column of that name. `label` is always the clip's label, and is renamed to `label_as`.
+    A column that is named like one of the predicted `targets` gets the prefix true_.
     """
     names = list(names)
     if not names:
@@ -129,7 +134,7 @@ def kept_columns(
     kept = {}
     for name in names:
         key = column_key(name)
-        heading = label_as if key == "label" else name
+        heading = label_as if key == "label" else f"true_{name}" if key in map(column_key, targets) else name
         if column_key(heading) not in taken:
             taken.add(column_key(heading))
             kept[heading] = [_cell(clip, key) for clip in clips]
@@ -162,10 +167,10 @@ def columns_fingerprint(clips: Iterable[Clip]) -> str:
     return state.hexdigest()
 
 
-def require_labels(clips: Sequence[Clip], source: Path) -> None:
+def require_labels(clips: Sequence[Clip], source: DataSource) -> None:
     """Refuse DATA in which no clip has a label, with the remedy that fits its kind."""
     if not any(clip.label for clip in clips):
-        raise InputError(f"{source}: no clip has a label; {_remedy(clips, source)}")
+        raise InputError(f"{source}: no clip has a label; {_remedy(clips, Path(str(source)))}")
 
 
 def _remedy(clips: Sequence[Clip], source: Path) -> str:

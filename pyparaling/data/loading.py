@@ -16,18 +16,20 @@ from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
 from pyparaling.data.table import read_label_table
 from pyparaling.data.walk import is_audio, own_and_written_files, written_files
+from pyparaling.io.grids import Frame
+from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
 
 # `prepare` leaves this file, which holds "..", in an output that lies directly in its source.
 SOURCE_NOTE = ".source"
 
 
-def load_data(source: Path, options: DataOptions | None = None) -> list[Clip]:
+def load_data(source: DataSource, options: DataOptions | None = None) -> list[Clip]:
     options = options or DataOptions()
     return apply_options(checked(read_data(source, options), source), options, source)
 
 
-def apply_options(clips: list[Clip], options: DataOptions, source: Path) -> list[Clip]:
+def apply_options(clips: list[Clip], options: DataOptions, source: DataSource) -> list[Clip]:
     """What holds for every kind of DATA: the marks of copies, --map, --classes and --channel."""
     clips = select_labels(mark_copies(clips), options, source)
     if options.channel is None:
@@ -41,8 +43,10 @@ def require_source(source: Path) -> None:
         raise InputError(f"{source}: {cause}")
 
 
-def read_data(source: Path, options: DataOptions) -> list[Clip]:
+def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
     """A folder is read as its manifests, or else as its Kaldi data directories, or else as its audio."""
+    if isinstance(source, Frame):
+        return read_label_table(source, options)
     require_source(source)
     if holds_manifests(source):
         _warn_of_hidden_data(source, [manifest.path for manifest in find_manifests(source)])
@@ -91,9 +95,9 @@ def _is_output(file: Path) -> bool:
     return file in written_files(file.parent)
 
 
-def load_several(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
+def load_several(sources: Sequence[DataSource], options: DataOptions) -> list[Clip]:
     """The clips of each path in turn. A key that names different audio in two paths is prefixed with its path."""
-    paths = {os.path.abspath(source): source for source in sources}
+    paths = {os.path.abspath(str(source)): source for source in sources}
     loaded = {path: load_data(source, options) for path, source in paths.items()}
     if len(loaded) == 1:
         return loaded.popitem()[1]
@@ -120,7 +124,7 @@ def load_several(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
     return list(merged.values())
 
 
-def load_corpora(sources: Sequence[Path], options: DataOptions) -> list[Clip]:
+def load_corpora(sources: Sequence[DataSource], options: DataOptions) -> list[Clip]:
     """Labelled data. With several corpora, keys and speakers begin with their corpus's name, so that they differ."""
     if not sources:
         raise InputError("no DATA was given; name at least one corpus")
@@ -169,9 +173,9 @@ def outside_corpus(corpus: str | None, name: str) -> str:
     return name.removeprefix(in_corpus(corpus, ""))
 
 
-def corpus_names(sources: Sequence[Path]) -> list[str]:
+def corpus_names(sources: Sequence[DataSource]) -> list[str]:
     """Each path's last part without its suffixes. Equal names gain as many of their folders as tell them apart."""
-    paths = [Path(os.path.abspath(source)) for source in sources]
+    paths = [Path(os.path.abspath(str(source))) for source in sources]
     if twice := [path for path, count in Counter(paths).items() if count > 1]:
         raise InputError(f"{twice[0]}: is given twice as DATA; give each corpus once")
     stems = [path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem for path in paths]

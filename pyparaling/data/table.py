@@ -14,7 +14,8 @@ from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
 from pyparaling.data.columns import PackedColumns
 from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
-from pyparaling.io.tables import LISTED_COLUMNS, NoHeaderError, Row, open_table
+from pyparaling.io.grids import Frame
+from pyparaling.io.tables import LISTED_COLUMNS, DataSource, NoHeaderError, Row, open_table
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
 
@@ -81,8 +82,8 @@ class AudioFinder:
         return self._stems[folder]
 
 
-def audio_finder(table: Path, names: Collection[str], audio_root: Path | None) -> AudioFinder:
-    """Paths start at `audio_root`, or else at the table's folder.
+def audio_finder(table: DataSource, names: Collection[str], audio_root: Path | None) -> AudioFinder:
+    """Paths start at `audio_root`, or else at the table's folder, which for a data frame is the working directory.
 
     If the files are not there but in exactly one of its sub-folders, as in Common Voice's clips/, that one is used.
     """
@@ -90,7 +91,7 @@ def audio_finder(table: Path, names: Collection[str], audio_root: Path | None) -
         if not audio_root.is_dir():
             raise InputError(f"{audio_root}: no such folder; correct --audio-root")
         return AudioFinder(audio_root.absolute())
-    beside = AudioFinder(table.absolute().parent)
+    beside = AudioFinder(_folder_of(table))
     sample = list(islice(names, 0, None, max(1, len(names) // _SAMPLED_NAMES)))
     if not sample or any(map(beside.find, sample)):
         return beside
@@ -110,6 +111,10 @@ def audio_finder(table: Path, names: Collection[str], audio_root: Path | None) -
             *(table, sample[0], some_of(os.path.join(finder.root, "") for finder in elsewhere)),
         )
     return beside
+
+
+def _folder_of(table: DataSource) -> Path:
+    return Path.cwd() if isinstance(table, Frame) else table.absolute().parent
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -143,7 +148,7 @@ class _Entry(NamedTuple):
     columns: PackedColumns
 
 
-def read_label_table(path: Path, options: DataOptions, use_ids: bool = True) -> list[Clip]:
+def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = True) -> list[Clip]:
     """The clips, in the table's order. Without `use_ids`, keys come from the paths even if there is a column `id`."""
     required = [options.columns.get("file") or FILE_COLUMNS]
     try:
@@ -187,23 +192,23 @@ def segment_key(file_key: str, audio: Audio) -> str:
     return f"{file_key}-{round(audio.start * 1000):08d}-{end}"
 
 
-def require_named_columns(path: Path, header: Sequence[str], options: DataOptions) -> None:
+def require_named_columns(path: DataSource, header: Sequence[str], options: DataOptions) -> None:
     for ours, theirs in options.columns.items():
         if column_key(theirs) not in map(column_key, header):
             found = some_of(filter(None, header), LISTED_COLUMNS)
             raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
 
 
-def _file_column(path: Path, keys: Collection[str], first: Row, options: DataOptions) -> str:
+def _file_column(path: DataSource, keys: Collection[str], first: Row, options: DataOptions) -> str:
     """`file`, or else another usual name. Of several, such as filename and path, the one that leads to a file."""
     present = [name for name in FILE_COLUMNS if name in keys]
     if present[0] == "file" or len(present) == 1:
         return present[0]
-    finder = AudioFinder(options.audio_root or path.parent)
+    finder = AudioFinder(options.audio_root or _folder_of(path))
     return next((name for name in present if finder.find(first.cells.get(name, ""))), present[0])
 
 
-def _time_columns(path: Path, keys: Collection[str], options: DataOptions) -> _Times:
+def _time_columns(path: DataSource, keys: Collection[str], options: DataOptions) -> _Times:
     def first_of(names: Iterable[str]) -> str | None:
         return next((name for name in names if name in keys), None)
 

@@ -91,8 +91,8 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
     is_independent = settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled))
     if trial.stored_model == "given":
-        is_seen = any(warning.kind in _OVERLAPS for warning in trial.warnings)
-        is_independent = NO_SPEAKER not in dataset.speakers and not is_seen
+        is_independent = NO_SPEAKER not in dataset.speakers
+    is_independent = is_independent and not any(warning.kind in _OVERLAPS for warning in trial.warnings)
     results = Results(
         **vars(scorer.score(outcomes)),
         metric=scorer.metric.name,
@@ -114,6 +114,8 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
         baseline=_baseline(scorer, outcomes, *rivals[0]) if rivals else None,
         fusion=trial.fusion,
+        adaptation=scorer.adaptation(scored[0]),
+        learning_curve=trial.learning_curve,
         corpus_pairs=trial.corpus_pairs,
         stored_model=trial.stored_model,
         protocol=scorer.plan.protocol,
@@ -133,6 +135,7 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
 
 def _choice(fold: str, system: str, outcome: Outcome, dataset: Dataset) -> FoldChoice:
     choice = FoldChoice(fold, system, list(outcome.blocks), outcome.C, outcome.inner_score, outcome.augmented)
+    choice = replace(choice, trust=outcome.trust)
     if not outcome.threshold:
         return choice
     for_speakers = outcome.threshold.for_speakers if dataset.labels_belong_to_speakers else None

@@ -69,7 +69,8 @@ def _audio_quality(dataset: Dataset, measurements: Measurements) -> Iterator[Ale
 def _speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
     rows = plan.scored_rows(dataset)
     speakers = dataset.speakers[rows]
-    if not results.speaker_independent and len(plan.folds[0].outer.train):
+    is_known = results.speaker_independent or dataset.knows_speakers(np.flatnonzero(dataset.labelled))
+    if not is_known and len(plan.folds[0].outer.train):
         message = "the speakers are not all known, or there is only one, so the score may not be speaker-independent"
         yield Alert("unknown_speakers", message)
     count = results.bootstrap.units if results.bootstrap.over == "speakers" else len(np.unique(speakers))

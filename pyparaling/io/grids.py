@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Protocol
 
@@ -124,6 +125,29 @@ def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
     return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A table in memory, such as a data frame, with its cells as text. Its rows are counted from 0."""
+
+    header: list[str]
+    rows: list[list[str]] = field(repr=False)
+    title: str = "the data frame"
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class FrameGrid:
+    decimal_comma = False
+
+    def __init__(self, frame: Frame) -> None:
+        check_table_size(frame, len(frame.rows), len(frame.rows) * len(frame.header))
+        self._rows, self.place, self.top = frame.rows, f"{frame}, row", [frame.header]
+
+    def below(self, header_index: int) -> tuple[list[str], Records]:
+        return self.top[0], ((number, row) for number, row in enumerate(self._rows) if any(row))
 
 
 class _QuotingError(InputError):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyparaling.io.cells import UnusableCell, column_key, file_suffix, shows_decimal_commas, to_number, to_seconds
-from pyparaling.io.grids import JSON_SUFFIXES, Grid, JsonLines, Records, delimited_grids
+from pyparaling.io.grids import JSON_SUFFIXES, Frame, FrameGrid, Grid, JsonLines, Records, delimited_grids
 from pyparaling.io.text import TextFile, normalised, read_lines
 from pyparaling.io.workbooks import WORKBOOK_SUFFIXES, Sheet, visible_sheets
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -17,6 +17,7 @@ LISTED_COLUMNS = 30  # in a message
 _UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pkl", ".sav", ".zip")
 _IMPOSSIBLE_SECONDS = 1e15  # larger times would overflow when they are turned into samples
 _MISSING_TIME = "NaT"  # as pandas and audformat write it
+DataSource = Path | Frame
 
 
 class NoHeaderError(InputError):
@@ -74,7 +75,7 @@ def read_table(path: Path, required: Sequence[str], encoding: str = "utf-8") -> 
 
 
 def open_table(
-    path: Path, required: Sequence[str | tuple[str, ...]], encoding: str = "utf-8", optional: Collection[str] = ()
+    path: DataSource, required: Sequence[str | tuple[str, ...]], encoding: str = "utf-8", optional: Collection[str] = ()
 ) -> tuple[list[str], Iterator[Row]]:
     """The header, and the rows below it, one at a time. The table's size is checked before any row is given.
 
@@ -114,7 +115,9 @@ def read_two_columns(path: Path, encoding: str = "utf-8") -> list[tuple[str, str
     return pairs
 
 
-def _grids(path: Path, encoding: str) -> Sequence[Grid]:
+def _grids(path: DataSource, encoding: str) -> Sequence[Grid]:
+    if isinstance(path, Frame):
+        return [FrameGrid(path)]
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _UNREAD_SUFFIXES:
         raise InputError(f"{path}: {suffix} files are not read; save the table as CSV or xlsx")
@@ -136,21 +139,21 @@ def _best_header(grid: Grid, choices: Sequence[tuple[str, ...]], optional: Colle
     return max(headers, key=lambda header: (header.known_names, any(grid.top[header.row][1:])), default=None)
 
 
-def _no_header(path: Path, required: Sequence[str], grids: Sequence[Grid]) -> NoHeaderError:
+def _no_header(path: DataSource, required: Sequence[str], grids: Sequence[Grid]) -> NoHeaderError:
     def fullest_row(grid: Grid) -> list[str]:
         return max(([cell for cell in row if cell] for row in grid.top[:10]), key=len, default=[])
 
     found = max(map(fullest_row, grids), key=len, default=[])
     lacking = [name for name in required if column_key(name) not in map(column_key, found)] or required
     if not found:
-        seen = "its visible sheets are empty" if path.suffix.lower() in WORKBOOK_SUFFIXES else "it is empty"
+        seen = "its visible sheets are empty" if str(path).lower().endswith(WORKBOOK_SUFFIXES) else "it is empty"
     else:
         seen = f"the columns found are {some_of((cell[:40] for cell in found), LISTED_COLUMNS)}"
     plural = "s" * (len(lacking) > 1)
     return NoHeaderError(f"{path}: no row names the column{plural} {some_of(lacking)} ({seen}); correct the header")
 
 
-def _check_other_sheets(path: Path, chosen: _Header, headers: Sequence[_Header], grids: Sequence[Grid]) -> None:
+def _check_other_sheets(path: DataSource, chosen: _Header, headers: Sequence[_Header], grids: Sequence[Grid]) -> None:
     def titles(sheets: Sequence[Grid]) -> str:
         return some_of(repr(sheet.title) for sheet in sheets if isinstance(sheet, Sheet))
 

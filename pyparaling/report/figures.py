@@ -47,6 +47,9 @@ def result_figures(findings: Findings) -> Iterator[Picture]:
     yield Picture("systems", "The test score of each system, with its confidence interval.", _systems(results))
     if results.systems[0].speed is not None:
         yield Picture("speed", "The test score of each system against its speed in this run.", _speed(results))
+    if results.learning_curve:
+        caption = "The test score against the training clips. The number of training speakers stands beside each point."
+        yield Picture("learning_curve", caption, _learning_curve(results))
     if results.classes:
         caption = "The number of clips of each true class that were predicted as each class, shaded by their share."
         yield Picture("confusion", caption, _confusion(results))
@@ -135,6 +138,21 @@ def _speed(results: Results) -> Figure:
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.margins(x=0.1)
     figure.legend(loc="outside right center")
+    return figure
+
+
+def _learning_curve(results: Results) -> Figure:
+    figure, (axes,) = canvas(6, 3.5)
+    for fewer, colour, offset in (("speakers", BLUE, -11), ("clips", ORANGE, 5)):
+        if points := [point for point in results.learning_curve or [] if point.fewer == fewer]:
+            clips = [point.clips for point in points]
+            axes.fill_between(clips, *np.array([point.interval for point in points]).T, color=colour, alpha=0.12, lw=0)
+            axes.plot(clips, [point.score for point in points], "o-", color=colour, label=f"fewer {fewer}")
+            for p in points:
+                axes.annotate(str(p.speakers), (p.clips, p.score), (4, offset), textcoords="offset points", c=colour)
+    axes.set(xscale="log", xlabel="training clips", ylabel=METRICS[results.metric].title)
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axes.legend(loc="lower right")
     return figure
 
 

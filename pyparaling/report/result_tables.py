@@ -17,7 +17,7 @@ _SCORE_COLUMNS = ("dev", "test", "interval")
 _NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
 _PRINTED = (
     *("systems", "aggregations", "seeds", "confusion", "scores", "conditions"),
-    *("levels", "subgroups", "added_value", "corpora", "corpus_pairs"),
+    *("levels", "subgroups", "added_value", "corpora", "corpus_pairs", "adaptation", "learning_curve"),
 )
 _FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
 
@@ -50,6 +50,7 @@ def _study_tables(results: Results) -> Iterator[ReportTable]:
         note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
         yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
     yield from _added_value(results)
+    yield from _few_labels(results)
     if results.corpora:
         yield _groups("corpora", "By corpus", results.corpora, results, "")
     if results.corpus_pairs:
@@ -236,6 +237,26 @@ def _added_value(results: Results) -> Iterator[ReportTable]:
     note = "Each score is that of a linear model, in the study's folds."
     table = ReportTable("added_value", "What the voice adds", ["predicted from", metric.title, "interval"], rows, note)
     yield table.counting(added.unit)
+
+
+def _few_labels(results: Results) -> Iterator[ReportTable]:
+    metric = METRICS[results.metric]
+    if found := results.adaptation:
+        titles = {"start": f"{found.classifier} alone", "alone": "your labels alone", "adapted": "both, as stored"}
+        rows = [[t, metric.format(getattr(found, n)), span(found.intervals[n], metric)] for n, t in titles.items()]
+        rows.append(
+            ["the gain over your labels", metric.format(found.gain.difference), span(found.gain.interval, metric)]
+        )
+        yield ReportTable("adaptation", "Adaptation", ["learned from", metric.title, "interval"], rows).counting(
+            "clips"
+        )
+    if points := results.learning_curve:
+        rows = [
+            [p.fewer, str(p.speakers), str(p.clips), metric.format(p.score), span(p.interval, metric)] for p in points
+        ]
+        header = ["varied", "training speakers", "training clips", metric.title, "interval"]
+        note = "Each fold trained on a random part of its speakers, or of each speaker's clips. The test clips stayed."
+        yield ReportTable("learning_curve", "Learning curve", header, rows, note).counting("clips")
 
 
 def _pairs(pairs: dict[str, dict[str, float]], results: Results) -> ReportTable:

@@ -57,9 +57,9 @@ def _is_timeline(path: Path) -> bool:
 def write_timeline(
     path: Path, audio: ValidatedAudio, results: Sequence[Labelled], classes: Sequence[str], unit: str, notes: list[str]
 ) -> None:
-    """`classes` is empty for a regressor. `unit` is segments, or windows, which overlap."""
-    segments, labels = defaultdict(list), [result.prediction.label for result in results]
-    for clip, (label, posteriors, *_) in results:
+    """Of the first target, whose `classes` are empty for a regressor. `unit` is segments, or windows."""
+    segments, labels = defaultdict(list), [result.answers[0].label for result in results]
+    for clip, ((label, posteriors, *_), *_) in results:
         times, posterior = (clip.audio.start, clip.audio.end or 0.0), max(posteriors, default=None) if label else None
         segments[clip.key].append(_Segment(*times, clip.speaker or "", clip.audio.channel, label, posterior))
     style = _Style(classes, [label for label in labels if isinstance(label, float)])

@@ -78,6 +78,7 @@ def verdict(results: Results) -> list[str]:
         f"chance ({metric.format(results.chance)})."
     ]
     sentences += [*_confounds(results), _DEFINITIONS[results.metric], *_decisions(results), *_added_value(results)]
+    sentences += [*_adaptation(results), *_learning_curve(results)]
     if results.by_corpus and results.corpus_pairs:
         mean = sum(results.by_corpus.values()) / len(results.by_corpus)
         sentences.append(f"The mean of the {len(results.by_corpus)} corpora's own scores is {metric.format(mean)}.")
@@ -121,6 +122,28 @@ def _added_value(results: Results) -> Iterator[str]:
             f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {columns}: the score is "
             f"{metric.format(added.alone)} without it and {metric.format(added.with_voice)} with it, a difference of "
             f"{metric.format(added.difference)} ({span(added.interval, metric)}) over {added.unit}."
+        )
+
+
+def _adaptation(results: Results) -> Iterator[str]:
+    if found := results.adaptation:
+        metric, used = METRICS[results.metric], sum(bool(fold.trust) for fold in results.choices)
+        yield (
+            f"On the same clips, {found.classifier} alone scores {metric.format(found.start)}, and your labels alone "
+            f"{metric.format(found.alone)}. Of the {len(results.choices)} fold(s), {used} used {found.classifier}."
+        )
+
+
+def _learning_curve(results: Results) -> Iterator[str]:
+    metric = METRICS[results.metric]
+    if results.learning_curve == []:
+        yield "There are too few training clips for a learning curve."
+    for half in (point for point in results.learning_curve or [] if point.share == 0.5):
+        what = "speakers" if half.fewer == "speakers" else "clips of the same speakers"
+        outlook = "would probably help" if half.gain_interval[0] > 0 else "may or may not help"
+        yield (
+            f"Going from half of the training {half.fewer} to all gained {metric.format(results.score - half.score)} "
+            f"({span(half.gain_interval, metric)}), so more {what} {outlook}."
         )
 
 

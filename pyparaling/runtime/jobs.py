@@ -28,9 +28,9 @@ def _terminal() -> TextIO | None:
 
 
 def progress_bar(title: str, total: float, done: float = 0) -> Any:
-    """A tqdm bar that shows only on a terminal, and only after the work has taken a second."""
-    stream = _terminal() or sys.stderr
-    return tqdm(desc=title, total=total, initial=done, file=stream, disable=None, delay=1, leave=False, bar_format=_BAR)
+    """A tqdm bar that shows only on a terminal or in a notebook, and only after the work has taken a second."""
+    stream, hide = _terminal() or sys.stderr, False if type(sys.stderr).__module__.startswith("ipykernel") else None
+    return tqdm(desc=title, total=total, initial=done, file=stream, disable=hide, delay=1, leave=False, bar_format=_BAR)
 
 
 def core_count() -> int:

@@ -35,6 +35,7 @@ class ScoreSettings:
     positive: str | None = None  # the class to detect, by a threshold on its posterior
     sensitivity: float | None = None  # as a share, that the threshold must reach; else it is balanced
     by: tuple[str, ...] = ()  # the columns of subgroups
+    learning_curve: bool = False
 
 
 def find_lookalikes(names: Sequence[str], what: str) -> list[tuple[str, str]]:

@@ -62,6 +62,12 @@ def class_pairs(classes: int) -> Ints:
     return np.array(list(combinations(range(classes), 2)))
 
 
+def pair_signs(classes: int) -> Floats:
+    """Classes × pairs: from a score for each class to an output for each pair."""
+    first, second = np.eye(classes, dtype=np.float32)[class_pairs(classes).T]
+    return np.asarray((first - second).T)
+
+
 def vote(outputs: Floats, classes: int) -> Floats:
     """(…, outputs) to the class with most votes, and among those the one with the widest margins; or to the value."""
     return vote_totals(outputs, classes).argmax(axis=-1) if classes else outputs[..., 0]
@@ -118,11 +124,13 @@ class DecisionRule:
     sigmoids: Floats | None = None  # pairs of classes × 2; None for regression
     by_vote: bool = False
     threshold: Threshold | None = None
+    is_bounded: bool = False  # a regressor's output passes through a sigmoid, and so lies between 0 and 1
 
     def apply(self, outputs: Floats) -> Prediction:
         """`outputs` is clips × outputs of the head."""
         if self.sigmoids is None:
-            return Prediction(outputs[:, 0], outputs, None)
+            values = (1 + np.tanh(outputs / 2)) / 2 if self.is_bounded else outputs
+            return Prediction(values[:, 0], values, None)
         probabilities = posteriors(outputs, self.sigmoids, self.classes)
         evidence = vote_totals(outputs, self.classes) if self.by_vote else probabilities
         values = apply_threshold(evidence, *self.threshold[:2]) if self.threshold else evidence.argmax(axis=1)

@@ -85,6 +85,7 @@ class FoldChoice:
     augmented: bool | None = None
     threshold: float | None = None
     speaker_threshold: float | None = None
+    trust: float | None = None  # with --init: the weight of the start's scores, or 0 if the fold did not use it
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,29 @@ class AddedValue:
     difference: float
     interval: Bounds
     p_value: float
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """With --init: three scores of the same test clips."""
+
+    classifier: str
+    start: float
+    alone: float
+    adapted: float
+    intervals: dict[str, Bounds]
+    gain: PairedTest  # over the labels alone
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    fewer: str  # speakers, with all their clips; or clips, of all speakers
+    share: float
+    speakers: int  # in training, on average over the folds
+    clips: int
+    score: float
+    interval: Bounds
+    gain_interval: Bounds  # of the lead that training on everything has
 
 
 @dataclass(frozen=True)
@@ -261,6 +285,8 @@ class Results(Score):
     speaker_level: SpeakerLevel | None = None
     subgroups: list[Subgroup] | None = None
     added_value: AddedValue | None = None
+    adaptation: Adaptation | None = None
+    learning_curve: list[CurvePoint] | None = None
     by_corpus: dict[str, float] | None = None
     corpora: list[Subgroup] | None = None
     corpus_pairs: dict[str, dict[str, float]] | None = None  # by training corpus, then by test corpus

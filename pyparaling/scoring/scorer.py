@@ -1,7 +1,7 @@
 """From the outcomes of the folds to scores with intervals. Predictions are pooled across folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -108,6 +108,17 @@ class Scorer:
             self.statistics.p_value(self.metric, first, second),
             self.statistics.smallest_p_value,
         )
+
+    def adaptation(self, scored: ScoredSystem) -> results.Adaptation | None:
+        if not (start := scored.system.start):
+            return None
+        vectors = np.concatenate(list(scored.matrices(self.dataset, list(scored.system.widths)).values()), axis=1)
+        adapted = scored.best()
+        alone = [replace(outcome, prediction=outcome.alone or outcome.prediction) for outcome in adapted]
+        answers = start.answers(self.dataset, vectors[self.rows]), self.predicted(alone), self.predicted(adapted)
+        scores, intervals = zip(*(self.statistics.estimate(self.metric, own) for own in answers), strict=True)
+        named = dict(zip(("start", "alone", "adapted"), intervals, strict=True))
+        return results.Adaptation(start.name, scores[0], scores[1], scores[2], named, self.paired_test(adapted, alone))
 
     def by_speaker(self, predicted: Floats) -> list[results.SpeakerScore]:
         classes, speakers, scores = len(self.dataset.classes), self.dataset.speakers[self.rows], []

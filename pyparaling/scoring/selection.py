@@ -40,6 +40,8 @@ class Outcome:
     model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
     threshold: Threshold | None = None
     held_out: Prediction | None = None  # of the fold's inner test rows; kept only for `--by`
+    trust: float | None = None  # with `--init`: the weight of the start
+    alone: Prediction | None = None  # with `--init`: from the labels alone
 
 
 class _Tuned(NamedTuple):
@@ -92,13 +94,13 @@ def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int)
         held_out = np.concatenate(parts)
         scores = [metric(targets, column, classes) for column in vote(held_out, classes).T]
         best = len(scores) - 1 - int(np.argmax(scores[::-1]))  # a few clips often tie, and then a larger C does better
-        rule = _calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
+        rule = calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
         prediction = replace(rule, threshold=None).apply(held_out[:, best])
         tuned.append(_Tuned(scores[best], C_VALUES[best], rule, prediction))
     return tuned
 
 
-def _calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRule:
+def calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRule:
     """From the head's `outputs` for the rows that the inner splits held out."""
     dataset, settings, classes = trainer.dataset, trainer.settings, len(trainer.dataset.classes)
     rows = fold.inner_test_rows

@@ -9,8 +9,9 @@ import numpy as np
 from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.learning_curve import learning_curve
 from pyparaling.scoring.metrics import metrics_for
-from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, Score
+from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, CurvePoint, Score
 from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Plan, make_plan, nested_fold
@@ -33,6 +34,7 @@ class Trial:
     stored_model: str | None = None  # given, if a stored classifier was tested; refitted or scored, if one is stored
     degraded: DegradedSample | None = None  # to test on, in the first system's vectors
     warnings: Sequence[Alert] = ()
+    learning_curve: list[CurvePoint] | None = None
 
 
 def plan_study(dataset: Dataset, settings: ScoreSettings) -> Plan:
@@ -66,7 +68,8 @@ def cross_validate(
         fusion = scorer.score(fuse(fused, dataset, plan.folds, settings, threads))
     ours = [candidate.system for candidate in next(iter(groups.values()))]
     pairs = _pair_scores(dataset, ours, settings, choose_blocks, threads) if settings.cross_corpus else None
-    return Trial(scorer, scored, settings, plan, fusion, pairs, refitted)
+    curve = learning_curve(scorer, scored[0], settings, threads) if settings.learning_curve else None
+    return Trial(scorer, scored, settings, plan, fusion, pairs, refitted, learning_curve=curve)
 
 
 def positive_class(dataset: Dataset, settings: ScoreSettings) -> int | None:

@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 from pyparaling.embed.blocks import layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.scoring.adaptation import Start, adapt
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
 from pyparaling.scoring.head import LinearSvm, loss_for
 from pyparaling.scoring.model import Scaler, scale_by_group
@@ -39,6 +40,7 @@ class System:
     source: str | None = None
     speed: float | None = None
     copies: Copies | None = None
+    start: Start | None = None  # the classifier to adapt
 
     def width(self, blocks: Iterable[str]) -> int:
         return sum(self.widths[name] for name in blocks)
@@ -110,6 +112,8 @@ def score_system(
         trainer = Trainer(dataset, settings, head, scored.matrices(dataset, group), copies=copies)
         title = system.name if layer is None else f"{system.name}, layer {layer}"
         by_fold = run_folds(trainer, folds, choices, threads, title)
+        if system.start:
+            by_fold = [[adapt(trainer, system.start, fold, *own)] for fold, own in zip(folds, by_fold, strict=True)]
         scored.grid.update(zip(choices, map(list, zip(*by_fold, strict=True)), strict=True))
     return scored
 

@@ -124,13 +124,7 @@ class Trainer:
     copies: Copies | None = None  # for multi-condition training, which needs all blocks joined
 
     def train(self, rows: Ints, requests: Requests, threads: int) -> tuple[dict[str, Scaler], list[Fitted]]:
-        scalers = {name: self._scaler(name, rows) for name in self.matrices}
-        whitening = None
-        if self.copies:
-            joined = self.copies.limit(Scaler.joined(scalers.values()), rows)
-            ends = np.cumsum([len(scaler.mean) for scaler in scalers.values()])[:-1]
-            scalers = dict(zip(scalers, map(Scaler, *(np.split(part, ends) for part in joined)), strict=True))
-            whitening = Whitening(self.copies, rows, joined)
+        scalers, whitening = self.normalisation(rows)
         location, scale = target_scale(self.dataset, rows)
         repeats = []
         for sample in balanced_samples(self.dataset, self.settings, rows):
@@ -146,6 +140,16 @@ class Trainer:
                 weights = whitening.fold_into(weights.reshape(len(weights), -1)).reshape(weights.shape)
             trained.append(Fitted(blocks, weights, bias, scale, location))
         return scalers, trained
+
+    def normalisation(self, rows: Ints) -> tuple[dict[str, Scaler], Whitening | None]:
+        """What is learned from the vectors of `rows` without their labels."""
+        scalers = {name: self._scaler(name, rows) for name in self.matrices}
+        if not self.copies:
+            return scalers, None
+        joined = self.copies.limit(Scaler.joined(scalers.values()), rows)
+        ends = np.cumsum([len(scaler.mean) for scaler in scalers.values()])[:-1]
+        scalers = dict(zip(scalers, map(Scaler, *(np.split(part, ends) for part in joined)), strict=True))
+        return scalers, Whitening(self.copies, rows, joined)
 
     def scaled(self, rows: Ints, scalers: Mapping[str, Scaler]) -> BlockMatrix:
         return BlockMatrix({name: scaler.apply(self.matrices[name][rows]) for name, scaler in scalers.items()})

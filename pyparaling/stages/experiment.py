@@ -25,6 +25,7 @@ from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_ex
 from pyparaling.embed.sources import require_usable
 from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors, open_vectors
 from pyparaling.io.cells import column_key, to_number
+from pyparaling.io.tables import DataSource
 from pyparaling.runtime.cache import Destination
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import Jobs
@@ -40,7 +41,7 @@ _PROBED_CLIPS = 10
 class Experiment:
     """The names are those of the commands' options. `fit`, `evaluate` and the others differ only in these fields."""
 
-    data: Sequence[Path]
+    data: Sequence[DataSource]
     out: Destination
     reading: DataOptions
     scoring: ScoreSettings
@@ -58,6 +59,7 @@ class Experiment:
     controls: bool = False  # the untrained network and pooled filter banks
     # What is trained.
     classifier: Path | None = None  # a stored one, which is tested as it is
+    init: Path | None = None  # a stored one, which is adapted
     choose_blocks: bool = False
     store: bool = False  # a classifier, which is also tested under degradations
     refit: bool = False
@@ -72,6 +74,8 @@ class Experiment:
     def __post_init__(self) -> None:
         if self.store and not self.augment and (self.noise or self.rirs):
             raise InputError("--noise and --rirs are for augmentation; drop them, or drop --no-augment")
+        if self.init and (self.layers or self.pool):
+            raise InputError("--init: the classifier has its own layers and pooling; drop --layers and --pool")
         if self.vectors and not self.choose_blocks and len(self.vectors) != len(self.data):
             raise InputError(f"there are {len(self.data)} DATA and {len(self.vectors)} --vectors; give one for each")
 
@@ -91,15 +95,16 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Target:
+    name: str  # of the column
     folder: str  # inside OUT; empty if there is only one target
     clips: Sequence[Clip]
     scoring: ScoreSettings
 
 
-def load_targets(sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> list[Target]:
+def load_targets(sources: Sequence[DataSource], options: DataOptions, scoring: ScoreSettings) -> list[Target]:
     """With several, --regression, --positive, --map and --classes apply to the targets whose labels they fit."""
     try:
-        return [Target("", load_corpora(sources, options), scoring)]
+        return [Target(options.column("label"), "", load_corpora(sources, options), scoring)]
     except InputError:  # only now does a comma mean a list, since the name of one column may hold one
         if "," not in options.column("label"):
             raise
@@ -126,7 +131,7 @@ def all_clips(targets: Sequence[Target]) -> list[Clip]:
     return list(clips.values())
 
 
-def _target(name: str, sources: Sequence[Path], options: DataOptions, scoring: ScoreSettings) -> Target:
+def _target(name: str, sources: Sequence[DataSource], options: DataOptions, scoring: ScoreSettings) -> Target:
     unfiltered = replace(options, columns={**options.columns, "label": name}, label_map={}, classes=())
     clips = load_corpora(sources, unfiltered)
     found = {clip.label for clip in clips if clip.label}
@@ -145,7 +150,7 @@ def _target(name: str, sources: Sequence[Path], options: DataOptions, scoring: S
         by=tuple(column for column in scoring.by if column_key(column) != column_key(name)),
     )
     folder = "".join(letter if letter.isalnum() or letter in " -_" else quote(letter, safe="") for letter in name)
-    return Target(folder if folder.strip(".") else folder.replace(".", "%2E"), clips, scoring)
+    return Target(name, folder if folder.strip(".") else folder.replace(".", "%2E"), clips, scoring)
 
 
 class Embedding(NamedTuple):
@@ -185,6 +190,7 @@ class Systems:
 
 
 def open_systems(experiment: Experiment, clips: Sequence[Clip], classifier: StoredClassifier | None) -> Systems:
+    """`classifier` is the one to test or to adapt, and decides the extractor."""
     runtime = experiment.runtime
     if not experiment.store and not classifier:
         return Systems(_open_stored(experiment, clips), embeddings_of(experiment), None, experiment.is_timed)
@@ -193,9 +199,11 @@ def open_systems(experiment: Experiment, clips: Sequence[Clip], classifier: Stor
     system, vectors = stored[0] if experiment.vectors else (None, None)
     if classifier:
         extractor = None if vectors else extractor_of(classifier, runtime, experiment.model)
-        name, blocks = classifier.folder.resolve().name, classifier.record["blocks"]
+        name, blocks = classifier.name, classifier.record["blocks"]
         if vectors:
             classifier.require_extractor(vectors.model, experiment.vectors[0])
+        if experiment.init:
+            name, extractor = f"adapted {name}", _maker_of(vectors, experiment) if vectors else extractor
     else:
         extractor = _maker_of(vectors, experiment) if vectors else load_extractor(experiment.model, runtime)
         name = system.name if system else Path(extractor.description["name"] if extractor else "").name

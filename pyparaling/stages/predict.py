@@ -1,6 +1,6 @@
 """`predict`: a table of labels and posteriors, for whole clips, for their segments, or for windows along them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
 from pyparaling.embed.sources import require_usable
 from pyparaling.embed.vectors import open_vectors
 from pyparaling.features.cutting import sliding_spans
+from pyparaling.io.tables import DataSource
+from pyparaling.report.speech_summary import column_prefixes, prepare_summary, write_summary
 from pyparaling.report.timeline import prepare_page, write_timeline
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar
@@ -27,6 +29,7 @@ class PredictSettings(SegmentSettings):
     window: float | None = None
     hop: float | None = None
     html: Path | None = None
+    summary: Path | None = None
     vectors: Path | None = None
     keep_columns: Sequence[str] = ()
     skip_bad: bool = False
@@ -34,8 +37,8 @@ class PredictSettings(SegmentSettings):
     def unit(self, uses_vad: bool, channel: int | None) -> str:
         """What gets a row: clips, segments or windows."""
         timeline = self.timeline or self.window or self.hop
-        implied = self.rttm or self.each_channel or self.min_pause or self.max_segment or (self.html and not timeline)
-        segments = self.segments or implied
+        implied = self.rttm or self.each_channel or self.min_pause or self.max_segment
+        segments = self.segments or implied or ((self.html or self.summary) and not timeline)
         if segments and timeline:
             raise InputError("the options of --segments and of --timeline do not go together; choose one")
         if self.vectors and (segments or timeline):
@@ -50,38 +53,52 @@ class PredictSettings(SegmentSettings):
 
 
 def prediction_table(
-    predictor: Predictor, data: Sequence[Path], reading: DataOptions, settings: PredictSettings
+    predictor: Predictor, data: Sequence[DataSource], reading: DataOptions, settings: PredictSettings
 ) -> Iterator[Sequence[Any]]:
-    """The header and the rows. The page is written last, so that a failure there loses no row."""
+    """The header and the rows. The files are written last, so that a failure there loses no row."""
     unit, clips = settings.unit(predictor.allow_vad, reading.channel), load_several(data, reading)
     places = {"segments": ["speaker", "start", "end"], "windows": ["start", "end"], "clips": []}[unit]
-    header = ["id", "file", *places, "label", *(f"p_{name}" for name in predictor.classifier.classes)]
-    kept = kept_columns(clips, settings.keep_columns, header, label_as="true_label")
+    classifiers = predictor.targets.classifiers
+    header = _header(["id", "file", *places], classifiers)
+    kept = kept_columns(clips, settings.keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ())
     if settings.vectors:
-        results = _predict_stored(predictor.classifier, clips, settings.vectors)
+        answers = (_predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
+        results = list(map(Labelled, clips, zip(*answers, strict=True)))
     else:
-        predictor.load_extractor()
+        predictor.targets.extractors  # noqa: B018  # a missing model is named before any audio is read
         audio = validate_audio(clips, settings.skip_bad, predictor.threads or 1)
         if settings.html:
             prepare_page(settings.html, audio, settings.each_channel)
+        if settings.summary:
+            prepare_summary(settings.summary)
         if unit == "segments":
             results = predict_segments(predictor, audio, settings)
         else:
             results = _predict(predictor, _windows(predictor, audio, settings) if unit == "windows" else audio, unit)
-        warnings = predictor.warnings([result.prediction for result in results], unit)
+        warnings = predictor.warnings([result.answers for result in results], unit)
         for message in warnings.values():
             log.warning("%s", message)
     yield [*header, *kept]
     cells = dict(zip((clip.key for clip in clips), zip(*kept.values(), strict=True), strict=False))
-    for clip, (label, posteriors, *_) in results:
+    for clip, by_target in results:
         place = {"speaker": clip.speaker, "start": round(clip.audio.start, 3), "end": round(clip.audio.end or 0, 3)}
-        rounded = (round(posterior, 6) for posterior in posteriors)
-        yield [clip.key, clip.audio.source, *map(place.get, places), label, *rounded, *cells.get(clip.key, ())]
+        said = (cell for own in by_target for cell in (own.label, *(round(p, 6) for p in own.posteriors)))
+        yield [clip.key, clip.audio.source, *map(place.get, places), *said, *cells.get(clip.key, ())]
+    if settings.summary:
+        write_summary(settings.summary, [c for c in audio.clips if c.key not in audio.faults], results, classifiers)
     if settings.html:
-        write_timeline(settings.html, audio, results, predictor.classifier.classes, unit, list(warnings.values()))
+        write_timeline(settings.html, audio, results, predictor.classifiers[0].classes, unit, list(warnings.values()))
 
 
-def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Labelled]:
+def _header(first: Sequence[str], classifiers: Mapping[str, StoredClassifier]) -> list[str]:
+    header = list(first)
+    for target, prefix in column_prefixes(classifiers).items():
+        name = f"{target}_label" if target in first else target  # a classifier may predict the column speaker
+        header += [name if prefix else "label", *(f"{prefix}p_{own}" for own in classifiers[target].classes)]
+    return header
+
+
+def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Answer]:
     """Label the vectors that `embed` stored for the clips."""
     vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
     classifier.require_extractor(vectors.model, source)
@@ -90,7 +107,7 @@ def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source:
     labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
     if message := classifier.beyond_labels(labels):
         log.warning("%s", message)
-    return [Labelled(clip, Answer(labels[row], posteriors[row].tolist())) for row, clip in enumerate(clips)]
+    return [Answer(labels[row], posteriors[row].tolist()) for row in range(len(clips))]
 
 
 def _windows(predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings) -> ValidatedAudio:
@@ -115,6 +132,6 @@ def _predict(predictor: Predictor, audio: ValidatedAudio, unit: str) -> list[Lab
             bar.update()
     audio.raise_or_skip()
     results = [result for result in results if result.clip.key not in audio.faults]
-    if silent := [clip.key for clip, prediction in results if prediction.label is None and unit == "clips"]:
+    if silent := [clip.key for clip, own in results if unit == "clips" and any(a.label is None for a in own)]:
         log.info("%d clip(s) hold no speech and have no label (--no-vad labels them): %s", len(silent), some_of(silent))
     return results

@@ -25,6 +25,7 @@ from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.jobs import Jobs
+from pyparaling.scoring.adaptation import Start
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.results import Alert, Results
@@ -48,15 +49,19 @@ class _Embedded(NamedTuple):
 
 def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     """The results, by the folder of each target."""
-    # 1. Load the labels and the systems, and for `score` the classifier.
-    classifier = StoredClassifier.load(experiment.classifier) if experiment.classifier else None
+    # 1. Load the labels and the systems, and the classifier that `score` tests or that `fit --init` adapts.
+    classifier, start = (
+        folder and StoredClassifier.load(folder) for folder in (experiment.classifier, experiment.init)
+    )
     scoring = testing.settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
     targets = load_targets(experiment.data, experiment.reading, scoring)
-    systems = open_systems(experiment, all_clips(targets), classifier)
+    systems = open_systems(experiment, all_clips(targets), classifier or start)
 
     # 2. Plan the folds, only to refuse unsound settings before any work. Step 4 plans them for the clips that remain.
     for target in targets:
         _plan(experiment, target, _dataset(target, classifier))
+        if start:
+            testing.check_start(start, target.scoring)
 
     def work(output: Output) -> None:  # not called if OUT is up to date
         # 3. Embed and measure the clips, in one pass over their audio.
@@ -69,7 +74,7 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
             if classifier:
                 trial = _test(experiment, target, dataset, embedded, classifier)
             else:
-                trial = _cross_validate(experiment, target, dataset, embedded, degraded)
+                trial = _cross_validate(experiment, target, dataset, embedded, degraded, start)
 
             # 5. Diagnose: the scores with their intervals, the audit and the warnings.
             findings = diagnose(trial, embedded.measurements if experiment.audit else None, sorted(embedded.skipped))
@@ -81,7 +86,7 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
             with ThreadPoolExecutor(1) as pool:
                 report = pool.submit(write_findings, findings, folder, home, *contents)
                 if experiment.store:
-                    _store(findings, trial, embedded, degraded, folder, experiment.jobs.count)
+                    _store(experiment, target, findings, trial, embedded, degraded, folder)
                 report.result()
 
     files = [*REPORT_FILES, *CLASSIFIER_FILES] if experiment.store else REPORT_FILES
@@ -134,19 +139,28 @@ def _degraded(experiment: Experiment, dataset: Dataset, embedded: _Embedded, scr
 
 
 def _cross_validate(
-    experiment: Experiment, target: Target, dataset: Dataset, embedded: _Embedded, degraded: DegradedCorpus | None
+    experiment: Experiment,
+    target: Target,
+    dataset: Dataset,
+    embedded: _Embedded,
+    degraded: DegradedCorpus | None,
+    start: StoredClassifier | None,
 ) -> Trial:
     plan, systems, jobs = _plan(experiment, target, dataset), list(embedded.systems), experiment.jobs.count
     if degraded and experiment.augment:
         systems[0] = replace(systems[0], copies=degraded.training_copies(systems[0]))
+    if start:
+        systems[0] = replace(systems[0], start=Start(start.name, start.model, start.classes))
     trial = cross_validate(dataset, plan, systems, target.scoring, jobs, experiment.choose_blocks, experiment.refit)
+    warnings = list(testing.start_warnings(start, dataset, embedded.landmarks)) if start else []
     if degraded:
         trial = replace(trial, degraded=degraded.test_sample(systems[0], plan.scored_rows(dataset)))
     elif experiment.augment:
         lacking = "the model that made the vectors" if embedded.audio else "the audio"
         message = f"{lacking} is not at hand, so the classifier was trained without degraded copies"
-        trial = replace(trial, warnings=[Alert("no_augmentation", f"{message}; --no-augment says that this is meant")])
-    return replace(trial, stored_model="refitted" if experiment.refit else "scored") if experiment.store else trial
+        warnings.append(Alert("no_augmentation", f"{message}; --no-augment says that this is meant"))
+    stored_model = ("refitted" if experiment.refit else "scored") if experiment.store else None
+    return replace(trial, warnings=warnings, stored_model=stored_model)
 
 
 def _test(
@@ -159,7 +173,13 @@ def _test(
 
 
 def _store(
-    findings: Findings, trial: Trial, embedded: _Embedded, degraded: DegradedCorpus | None, folder: Path, threads: int
+    experiment: Experiment,
+    target: Target,
+    findings: Findings,
+    trial: Trial,
+    embedded: _Embedded,
+    degraded: DegradedCorpus | None,
+    folder: Path,
 ) -> None:
     dataset, number = findings.dataset, findings.plan.scored_folds(findings.dataset)[0]
     outcome = trial.refitted or findings.outcomes[number]
@@ -167,9 +187,9 @@ def _store(
     clips = [dataset.clips[row] for row in rows.tolist()]
     audio = embedded.audio.of(clips) if embedded.audio else None
     degrader = degraded.degrader if degraded and outcome.augmented else None
-    facts = describe_training_audio(audio, len(dataset.classes), degrader, threads) if audio else {}
-    save_classifier(findings, outcome, rows, embedded.systems[0], facts, folder)
-    testing.write_training_clips(folder, clips, embedded.landmarks)
+    facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
+    save_classifier(findings, outcome, rows, embedded.systems[0], {"target": target.name, **facts}, folder)
+    testing.write_training_clips(folder, clips, embedded.landmarks, experiment.init)
     if embedded.maker:
         copy_network(embedded.maker.extractor, folder)
 
@@ -179,12 +199,12 @@ def _depends_on(experiment: Experiment, targets: Sequence[Target], systems: Syst
     jobs = experiment.jobs if experiment.is_timed else Jobs(1)  # they change only the speeds that `compare` measures
     # Data and vectors count by what they hold, below.
     yield replace(experiment, data=(), vectors=(), baseline=(), control=(), out=Destination(Path()), jobs=jobs)
-    yield from [experiment.classifier, *systems.fingerprints()]
+    yield from [experiment.classifier, experiment.init, *systems.fingerprints()]
     yield from (Path(recording.audio.source) for recording in (*experiment.degrader.noises, *experiment.degrader.rooms))
     for target in targets:
         # For stored vectors, running every command of a wav.scp would take longer than scoring them.
         watched = [clip for clip in target.clips if systems.needs_audio or not clip.audio.is_command]
-        yield [target.folder, target.scoring, audio_fingerprint(watched)]
+        yield [target.name, target.scoring, audio_fingerprint(watched)]
         yield [clip for clip in target.clips if clip.audio.is_command]
         yield kept_columns(target.clips, experiment.keep_columns, ())
         yield [column_cells(target.clips, name, "--by") for name in target.scoring.by]
