@@ -76,6 +76,8 @@ class Experiment:
             raise InputError("--noise and --rirs are for augmentation; drop them, or drop --no-augment")
         if self.init and (self.layers or self.pool):
             raise InputError("--init: the classifier has its own layers and pooling; drop --layers and --pool")
+        if self.init and self.init.resolve() == self.out.path.resolve():
+            raise InputError(f"{self.init}: is the start of --init, and would be replaced; choose another OUT")
         if self.vectors and not self.choose_blocks and len(self.vectors) != len(self.data):
             raise InputError(f"there are {len(self.data)} DATA and {len(self.vectors)} --vectors; give one for each")
 

@@ -3,11 +3,13 @@
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import click
 import numpy as np
 from in_memory import Study, degraded_corpus, heard, run_study
+from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
 from pyparaling.audio.types import Audio
@@ -15,7 +17,9 @@ from pyparaling.data.clips import Clip
 from pyparaling.data.loading import load_data
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
+from pyparaling.scoring.adaptation import Start
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler
 from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.systems import System
@@ -35,6 +39,7 @@ class Design:
     settings: dict = field(default_factory=dict)
     choose_blocks: bool = False
     degraded: bool = False
+    adapted: bool = False  # from a classifier of the direction in which the voices differ most
 
 
 DESIGNS = {
@@ -56,6 +61,8 @@ DESIGNS = {
     "block selection": Design(10, 4, choose_blocks=True),
     "degraded copies": Design(12, 4, degraded=True),
     "regression": Design(12, 4, 0),
+    "`--init`": Design(12, 4, adapted=True),
+    "`--init`, labels of 20 clips": Design(5, 4, of_speakers=False, adapted=True),
 }
 
 
@@ -85,6 +92,12 @@ class Voices:
         rows = [np.flatnonzero(speakers == speaker) for speaker in np.unique(speakers)]
         return cls(system.read(keys, extractor.recommended), layers, copies, rows)
 
+    @cached_property
+    def start(self):
+        scaler = Scaler.of(self.vectors)
+        direction = PCA(1, random_state=0).fit(scaler.apply(self.vectors)).components_.T
+        return Start("start", LinearModel(scaler, direction, np.zeros(1), DecisionRule(2, np.eye(1, 2))), ["0", "1"])
+
     def study(self, rows, speakers, labels, design):
         facts = zip(rows, speakers, labels, strict=True)
         clips = [Clip(str(row), Audio(str(row)), f"s{speaker}", str(label)) for row, speaker, label in facts]
@@ -99,6 +112,8 @@ class Voices:
         if design.degraded:
             copies = Copies(np.arange(len(rows)), self.copies.shifts[rows], self.copies.contrasts[rows])
             system = replace(system, copies=copies)
+        if design.adapted:
+            system = replace(system, start=self.start)
         settings = ScoreSettings(not design.classes, **design.settings)
         dataset = Dataset.of(clips, settings.regression)
         return Study(dataset, [system], settings, design.choose_blocks, measurements=None)
