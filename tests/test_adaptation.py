@@ -1,15 +1,21 @@
 """`fit --init` and `--learning-curve`, on synthetic vectors and tones."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from in_memory import run_study
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import StandardScaler
+from studies import study_of
 from support import kinds, read_json, read_rows, write_scored, write_table, write_tones
 
 from pyparaling.classifier.stored import StoredClassifier
+from pyparaling.scoring.adaptation import Start
+from pyparaling.scoring.dataset import ScoreSettings
+from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, pair_signs
 
 QUICK = "--no-augment", "--no-controls", "--no-audit"
 
@@ -67,11 +73,19 @@ def test_the_adapted_scores_are_the_starts_plus_a_ridge_regression_of_its_errors
     assert abs(gained.mean() - expected.mean() * gained.std() / expected.std()) < 0.01
 
 
-def test_an_irrelevant_start_is_mostly_not_used(fit, tmp_path):
-    fit("start", corpus(10, 30, 1, centres=5))
-    results = fit("adapted", corpus(12, 9, 2), "--init", tmp_path / "start")
-    assert results["adaptation"]["adapted"] >= results["adaptation"]["alone"] - 1
-    assert sum(bool(choice["trust"]) for choice in results["choices"]) <= 4
+def test_an_irrelevant_start_costs_little_over_repeated_draws():
+    losses, trusts = [], []
+    for seed in range(12):
+        vectors, labels, speakers = corpus(6, 27, seed)
+        study = study_of(vectors, labels=labels, who=np.unique(speakers, return_inverse=True)[1], measurements=None)
+        weights = np.random.default_rng(seed + 99).normal(size=(100, 3)) @ pair_signs(3)
+        model = LinearModel(Scaler.of(vectors), weights, np.zeros(3), DecisionRule(3, np.tile([1.0, 0], (3, 1))))
+        results = run_study(
+            replace(study, systems=[replace(study.systems[0], start=Start("", model, list("abc")))]), 1
+        ).results
+        losses.append(results.adaptation.alone - results.adaptation.adapted)
+        trusts += [choice.trust for choice in results.choices]
+    assert np.mean(losses) <= 1 and np.mean(np.array(trusts) > 0) < 0.3
 
 
 def test_classes_are_matched_by_name(fit, tmp_path):
@@ -119,6 +133,16 @@ def test_the_learning_curve_shows_what_is_lacking(fit, tmp_path, lacking):
     assert (points["clips", 0.25]["score"] < results["uar"] - 8) == (lacking == "clips")
     assert len(read_rows(tmp_path / "curve/tables/learning_curve.csv")) == len(points)
     assert "Going from half of the training speakers" in fit.said
+
+
+def test_the_learning_curve_of_random_labels_stays_at_chance():
+    scores, settings = [], ScoreSettings(folds=4, learning_curve=True)
+    for seed in range(8):
+        random, who = np.random.default_rng(seed), np.repeat(np.arange(20), 4)
+        vectors = random.normal(size=(20, 30))[who] + random.normal(size=(80, 30))
+        study = replace(study_of(vectors, labels=who % 2, who=who, measurements=None), settings=settings)
+        scores += [point.score for point in run_study(study, 1).results.learning_curve]
+    assert len(scores) >= 8 * 5 and abs(np.mean(scores) - 50) < 5
 
 
 def test_too_few_clips_for_a_learning_curve_are_no_error(fit):

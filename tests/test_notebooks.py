@@ -61,7 +61,9 @@ def test_hugging_face_audio_values_are_sounds_and_cells(frame, tmp_path):
     expected = classifier.predict_proba(["s0_high0.wav"] * 4)
     np.testing.assert_allclose(classifier.predict_proba(values, sample_rate=8000), expected, atol=1e-5)
     rows = classifier.predict_table(pd.DataFrame({"audio": values, "n": range(4)}), keep_columns=["n"])
-    assert sorted(row["n"] for row in rows) == list("0123") and {row["label"] for row in rows} == {"high"}
+    assert [row["id"] + row["n"] for row in rows] == ["00", "11", "22", "33"] and {row["label"] for row in rows} == {
+        "high"
+    }
     with pytest.raises(pyparaling.InputError, match="one recording"):
         classifier.predict(values[0])
 

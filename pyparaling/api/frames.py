@@ -12,7 +12,6 @@ import soundfile
 
 from pyparaling.api.sounds import is_audio_value, signal_of_sound, unpacked
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.data.table import FILE_COLUMNS
 from pyparaling.io.cells import column_key
 from pyparaling.io.grids import Frame
 from pyparaling.io.tables import DataSource
@@ -32,7 +31,7 @@ def sources_of_data(data: Data) -> Iterator[tuple[DataSource, ...]]:
     titles = [f"data frame {number}" for number in range(len(items))] if len(items) > 1 else ["the data frame"]
     with tempfile.TemporaryDirectory() as folder:
         yield tuple(
-            _frame(item, title, Path(folder)) if hasattr(item, "columns") else Path(item)
+            _frame(item, title, Path(folder, title)) if hasattr(item, "columns") else Path(item)
             for item, title in zip(items, titles, strict=True)
         )
 
@@ -44,16 +43,17 @@ def _frame(frame: Any, title: str, folder: Path) -> Frame:
     header = [str(name).strip() for name in frame.columns]
     if len(set(header)) < len(header):
         raise InputError(f"{title}: two columns have the same name; rename one")
-    columns = []
-    for name, column in zip(header, frame.columns, strict=True):
-        cells = list(frame[column])
-        if column_key(name) in FILE_COLUMNS or any(map(is_audio_value, cells[:1])):
-            digits = len(str(len(cells)))
-            cells = [
-                _file(cell, folder / title.replace(" ", "_") / name / f"{row:0{digits}}")
-                for row, cell in enumerate(cells)
-            ]
-        columns.append(list(map(_text, cells)))
+    columns, digits = [], len(str(len(frame)))
+    numbers = [f"{row:0{digits}}" for row in range(len(frame))]
+    for place, name in enumerate(frame.columns):
+        paths = (folder / f"{place}_{number}" for number in numbers)
+        columns.append(
+            [_text(_file(cell, path)) for cell, path in zip(frame[name], paths, strict=True)]
+            if any(map(is_audio_value, frame[name]))
+            else list(map(_text, frame[name]))
+        )
+    if folder.exists() and "id" not in map(column_key, header):  # temporary paths would make poor ids
+        header, columns = [*header, "id"], [*columns, numbers]
     return Frame(header, list(map(list, zip(*columns, strict=True))), title)
 
 
@@ -66,7 +66,9 @@ def _file(cell: Any, path: Path) -> Any:
     if isinstance(sound, bytes):
         path.write_bytes(sound)
     else:
-        samples = np.concatenate(list(signal_of_sound(sound, rate, f"row {path.name} of the data frame")))
+        samples = np.concatenate(
+            list(signal_of_sound(sound, rate, f"{path.parent.name}, row {path.name.partition('_')[2]}"))
+        )
         soundfile.write(path, samples, SAMPLE_RATE, "FLOAT", format="WAV")
     return path
 

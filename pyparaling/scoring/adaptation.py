@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.errors import InputError
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import metrics_for
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, pair_signs
@@ -60,6 +61,8 @@ class _Regressions(NamedTuple):
 
 def adapt(trainer: Trainer, start: Start, fold: Fold, alone: Outcome) -> Outcome:
     dataset, trainer = trainer.dataset, trainer if alone.augmented else replace(trainer, copies=None)
+    if (width := sum(matrix.shape[1] for matrix in trainer.matrices.values())) != len(start.model.weights):
+        raise InputError(f"--init: {start.name} takes vectors of {len(start.model.weights)} values, not of {width}")
     weights, (location, scale) = start.weights(dataset), target_scale(dataset, fold.outer.train)
     classes, rows, values = len(dataset.classes), fold.inner_test_rows, dataset.targets / scale - location / scale
     labels = (values[:, None] == np.arange(classes) if classes else values[:, None]).astype(np.float32)

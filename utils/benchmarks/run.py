@@ -101,6 +101,20 @@ def fitting(work, emodb, librispeech):
         row(f"`predict --segments` on {name}", f"{seconds / measured.seconds:.0f}×", "", measured)
 
 
+def targets(work, emodb, librispeech):
+    """Whole processes, which take turns."""
+    names = "emotion-v1", "emotion-v1,arousal-v1,sex-v1"
+    rounds = [[ours("predict", name, emodb) for name in names] for _ in range(rounds_asked())]
+    best = [min(runs, key=lambda measured: measured.seconds) for runs in zip(*rounds, strict=True)]
+    for name, own in zip(names, best, strict=True):
+        row(
+            f"`predict {name}` on EmoDB",
+            f"{own.seconds:.1f} s",
+            f"{own.seconds / best[0].seconds:.2f} × one target",
+            own,
+        )
+
+
 def whole_process(emodb, precision):
     with tempfile.TemporaryDirectory() as work:
         choice = "--model", "hybrid-v1", "--precision", precision, "--layers", "all", "--pool", "all"
@@ -176,6 +190,15 @@ def wav2vec2(work, emodb, librispeech):
         systems = {"wav2vec2 base in its library, float32": ["wav2vec2_library", emodb]}
         for layer, precision in ((12, "float32"), (4, "float32"), (4, "bfloat16")):
             systems[f"ours, --layers {layer}, {precision}"] = ["large", emodb, work / "model", precision, layer]
+        beside_the_first(systems)
+
+
+def w2v_bert(work, emodb, librispeech):
+    """This one downloads its model."""
+    if installed("transformers"):
+        model, systems = "hf:facebook/w2v-bert-2.0", {}
+        for precision in ("float32", "bfloat16"):
+            systems[f"w2v-BERT, layer 6, {precision}"] = ["large", emodb, model, precision, 6]
         beside_the_first(systems)
 
 
@@ -272,8 +295,8 @@ def training(work, emodb, librispeech):
 CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
-        *(extraction, compact, wav2vec2, whisper, start_up, short_clips),
-        *(fitting, growth, summary, study, training, pipelines),
+        *(extraction, compact, wav2vec2, w2v_bert, whisper, start_up, short_clips),
+        *(fitting, targets, growth, summary, study, training, pipelines),
     )
 }
 
