@@ -43,7 +43,8 @@ def uar(truth: Ints, predicted: Floats) -> float | str:
 def through_telephone(data: Clips, rows: Ints, classifier: StoredClassifier) -> Floats:
     call, random = CONDITIONS["telephone"].apply, np.random.default_rng(0)
     signals = [[call(read_samples(data.clips[row].audio), [], random)] for row in rows]
-    return extract(extractor_of(classifier, Runtime(), None), signals, classifier.record["blocks"], core_count())
+    extractor = extractor_of(classifier, Runtime(), data.vectors.model["name"])
+    return extract(extractor, signals, classifier.record["blocks"], core_count())
 
 
 def emotion(data: Clips, corpora: dict[str, Ints], classifier: StoredClassifier, with_telephone: bool) -> None:

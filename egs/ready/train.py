@@ -26,8 +26,8 @@ from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, class_pa
 EMOTIONS, SEXES = ["angry", "happy", "neutral", "sad"], ["female", "male"]
 AROUSAL = np.array([1, 0.6, -0.4, -0.8]) * 0.45 + 0.5  # of each emotion, within 0 to 1
 CORPORA, ORDINARY, NEUTRAL = ("cremad", "emodb", "resd"), "common_voice", EMOTIONS.index("neutral")
-PENALTY = 0.3  # of the ridge, for each column and each thousand clips
-SPEAKER_WEIGHT = 0.3  # of the wish that all ordinary speech gets the same scores, against one for the labels
+PENALTY = 1.5  # of the ridge, for each column and each thousand clips
+SPEAKER_WEIGHT = 0.1  # of the wish that all ordinary speech gets the same scores, against one for the labels
 NEUTRAL_SHARE = 0.8  # of ordinary speech, which is called neutral
 LANDMARKS = 32  # of each training clip, by which `score` knows its copies
 
