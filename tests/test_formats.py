@@ -15,7 +15,12 @@ from pyparaling.nnet.stored import open_network, shipped_names
 
 RELEASES = sorted((ROOT / "tests" / "fixtures").glob("v*"))
 # The weights and front end behind a released name never change.
-FINGERPRINTS = {"compact-v2": "04595f3e26febeff", "compact-v1": "f32cf7f7f1f7c7d1", "hybrid-v1": "18075149ab0a4c2d"}
+FINGERPRINTS = {
+    "compact-v3": "293f29c14f615791",
+    "compact-v2": "04595f3e26febeff",
+    "compact-v1": "f32cf7f7f1f7c7d1",
+    "hybrid-v1": "18075149ab0a4c2d",
+}
 
 
 @pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.name)
@@ -65,5 +70,5 @@ def test_a_newer_or_damaged_model_is_refused(refused, tones, tmp_path):
 
 def test_shipped_models_are_unchanged_small_and_described():
     assert {name: open_network(name).fingerprint() for name in shipped_names()} == FINGERPRINTS
-    assert sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 50e6
+    assert sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 80e6
     assert all((folder / "README.md").is_file() for folder in SHIPPED.iterdir())

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import soundfile
-from support import RATE, ROOT, kinds, read_json, read_rows, write_table, write_wav
+from support import RATE, kinds, read_json, read_rows, write_table, write_wav
 
 import pyparaling
 from pyparaling.embed.networks import RobustExtractor
@@ -120,7 +120,3 @@ def test_a_ready_classifier_knows_copies_of_its_training_clips_but_not_every_spe
     results = read_json(tmp_path / "out/results.json")
     assert "seen_clips" in kinds(results) and "seen_speakers" not in kinds(results)
     assert "can be exported" in refused("export", "emotion-large-v1", tmp_path / "large.onnx")
-
-
-def test_all_shipped_models_together_stay_small():
-    assert sum(path.stat().st_size for path in ROOT.glob("pyparaling/models/*/*")) < 80e6

@@ -96,11 +96,12 @@ def speech(emodb):
     return [read_samples(Audio(str(path))) for path in emodb[::60]]
 
 
-def test_compact_v2_recognises_the_emotions_of_unseen_speakers(emodb):
-    """Its UAR is 88%. With untrained weights, or with the spectrum upside down, it is 66%."""
+@pytest.mark.parametrize("name", ["compact-v2", "compact-v3"])
+def test_a_shipped_network_recognises_the_emotions_of_unseen_speakers(emodb, name):
+    """With untrained weights, or with the spectrum upside down, the UAR is 66%."""
     paths = emodb[::2]
     labels, speakers = [path.name[5] for path in paths], [path.name[:2] for path in paths]
-    vectors = load_model("compact-v2").embed_all(paths)
+    vectors = load_model(name).embed_all(paths)
     classifier = make_pipeline(StandardScaler(), RidgeClassifier(class_weight="balanced"))
     predicted = cross_val_predict(classifier, vectors, labels, groups=speakers, cv=LeaveOneGroupOut())
     assert balanced_accuracy_score(labels, predicted) > 0.8
@@ -120,8 +121,9 @@ def test_every_engine_and_precision_of_compact_v2_agrees(speech):
         assert max(map(distance, found, exact)) < tolerance, precision
 
 
-def test_pauses_level_and_a_telephone_move_compact_v2_less_than_another_clip_does(speech):
-    model, hiss = load_model("compact-v2"), np.random.default_rng(0).normal(0, 1, 30 * RATE).astype(np.float32)
+@pytest.mark.parametrize("name", ["compact-v2", "compact-v3"])
+def test_pauses_level_and_a_telephone_move_a_vector_less_than_another_clip_does(speech, name):
+    model, hiss = load_model(name), np.random.default_rng(0).normal(0, 1, 30 * RATE).astype(np.float32)
     clean = model.embed_all(speech, RATE)
     for change in (
         lambda clip: clip / 30,

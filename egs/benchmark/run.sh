@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
 
-models=compact-v2,compact-v1  # The extractors to score, separated by commas.
+models=compact-v3,compact-v2,compact-v1  # The extractors to score, separated by commas.
 emodb=  # Local copy of EmoDB, or the word download.
 ravdess=  # Local copy of RAVDESS, or the word download.
 cremad=  # Local copy of CREMA-D.

@@ -19,7 +19,7 @@ EMOTIONS = {"anger": "angry", "happiness": "happy", "sadness": "sad"} | {
 EMODB_MEN = ("03", "10", "11", "12", "15")
 # The most clips of each source. The large extractor is slow, and needs few.
 LIMITS = {
-    "compact": {"cremad": 2400, "common_voice": 3000, "librispeech": 400},
+    "compact": {"common_voice": 3000, "librispeech": 400},
     "large": {"cremad": 600, "resd": 400, "common_voice": 500, "librispeech": 150, "intensities": 0, "turevdb": 600},
 }
 Row = dict[str, str]

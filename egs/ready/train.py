@@ -25,10 +25,11 @@ from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, class_pa
 
 EMOTIONS, SEXES = ["angry", "happy", "neutral", "sad"], ["female", "male"]
 AROUSAL = np.array([1, 0.6, -0.4, -0.8]) * 0.45 + 0.5  # of each emotion, within 0 to 1
-CORPORA, ORDINARY, NEUTRAL = ("cremad", "emodb", "resd"), "common_voice", EMOTIONS.index("neutral")
-PENALTY = 1.5  # of the ridge, for each column and each thousand clips
-SPEAKER_WEIGHT = 0.1  # of the wish that all ordinary speech gets the same scores, against one for the labels
-NEUTRAL_SHARE = 0.8  # of ordinary speech, which is called neutral
+CORPORA, ORDINARY = ("cremad", "emodb", "resd"), "common_voice"
+ANGRY, NEUTRAL = map(EMOTIONS.index, ("angry", "neutral"))
+PENALTY = 1.2  # of the ridge, for each column and each thousand clips
+SPEAKER_WEIGHT = 0.5  # of the wish that all ordinary speech gets the same scores, against one for the labels
+NEUTRAL_SHARE, ANGRY_SHARE = 0.75, 0.025  # of ordinary speech: at least so much is neutral, at most so much angry
 LANDMARKS = 32  # of each training clip, by which `score` knows its copies
 
 
@@ -63,7 +64,8 @@ def regress(
     """Weights and bias. Each speaker's mean is removed. A dialogue of RESD has two emotions, so RESD is one speaker."""
     rows = np.isin(data.sources, corpora)
     vectors, wanted, labels = scaled[rows], targets[data.labels[rows]], data.labels[rows]
-    weights = balance(data.sources[rows], labels)
+    _, corpus, sizes = np.unique(data.sources[rows], return_inverse=True, return_counts=True)
+    weights = balance(corpus, labels) * np.sqrt(sizes)[corpus] / np.sqrt(sizes).mean()  # a larger corpus counts more
     centre, groups = weights @ vectors, np.where(data.sources == "resd", "resd", data.speakers)[rows]
     for group in np.unique(groups):
         own = groups == group
@@ -80,11 +82,16 @@ def regress(
 
 
 def emotion_scores(data: Clips, scaled: Floats, corpora: Sequence[str]) -> tuple[Floats, Floats]:
-    """A third of the ordinary speech is kept out of the regression, and sets the bias of neutral."""
+    """A third of the ordinary speech is kept out of the regression, and sets the biases of angry and neutral."""
     ordinary, is_kept = data.sources == ORDINARY, np.arange(len(scaled)) % 3 == 0
     weights, bias = regress(data, scaled, np.eye(len(EMOTIONS)), corpora, ordinary & ~is_kept)
-    scores = scaled[ordinary & is_kept] @ weights + bias
-    bias[NEUTRAL] += max(0, np.quantile(np.delete(scores, NEUTRAL, 1).max(axis=1) - scores[:, NEUTRAL], NEUTRAL_SHARE))
+
+    def leads(emotion: int) -> Floats:
+        scores = scaled[ordinary & is_kept] @ weights + bias
+        return scores[:, emotion] - np.delete(scores, emotion, 1).max(axis=1)
+
+    bias[NEUTRAL] -= min(0, np.quantile(leads(NEUTRAL), 1 - NEUTRAL_SHARE))
+    bias[ANGRY] -= max(0, np.quantile(leads(ANGRY), 1 - ANGRY_SHARE))
     return weights, bias
 
 
@@ -155,7 +162,10 @@ def main(table: Path, vectors: Path, out: Path) -> None:
         return scores[acted]
 
     scores = left_out(emotion_scores, len(EMOTIONS))
-    model = classifier(scaler, *emotion_scores(data, scaled, CORPORA), slope_of(scores, np.eye(4)[labels], weights))
+    # A user's audio is further from the training data than these corpora are, so the hardest one sets the confidence.
+    sides = (data.sources[acted] == corpus for corpus in CORPORA)
+    slope = min(slope_of(scores[own], np.eye(len(EMOTIONS))[labels[own]], weights[own]) for own in sides)
+    model = classifier(scaler, *emotion_scores(data, scaled, CORPORA), slope)
     name = "emotion-large-v1" if table.stem == "large" else "emotion-v1"
     save(out / name, data, everything, model, EMOTIONS, 100 * weights @ (scores.argmax(axis=1) == labels), {})
     if table.stem == "large":
@@ -169,15 +179,17 @@ def main(table: Path, vectors: Path, out: Path) -> None:
     save(out / "arousal-v1", data, everything, model, [], score, {"digits": 4})
 
     sexes = data.indices("sex", SEXES)
-    learned, checked = (sexes >= 0) & ~acted, (sexes >= 0) & acted
-    ridge = Ridge(PENALTY * scaled.shape[1] / 1000).fit(
-        scaled[learned], np.eye(2)[sexes[learned]], balance(sexes[learned])
-    )
-    scores = ridge.predict(scaled[checked])
+    known, checked = sexes >= 0, (sexes >= 0) & acted
+
+    def sex_scores(rows: Bools) -> Ridge:
+        ridge = Ridge(PENALTY * scaled.shape[1] / 1000)
+        return ridge.fit(scaled[rows], np.eye(2)[sexes[rows]], balance(sexes[rows]))
+
+    scores, ridge = sex_scores(known & ~acted).predict(scaled[checked]), sex_scores(known)
     doubt = 1 / (len(np.unique(data.speakers[checked])) + 2) ** 2  # so that the slope stays finite without errors
     slope = slope_of(scores, np.abs(np.eye(2)[sexes[checked]] - doubt), balance(sexes[checked]))
     model = classifier(scaler, ridge.coef_.T, ridge.intercept_, slope)
-    save(out / "sex-v1", data, learned, model, SEXES, UAR(sexes[checked], scores.argmax(axis=1), 2), {})
+    save(out / "sex-v1", data, known, model, SEXES, UAR(sexes[checked], scores.argmax(axis=1), 2), {})
 
 
 if __name__ == "__main__":

@@ -149,10 +149,10 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
     Parameters
     ----------
     name : str or path, default "compact-v2"
-        A shipped model ("compact-v2", "compact-v1" or "hybrid-v1"), a model folder, "hf:NAME", "whisper:NAME",
+        A shipped model (such as "compact-v3" or "hybrid-v1"), a model folder, "hf:NAME", "whisper:NAME",
         "opensmile:SET" or "fbank".
     precision : {"auto", "float32", "bfloat16", "int8"}, default "auto"
-        The arithmetic of the network. "auto" is int8 for compact-v2 on a CPU. Otherwise, it is float32.
+        The arithmetic of the network. "auto" is int8 for compact-v2 and -v3 on a CPU, and else float32.
     device : {"auto", "cpu", "cuda"}, default "auto"
         Where the network runs. "auto" takes a GPU if there is one.
 

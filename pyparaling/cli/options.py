@@ -163,7 +163,7 @@ jobs = Group("jobs", _jobs, _NJ, _CLUSTER, _SLURM_OPTIONS)
 _PRECISION = choice(
     "--precision",
     "auto float32 bfloat16 int8",
-    "The number format of the network. auto is int8 for compact-v2 on a CPU, and float32 otherwise. "
+    "The number format of the network. auto is int8 for compact-v2 and -v3 on a CPU, and float32 otherwise. "
     "int8 works only with compact networks and hybrids.",
 )
 runtime = Group("runtime", _runtime, _PRECISION, device)
@@ -202,7 +202,7 @@ moved_model = option("--model", str, "The new location of the classifier's model
 model = option(
     "--model",
     str,
-    "The model that turns audio into vectors: a shipped one (compact-v2, compact-v1 or hybrid-v1), a model "
+    "The model that turns audio into vectors: a shipped one (compact-v1, -v2, -v3 or hybrid-v1), a model "
     "folder, hf:NAME or whisper:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02.  "
     "[default: compact-v2]",
     metavar="MODEL",

@@ -8,7 +8,7 @@ from pyparaling.data.clips import Clip, DataOptions
 from pyparaling.data.walk import audio_files
 
 PUBLISHED_CLIPS = {"train": 3671, "test": 3771}
-LAST_HEARD_ACTOR = 1045  # compact-v2 learned from the audio of the actors up to this one, so they must not be tested
+LAST_HEARD_ACTOR = 1045  # shipped networks learned from the actors up to this one, so they must not be tested
 _EMOTIONS = {"ANG": "angry", "DIS": "disgust", "FEA": "fearful", "HAP": "happy", "NEU": "neutral", "SAD": "sad"}
 _INTENSITIES = {"LO": "low", "MD": "medium", "HI": "high"}
 _NAME = re.compile(rf"(?P<actor>1\d{{3}})_(?P<sentence>[A-Z]{{3}})_(?P<emotion>{'|'.join(_EMOTIONS)})_(?P<level>\w+)")
