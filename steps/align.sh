@@ -13,6 +13,7 @@ declare data out
 expect_arguments data out
 
 tags=()
+uses "$conf/tags.txt"
 [[ ! -f $conf/tags.txt ]] || tags=(--tags "$conf/tags.txt")
 configured "$conf/align.conf" pyparaling align "$data" "$out" "${tags[@]}" \
   ${model:+--model "$model"} ${lexicon:+--lexicon "$lexicon"} ${language:+--language "$language"}

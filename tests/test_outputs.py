@@ -137,3 +137,13 @@ def test_the_users_own_report_is_refused_before_any_work(refused, tmp_path, monk
     (tmp_path / "out" / "report.html").write_text("mine")
     assert "report.html" in refused("evaluate", "--force", *write_scored(tmp_path, *blobs()), tmp_path / "out")
     assert os.listdir(tmp_path / "out") == ["report.html"]
+
+
+def test_a_change_of_the_code_scores_again_but_trains_only_on_request(cli, tones, tmp_path, monkeypatch):
+    train = "train", "xvector", "--width=4", "--epochs=1", tones, tmp_path / "network"
+    embed = "embed", "--model", tmp_path / "network", tones, tmp_path / "vectors"
+    cli(*train), cli(*embed)
+    monkeypatch.setattr("pyparaling.runtime.cache._source_digest", lambda: "edited")
+    assert "is up to date, but pyparaling's code has changed" in cli(*train).err
+    assert "up to date" not in cli(*embed).err + cli(*train, "--force").err
+    assert cli(*train).err.endswith("is up to date\n")

@@ -72,9 +72,9 @@ def test_a_recipe_passes_its_options_and_the_users_variables_to_commands(tmp_pat
         ([], "force= nj=7"),
         (["--force"], "force=true nj=7"),
         (["--force", "--nj", 3], "force=true nj=3"),
-        (["--force", "false"], "force= nj=7"),
+        (["--force", "false"], "force= nj=3"),
     ):
-        assert shell(*command, *options, env=environment).out.splitlines()[1:] == [expected] * 3
+        assert shell(*command, *options, env=environment).out.splitlines()[-3:] == [expected] * 3
 
 
 def test_every_environment_variable_is_documented():
@@ -82,22 +82,88 @@ def test_every_environment_variable_is_documented():
     assert set(used) == set(re.findall(r"^\| `(PYPARALING_\w+)`", (ROOT / "docs/recipes.md").read_text(), re.MULTILINE))
 
 
-def copy_of_the_template(folder):
-    return shutil.copytree(ROOT / "egs/template", folder, ignore=shutil.ignore_patterns("data", "exp", "downloads"))
+def copy_of(name, folder):
+    return shutil.copytree(ROOT / "egs" / name, folder, ignore=shutil.ignore_patterns("data", "exp", "downloads"))
 
 
-def test_a_copy_of_the_template_finds_the_checkout_or_says_how(tmp_path):
-    script, bare = copy_of_the_template(tmp_path / "my study") / "run.sh", {"PATH": "/usr/bin:/bin"}
+def test_a_copy_of_any_recipe_finds_the_checkout_or_says_how(tmp_path):
+    bare = {"PATH": "/usr/bin:/bin"}
+    assert len({path.with_name("path.sh").read_text() for path in RECIPES}) == 1
+    for path in RECIPES:
+        script = copy_of(path.parent.name, tmp_path / f"my {path.parent.name}") / "run.sh"
+        said = shell(script, "--help", env=bare | {"PYPARALING_ROOT": str(ROOT)}).out
+        assert f"[default: {script.parent}/conf]" in said
     (line,) = shell(script, "--help", status=1, env=bare).err.splitlines()
     assert "PYPARALING_ROOT" in line
-    editable = {"PATH": f"{sys.prefix}/bin:{bare['PATH']}", "PYTHONPATH": str(ROOT)}
-    for environment in (bare | {"PYPARALING_ROOT": str(ROOT)}, editable):
-        assert f"[default: {script.parent}/conf]" in shell(script, "--help", env=environment).out
+    shell(script, "--help", env={"PATH": f"{sys.prefix}/bin:{bare['PATH']}", "PYTHONPATH": str(ROOT)})
+
+
+@pytest.fixture
+def dry_template(tmp_path):
+    """Run a copy of the template with a `pyparaling` that only prints its arguments and makes the outputs."""
+    project = copy_of("template", tmp_path / "my study")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/pyparaling").write_text(
+        '#!/bin/bash\necho "ran $*"\n[[ ! -e broken ]] || exit 1\n'
+        'for word; do case $word in */exp/* | */data/*) mkdir -p "$word" ;; esac; done\n'
+    )
+    (tmp_path / "bin/pyparaling").chmod(0o755)
+    for name in ("table.csv", "asr.csv"):
+        (project / name).write_text("file\n")
+    environment = os.environ | {"PYPARALING_ENV": str(tmp_path), "PYPARALING_ROOT": str(ROOT)}
+
+    def run(*options, cwd=project, **expected):
+        return shell(project / "run.sh", *options, cwd=cwd, env=environment, **expected)
+
+    run("--table", "table.csv", "--asr-data", "asr.csv")
+    return run, project
+
+
+def test_a_work_folder_remembers_its_options_from_any_directory(dry_template, tmp_path):
+    run, project = dry_template
+    for cwd in (project, tmp_path, project):
+        said = run("--stage", 4, cwd=cwd).out
+        assert "Options of the last run: --asr-data" in said and f"ran fit --model {project}/exp/hybrid" in said
+    assert "ran fit --model compact-v2" in run("--asr-data=").out
+    assert "ran fit --model compact-v2" in run("--stage", 4).out
+
+
+@pytest.mark.parametrize(
+    ("options", "edited", "stale"),
+    [
+        (["--label-column", "gender"], None, 1),
+        (["--table", "nosuch.csv"], None, 1),
+        ([], "table.csv", 1),
+        (["--language", "de"], None, 2),
+        ([], "conf/tags.txt", 2),
+        ([], "exp/tri/ali.ark", 3),
+        ([], "conf/hybrid.conf", 3),
+    ],
+)
+def test_a_stale_stage_is_named_and_never_built_upon(dry_template, options, edited, stale):
+    run, project = dry_template
+    if edited:
+        (project / edited).write_text("--changed\n")
+    for again in (options, []):
+        said = run("--stage", 4, *again, status=1)
+        assert said.err.endswith(f"run with --stage {stale}\n") and "ran fit" not in said.out
+    run("--stage", stale)
+    assert "ran fit" in run("--stage", 4).out
+
+
+def test_a_stage_that_failed_is_stale_but_a_later_setting_leaves_the_others_alone(dry_template):
+    run, project = dry_template
+    (project / "conf/fit.conf").write_text("--no-controls\n")
+    assert "ran study" in run("--stage", 5, "--study", "--nj", 1).out
+    (project / "broken").touch()
+    run("--stage", 3, status=1)
+    (project / "broken").unlink()
+    assert "did not finish; run with --stage 3" in run("--stage", 4, status=1).err
 
 
 @pytest.mark.slow
 def test_a_copy_of_the_template_is_a_project_of_its_own(script, tmp_path):
-    project = copy_of_the_template(tmp_path / "my study")
+    project = copy_of("template", tmp_path / "my study")
     write_table(project / "lists/table.csv", write_tones(project / "audio"))
     (project / "conf/fit.conf").write_text("--no-controls\n")
 
@@ -215,7 +281,7 @@ def test_the_paper_on_miniature_corpora_and_again_after_changes(script, tmp_path
         for key, vector in read_ark(tmp_path / "exp/aibo/vectors/xvector_mfcc").items():
             ark.write(key, np.asarray(vector))
     others = ["--alignments", tmp_path / "exp/tri/phones.ctm", "--kaldi-xvectors", tmp_path / "kaldi"]
-    said = script(*command, "--bea", corpora["bea"], "--aibo", corpora["aibo"], *others, "--stage", 2).out
+    said = script(*command, "--urtic=", "--eat=", *others).out
     assert "No --urtic: that corpus is left out" in said
     assert len(read_json(tmp_path / "exp/aibo/study/results.json")["baseline"]["systems"]) == 1
 
@@ -234,7 +300,14 @@ def test_the_template_trains_on_the_users_own_german(script, emodb, real_data, t
     texts = dict(line.split("\t") for line in (real_data / "emodb/sentences.tsv").read_text("utf-8").splitlines())
     rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]
     table = write_table(tmp_path / "my table.csv", rows)
-    script(*recipe("template", tmp_path), "--table", table, "--label-column=mood", "--asr-data", table, "--language=de")
+    command = recipe("template", tmp_path, score="--folds=2\n")
+    script(*command, "--table", table, "--label-column=mood", "--asr-data", table, "--language=de", "--xvectors")
+    fitted, studied = (read_json(tmp_path / "exp" / name / "results.json") for name in ("classifier", "study"))
+    assert fitted["system"] == studied["system"] == "hybrid" and (tmp_path / "exp/decode/hybrid").is_dir()
+    assert (
+        studied["baseline"]["systems"] == studied["fair_baseline"]["systems"] == ["xvector_fbank", "xvector_fbank_aug"]
+    )
+    assert [own["name"] for own in studied["systems"] if own["role"] == "control"][-1] == "untrained_xvector"
     phones = {line.split()[4] for line in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8").splitlines()}
     assert {"ç", "x"} <= phones  # English has neither
     trained, deployed = (open_network(str(tmp_path / "exp" / name)) for name in ("hybrid", "classifier/extractor"))

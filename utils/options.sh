@@ -13,6 +13,7 @@ fail() {
 source "$(dirname -- "${BASH_SOURCE[0]}")/../path.sh"
 
 declaring=("$0")
+declare -A given=()
 declaration='^([a-z][a-z0-9_]*)=([^#]*[^# ])? +# (.*)$'
 
 usage() {
@@ -54,6 +55,7 @@ parse_options() {
           fail "--$given_name must be true or false, not '$given_value'"
         fi
         printf -v "${given_name//-/_}" %s "$given_value"
+        given[${given_name//-/_}]=$given_value
         ;;
       *) arguments+=("$1") ;;
     esac
@@ -70,10 +72,24 @@ expect_arguments() {
   done
 }
 
+# state_of PATH [FIND_TEST...]: a checksum of the sizes and times of the files at PATH, without hidden ones.
+state_of() {
+  local depth=0
+  [[ ! -d $1 ]] || depth=1
+  { find -L "$(realpath -m -- "$1")" -mindepth $depth \( -name '.*' "${@:2}" \) -prune -o -type f -printf '%P %s %T@\n' || true; } \
+    2>/dev/null | LC_ALL=C sort | cksum
+}
+
+# uses PATH: note in the running stage's record that its output depends on PATH.
+uses() {
+  [[ -z ${PYPARALING_RECORD:-} ]] || printf '%s\0' path "$(realpath -m -- "$1")" "$(state_of "$1")" >>"$PYPARALING_RECORD"
+}
+
 # configured FILE COMMAND...: run a command with the options in FILE, one per line, if that file exists.
 configured() {
   local file=$1 line from_file=()
   shift
+  uses "$file"
   if [[ -f $file ]]; then
     while IFS=$' \t\r' read -r line; do
       if [[ $line =~ ^(--[^=\ ]+)\ +(.*)$ ]]; then

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Summaries of AMI's meetings: the paper's model by its number of bins, the hybrid variant, and the baselines.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 annotations=  # a local copy of AMI's manual annotations, as a folder or an archive, in place of the download
 audio=  # a folder with the meetings' Mix-Headset.wav files; without it, timing alone is used

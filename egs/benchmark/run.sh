@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Score extractors on up to seven corpora: on unseen speakers, under five degradations, and across corpora.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 models=compact-v3,compact-v2,compact-v1  # The extractors to score, separated by commas.
 emodb=  # Local copy of EmoDB, or the word download.
@@ -15,14 +17,10 @@ noise=  # Folder of recorded noises to test with. Without it, the noise is synth
 rirs=  # Folder of room impulse responses to test with, as a sixth degradation.
 emobox=  # Local copy of EmoBox's repository. With it, the models are also scored on its folds.
 start "$@"
-declare -A copies=(
-  [emodb]=$emodb [ravdess]=$ravdess [cremad]=$cremad [emovo]=$emovo [turevdb]=$turevdb
-  [voiced]=$voiced [speechocean762]=$speechocean762
-)
 
 if stage 1 "Prepare the corpora"; then
   for corpus in emodb ravdess cremad emovo turevdb voiced speechocean762; do
-    copy=${copies[$corpus]}
+    copy=${!corpus}
     if [[ $copy == download ]]; then
       copy=$downloads/$corpus
       pyparaling download "$corpus" "$copy"
@@ -43,6 +41,7 @@ if stage 2 "Score the models on the prepared corpora"; then
   corpora=() options=()
   for corpus in emodb ravdess cremad emovo turevdb voiced speechocean762_{sex,age}; do
     if [[ -d $data/$corpus ]]; then
+      needs 1 "$data/$corpus"
       corpora+=("$data/$corpus")
       [[ $corpus != *_age ]] || options+=(--regression "$corpus")
     elif [[ $corpus != *_age ]]; then

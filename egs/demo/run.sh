@@ -2,7 +2,9 @@
 # Run every stage offline, on a small synthetic corpus, and then fit and apply a classifier with the shipped model.
 # The scores show that the programs work. They say nothing about real speech.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 start "$@"
 

@@ -2,7 +2,9 @@
 # Train a hybrid HMM/DNN acoustic model on LibriSpeech. Then score its layers and pooling functions on emotion
 # recognition: on EmoDB, and optionally on RAVDESS.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 librispeech=  # Local copy of LibriSpeech. Without it, the corpus is downloaded.
 parts=train-clean-5,dev-clean  # Parts of LibriSpeech to train on.

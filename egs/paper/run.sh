@@ -2,7 +2,9 @@
 # Repeat the study of Vetráb and Gosztolya (2023): train the hybrid and the x-vectors on BEA, a Hungarian corpus,
 # and score them on three German corpora. A corpus that you do not name is left out.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 bea=  # Folder of BEA. Without it, the shipped hybrid-v1 is used, and no x-vectors are trained.
 aibo=  # Folder of FAU AIBO.

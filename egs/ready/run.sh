@@ -2,7 +2,9 @@
 # Train the ready classifiers emotion-v1, arousal-v1, sex-v1 and emotion-large-v1, and check them on unseen corpora.
 # Usage: run.sh --cremad DIR --emodb DIR --resd DIR --common-voice DIR [options]
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 cremad=  # Local copy of CREMA-D.
 emodb=  # Local copy of EmoDB.

@@ -3,7 +3,9 @@
 # speech, and the student degraded copies of it.
 # Usage: run.sh --speech DATA [options]
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 speech=  # Speech of many voices and languages: a folder of audio, a table, a Kaldi data directory or lhotse manifests.
 expressive=  # Further speech that is acted or emotional, in any of those forms. Its labels are not used.

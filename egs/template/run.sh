@@ -17,11 +17,17 @@ asr_data=  # Your own transcribed speech. A hybrid is trained on it, and replace
 language=  # Language of --asr-data, such as de, for generating pronunciations.
 lexicon=  # Pronunciation lexicon for --asr-data.
 study=false  # Also try every layer and pooling function.
+xvectors=false  # Test the result against x-vectors: those trained on --asr-data, or else the shipped xvector-v1.
+kaldi_xvectors=  # Test the result against your own x-vectors: an scp, npz or CSV file.
 start "$@"
 [[ -n $table ]] || fail "name your labelled clips with --table; see $0 --help"
-[[ -z $asr_data ]] || model=$exp/hybrid
-kind=()
+if [[ -n $asr_data ]]; then
+  [[ $model == compact-v2 ]] || echo "The hybrid of --asr-data replaces --model; to use $model, pass --asr-data ''"
+  model=$exp/hybrid
+fi
+kind=() baseline=
 [[ $regression == false ]] || kind=(--regression)
+[[ $xvectors == false ]] || baseline=${asr_data:+$exp/xvector} baseline=${baseline:-xvector-v1}
 
 if stage 1 "Check the data, and write its manifests"; then
   configured "$conf/prepare.conf" pyparaling prepare table "$table" "$data/task" \
@@ -35,10 +41,11 @@ if stage 2 "With --asr-data: train monophones and triphones, and align" && [[ -n
   align.sh --conf "$conf" --language "$language" --lexicon "$lexicon" "$data/asr" "$exp/tri"
 fi
 
-if stage 3 "With --asr-data: train the hybrid" && [[ -n $asr_data ]]; then
+if stage 3 "With --asr-data: train the hybrid, and measure its phone error rate" && [[ -n $asr_data ]]; then
   needs 2 "$exp/tri"
   pyparaling features "$data/asr" "$exp/feats"
-  train_hybrid.sh --conf "$conf" "$data/asr" "$exp/feats" "$exp/tri" "$model"
+  train_hybrid.sh --conf "$conf" "$data/asr" "$exp/feats" "$exp/tri" "$exp/hybrid"
+  decode.sh "$data/asr" "$exp/tri" "$exp/hybrid" "$exp/decode"
 fi
 
 if stage 4 "Score on unseen speakers, and save a classifier"; then
@@ -49,9 +56,14 @@ if stage 4 "Score on unseen speakers, and save a classifier"; then
   printf 'To label new audio: pyparaling predict %q FILE\n' "$exp/classifier"
 fi
 
-if stage 5 "With --study: try every layer and pooling function" && [[ $study == true ]]; then
+if stage 5 "With --study or x-vectors: try every layer and pooling function, and compare" &&
+  [[ $study == true || -n $baseline$kaldi_xvectors ]]; then
   needs 1 "$data/task"
   needs 3 ${asr_data:+"$model"}
-  embed.sh --name network "$model" "$data/task" "$exp/vectors"
-  study.sh --config "$conf/score.conf" --regression "$regression" "$data/task" "$exp/vectors" "$exp/study"
+  if [[ $baseline == "$exp/xvector" ]]; then
+    train_xvectors.sh --conf "$conf" --front-ends fbank "$data/asr" "$baseline"
+  fi
+  embed.sh --name "$(basename -- "$model")" --xvectors "$baseline" "$model" "$data/task" "$exp/vectors"
+  study.sh --config "$conf/score.conf" --regression "$regression" --baseline "$kaldi_xvectors" \
+    "$data/task" "$exp/vectors" "$exp/study"
 fi

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # A clinical study: detect voice disorders from one sustained vowel, on the open VOICED corpus.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 voiced=  # Local copy of VOICED. Without it, the corpus is downloaded.
 opensmile=false  # Also score openSMILE's eGeMAPS. This needs the opensmile extra, which is for non-commercial use.

@@ -2,7 +2,9 @@
 # Train six x-vector systems on LibriSpeech, and compare them with a hybrid that was trained on the same speech:
 # on EmoDB, and optionally on RAVDESS.
 set -euo pipefail
-source "$(dirname -- "${BASH_SOURCE[0]}")/../../utils/recipe.sh"
+source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
+# shellcheck source=utils/recipe.sh
+source "$PYPARALING_ROOT/utils/recipe.sh"
 
 librispeech=  # Local copy of LibriSpeech, with the parts and test-clean. Without it, they are downloaded.
 parts=train-clean-5,dev-clean  # Parts of LibriSpeech to train on.

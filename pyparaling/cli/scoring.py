@@ -51,7 +51,7 @@ _GENERAL = stacked(options.out.flat, options.skip_bad, options.local_jobs.flat, 
 _BASELINE = option(
     "--baseline",
     EXISTING,
-    "Vectors of a baseline system, from embed or any scp. The result is compared with them in a paired test. "
+    "Vectors of a baseline system, from embed or any scp, npz or CSV. The result is tested against them. "
     "X-vectors and openSMILE features count as baselines automatically.",
     multiple=True,
 )

@@ -20,7 +20,15 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.model import Prediction, Scaler
-from pyparaling.scoring.results import BaselineScore, DataSummary, FoldChoice, Results, SeedSpread, SystemScore
+from pyparaling.scoring.results import (
+    BASELINE,
+    BaselineScore,
+    DataSummary,
+    FoldChoice,
+    Results,
+    SeedSpread,
+    SystemScore,
+)
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
 from pyparaling.scoring.splitters import Plan
@@ -93,6 +101,7 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
     if trial.stored_model == "given":
         is_independent = NO_SPEAKER not in dataset.speakers
     is_independent = is_independent and not any(warning.kind in _OVERLAPS for warning in trial.warnings)
+    baseline, fair_baseline = _baselines(scorer, outcomes, *rivals[0]) if rivals else (None, None)
     results = Results(
         **vars(scorer.score(outcomes)),
         metric=scorer.metric.name,
@@ -112,7 +121,8 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
         ],
         systems=systems,
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
-        baseline=_baseline(scorer, outcomes, *rivals[0]) if rivals else None,
+        baseline=baseline,
+        fair_baseline=fair_baseline,
         fusion=trial.fusion,
         adaptation=scorer.adaptation(scored[0]),
         learning_curve=trial.learning_curve,
@@ -155,6 +165,17 @@ def _with_confusion(results: Results, scorer: Scorer, predicted: Floats) -> Resu
         accuracy=float(100 * np.trace(confusion) / totals.sum()),
         chance=100 / len(recall),
     )
+
+
+def _baselines(
+    scorer: Scorer, ours: Outcomes, role: str, rivals: Sequence[ScoredSystem]
+) -> tuple[BaselineScore, BaselineScore | None]:
+    """X-vectors as the paper compares them, and then with their frame layers, if those were pooled."""
+    best = _baseline(scorer, ours, role, rivals)
+    plain = [own for own in map(ScoredSystem.without_layers, rivals) if own.grid]
+    if role != BASELINE or not plain or sum(len(own.grid) for own in plain) == sum(len(own.grid) for own in rivals):
+        return best, None
+    return replace(_baseline(scorer, ours, role, plain), frame_layers=False), replace(best, frame_layers=True)
 
 
 def _baseline(scorer: Scorer, ours: Outcomes, role: str, rivals: Sequence[ScoredSystem]) -> BaselineScore:

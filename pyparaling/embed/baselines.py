@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.embed.blocks import block_names
-from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, one_owner
+from pyparaling.embed.blocks import XVECTOR, block_names, pools_by_layer
+from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, one_owner, pooled
 from pyparaling.features.spectra import hybrid_features, speaker_features
+from pyparaling.nnet.shapes import HYBRID_LAYER
 from pyparaling.nnet.stored import StoredNetwork
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, import_extra, log
@@ -51,21 +52,34 @@ class SmileExtractor(Extractor):
 
 
 class XvectorExtractor(Extractor):
+    """Its frame layers hear only the frames that Kaldi's energy detector takes for speech."""
+
     def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
         from pyparaling.nnet.devices import choose_device
         from pyparaling.nnet.xvector import load_xvector
 
-        self.description, self.recommended = description, ["xvector"]
         self._front_end = stored.front_end
-        self._network = load_xvector(stored).to(choose_device(runtime.device))
+        self._network = load_xvector(stored, description["kind"] != "untrained").to(choose_device(runtime.device))
+        self.description, self.recommended = description, [XVECTOR]
+        self.layers = range(1, 1 + len(self._network.frame_layers))
+        self.usual_layer_blocks = block_names([HYBRID_LAYER], ["mean", "std"])
 
     def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
-        return {"xvector": np.array([self._vector(signal) for signal in signals], np.float32)}
+        """The x-vectors of a long clip's segments are averaged, weighted by their lengths, as in Kaldi."""
+        segments: list[list[tuple[Floats, int]]] = [[] for _ in signals]
+        vectors = pooled(self._run(signals, list(pools_by_layer(blocks)), segments), len(signals), blocks)
+        means = (np.average([vector for vector, _ in own], 0, [length for _, length in own]) for own in segments)
+        return vectors | ({XVECTOR: np.array(list(means), np.float32)} if XVECTOR in blocks else {})
 
-    def _vector(self, signal: Signal) -> Floats:
-        """Average the x-vectors of a long clip's segments, weighted by their lengths, as Kaldi does."""
-        vectors, lengths = [], []
-        for segment in speaker_features(self._front_end, signal):
-            vectors.append(self._network.vector(segment))
-            lengths.append(len(segment))
-        return np.asarray(np.average(vectors, axis=0, weights=lengths))
+    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+        return self._run(signals, layers, [[] for _ in signals])
+
+    def _run(
+        self, signals: Sequence[Signal], layers: Sequence[int], segments: list[list[tuple[Floats, int]]]
+    ) -> Iterator[Activations]:
+        """`segments` receives each segment's x-vector and length, by clip."""
+        for clip, signal in enumerate(signals):
+            for features in speaker_features(self._front_end, signal):
+                outputs = self._network.outputs(features)
+                segments[clip].append((outputs[0], len(features)))
+                yield from (Activations(layer, outputs[layer], one_owner(clip, len(features))) for layer in layers)

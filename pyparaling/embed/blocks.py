@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 AGGREGATIONS = ("mean", "std", "skewness", "kurtosis", "zero_ratio")
+XVECTOR = "xvector"
 _BLOCK_NAME = re.compile(rf"layer(\d+)_({'|'.join(AGGREGATIONS)})")
 
 

@@ -53,11 +53,11 @@ def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
     """A control: the same network and input, with the random weights that its training started from."""
     from pyparaling.nnet.modules import untrained
 
-    if stored.kind not in NETWORKS:
-        raise InputError(f"{_UNTRAINED} needs a hybrid or a compact network, and {stored.folder} is neither")
     trained = _describe(stored)
     description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
     description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
+    if stored.kind == "xvector":
+        return XvectorExtractor(stored, description, runtime)
     return NETWORKS[stored.kind](untrained(stored), description, runtime)
 
 

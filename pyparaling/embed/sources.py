@@ -3,19 +3,20 @@
 import filecmp
 import hashlib
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from pyparaling.audio.types import Audio, AudioInfo
+from pyparaling.audio.types import AUDIO_SUFFIXES, Audio, AudioInfo
 from pyparaling.data.clips import Clip
 from pyparaling.data.loading import outside_corpus
-from pyparaling.embed.vectors import BLOCKS_FILE, open_vectors
+from pyparaling.embed.vectors import BLOCKS_FILE, Vectors, open_vectors
 from pyparaling.io.cells import to_number
 from pyparaling.io.stored import read_record
 from pyparaling.io.text import write_pairs
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 
 PATHS_FILE, CHECKSUMS_FILE = "utt2file", "utt2checksum"
 _SAMPLED_PLACES, _SAMPLED_BYTES = 8, 8192
@@ -114,3 +115,22 @@ def _read_pairs(path: Path) -> dict[str, str]:
     """File names need not be valid UTF-8."""
     lines = path.read_text("utf-8", "surrogateescape").split("\n") if path.is_file() else []
     return {key: value.strip() for key, _, value in (line.partition(" ") for line in lines)}
+
+
+def with_keys_of(clips: Sequence[Clip], corpus: str | None, vectors: Vectors) -> Vectors:
+    """If another tool's vectors have none of the clips' keys, match them by the base names that occur once."""
+    files = {outside_corpus(corpus, clip.key): clip.audio.source for clip in clips if clip.corpus == corpus}
+    if "fingerprint" in vectors.model or not files.keys().isdisjoint(vectors.index):
+        return vectors
+    ours, theirs = _by_base_name(files), _by_base_name({key: key for key in vectors.index})
+    if index := {key: vectors.index[theirs[name]] for name, key in ours.items() if name in theirs}:
+        log.info("%s: matched %d vectors to the clips by their files' base names", vectors.source, len(index))
+    return replace(vectors, index=index or vectors.index)
+
+
+def _by_base_name(paths: Mapping[str, str]) -> dict[str, str]:
+    names = {
+        key: p.stem if (p := Path(path)).suffix.lower() in AUDIO_SUFFIXES else p.name for key, path in paths.items()
+    }
+    counts = Counter(names.values())
+    return {name: key for key, name in names.items() if counts[name] == 1}

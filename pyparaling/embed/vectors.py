@@ -1,9 +1,9 @@
 """Stored vectors: the folder that `embed` and `aggregate` write, and its export as CSV, npz or ARFF."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from pyparaling.io.ark import ArkWriter, Entry, read_entries, read_index
 from pyparaling.io.cells import to_number, write_csv
 from pyparaling.io.stored import read_record, write_record
 from pyparaling.io.text import read_pairs
+from pyparaling.io.vector_files import LoadedEntry, read_vector_file
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import new_file
@@ -41,7 +42,7 @@ def write_vectors(
 
 @dataclass(frozen=True)
 class Vectors:
-    """One system's vectors, on disk: an `embed` folder, or any scp or ark."""
+    """One system's vectors, on disk: an `embed` folder, or any scp, ark, npz or CSV file."""
 
     source: Path
     index: dict[str, Entry]
@@ -63,7 +64,7 @@ class Vectors:
         columns = [self.blocks[name] for name in blocks or self.blocks]
         width = max(span.stop for span in self.blocks.values())
         matrix = np.empty((len(keys), sum(span.stop - span.start for span in columns)), np.float32)
-        for row, key, array in zip(matrix, keys, read_entries(self.index[key] for key in keys), strict=True):
+        for row, key, array in zip(matrix, keys, _arrays(self.index[key] for key in keys), strict=True):
             vector = _vector(array, key, self.source)
             if len(vector) != width:
                 raise InputError(f"{self.source}: {key} has {len(vector)} values, and others {width}; use one model")
@@ -74,11 +75,23 @@ class Vectors:
         return matrix
 
     def require(self, keys: Sequence[str]) -> None:
-        if lacking := [key for key in keys if key not in self.index]:
+        lacking = [key for key in keys if key not in self.index]
+        if lacking and len(lacking) == len(keys):
+            raise InputError(
+                f"{self.source}: has no vector for any clip: its keys are such as {next(iter(self.index))!r}, and the "
+                f"clips' such as {keys[0]!r}; embed this data, or key the vectors by the clips' ids"
+            )
+        if lacking:
             raise InputError(
                 f"{self.source}: has no vector for {len(lacking)} of {len(keys)} clips ({some_of(lacking)}); "
                 "embed this data, or pass --skip-bad to score without them"
             )
+
+
+def _arrays(entries: Iterable[Entry]) -> Iterator[Floats]:
+    for kind, alike in groupby(entries, type):
+        run = list(alike)
+        yield from (entry.read() for entry in run) if kind is LoadedEntry else read_entries(run)
 
 
 def open_vectors(source: Path) -> Vectors:
@@ -87,8 +100,11 @@ def open_vectors(source: Path) -> Vectors:
     if source.is_dir() and not (source / BLOCKS_FILE).exists() and (source / "xvector.scp").is_file():
         source = source / "xvector.scp"  # as Kaldi's extract_xvectors.sh leaves it
     record_path = source / BLOCKS_FILE if source.is_dir() else source.with_name(BLOCKS_FILE)
-    record = _read_blocks_record(record_path) if source.is_dir() or record_path.is_file() else {}
-    index = read_index(source / f"{JOINED}.scp" if source.is_dir() else source)
+    if source.is_file() and source.suffix.lower() in (".npz", ".csv"):
+        record, index = {}, read_vector_file(source)
+    else:
+        record = _read_blocks_record(record_path) if source.is_dir() or record_path.is_file() else {}
+        index = read_index(source / f"{JOINED}.scp" if source.is_dir() else source)
     if not index:
         raise InputError(f"{source}: holds no vectors")
     first = next(iter(index.values()))
@@ -142,7 +158,7 @@ def _warn_of_mixed_models(source: Path, index: Mapping[str, Entry]) -> None:
 def _vector(array: Floats, key: str, source: Path) -> Floats:
     if not array.size:
         raise InputError(f"{source}: the vector of {key} is empty; extract it again, or remove its line from the scp")
-    if array.ndim == 2 and len(array) != 1:
+    if array.ndim > 1 and array.size != array.shape[-1]:
         raise InputError(f"{source}: {key} holds frames, not one vector; pool them with `pyparaling aggregate`")
     return array.ravel()
 

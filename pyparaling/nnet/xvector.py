@@ -80,19 +80,20 @@ class _TdnnLayer(nn.Module):
         self.affine = nn.Linear(inputs * len(offsets), outputs)
         self.norm = SharedBatchNorm(outputs)
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The frames after the ReLU, and after the normalisation too."""
         count = frames.shape[1] - self.starts[-1]
         if len(self.starts) > 1:
             frames = torch.cat([frames[:, start : start + count] for start in self.starts], dim=2)
-        outputs: Tensor = self.norm(self.affine(frames.flatten(0, 1)).relu_())
-        return outputs.view(len(frames), count, -1)
+        rectified = self.affine(frames.flatten(0, 1)).relu_()
+        return rectified.view(len(frames), count, -1), self.norm(rectified).view(len(frames), count, -1)
 
 
 class Xvector(nn.Module):
     def __init__(self, inputs: int, speakers: int, width: int = KALDI_WIDTH) -> None:
         super().__init__()
         widths = [inputs, width, width, width, width, width * 1500 // KALDI_WIDTH]
-        self.frame_layers = nn.Sequential(*map(_TdnnLayer, _OFFSETS, widths, widths[1:]))
+        self.frame_layers = nn.ModuleList(map(_TdnnLayer, _OFFSETS, widths, widths[1:]))
         self.embedding = nn.Linear(2 * widths[-1], width)
         self.head = nn.Sequential(
             nn.ReLU(),
@@ -105,28 +106,36 @@ class Xvector(nn.Module):
 
     def forward(self, chunks: Tensor) -> Tensor:
         """From chunks of shape (batch, frames, features) to speaker logits of shape (batch, speakers)."""
-        logits: Tensor = self.head(self.embed(chunks))
+        logits: Tensor = self.head(self.embed(chunks)[0])
         return logits
 
-    def embed(self, chunks: Tensor) -> Tensor:
-        """From chunks of shape (batch, frames, features) to x-vectors of shape (batch, width)."""
-        frames = self.frame_layers(chunks)
+    def embed(self, frames: Tensor) -> list[Tensor]:
+        """From shape (batch, frames, features) to x-vectors of shape (batch, width), and then each layer's frames."""
+        layers = []
+        for layer in self.frame_layers:
+            rectified, frames = layer(frames)
+            layers.append(rectified)
         mean = frames.mean(dim=1, keepdim=True)
         variance = (frames - mean).square().mean(dim=1).clamp(min=_VARIANCE_FLOOR)
-        vectors: Tensor = self.embedding(torch.cat([mean[:, 0], variance.sqrt()], dim=1))
-        return vectors
+        return [self.embedding(torch.cat([mean[:, 0], variance.sqrt()], dim=1)), *layers]
 
-    def vector(self, features: Floats) -> Floats:
-        """The x-vector of one segment of shape (frames, features). Its edge frames are repeated as context."""
+    def outputs(self, features: Floats) -> list[Floats]:
+        """`embed` for one segment of shape (frames, features). Its edge frames are repeated as context."""
         padded = torch.from_numpy(np.pad(features, ((TDNN_CONTEXT, TDNN_CONTEXT), (0, 0)), mode="edge"))
         with torch.no_grad():
-            return self.embed(padded[None].to(self.embedding.weight))[0].float().cpu().numpy()
+            found = self.embed(padded[None].to(self.embedding.weight))
+        vector, *layers = (part[0].float().cpu().numpy() for part in found)
+        return [vector, *(frames[(len(frames) - len(features)) // 2 :][: len(features)] for frames in layers)]
 
 
-def load_xvector(stored: StoredNetwork) -> Xvector:
-    with torch.device("meta"):
-        empty = Xvector(stored.front_end.width, stored.record["speakers"], **stored.record["shape"])
-    return with_weights(empty, stored.weights())
+def load_xvector(stored: StoredNetwork, trained: bool = True) -> Xvector:
+    """Without its head. If not `trained`, it has the random weights that its training started from."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(stored.record.get("training", {}).get("seed", 0))
+        network = Xvector(stored.front_end.width, stored.record["speakers"], **stored.record["shape"])
+    del network.head
+    weights = {name: array for name, array in stored.weights().items() if not name.startswith("head.")}
+    return with_weights(network, weights) if trained else network.eval()
 
 
 class ChunkDataset:
@@ -189,7 +198,7 @@ def verify_speakers(
     def embed(clip: Clip) -> Floats:
         cpu = choose_device("cpu")
         with mixed_precision(cpu, choose_dtype("auto", cpu)):
-            return network.vector(next(speaker_features(front_end, read_blocks(clip.audio))))
+            return network.outputs(next(speaker_features(front_end, read_blocks(clip.audio))))[0]
 
     names, speakers = np.unique([str(clip.speaker) for clip in trials], return_inverse=True)
     has_both_kinds_of_pair = 1 < len(names) < len(trials)

@@ -15,7 +15,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.metrics import roc_curve
 
 from pyparaling.diagnostics.findings import Findings
-from pyparaling.report.result_tables import speaker_scores, studied_systems
+from pyparaling.report.result_tables import cells_by_layer, speaker_scores, studied_systems
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.results import CANDIDATE, Explanation, Figures, Results, Score, SystemScore
@@ -57,7 +57,7 @@ def result_figures(findings: Findings) -> Iterator[Picture]:
         yield Picture("scatter", "Predicted against true values.", _scatter(findings))
     for prefix, system in studied_systems(results):
         caption = f"{system.name} by layer and aggregation. Choices were made by the dev scores alone."
-        caption += f" Each test bar rests on {results.data.scored} clips."
+        caption += f" Each test bar rests on {results.data.scored} clips, and has its confidence interval."
         yield Picture(f"{prefix}layers", caption, _layers(system, results))
     if results.by_speaker:
         caption = "The score of each test speaker, with the number of clips above the bar."
@@ -186,25 +186,26 @@ def _scatter(findings: Findings) -> Figure:
 def _layers(system: SystemScore, results: Results) -> Figure:
     metric = METRICS[results.metric]
     pools = [entry.aggregation for entry in system.by_aggregation or []]
-    all_cells = system.cells or []
-    longest, columns = max(len(cell.pools) for cell in all_cells), min(3, len(pools))
+    columns = min(3, len(pools))
     rows = -(-len(pools) // columns)
     figure, panels = canvas(8, 0.5 + 2.1 * rows, rows, columns, sharey=True)
     for pool, axes in zip(pools, panels, strict=False):
-        cells = [c for c in all_cells if (len(c.pools) == longest if pool == "all" else c.pools == [pool])]
+        cells = cells_by_layer(system, pool)
         names = ["" if cell.layer is None else str(cell.layer) for cell in cells] + ["mean"]
         dev, test = [cell.dev for cell in cells], [cell.score for cell in cells]
         for shift, heights, label, colour, ink in (-0.2, dev, "dev", PALE, "black"), (0.2, test, "test", BLUE, "white"):
             bars = axes.bar(np.arange(len(names)) + shift, [*heights, np.mean(heights)], 0.4, color=colour, label=label)
             axes.bar_label(bars, fmt=metric.format, rotation=90, label_type="center", size=6, color=ink)
-        if results.baseline:
-            axes.axhline(results.baseline.score, color=ORANGE, label=f"{results.baseline.role}, test")
+        axes.vlines(np.arange(len(cells)) + 0.2, *np.reshape([c.interval for c in cells], (-1, 2)).T, "black", lw=0.8)
+        for own, dashes in zip(results.baselines, ("-", "--"), strict=False):
+            label = own.role + " with frame layers" * bool(own.frame_layers)
+            axes.axhline(own.score, color=ORANGE, linestyle=dashes, label=f"{label}, test")
         axes.set_xticks(range(len(names)), names)
         axes.set(title=pool, xlabel="layer")
     for axes in panels[len(pools) :]:
         axes.remove()
     panels[0].set_ylabel(metric.title)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 

@@ -16,8 +16,8 @@ from pyparaling.io.cells import write_csv
 from pyparaling.io.stored import RESULTS_FILE, read_record, write_record
 from pyparaling.report.figures import ORANGE, STYLE, result_figures, save_pdf
 from pyparaling.report.pages import embedded_audio, linked, write_page
-from pyparaling.report.result_tables import data_tables, marked, result_tables
-from pyparaling.report.wording import audit_summary, blocks_in_words, caveats, explanation_summary, method, verdict
+from pyparaling.report.result_tables import PUBLISHED, data_tables, marked, result_tables
+from pyparaling.report.wording import audit_summary, caveats, choice_in_words, explanation_summary, method, verdict
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import log, some_of
@@ -45,8 +45,9 @@ def write_findings(
     _write_submission(findings, folder / "submission.csv")
     (folder / "tables").mkdir()
     for table in tables.values():
-        write_csv(folder / "tables" / f"{table.name}.csv", table.header, table.rows)
-        for suffix, text in (("md", table.markdown()), ("tex", table.latex())):
+        write_csv(folder / "tables" / f"{table.name}.csv", *table.csv())
+        forms = {"md": table.markdown()} | ({"tex": table.latex()} if table.name.endswith(PUBLISHED) else {})
+        for suffix, text in forms.items():
             (folder / "tables" / f"{table.name}.{suffix}").write_text(text, "utf-8", "backslashreplace")
     words: Json = {"verdict": verdict(results), "caveats": caveats(results), "method": method(results)}
     words |= {"audit": audit_summary(results), "heard": explanation_summary(results)}
@@ -57,7 +58,7 @@ def write_findings(
     pictures = {name: picture for name, *picture in _write_figures(findings, folder / "figures")}
     parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "has_audio": embed_audio}
     write_page(
-        folder / "report.html", "report.html", results=results, blocks_in_words=blocks_in_words, **parts, **words
+        folder / "report.html", "report.html", results=results, choice_in_words=choice_in_words, **parts, **words
     )
 
 

@@ -7,11 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from pyparaling.diagnostics.findings import Findings
-from pyparaling.report.tables import ReportTable
-from pyparaling.report.wording import baseline_name, blocks_in_words, conclusion, figure_with_interval, span, title_of
+from pyparaling.report.tables import Numbers, ReportTable
+from pyparaling.report.wording import baseline_name, choice_in_words, conclusion, figure_with_interval, span, title_of
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import MAE, METRICS, Metric
-from pyparaling.scoring.results import CONFOUND, CONTROL, CUE, Audit, Figures, Results, Score, Subgroup, SystemScore
+from pyparaling.scoring.results import (
+    CONFOUND,
+    CONTROL,
+    CUE,
+    Audit,
+    BaselineScore,
+    CombinationScore,
+    Figures,
+    Results,
+    Score,
+    Subgroup,
+    SystemScore,
+)
 
 _SCORE_COLUMNS = ("dev", "test", "interval")
 _NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
@@ -19,6 +31,7 @@ _PRINTED = (
     *("systems", "aggregations", "seeds", "confusion", "scores", "conditions"),
     *("levels", "subgroups", "added_value", "corpora", "corpus_pairs", "adaptation", "learning_curve"),
 )
+PUBLISHED = (*_PRINTED, "forward_selection", "layers_by_pooling")  # the tables of results, which LaTeX gets
 _FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
 
 
@@ -34,7 +47,7 @@ def result_tables(results: Results) -> list[ReportTable]:
     if results.seeds:
         tables.append(_seeds(results, metric))
     for prefix, system in studied_systems(results):
-        tables += _study(prefix, system, metric)
+        tables += _study(prefix, system, [] if prefix else results.baselines, metric)
     if results.by_speaker:
         metric, values = speaker_scores(results)
         pairs = zip(results.by_speaker, values, strict=True)
@@ -107,32 +120,32 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
     named: list[tuple[str, str, Score]] = [(system.name, system.role, system) for system in results.systems]
     if results.mixture:
         named.insert(0, ("the best system of each fold", "result", results))
-    if (baseline := results.baseline) and len(baseline.systems) > 1:
-        named.append((baseline_name(baseline), baseline.role, replace(baseline, blocks=[])))
+    selected = [own for own in results.baselines if len(own.systems) > 1 or own.frame_layers is False]
+    named += [(baseline_name(own), own.role, replace(own, blocks=[])) for own in selected]
     if results.fusion:
         named.append(("fusion", "fusion", replace(results.fusion, blocks=[])))
     rows = [[name, role, *_cells(score, metric)] for name, role, score in named]
     rows.append(["chance", CONTROL, "", "", metric.format(results.chance), ""])
     header = ["system", "role", "blocks", *_SCORE_COLUMNS]
     note = (
-        "A block is the vector of one layer and one pooling function; if folds chose differently, the commonest "
-        "choice is shown. All choices were made by dev, the score on validation data, and test is the score on "
-        "clips that no choice has seen. A control shows what is reached without a trained network."
+        "A block is the vector of one layer and one pooling function; a selection is the folds' own "
+        "choices, where those differ. All choices were made by dev, the score on validation data, and test is the "
+        "score on clips that no choice has seen. A control shows what is reached without a trained network."
     )
-    if baseline and len(baseline.systems) > 1:
+    if (baseline := results.baseline) and len(baseline.systems) > 1:
         note += f" Each fold selects its own best {baseline.role}, so that row can be below a single {baseline.role}."
     if results.stored_model == "given":
         note = "A block is the vector of one layer and one pooling function. Dev is the score that fit measured."
-    if speeds := {system.name: f"{system.speed:.0f}×" for system in results.systems if system.speed is not None}:
+    if speeds := {s.name: Numbers.of(f"{s.speed:.0f}×", {"": round(s.speed, 1)}) for s in results.systems if s.speed}:
         header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
         note += " Speed is in seconds of audio per second."
-    return ReportTable("systems", f"Systems, by {metric.title}", header, rows, note, 3)
+    return ReportTable("systems", f"Systems, by {metric.title}", header, rows, note, 3, ("dev", "test"))
 
 
 def _cells(score: Score, metric: Metric) -> list[str]:
     """The blocks, and then `_SCORE_COLUMNS`."""
     numbers = metric.format(score.dev), metric.format(score.score)
-    return [blocks_in_words(score.blocks), *numbers, span(score.interval, metric)]
+    return [choice_in_words(score), *numbers, span(score.interval, metric)]
 
 
 def _confusion(results: Results, metric: Metric) -> ReportTable:
@@ -172,24 +185,49 @@ def _conditions(results: Results, metric: Metric) -> Iterator[ReportTable]:
 def _seeds(results: Results, metric: Metric) -> ReportTable:
     rows = []
     for family in results.seeds:
-        scores = ", ".join(map(metric.format, family.scores))
+        each = list(map(metric.format, family.scores))
+        scores = Numbers.of(", ".join(each), {str(number): float(score) for number, score in enumerate(each, 1)})
         rows.append([family.systems[0], scores, metric.format(family.mean), metric.format(family.deviation)])
     return ReportTable("seeds", "Spread over training seeds", ["system", "test scores", "mean", "deviation"], rows)
 
 
-def _study(prefix: str, system: SystemScore, metric: Metric) -> list[ReportTable]:
+def _study(prefix: str, system: SystemScore, baselines: Sequence[BaselineScore], metric: Metric) -> list[ReportTable]:
+    """The paper's Tables 2 and 3, all combinations, and the grid."""
+
     def table(name: str, title: str, first_columns: list[str], rows: list[list[str]]) -> ReportTable:
-        header = [*first_columns, "blocks", *_SCORE_COLUMNS]
-        return ReportTable(prefix + name, f"{system.name}: {title}", header, rows, _NOT_RESULTS, len(first_columns) + 1)
+        header, words = [*first_columns, "blocks", *_SCORE_COLUMNS], len(first_columns) + 1
+        return ReportTable(prefix + name, f"{system.name}: {title}", header, rows, _NOT_RESULTS, words, ("dev", "test"))
 
     aggregations = [[entry.aggregation, *_cells(entry, metric)] for entry in system.by_aggregation or []]
-    steps = [[str(entry.step), *_cells(entry, metric)] for entry in system.forward_selection or []]
+    for own in baselines:
+        aggregations.append([own.role + " with frame layers" * bool(own.frame_layers), *_cells(own, metric)])
+    steps = [[str(s.layer or ""), str(s.step), *_cells(s, metric)] for s in system.forward_selection or []]
     combinations = [_cells(cell, metric) for cell in sorted(system.cells or [], key=lambda cell: -cell.dev)]
     return [
         table("aggregations", "the best layer for each aggregation", ["aggregation"], aggregations),
-        table("forward_selection", "sequential forward selection", ["step"], steps),
+        table("forward_selection", "sequential forward selection", ["layer", "step"], steps),
         table("combinations", "every combination", [], combinations),
+        *_grid(prefix, system, metric),
     ]
+
+
+def cells_by_layer(system: SystemScore, aggregation: str) -> list[CombinationScore]:
+    """Of one aggregation alone, or of all together."""
+    cells = system.cells or []
+    longest = max(len(cell.pools) for cell in cells)
+    return [c for c in cells if (len(c.pools) == longest if aggregation == "all" else c.pools == [aggregation])]
+
+
+def _grid(prefix: str, system: SystemScore, metric: Metric) -> Iterator[ReportTable]:
+    layers, rows = sorted({cell.layer for cell in system.cells or [] if cell.layer is not None}), []
+    for entry in system.by_aggregation or []:
+        scores = {cell.layer: metric.format(cell.score) for cell in cells_by_layer(system, entry.aggregation)}
+        if None not in scores:
+            rows.append([entry.aggregation, *(scores.get(layer, "") for layer in layers), metric.format(entry.score)])
+    if layers:
+        header = ["aggregation", *(f"layer {layer}" for layer in layers), "selected layer"]
+        title = f"{system.name}: test {metric.title} by layer and aggregation"
+        yield ReportTable(f"{prefix}layers_by_pooling", title, header, rows, _NOT_RESULTS, bold=header[1:])
 
 
 def _levels(results: Results) -> ReportTable:
@@ -299,11 +337,16 @@ def _measures(results: Results) -> Iterator[ReportTable]:
         yield ReportTable("measures", "The median of each voice measure, by class", ["measure", *labels], rows)
     outputs = list(explanation.measures[0].with_scores)
     rows = [
-        [measure.title, *(f"{measure.with_scores[c]:+.2f} ({measure.with_labels.get(c, 0):+.2f})" for c in outputs)]
+        [measure.title, *(_correlations(measure.with_scores[c], measure.with_labels.get(c, 0)) for c in outputs)]
         for measure in defined
     ]
     note = "Spearman's correlation with the classifier's score, and in brackets with the true label."
     yield ReportTable("correlations", "Voice measures against the classifier", ["measure", *outputs], rows, note)
+
+
+def _correlations(with_score: float, with_label: float) -> Numbers:
+    parts = {"score": round(with_score, 2), "label": round(with_label, 2)}
+    return Numbers.of(f"{with_score:+.2f} ({with_label:+.2f})", parts)
 
 
 def _errors(results: Results) -> ReportTable:

@@ -1,13 +1,27 @@
 """A table for people to read, and its Markdown, LaTeX and plain forms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
+
+from pyparaling.io.cells import to_number
 
 _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+
+
+class Numbers(str):
+    """A cell with several numbers, or with a unit. In CSV, each number has a column, named with its suffix."""
+
+    parts: Mapping[str, float]
+
+    @classmethod
+    def of(cls, text: str, parts: Mapping[str, float]) -> Self:
+        cell = cls(text)
+        cell.parts = parts
+        return cell
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,7 @@ class ReportTable:
     rows: Sequence[Sequence[str]]
     note: str = ""
     labels: int = 1  # columns of words, before those of numbers
+    bold: Sequence[str] = ()  # in LaTeX, the columns whose highest value is bold
 
     def counting(self, unit: str) -> Self:
         """With a note on what its scores count."""
@@ -29,12 +44,31 @@ class ReportTable:
         lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
         return f"**{_markdown(self.title)}** {_markdown(self.note)}".strip() + f"\n\n{lines}"
 
+    def csv(self) -> tuple[list[str], list[list[object]]]:
+        """The header and the rows, with one number in a cell."""
+        cells = [
+            [cell.parts if isinstance(cell, Numbers) else {"": cell} if cell else {} for cell in row]
+            for row in self.rows
+        ]
+        found = ({suffix: None for row in cells for suffix in row[n]} for n in range(len(self.header)))
+        columns = [(n, suffix) for n, suffixes in enumerate(found) for suffix in suffixes or [""]]
+        rows = [[row[n].get(suffix, "") for n, suffix in columns] for row in cells]
+        return [f"{self.header[n]} {suffix}".strip() for n, suffix in columns], rows
+
     def latex(self) -> str:
-        head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        """For the package booktabs."""
+        cells = [list(map(_latex, row)) for row in (self.header, *self.rows)]
+        for column in map(self.header.index, self.bold):
+            values = [to_number(row[column]) for row in self.rows]
+            for row, value in zip(cells[1:], values, strict=True):
+                if value is not None and value == max(other for other in values if other is not None):
+                    row[column] = rf"\textbf{{{row[column]}}}"
+        head, *rows = (" & ".join(row) + r" \\" for row in cells)
         columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        caption = _latex(f"{self.title}. {self.note}".strip())
-        lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-        return "\n".join([*lines, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+        caption, label = _latex(f"{self.title.rstrip('.')}. {self.note}".strip()), re.sub(r"\W+", "_", self.name)
+        lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
+        return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
 
     def plain(self) -> str:
         rows = [self.header, *self.rows]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
+from pyparaling.report.tables import Numbers
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import METRICS, SIGNIFICANCE, Metric
-from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results
+from pyparaling.scoring.results import CUE, BaselineScore, Figures, Results, Score
 
 _DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
 _DEFINITIONS = {
@@ -20,8 +21,9 @@ _DECISION_RULES = {
 _STRONG_CORRELATION = 0.3
 
 
-def span(interval: Sequence[float], metric: Metric) -> str:
-    return " to ".join(map(metric.format, interval))
+def span(interval: Sequence[float], metric: Metric) -> Numbers:
+    ends = list(map(metric.format, interval))
+    return Numbers.of(" to ".join(ends), dict(zip(("low", "high"), map(float, ends), strict=False)))
 
 
 def title_of(name: str) -> str:
@@ -30,7 +32,8 @@ def title_of(name: str) -> str:
 
 def figure_with_interval(figures: Figures | Results, name: str) -> str:
     metric = METRICS.get(name) or METRICS["ccc" if name == "auc" else "uar"]  # for the number of digits
-    return f"{metric.format(figures.metrics[name])} ({span(figures.intervals[name], metric)})"
+    value, interval = metric.format(figures.metrics[name]), span(figures.intervals[name], metric)
+    return Numbers.of(f"{value} ({interval})", {"": float(value), **interval.parts})
 
 
 def blocks_in_words(blocks: Sequence[str]) -> str:
@@ -50,10 +53,16 @@ def blocks_in_words(blocks: Sequence[str]) -> str:
     return "; ".join(layers + [name for name in blocks if not layer_and_pool(name)])
 
 
+def choice_in_words(score: Score) -> str:
+    """Only a system that every fold used is called by its blocks."""
+    return "a selection, mostly " * bool(score.is_selection and score.blocks) + blocks_in_words(score.blocks)
+
+
 def baseline_name(baseline: BaselineScore) -> str:
+    kind = {None: "", False: " without frame layers", True: " with frame layers"}[baseline.frame_layers]
     if len(baseline.systems) == 1:
-        return f"the {baseline.role} {baseline.systems[0]}"
-    return f"the best {baseline.role}, selected on validation data"
+        return f"the {baseline.role} {baseline.systems[0]}{kind}"
+    return f"the best {baseline.role}{kind}, selected on validation data"
 
 
 def conclusion(results: Results) -> str:
@@ -82,8 +91,9 @@ def verdict(results: Results) -> list[str]:
     if results.by_corpus and results.corpus_pairs:
         mean = sum(results.by_corpus.values()) / len(results.by_corpus)
         sentences.append(f"The mean of the {len(results.by_corpus)} corpora's own scores is {metric.format(mean)}.")
-    if results.baseline:
-        sentences.append(_comparison(results, results.baseline, metric))
+    sentences += [_comparison(results, baseline, metric) for baseline in results.baselines]
+    if results.fair_baseline:
+        sentences.append("Only the second comparison gives both sides the same choice of layers and pooling functions.")
     if control := results.winning_control():
         sentences.append(f"The control {control.name} scores higher ({metric.format(control.score)}).")
     return sentences

@@ -47,23 +47,25 @@ def cached_stage(
     """Call `write` to fill the destination, unless it already holds the result of the same settings and inputs.
 
     `writes` names files that the stage always writes, so that a clash with the user's own is refused before the work.
-    A `versioned` stage is also redone when pyparaling's source changes.
+    A `versioned` stage is also redone when pyparaling's source changes. Training, and what it learns from, is not.
     """
     out = Path(os.path.realpath(destination.path))
     if os.path.lexists(out) and not out.is_dir():
         raise InputError(f"{out}: is a file or a broken link; name a folder for the output")
-    fingerprint = digest(versioned and _source_digest(), command, str(out), *depends_on)
+    settings, code = digest(command, str(out), *depends_on), _source_digest()
+    fingerprint, wanted = f"{settings} {code}", f"{settings} {code * versioned}"
     stamp_path = Stamp.path(out, command)
     out.parent.mkdir(parents=True, exist_ok=True)
     with _locked(out) as work:
         earlier = _earlier_stamp(stamp_path, writes, destination.force)
         if not destination.force:
             _refuse_edited(out, earlier)
-            if earlier.fingerprint == fingerprint and all((out / name).is_file() for name in earlier.files):
-                log.info("%s is up to date", out)
+            if str(earlier.fingerprint).startswith(wanted) and all((out / name).is_file() for name in earlier.files):
+                changed = ", but pyparaling's code has changed since it was made; --force makes it again"
+                log.info("%s is up to date%s", out, changed * (earlier.fingerprint != fingerprint))
                 return
         _refuse_foreign(out, writes, earlier)
-        output = Output(work / "files", work / fingerprint[:16], out)
+        output = Output(work / "files", work / digest(wanted)[:16], out)
         resuming = output.scratch.exists() and not destination.force
         shutil.rmtree(output.files if resuming else work, ignore_errors=True)
         try:

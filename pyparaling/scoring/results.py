@@ -27,6 +27,7 @@ class Score:
     dev: float  # the mean score of the inner splits, on which the choices were made
     score: float
     interval: Bounds
+    is_selection: bool | None = None  # the folds chose different blocks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,7 @@ class BaselineScore(Score):
     role: str
     systems: list[str]
     paired: PairedTest
+    frame_layers: bool | None = None  # whether it could choose among them, where both kinds are compared
 
 
 @dataclass(frozen=True)
@@ -301,6 +303,7 @@ class Results(Score):
     systems: list[SystemScore]
     seeds: list[SeedSpread]
     baseline: BaselineScore | None
+    fair_baseline: BaselineScore | None = None  # with the same choice of layers and pooling functions as the result
     fusion: Score | None
     protocol: str
     rebalanced: bool = False  # some folds left out a further speaker, so that all had as many of each class
@@ -322,6 +325,10 @@ class Results(Score):
         """To the `--by` columns. They may score below chance by luck, and to reach chance is no gain."""
         added = self.added_value
         return bool(added and added.interval[0] > 0 and added.with_voice_interval[0] > self.chance + 1e-9)
+
+    @property
+    def baselines(self) -> list[BaselineScore]:
+        return list(filter(None, [self.baseline, self.fair_baseline]))
 
     def winning_control(self) -> SystemScore | None:
         """The best control, if it scores higher than the result."""

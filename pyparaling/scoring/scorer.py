@@ -98,6 +98,7 @@ class Scorer:
             dev=float(np.mean([outcome.inner_score for outcome in counted])),
             score=self.statistics.score(self.metric, predicted),
             interval=self.statistics.interval(self.metric, predicted),
+            is_selection=len({outcome.blocks for outcome in counted}) > 1 or None,
         )
 
     def paired_test(self, ours: Outcomes, theirs: Outcomes) -> PairedTest:
@@ -178,11 +179,15 @@ class Scorer:
         return [results.AggregationScore(aggregation=name, **vars(score)) for name, score in scores.items()]
 
     def _forward_selection(self, scored: ScoredSystem) -> list[results.StepScore]:
-        return [
-            results.StepScore(layer=layer, step=step, **vars(self.score(outcomes)))
-            for layer, group in scored.groups.items()
-            for step, outcomes in enumerate(forward_selection(scored, group), 1)
-        ]
+        """Each step is named after the commonest choice among the folds that took the step before it."""
+        steps = []
+        for layer, group in scored.groups.items():
+            blocks: Blocks = ()
+            for step, outcomes in enumerate(forward_selection(scored, group), 1):
+                blocks = commonest_blocks([o for o in self.of_scored_folds(outcomes) if set(blocks) < set(o.blocks)])
+                score = replace(self.score(outcomes), blocks=list(blocks))
+                steps.append(results.StepScore(layer=layer, step=step, **vars(score)))
+        return steps
 
     def _combinations(self, scored: ScoredSystem) -> list[results.CombinationScore]:
         return [

@@ -3,14 +3,14 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
-from pyparaling.embed.blocks import layer_and_pool
+from pyparaling.embed.blocks import XVECTOR, layer_and_pool, pools_by_layer
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.adaptation import Start, adapt
@@ -70,6 +70,10 @@ class ScoredSystem:
         """In each fold, the best choice by that fold's inner splits alone."""
         rivals = [self.grid[blocks] for blocks in among or self.grid]
         return [max(outcomes, key=merit) for outcomes in zip(*rivals, strict=True)]
+
+    def without_layers(self) -> "ScoredSystem":
+        """With only the choices that pool no layer, such as an x-vector."""
+        return replace(self, grid={blocks: own for blocks, own in self.grid.items() if not pools_by_layer(blocks)})
 
     def matrices(self, dataset: Dataset, blocks: Sequence[str]) -> dict[str, Floats]:
         joined = self.system.read(dataset.keys, blocks)
@@ -177,7 +181,10 @@ def _groups_by_layer(blocks: Iterable[str]) -> dict[int | None, Blocks]:
     layers = sorted({part[0] for part in parts.values() if part})
     if not layers:
         return {None: tuple(parts)}
-    return {layer: tuple(name for name, part in parts.items() if not part or part[0] == layer) for layer in layers}
+    # An x-vector stands alone, so that its network's layers have just the choices that a hybrid's have.
+    alone: dict[int | None, Blocks] = {None: (XVECTOR,)} if XVECTOR in parts else {}
+    parts.pop(XVECTOR, None)
+    return alone | {n: tuple(name for name, part in parts.items() if not part or part[0] == n) for n in layers}
 
 
 def _combinations(group: Blocks) -> list[Blocks]:

@@ -42,7 +42,9 @@ def write_features(clips: Sequence[Clip], out: Destination, jobs: Jobs, skip_bad
             for entry in entries.values():
                 ark.copy(entry)
 
-    cached_stage(out, "features", [audio_fingerprint(clips), skip_bad], write, ["feats.ark", "feats.scp"])
+    cached_stage(
+        out, "features", [audio_fingerprint(clips), skip_bad], write, ["feats.ark", "feats.scp"], versioned=False
+    )
 
 
 def hybrid_input(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:

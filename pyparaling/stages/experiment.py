@@ -22,7 +22,7 @@ from pyparaling.data.loading import in_corpus, load_corpora
 from pyparaling.data.selection import select_labels
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_extractor
-from pyparaling.embed.sources import require_usable
+from pyparaling.embed.sources import require_usable, with_keys_of
 from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors, open_vectors
 from pyparaling.io.cells import column_key, to_number
 from pyparaling.io.tables import DataSource
@@ -182,8 +182,7 @@ class Systems:
         """The clips that every source has a vector for. Only `skip_bad` allows others."""
         stored = [vectors for _, vectors in self.stored]
         kept = [clip for clip in clips if not skip_bad or all(clip.key in vectors.index for vectors in stored)]
-        if not kept:
-            raise InputError(f"{stored[0].source}: no clip has vectors, not even {clips[0].key}; embed this data")
+        kept = kept or list(clips)  # which are refused below
         if skipped := sorted({clip.key for clip in clips} - {clip.key for clip in kept}):
             log.warning("left out %d clip(s) that have no vector: %s", len(skipped), some_of(skipped))
         for vectors in stored:
@@ -237,7 +236,8 @@ def _open_stored(experiment: Experiment, clips: Sequence[Clip]) -> list[Stored]:
         roles |= {tuple(paths[first : first + count]): role for first in range(0, len(paths), count)}
     corpora, opened = list(dict.fromkeys(clip.corpus for clip in clips)), []
     for name, (own, role) in zip(_short_names([own[0] for own in roles]), roles.items(), strict=True):
-        vectors = _joined([open_vectors(path) for path in own], corpora)
+        parts = [with_keys_of(clips, corpus, open_vectors(path)) for corpus, path in zip(corpora, own, strict=True)]
+        vectors = _joined(parts, corpora)
         if count > 1 and "fingerprint" in vectors.model and len(roles) == 1:
             name = Path(vectors.model["name"]).name
         widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
@@ -314,7 +314,7 @@ def _has_audio(clips: Sequence[Clip]) -> bool:
 
 
 def _controls(maker: Embedding, runtime: Runtime) -> Iterator[Embedding]:
-    if maker.extractor.description["kind"] in NETWORKS:
+    if maker.extractor.description["kind"] in (*NETWORKS, "xvector"):
         untrained = load_extractor(f"untrained:{maker.extractor.description['name']}", runtime)
         yield Embedding("untrained network", CONTROL, untrained, maker.blocks)
     if maker.extractor.description["kind"] != "fbank":

@@ -125,7 +125,7 @@ def download_corpus(name: str, out: Destination, mirror: str | None = None, md5:
 
 def synthesize_corpus(out: Destination, sentences: int) -> None:
     writes = ["asr.csv", "styles.csv", "new.csv"]
-    cached_stage(out, "synthesize", [sentences], lambda output: write_synthetic(output.files, sentences), writes)
+    cached_stage(out, "synthesize", [sentences], lambda output: write_synthetic(output.files, sentences), writes, False)
 
 
 def import_ami(source: Path, out: Destination, audio: Path | None, text: bool = False) -> None:

@@ -254,7 +254,7 @@ def _training_stage(
 
     with process_group(choose_device(training.device)) as is_main:
         if is_main:
-            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES)
+            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES, versioned=False)
 
 
 def pack_network(model: Path, out: Destination) -> None:
@@ -264,7 +264,8 @@ def pack_network(model: Path, out: Destination) -> None:
         for path in stored.folder.glob("[!.]*"):
             if path.is_file():
                 shutil.copyfile(path, output.files / path.name)
-        weights = stored.weights()
+        # An x-vector network's head only tells its training speakers apart.
+        weights = {name: array for name, array in stored.weights().items() if not name.startswith("head.")}
         matrices = {name: array.astype(np.float16) for name, array in weights.items() if array.ndim > 1}
         save_weights(output.files, weights | matrices)
         save_graphs(stored, output.files)
