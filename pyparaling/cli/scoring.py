@@ -89,13 +89,13 @@ def evaluate(pairs: tuple[Path, ...], **given: Any) -> None:
 @click.argument("data", type=PATH)
 @click.argument("vectors", type=PATH, nargs=-1, required=True)
 @stacked(_BASELINE, _CONTROL, _TESTING, _TRAINING, _REPORT, _GENERAL)
-def study(**given: Any) -> None:
+def study(data: Path, **given: Any) -> None:
     """Select the best layer, pooling and vectors, and score them.
 
     Each VECTORS is one system: the output folder of embed, or any scp of vectors. Every choice is made without the
     test speakers. OUT receives the same files as from evaluate.
     """
-    _run(choose_blocks=True, **given)
+    _run(data=[data], choose_blocks=True, **given)
 
 
 @click.command()
