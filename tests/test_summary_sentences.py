@@ -8,7 +8,7 @@ from summaries import scored, timed_rows, write_planted
 from support import RATE, read_rows, voice, write_table, write_wav
 
 from pyparaling.audio.types import Audio
-from pyparaling.summarize.sentences import cut_at_pauses
+from pyparaling.summarize.sentences import loud_spans, speech_spans
 
 
 @pytest.fixture(scope="module")
@@ -78,11 +78,11 @@ def test_faults_get_one_line(refused, tmp_path, change, options, cause):
 
 def test_plain_audio_is_cut_at_its_pauses(planted, tmp_path):
     rows = [row for row in read_rows(planted[1]) if row["document"] == "14"]
-    spans = cut_at_pauses(Audio(str(planted[1].with_name("14.wav"))))
+    spans = speech_spans(Audio(str(planted[1].with_name("14.wav"))))
     assert len(rows) <= len(spans) <= len(rows) + 4
     assert all(min(abs(start - float(row["start"])) for start, _ in spans) < 0.3 for row in rows)
     for samples in (np.zeros(100), np.zeros(50 * RATE), voice(50)):
-        spans = np.array(cut_at_pauses(Audio(str(write_wav(tmp_path / "a.wav", samples)))))
+        spans = np.array(loud_spans(Audio(str(write_wav(tmp_path / "a.wav", samples)))))
         assert 0 < np.diff(spans).min() <= np.diff(spans).max() <= 20.1
 
 

@@ -1,7 +1,6 @@
 """From the flat options of a command, or of a Python function, to the settings that the stages take."""
 
 import inspect
-import math
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ _CHOICES = {
 }
 _LOWEST = {"folds": 2, "nj": 1, "seed": 0, "repeats": 1, "speaker_clusters": 1, "channel": 0}
 _SECONDS = ("min_pause", "max_segment", "window", "hop", "max_duration")
+_MOST_SECONDS = 1_000_000_000
 
 
 def paths_of(data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[Path, ...]:
@@ -38,8 +38,8 @@ def checked_options(**options: Any) -> dict[str, Any]:
             raise InputError(f"there is no {name} {value!r}; choose from {', '.join(_CHOICES[name])}")
         if name in _LOWEST and value < _LOWEST[name]:
             raise InputError(f"{name} is {value}; give a whole number of at least {_LOWEST[name]}")
-        if name in _SECONDS and not 0 < value < math.inf:
-            raise InputError(f"{name} is {value}; give a number of seconds above zero")
+        if name in _SECONDS and not 0 < value < _MOST_SECONDS:
+            raise InputError(f"{name} is {value}; give a number of seconds above zero, and below {_MOST_SECONDS:,}")
         if name in _LISTS:
             options[name] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
         if name in _PATHS:
@@ -56,7 +56,7 @@ def taken(kind: type[Settings], options: dict[str, Any], **given: Any) -> Settin
 
 
 def reading_of(options: dict[str, Any]) -> DataOptions:
-    names = [f"{column}_column" for column in ("document", "file", "id", *TEXT_FIELDS, "start", "end")]
+    names = [f"{column}_column" for column in ("document", "file", "id", *TEXT_FIELDS, "start", "end", "channel")]
     columns = {name.removesuffix("_column"): theirs for name in names if (theirs := options.pop(name, None))}
     renamed = options.pop("label_map", None) or {}
     if isinstance(renamed, str | os.PathLike):

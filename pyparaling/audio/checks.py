@@ -11,6 +11,7 @@ from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import log
 
 MIN_RATE, MAX_RATE = 1000, 768_000
+EXTRACT_TRACK = "to use track N, extract it with `ffmpeg -i FILE -map 0:a:N track.wav`"
 _WARNINGS_OF_A_KIND = 5
 _MAX_PEAK = 16  # 24 dB above full scale, which leaves room for float recorders and lossy codecs
 _CANCELLED_SHARE = 0.25  # the sum of unrelated channels has all their energy, and that of equal ones has more

@@ -2,18 +2,22 @@
 
 Stated lengths and seeking are unreliable in these formats. So a file is always decoded from its start: once to count
 its samples, and, if segments of it are wanted, once more into a temporary file from which they are all read.
+
+Times are those that a player shows: where the timestamps leave a gap, or a packet is damaged, silence is put in.
 """
 
+import math
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, groupby
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import av
 import numpy as np
 
-from pyparaling.audio.checks import check_length, check_rate, warn
+from pyparaling.audio.checks import EXTRACT_TRACK, check_length, check_rate, warn
 from pyparaling.audio.sources import SharedCache, Source, SourceReader, temporary_cache, temporary_source
 from pyparaling.audio.types import BLOCK_SECONDS, AudioError, Layout
 from pyparaling.runtime.arrays import Floats
@@ -30,18 +34,24 @@ _SAMPLE_BYTES = 4
 _AMR_PAUSE_BYTES = 7
 _MAX_PACKET_SECONDS = 1.0
 _MAX_DAMAGED_SHARE = 0.5
+_JITTER_SECONDS = 0.04  # of timestamps, which is no gap
+_RESTART_SECONDS = 1.0  # timestamps that go back further have begun anew, as in files that were joined
+_MAX_GAP_HOURS = 6  # in all
+# By the number of channels: FFmpeg's for each of an Ogg file's own, which libsndfile and lhotse keep in their order.
+_OGG_ORDERS = {3: "021", 5: "02134", 6: "021453", 7: "0215643", 8: "02167453"}
 _RF64_OF_UNKNOWN_LENGTH = re.compile(rb"RF64.{4}WAVEds64.{12}\0{8}", re.DOTALL)
 
-_scans = SharedCache[tuple[Layout, str | None]](100_000)
+_Span = tuple[float, float]
+_scans = SharedCache[tuple[Layout, dict[str, str]]](100_000)
 _unpacked = temporary_cache()
 
 
 class FFmpegDecoder:
     def __init__(self, source: Source, max_seconds: float) -> None:
         self._source = source
-        self.layout, warning = _scans.get((source.version, max_seconds), lambda: _scan(source, max_seconds))
-        if warning:
-            warn("damaged", source.name, warning)
+        self.layout, warnings = _scans.get((source.version, max_seconds), lambda: _scan(source, max_seconds))
+        for kind, message in warnings.items():
+            warn(kind, source.name, message)
 
     def blocks(self, first: int, last: int) -> Iterator[Floats]:
         if first == 0 or last <= _DIRECT_SECONDS * self.layout.rate:
@@ -51,7 +61,7 @@ class FFmpegDecoder:
     def _decoded_blocks(self, first: int, last: int) -> Iterator[Floats]:
         position = 0
         with _opened(self._source) as stream:
-            for block in _blocks(_frames(stream, [])):
+            for block in _Track(stream).blocks():
                 if position + len(block) > first:
                     yield block[max(first - position, 0) : last - position]
                 position += len(block)
@@ -68,8 +78,15 @@ class FFmpegDecoder:
             yield np.frombuffer(data, np.float32).reshape(-1, channels).copy()
 
     def _unpack(self) -> Source:
-        blocks = (block.tobytes() for block in self._decoded_blocks(0, self.layout.samples))
-        return temporary_source(self._source.name, lambda file: file.writelines(blocks))
+        def write(file: IO[bytes]) -> None:
+            for block in self._decoded_blocks(0, self.layout.samples):
+                if block.any():
+                    file.write(block.tobytes())
+                else:
+                    file.seek(block.nbytes, os.SEEK_CUR)  # a gap takes no space
+            file.truncate()
+
+        return temporary_source(self._source.name, write)
 
 
 @contextmanager
@@ -95,45 +112,76 @@ def _opened(source: Source) -> Iterator[Any]:
         raise AudioError(f"{source.name}: damaged, or not an audio or video file ({error.strerror})") from error
 
 
-def _frames(stream: Any, damaged: list[tuple[float, float]]) -> Iterator[Any]:
-    """Decode all packets. One that fails becomes silence, and its start and duration are added to `damaged`."""
-    seconds, codec = 0.0, stream.codec_context
-    for packet in stream.container.demux(stream):
-        try:
-            frames = packet.decode()
-        except (av.InvalidDataError, av.PatchWelcomeError):
-            # AMR sends pauses as comfort noise packets, which FFmpeg's decoder does not implement.
-            is_pause = codec.name.startswith("amr") and packet.size <= _AMR_PAUSE_BYTES
-            duration = min(float((packet.duration or 0) * stream.time_base), _MAX_PACKET_SECONDS)
-            if not is_pause:
-                damaged.append((seconds, duration))
-            frames = _silence(codec, duration)
-        for frame in frames:
-            seconds += frame.samples / frame.sample_rate
-            yield frame
+class _Track:
+    """One pass over an audio stream."""
 
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.head: Any = None  # the first frame, whose rate and channels all blocks have
+        self.seconds = 0.0  # so far
+        self.damaged: list[_Span] = []  # packets
+        self.gaps: list[_Span] = []  # in the timestamps
 
-def _silence(codec: Any, seconds: float) -> list[Any]:
-    samples = round(seconds * codec.sample_rate)
-    if samples <= 0 or not codec.format or not codec.layout.nb_channels:
-        return []
-    frame = av.AudioFrame(codec.format.name, codec.layout, samples)
-    frame.sample_rate = codec.sample_rate
-    for plane in frame.planes:
-        plane.update((b"\x80" if codec.format.name.startswith("u8") else b"\0") * plane.buffer_size)
-    return [frame]
+    def blocks(self) -> Iterator[Floats]:
+        """Of shape (samples, channels)."""
+        silence = 0.0
+        for is_gap, run in groupby(self._frames(), lambda item: isinstance(item, float)):
+            if is_gap:
+                silence = sum(run)
+                continue
+            for _, similar in groupby(run, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
+                first = next(similar)
+                self.head = self.head or first
+                yield from self._silence(silence)
+                yield from self._converted(chain([first], similar))  # noqa: B031
+                silence = 0.0
+        yield from self._silence(silence) if self.head else ()
 
+    def _frames(self) -> Iterator[Any]:
+        """The frames, and between them the seconds of silence that keep each at its timestamp."""
+        media, origin = self._stream.container, None
+        longest = media.duration / av.time_base + _RESTART_SECONDS if media.duration else math.inf
+        for packet in media.demux(self._stream):
+            try:
+                frames = packet.decode()
+            except av.FFmpegError:
+                duration = min(float((packet.duration or 0) * self._stream.time_base), _MAX_PACKET_SECONDS)
+                # AMR sends pauses as comfort noise packets, which FFmpeg's decoder does not implement.
+                if not (self._stream.codec_context.name.startswith("amr") and packet.size <= _AMR_PAUSE_BYTES):
+                    self.damaged.append((self.seconds, self.seconds + duration))
+                self.seconds += duration
+                yield duration
+                continue
+            for frame in frames:
+                if frame.pts is not None:
+                    time = frame.pts * self._stream.time_base.numerator / self._stream.time_base.denominator
+                    if origin is None:  # sound may begin after the picture
+                        has_others = len(media.streams) > 1 and media.start_time is not None
+                        origin = min(time - self.seconds, media.start_time / av.time_base if has_others else math.inf)
+                    lead = time - origin - self.seconds
+                    if lead < -_RESTART_SECONDS or lead > longest:
+                        origin += lead
+                    elif lead > _JITTER_SECONDS:
+                        self.gaps.append((self.seconds, self.seconds + lead))
+                        self.seconds += lead
+                        yield lead
+                self.seconds += frame.samples / frame.sample_rate
+                yield frame
 
-def _blocks(frames: Iterable[Any]) -> Iterator[Floats]:
-    """Convert frames to blocks of shape (samples, channels), all with the rate and channels of the first frame."""
-    target = None
-    for _, similar in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
-        head = next(similar)
-        target = target or head
-        converter = av.AudioResampler("flt", target.layout, target.sample_rate)
-        for joined in chain(_joined(chain([head], similar)), [None]):
+    def _silence(self, seconds: float) -> Iterator[Floats]:
+        samples, step = round(seconds * self.head.sample_rate), BLOCK_SECONDS * self.head.sample_rate
+        for first in range(0, samples, step):
+            yield np.zeros((min(step, samples - first), self.head.layout.nb_channels), np.float32)
+
+    def _converted(self, frames: Iterable[Any]) -> Iterator[Floats]:
+        channels = self.head.layout.nb_channels
+        order = _OGG_ORDERS.get(channels) if self._stream.container.format.name == "ogg" else None
+        is_reordered = order and self._stream.codec_context.codec.canonical_name in ("vorbis", "opus")
+        converter = av.AudioResampler("flt", self.head.layout, self.head.sample_rate)
+        for joined in chain(_joined(frames), [None]):
             for frame in converter.resample(joined):
-                yield np.asarray(frame.to_ndarray(), np.float32).reshape(-1, target.layout.nb_channels)
+                block = np.asarray(frame.to_ndarray(), np.float32).reshape(-1, channels)
+                yield block[:, list(map(int, order))] if order and is_reordered else block
 
 
 def _joined(frames: Iterable[Any]) -> Iterator[Any]:
@@ -148,34 +196,51 @@ def _joined(frames: Iterable[Any]) -> Iterator[Any]:
         yield queue.read()
 
 
-def _scan(source: Source, max_seconds: float) -> tuple[Layout, str | None]:
-    """Decode the whole file, to find its true length. Any damage is described in a warning."""
-    damaged: list[tuple[float, float]] = []
+def _scan(source: Source, max_seconds: float) -> tuple[Layout, dict[str, str]]:
+    """Decode the whole file, to find its true length. The warnings, by kind, describe what is lost or put in."""
     with _opened(source) as stream:
         if _index_leads_past_end(stream, source.size):
             raise AudioError(f"{source.name}: truncated (it is shorter than its index says)")
-        frames = _frames(stream, damaged)
-        head = next(frames, None)
-        if head is None:
-            raise AudioError(f"{source.name}: {'damaged' if damaged else 'holds no samples'}")
-        rate, channels, codec = head.sample_rate, head.layout.nb_channels, stream.codec_context.codec.canonical_name
-        check_rate(rate, source.name)
-        samples = 0
-        for block in _blocks(chain([head], frames)):
+        track, samples, tracks = _Track(stream), 0, list(stream.container.streams.audio)
+        gap_seconds, counted = 0.0, 0
+        for block in track.blocks():
+            check_rate(track.head.sample_rate, source.name)
+            check_length(track.seconds, max_seconds, source.name)
             samples += len(block)
-            check_length(samples / rate, max_seconds, source.name)
+            gap_seconds, counted = gap_seconds + sum(b - a for a, b in track.gaps[counted:]), len(track.gaps)
+            if gap_seconds > _MAX_GAP_HOURS * 3600:
+                raise AudioError(
+                    f"{source.name}: its timestamps leave gaps of more than the limit of {_MAX_GAP_HOURS} hours; "
+                    "close them with `ffmpeg -i FILE whole.wav`"
+                )
+        if track.head is None:
+            raise AudioError(f"{source.name}: {'damaged' if track.damaged else 'holds no samples'}")
+        rate, channels = track.head.sample_rate, track.head.layout.nb_channels
+        codec, number = stream.codec_context.codec.canonical_name, [own.index for own in tracks].index(stream.index)
         seconds, stated = samples / rate, _stated_seconds(stream)
         is_short = stated > 1.05 * seconds + 0.1
         if is_short and stream.container.format.name in _STATE_EXACT_LENGTH:
             raise AudioError(f"{source.name}: truncated at {seconds:.2f} of {stated:.2f} s")
-    if sum(duration for _, duration in damaged) > _MAX_DAMAGED_SHARE * seconds:
+    if sum(end - start for start, end in track.damaged) > _MAX_DAMAGED_SHARE * seconds:
         raise AudioError(f"{source.name}: damaged (most of it cannot be decoded)")
-    warning = None
-    if gaps := [start for start, duration in damaged if start + duration < seconds - 0.1]:  # tags at the end also fail
-        warning = f"{len(gaps)} packet(s) from {gaps[0]:.2f} s on cannot be decoded, and are replaced by silence"
+    warnings = {}
+    if lost := [start for start, end in track.damaged if end < seconds - 0.1]:  # tags at the end also fail
+        warnings["damaged"] = (
+            f"{len(lost)} packet(s) from {lost[0]:.2f} s on cannot be decoded, and are replaced by silence"
+        )
     elif is_short:
-        warning = f"holds {seconds:.2f} s of audio, but states {stated:.2f} s; check whether it is truncated"
-    return Layout(rate, channels, samples, needs_ffmpeg=True, codec=codec), warning
+        warnings["damaged"] = (
+            f"holds {seconds:.2f} s of audio, but states {stated:.2f} s; check whether it is truncated"
+        )
+    if gaps := [span for span in track.gaps if span[0]]:
+        missing = f"{sum(end - start for start, end in gaps):.2f} s of sound in {len(gaps)} gap(s)"
+        warnings["gaps"] = f"lacks {missing} from {gaps[0][0]:.2f} s on; silence keeps the times that a player shows"
+    if len(tracks) > 1:
+        warnings["tracks"] = (
+            f"has the audio tracks 0 to {len(tracks) - 1}, and only track {number} is read; {EXTRACT_TRACK}"
+        )
+    facts = {"codec": codec, "tracks": len(tracks), "has_gaps": bool(track.gaps or lost)}
+    return Layout(rate, channels, samples, needs_ffmpeg=True, **facts), warnings
 
 
 def _index_leads_past_end(stream: Any, size: int) -> bool:

@@ -12,13 +12,14 @@ from typing import Any, BinaryIO
 import numpy as np
 import soxr
 
-from pyparaling.audio.checks import averaged_channels, check_length, check_rate, checked_floats
+from pyparaling.audio.checks import EXTRACT_TRACK, averaged_channels, check_length, check_rate, checked_floats
 from pyparaling.audio.pcm import opened_decoder
 from pyparaling.audio.sources import Source, SourceType, opened_source, temporary_source
 from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, Audio, AudioError, AudioInfo, Decoder, Layout
 from pyparaling.runtime.arrays import Floats
 
 _RECENT_FILES = 64
+_WRONG_UNIT = 3  # times the length of the audio
 
 
 def probe(audio: Audio) -> AudioInfo:
@@ -116,6 +117,11 @@ def _span(audio: Audio, layout: Layout) -> tuple[int, int]:
     if not total:
         raise AudioError(f"{audio.source}: holds no samples")
     check_rate(rate, audio.source)
+    if audio.channel and layout.tracks > 1 and audio.channel >= layout.channels:
+        raise AudioError(
+            f"{audio.source}: has {layout.tracks} audio tracks, and the one that is read has no channel "
+            f"{audio.channel}; {EXTRACT_TRACK}"
+        )
     if audio.channel is not None and layout.channels > 1 and audio.channel >= layout.channels:
         raise AudioError(f"{audio.source}: has no channel {audio.channel} (they are 0 to {layout.channels - 1})")
     first = round(audio.start * rate)
@@ -124,5 +130,7 @@ def _span(audio: Audio, layout: Layout) -> tuple[int, int]:
         raise AudioError(
             f"{audio.source}: the segment from {audio.start:g} to {last / rate:g} s "
             f"runs past the audio, which ends at {total / rate:g} s"
+            + "; if the times are milliseconds or samples, convert them to seconds"
+            * (last > _WRONG_UNIT * total)
         )
     return first, min(max(last, first + 1), total)

@@ -32,7 +32,7 @@ _CONTAINERS = {
     b"riff": (40, "<4s12xq", 8),  # Wave64
 }
 _MAX_CHUNKS = 10_000
-_LATER_CHUNK = re.compile(rb"\0?(?!RIFF)[ -~]{4}(?P<size>.{4})", re.DOTALL)  # in a WAV, perhaps after padding
+_CHUNK_NAME = re.compile(rb"\0{0,7}(?=[ -~]{4})")  # perhaps after padding
 _TAG = re.compile(rb"\0?(ID3|id3 |TAG|APETAGEX|LIST)")  # appended as it is, or cut short
 _SPHERE_SAMPLES = re.compile(rb"NIST_1A\n.*?\nsample_count -i (\d+)", re.DOTALL)
 # A program that writes into a pipe cannot know the length, and states 0 or a number from here upward.
@@ -50,7 +50,7 @@ def opened_decoder(source: Source, max_seconds: float = math.inf) -> Iterator[De
     if end and end > source.size + (7 if header.startswith(b"riff") else 1):
         raise AudioError(truncated)
     # The source cannot be read once libsndfile has it, since they may share a position in the file.
-    unread = _unread_bytes(source, end) if end and header.startswith(b"RIFF") else 0
+    unread = _unread_bytes(source, end, header[:4]) if end else 0
     file = None if _is_mpeg(header) else _sound_file(source)
     with nullcontext() if file is None else file:
         sphere = _SPHERE_SAMPLES.match(header)
@@ -58,23 +58,19 @@ def opened_decoder(source: Source, max_seconds: float = math.inf) -> Iterator[De
         if sphere and file is not None and file.frames < int(sphere[1]) != file.frames * file.channels:
             raise AudioError(truncated)
         if file is not None and file.subtype in _SUBTYPES and 0 < file.frames < _UNKNOWN_SAMPLES:
-            decoder: Decoder = PcmDecoder(file, source.name)
+            decoder: Decoder = PcmDecoder(file, source)
         else:
             from pyparaling.audio.ffmpeg import FFmpegDecoder  # PyAV takes time to import
 
             decoder = FFmpegDecoder(source, max_seconds)
         if unread > decoder.layout.rate:  # more than padding: a recorder has crashed, or files were joined
-            message = (
-                f"goes on after the {decoder.layout.samples / decoder.layout.rate:.2f} s that its header states, "
-                "which are all that is read; if the rest is audio, repair the file with `sox --ignore-length`"
-            )
-            warn("unread", source.name, message)
+            _warn_of_unread(source.name, decoder.layout)
         yield decoder
 
 
 class PcmDecoder:
-    def __init__(self, file: Any, name: str) -> None:
-        self._file, self._name = file, name
+    def __init__(self, file: Any, source: Source) -> None:
+        self._file, self._source, self._name = file, source, source.name
         channels, subtype = file.channels, file.subtype
         plain_wav = (file.format, subtype, channels) == ("WAV", "PCM_16", 1)
         is_integer, codec = subtype in _INTEGER_SUBTYPES, "FLAC" if file.format == "FLAC" else subtype
@@ -95,6 +91,18 @@ class PcmDecoder:
         except soundfile.LibsndfileError as error:
             cause = error.error_string.strip().rstrip(".")
             raise AudioError(f"{self._name}: truncated or damaged ({cause})") from error
+        # FLAC states no size in bytes, but the position that libsndfile shares with the source shows what is left.
+        is_whole_flac = last == self.layout.samples and self.layout.codec == "FLAC" and self._source.is_whole_file
+        if is_whole_flac and self._source.size - os.lseek(self._source.file.fileno(), 0, os.SEEK_CUR) > _HEADER_BYTES:
+            _warn_of_unread(self._name, self.layout)
+
+
+def _warn_of_unread(name: str, layout: Layout) -> None:
+    message = (
+        f"goes on after the {layout.samples / layout.rate:.2f} s that its header states, which are all that is read; "
+        "if the rest is audio, repair the file with `sox --ignore-length`, or join files with sox"
+    )
+    warn("unread", name, message)
 
 
 def _sound_file(source: Source) -> Any:
@@ -108,11 +116,17 @@ def _sound_file(source: Source) -> Any:
         return None
 
 
-def _unread_bytes(source: Source, end: int) -> int:
-    """How much of a WAV lies after the `end` of its samples, and after any whole chunks, tag or padding."""
+def _unread_bytes(source: Source, end: int, mark: bytes) -> int:
+    """How much of a file lies after the `end` of its samples, and after any whole chunks, tag or padding."""
+    layout = _CONTAINERS[mark][1] if mark in _CONTAINERS else "<4sI"
     for _ in range(_MAX_CHUNKS):
-        chunk = _LATER_CHUNK.match(source.read(end, 9))
-        if not chunk or (size := chunk.end() + int.from_bytes(chunk["size"], "little")) > source.size - end:
+        padding = _CHUNK_NAME.match(source.read(end, 11))
+        head = source.read(end + padding.end(), struct.calcsize(layout)) if padding else b""
+        if not padding or len(head) < struct.calcsize(layout):
+            break
+        name, size = struct.unpack(layout, head)
+        size += padding.end() + len(head) * (mark != b"riff")
+        if name == mark or not 0 < size <= source.size - end:
             break
         end += size
     start, tail = (source.read(place, _HEADER_BYTES) for place in (end, max(end, source.size - _HEADER_BYTES)))

@@ -20,6 +20,7 @@ from functools import partial
 from typing import IO, Any, Generic, Literal, TypeVar
 
 from pyparaling.audio.types import AudioError
+from pyparaling.runtime import USER_AGENT
 from pyparaling.runtime.errors import InputError
 
 _Cached = TypeVar("_Cached")
@@ -27,7 +28,7 @@ SourceType = Literal["file", "command", "url"]  # as lhotse names them
 _TEMPORARY_FILES, _TEMPORARY_BYTES = 64, 4 << 30
 _URL_TIMEOUT_SECONDS = 60
 _IN_ARK = re.compile(r"(?P<archive>.+):(?P<offset>\d+)", re.DOTALL)
-_IN_TAR = re.compile(r"(?P<archive>.+?\.tar)/(?P<member>.+)", re.DOTALL)
+_IN_TAR = re.compile(r"(?P<archive>.+?\.tar)[/\\](?P<member>.+)", re.DOTALL)
 
 
 class SharedCache(Generic[_Cached]):
@@ -215,6 +216,7 @@ def _archive_entry(name: str, archive: str, file: IO[bytes]) -> tuple[int, int]:
     separator, entry = name[len(archive)], name[len(archive) + 1 :]
     if separator == "/":
         members = tar_members(archive)
+        entry = entry if entry in members else entry.replace("\\", "/")  # Windows turns the slashes of a path
         if entry not in members:
             raise AudioError(f"{archive}: has no member {entry}")
         return members[entry]
@@ -247,14 +249,15 @@ def _run(command: str, output: IO[bytes]) -> None:
 
 
 def _download(url: str, output: IO[bytes]) -> None:
-    from urllib.request import urlopen
+    from urllib.request import Request, urlopen
 
     from lhotse.serialization import open_best
 
     try:
         # lhotse needs optional packages for any URL, so only cloud storage is left to it.
         is_web = url.startswith(("http://", "https://"))
-        with urlopen(url, timeout=_URL_TIMEOUT_SECONDS) if is_web else open_best(url, "rb") as response:
+        request = Request(url, headers=USER_AGENT) if is_web else None
+        with urlopen(request, timeout=_URL_TIMEOUT_SECONDS) if request else open_best(url, "rb") as response:
             shutil.copyfileobj(response, output)
     except Exception as error:  # each storage client has its own exceptions
         raise AudioError(f"{url}: cannot be fetched ({' '.join(str(error).split())[:300]})") from error

@@ -13,7 +13,7 @@ MAX_OVERSHOOT_SECONDS = 0.5  # how far a segment may run past its audio, as in K
 _SUFFIXES = (
     ".wav .wave .flac .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .snd .caf .w64 .rf64 .bwf "
     ".mp3 .mp2 .mpga .ogg .oga .opus .spx .m4a .m4b .aac .amr .awb .3ga .wma .weba .mka .ac3 .eac3 .wv .ape .tta .shn "
-    ".mp4 .m4v .mov .3gp .3g2 .webm .mkv .avi .wmv .asf .flv .ogv .mpg .mpeg .mts .m2ts"
+    ".mp4 .m4v .mov .3gp .3g2 .webm .mkv .avi .wmv .asf .flv .ogv .mpg .mpeg .mts .m2ts .qta"
 )
 # These pick the audio files in a folder. A file's header, and not its suffix, decides how it is decoded.
 AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
@@ -46,6 +46,8 @@ class Layout:
     needs_ffmpeg: bool = False
     is_integer: bool = False  # so every sample is finite and within [-1, 1]
     codec: str = ""  # such as PCM_16, FLAC or mp3; empty for a lhotse cut
+    tracks: int = 1  # of audio, of which one is read
+    has_gaps: bool = False  # silence was put in, to keep the times of a player
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from pyparaling.embed.networks import NetworkExtractor
 from pyparaling.features.spectra import WINDOW
 from pyparaling.nnet.export import traced
 from pyparaling.nnet.front_end import like
-from pyparaling.nnet.shapes import WINDOW_SAMPLES, CompactShape
+from pyparaling.nnet.shapes import FRAME_SAMPLES, WINDOW_SAMPLES, CompactShape
 from pyparaling.nnet.stored import Network, Projection
 from pyparaling.nnet.waveform import waveform_graph
 from pyparaling.runtime import VERSION
@@ -32,6 +32,7 @@ from pyparaling.scoring.model import SUREST, LinearModel, class_pairs
 _EXACT = Runtime("float32", "cpu")
 _OTHER_LIBRARIES = ("hf:", "whisper:", "opensmile:")
 _OWN_NETWORKS = "only compact networks and hybrids can be exported; use one, such as compact-v2"
+_QUIET_POWER = 1e-8  # 80 dB below full scale
 _LARGE = 10_000  # values in a matrix
 
 
@@ -92,7 +93,7 @@ def _decision(classifier: StoredClassifier) -> Json:
 
 
 def _whole_model(clip: "_Clip", output: str) -> Any:
-    model = traced(clip, {"samples": torch.rand(1, 5000)}, [output], axis=1)
+    model = traced(clip, {"samples": torch.rand(1, 5000)}, [output, *["speech"] * bool(clip.head)], axis=1)
     window = onnx.compose.add_prefix_graph(waveform_graph(clip.network, clip.outputs), "window/")
     for weight in window.initializer:  # a matrix is stored as float16 if that loses nothing
         array = onnx.numpy_helper.to_array(weight)
@@ -109,14 +110,16 @@ def _whole_model(clip: "_Clip", output: str) -> Any:
 
 
 class _Clip(nn.Module):
-    """From samples of shape (1, samples) to one row: the joined blocks, or what `head` makes of them."""
+    """From samples of shape (1, samples) to one row: the joined blocks, or what `head` makes of them and `speech`."""
 
     def __init__(self, network: Network, blocks: Sequence[str], head: LinearModel | None) -> None:
         super().__init__()
         self.network, self.head, self.parts = network, head, [layer_and_pool(block) for block in blocks]
         self.outputs = list(dict.fromkeys(f"layer{part[0]}" if part else "sums" for part in self.parts))
+        self.outputs += ["sums"] * (bool(head) and network.kind == "robust" and "sums" not in self.outputs)
 
-    def forward(self, samples: Tensor) -> Tensor:
+    def forward(self, samples: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        has_samples = torch.as_tensor(samples.shape[1]).clamp(max=1)
         samples = torch.cat([samples[0], samples.new_zeros(WINDOW)])[: torch.as_tensor(samples.shape[1]).clamp(WINDOW)]
         size = 2**40 if self.network.kind == "hybrid" else WINDOW_SAMPLES
         # As in `windows_of`, the last window takes up to 1.5 times as many samples.
@@ -128,7 +131,14 @@ class _Clip(nn.Module):
         rows = dict(zip(self.outputs, _EachWindow.apply(samples, lengths, widths), strict=True))  # type: ignore[no-untyped-call]
         blocks = [_pooled(rows[f"layer{p[0]}"], p[1]) if p else self._utterance(rows["sums"]) for p in self.parts]
         vector = torch.cat(blocks).view(1, -1)
-        return _classified(vector, self.head) if self.head else vector
+        if not self.head:
+            return vector
+        answer, classes = _classified(vector, self.head), self.head.rule.classes
+        powers = samples[: samples.shape[0] // WINDOW * WINDOW].view(-1, WINDOW).square().mean(dim=1)
+        speech = (powers > _QUIET_POWER).float().mean()
+        if "sums" in rows:  # its first column adds up the network's own belief that each frame is speech
+            speech = speech.minimum(rows["sums"][:, 0].sum() * FRAME_SAMPLES / samples.shape[0])
+        return (answer * has_samples + (1 - has_samples) / classes if classes else answer), speech.view(1, 1)
 
     def _utterance(self, sums: Tensor) -> Tensor:
         totals = sums.sum(dim=0)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pyparaling.audio.checks import warn
 from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, AudioInfo
 from pyparaling.classifier.predictor import Answers, Predictor
 from pyparaling.data.clips import Clip
@@ -24,6 +25,7 @@ from pyparaling.runtime.jobs import batched, progress_bar
 NOT_SPEECH = "this classifier was not trained on speech, but segments are found by detecting speech; {remedy}"
 _MIN_PAUSE_SECONDS = 0.5
 _MAX_SEGMENT_SECONDS = 10.0
+_MAX_LATE_SECONDS = 10.0  # diarisers pad their last window; a turn that ends later belongs to other audio
 
 
 @dataclass(frozen=True)
@@ -123,11 +125,13 @@ def _tracks_of_turns(audio: ValidatedAudio, rttm: Path, settings: SegmentSetting
     for clip, info in audio:
         turns = recordings.get(names.get(clip.key, ""), [])
         end, file_end = max((turn.end for turn in turns), default=0), info.samples / info.rate
-        if end > file_end + MAX_OVERSHOOT_SECONDS:
+        if end > file_end + _MAX_LATE_SECONDS:
             raise InputError(
                 f"{rttm}: a turn of {names[clip.key]} ends at {end:g} s, but {clip.audio.source} ends at "
                 f"{file_end:g} s; check that they belong together, and that the fifth field is a duration"
             )
+        if end > file_end + MAX_OVERSHOOT_SECONDS:
+            warn("late turn", clip.audio.source, f"ends at {file_end:g} s, so a turn up to {end:g} s is shortened")
         by_channel = _turns_by_channel(turns, info, rttm) if settings.each_channel else {clip.audio.channel: turns}
         for channel, channel_turns in by_channel.items():
             parts = []

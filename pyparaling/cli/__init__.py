@@ -102,7 +102,10 @@ def main(arguments: list[str] | None = None) -> int:
     except RuntimeError as error:
         # Before Python 3.13, Path.resolve turns the OSError of a symlink loop into a RuntimeError.
         original = error.__context__
-        if not isinstance(original, OSError) or original.errno != errno.ELOOP:
+        if isinstance(original, OSError) and original.errno == errno.ELOOP:
+            _print_line(f"error: {_describe_os_error(original)}")
+        elif str(error).startswith("CUDA"):
+            _print_line(f"error: {str(error).splitlines()[0][:120]}; free the GPU's memory, or use --device cpu")
+        else:
             raise
-        _print_line(f"error: {_describe_os_error(original)}")
     return 1

@@ -219,6 +219,7 @@ _COLUMNS = {
     "text": "the transcript",
     "start": "the start time, in seconds",
     "end": "the end time, in seconds",
+    "channel": "the channel, counted from 0",
 }
 _MEANINGS = _COLUMNS | {"document": "the document that a sentence belongs to"}
 _GENERAL = stacked(

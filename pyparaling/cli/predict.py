@@ -17,7 +17,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("classifier")
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @flag("--segments", "Find each stretch of speech in long recordings, and label it.")
-@option("--rttm", _FILE, "Label the speaker turns of this RTTM file. Implies --segments.")
+@option("--rttm", PATH, "Label the speaker turns of this RTTM file, or folder of them. Implies --segments.")
 @flag("--each-channel", "Treat each channel as one speaker. Implies --segments.")
 @option("--min-pause", POSITIVE, "The pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]")
 @option(

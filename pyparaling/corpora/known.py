@@ -14,6 +14,7 @@ from pathlib import Path
 
 from pyparaling.corpora import aibo, bea, challenges, cremad, emodb, emovo, librispeech, ravdess, turevdb, voiced
 from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.runtime import USER_AGENT
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import progress_bar
 
@@ -86,7 +87,7 @@ def unpack(archive: Path, folder: Path) -> None:
 def fetch(url: str, path: Path) -> None:
     try:
         with (
-            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply,
+            urllib.request.urlopen(urllib.request.Request(url, headers=USER_AGENT), timeout=_TIMEOUT_SECONDS) as reply,
             path.open("wb") as file,
             progress_bar(path.name, int(reply.headers.get("Content-Length", 0))) as bar,
         ):

@@ -15,7 +15,7 @@ from pyparaling.data.manifest_files import find_manifests
 from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
 from pyparaling.data.table import read_label_table
-from pyparaling.data.walk import is_audio, own_and_written_files, written_files
+from pyparaling.data.walk import is_audio, is_audio_input, own_and_written_files, written_files
 from pyparaling.io.grids import Frame
 from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
@@ -53,7 +53,7 @@ def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
         clips = [clip for clip, _ in read_supervised(source, options)]
     elif folders := kaldi_input(source):
         clips = read_directories(source, folders, options)
-    elif source.is_dir() or is_audio(source):
+    elif source.is_dir() or is_audio_input(source):
         return read_folder(source, options)
     else:
         clips = read_label_table(source, options)

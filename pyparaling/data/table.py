@@ -4,7 +4,7 @@ import os
 import sys
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -13,6 +13,8 @@ from typing import NamedTuple
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
 from pyparaling.data.columns import PackedColumns
+from pyparaling.data.places import Times, channel_column, channel_numbers, time_columns
+from pyparaling.data.walk import audio_files
 from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
 from pyparaling.io.grids import Frame
 from pyparaling.io.tables import LISTED_COLUMNS, DataSource, NoHeaderError, Row, open_table
@@ -28,9 +30,6 @@ FILE_COLUMNS = (
     *("wav", "wav_path", "wav_filename", "audio", "audio_path", "audio_file"),
 )
 _FIELDS = ("id", *TEXT_FIELDS, "start", "end")
-END_COLUMNS = ("end", "stop", "end_time")
-# These may also be times of day, so they are read only when the user says so.
-_LIKE_START = ("start_time", "starttime", "start time", "start_sec", "start_seconds", "begin", "onset", "tmin", "xmin")
 
 
 class AudioFinder:
@@ -40,6 +39,13 @@ class AudioFinder:
         self.root = root
         self._prefix = os.path.join(root, "")
         self._stems: dict[str, dict[str, list[str]]] = {}  # for each folder, the audio files of each stem
+        self._deeper: dict[str, list[str]] = defaultdict(list)  # for each name and stem, the paths below the root
+
+    def look_deeper(self) -> None:
+        """From now on, a bare name is also found in any folder below the root."""
+        for file in audio_files(self.root):
+            for name in (file.name, file.stem):
+                self._deeper[normalised(name)].append(file.relative_to(self.root).as_posix())
 
     def find(self, name: str) -> str | None:
         """Windows turns slashes, macOS decomposes accents, and many tables leave out the extension."""
@@ -48,6 +54,10 @@ class AudioFinder:
         for spelling in spellings:
             if os.path.isfile(self.path(spelling)):
                 return spelling
+        if paths := self._deeper.get(normalised(name)):
+            if len(paths) > 1:
+                raise InputError(f"{name}: may be {some_of(paths)} in {self.root}; write its folder in the table")
+            return paths[0]
         if os.path.splitext(name)[1].lower() in AUDIO_SUFFIXES:
             return None
         for spelling in spellings:
@@ -87,12 +97,15 @@ def audio_finder(table: DataSource, names: Collection[str], audio_root: Path | N
 
     If the files are not there but in exactly one of its sub-folders, as in Common Voice's clips/, that one is used.
     """
+    sample = list(islice(names, 0, None, max(1, len(names) // _SAMPLED_NAMES)))
     if audio_root is not None:
         if not audio_root.is_dir():
             raise InputError(f"{audio_root}: no such folder; correct --audio-root")
-        return AudioFinder(audio_root.absolute())
+        finder = AudioFinder(audio_root.absolute())
+        if not any(map(finder.find, sample)):
+            finder.look_deeper()
+        return finder
     beside = AudioFinder(_folder_of(table))
-    sample = list(islice(names, 0, None, max(1, len(names) // _SAMPLED_NAMES)))
     if not sample or any(map(beside.find, sample)):
         return beside
 
@@ -124,14 +137,6 @@ def _subfolders(folder: Path) -> list[Path]:
     return []
 
 
-class _Times(NamedTuple):
-    """The columns that give a clip's place in its file."""
-
-    start: str | None
-    end: str | None
-    duration: str | None
-
-
 class _Entry(NamedTuple):
     """A row, reduced to what its clip needs."""
 
@@ -140,6 +145,7 @@ class _Entry(NamedTuple):
     id: str | None
     start: float
     end: float | None
+    channel: str | None
     speaker: str | None
     label: str | None
     split: str | None
@@ -161,7 +167,14 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
         return []
     keys = list(dict.fromkeys(map(column_key, header)))
     file_column = options.columns.get("file") or _file_column(path, keys, first, options)
-    entries = list(_entries(chain([first], rows), keys, file_column, _time_columns(path, keys, options), options))
+    times, channel = time_columns(path, keys, first, options), channel_column(keys, options)
+    entries = list(_entries(chain([first], rows), keys, file_column, times, channel, options))
+    cells = {entry.channel for entry in entries if entry.channel}
+    channels = channel_numbers(path, channel, cells, "channel" in options.columns) if channel else {}
+    roles = {"file": file_column, **times._asdict(), "channel": channel if channels else None}
+    _say_what_is_read(path, header, roles | {name: options.column(name) for name in ("id", *TEXT_FIELDS)})
+    if cells and not channels:
+        entries = [entry._replace(channel=None) for entry in entries]
     written = dict.fromkeys(entry.file for entry in entries)
     finder = audio_finder(path, written, options.audio_root)
     names = {file: finder.relative_name(file) for file in written}
@@ -174,7 +187,7 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
     while entries:  # each entry is freed as its clip is made
         entry = entries.pop()
         name, label = names[entry.file], entry.label
-        audio = Audio(finder.path(name), entry.start, entry.end)
+        audio = Audio(finder.path(name), entry.start, entry.end, channels.get(entry.channel or ""))
         key = segment_key(path_keys[name], audio) if uses[name] > 1 else path_keys[name]
         if use_ids and entry.id:
             key = safe_id(entry.id)
@@ -186,10 +199,21 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
 
 def segment_key(file_key: str, audio: Audio) -> str:
     """The key of one of a file's several clips, with its times in milliseconds."""
+    channel = "" if audio.channel is None else f"-c{audio.channel}"
     if not audio.start and audio.end is None:
-        return file_key
+        return file_key + channel
     end = "end" if audio.end is None else f"{round(audio.end * 1000):08d}"
-    return f"{file_key}-{round(audio.start * 1000):08d}-{end}"
+    return f"{file_key}-{round(audio.start * 1000):08d}-{end}{channel}"
+
+
+def _say_what_is_read(path: DataSource, header: Sequence[str], roles: Mapping[str, str | None]) -> None:
+    """Unless every column is read under its own name."""
+    by_key = {column_key(column): role for role, column in roles.items() if column}
+    read = {name: by_key[column_key(name)] for name in header if column_key(name) in by_key}
+    said = [name if column_key(name) == role else f"{name} as {role}" for name, role in read.items()]
+    if (others := [name for name in header if name and name not in read]) or said != list(read):
+        rest = f"; not read: {some_of(others, LISTED_COLUMNS)}" * bool(others)
+        log.info("%s: read the columns %s%s", path, ", ".join(said), rest)
 
 
 def require_named_columns(path: DataSource, header: Sequence[str], options: DataOptions) -> None:
@@ -208,26 +232,8 @@ def _file_column(path: DataSource, keys: Collection[str], first: Row, options: D
     return next((name for name in present if finder.find(first.cells.get(name, ""))), present[0])
 
 
-def _time_columns(path: DataSource, keys: Collection[str], options: DataOptions) -> _Times:
-    def first_of(names: Iterable[str]) -> str | None:
-        return next((name for name in names if name in keys), None)
-
-    start = options.columns.get("start") or first_of(["start"])
-    is_nemo = "offset" in keys and "duration" in keys and "onset" not in keys  # after an onset, an offset is the end
-    if start is None and is_nemo:
-        start = "offset"
-    end = options.columns.get("end") or first_of(END_COLUMNS if start else ["end"])
-    # Without a start, a duration only describes the whole file.
-    duration = first_of(["duration"]) if start else None
-    if start and not end and not duration:
-        log.warning("%s: has a start but no end, so each clip runs to the end of its file; pass --end-column", path)
-    if not start and (unread := first_of(_LIKE_START)):
-        log.warning("%s: its column %s is not read; to cut clips, pass --start-column and --end-column", path, unread)
-    return _Times(start, end, None if end else duration)
-
-
 def _entries(
-    rows: Iterable[Row], keys: Sequence[str], file_column: str, times: _Times, options: DataOptions
+    rows: Iterable[Row], keys: Sequence[str], file_column: str, times: Times, channel: str | None, options: DataOptions
 ) -> Iterator[_Entry]:
     positions = {key: position for position, key in enumerate(keys) if key}
     id_column, speaker, label, split, fold, text = (
@@ -240,14 +246,14 @@ def _entries(
         return sys.intern(normalised(cell)) if cell else None
 
     for row in rows:
-        file = row.get(file_column)
-        if file is None:
-            raise InputError(f"{row.place}: names no file; fill the cell or delete the row")
+        # It becomes a clip whose audio is missing, which --skip-bad leaves out.
+        file = row.get(file_column) or f"(row {row.position} names no file)"
         yield _Entry(
             row.position,
             file,
             id_column and row.get(id_column),
-            *_span(row, times),
+            *times.span(row),
+            shared(row, channel),
             shared(row, speaker),
             clean_label(shared(row, label)),
             shared(row, split),
@@ -257,21 +263,11 @@ def _entries(
         )
 
 
-def _span(row: Row, times: _Times) -> tuple[float, float | None]:
-    start = (row.seconds(times.start) if times.start else None) or 0.0
-    end = row.seconds(times.end) if times.end else None
-    if times.duration and (duration := row.seconds(times.duration)) is not None:
-        end = round(start + duration, 9)
-    if end is not None and end <= start:
-        raise InputError(f"{row.place}: ends at {end:g} s, not after its start at {start:g} s; correct the times")
-    return start, end
-
-
 def _refuse_two_labels(entries: Sequence[_Entry], names: dict[str, str], origin: str) -> None:
-    labels: dict[tuple[str, float, float | None], str | None] = {}
+    labels: dict[tuple[object, ...], str | None] = {}
     for entry in entries:
         name = names[entry.file]
-        first = labels.setdefault((name, entry.start, entry.end), entry.label)
+        first = labels.setdefault((name, entry.start, entry.end, entry.channel), entry.label)
         if first != entry.label:
             raise InputError(
                 f"{origin} {entry.position}: {name} is listed twice, as {first!r} and {entry.label!r}; "
@@ -284,7 +280,7 @@ def _ids_are_keys(entries: Sequence[_Entry], names: dict[str, str], origin: str,
     owners: dict[str, _Entry] = {}
     for entry in entries:
         first = owners.setdefault(entry.id, entry) if entry.id else entry
-        if (names[first.file], first.start, first.end) == (names[entry.file], entry.start, entry.end):
+        if len({(names[own.file], own.start, own.end, own.channel) for own in (first, entry)}) == 1:
             continue
         if "id" not in options.columns and "id" in map(column_key, options.columns.values()):
             return False

@@ -1,14 +1,18 @@
 """Listing the files below a folder, and telling a corpus's files from those that our own stages wrote there."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from pyparaling.audio.types import AUDIO_SUFFIXES
+from pyparaling.io.tables import TABLE_SUFFIXES
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.files import Stamp
 
 _CORPUS_STAGES = ("download", "synthesize")  # what they write is input
+_OTHER_TABLES = (".txt", ".tab", ".json", ".gz", ".xls", ".ods", ".numbers", ".parquet")
+_SNIFFED_BYTES = 4096
 
 
 def visible_files(root: Path) -> list[Path]:
@@ -32,6 +36,15 @@ def audio_files(root: Path) -> list[Path]:
 
 def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def is_audio_input(path: Path) -> bool:
+    """Of a file that the user names. With an unknown suffix, it is audio unless it begins as text does."""
+    if is_audio(path) or path.suffix.lower() in (*TABLE_SUFFIXES, *_OTHER_TABLES) or not path.is_file():
+        return is_audio(path)
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES)
+    return b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def own_and_written_files(root: Path) -> tuple[list[Path], list[Path]]:

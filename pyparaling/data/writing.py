@@ -110,7 +110,12 @@ def _values_by_file(clip: Clip) -> dict[str, str | None]:
 
 
 def _is_no_kaldi_source(audio: Audio, info: AudioInfo) -> bool:
-    """Of all that lies in archives, Kaldi reads only plain WAV entries of an ark."""
+    """Of all that lies in archives, Kaldi reads only plain WAV entries of an ark.
+
+    ffmpeg might choose another track, and would close the gaps.
+    """
+    if info.tracks > 1 or info.has_gaps:
+        return True
     archive = None if audio.is_command else archive_of(audio.source)
     if audio.cut is not None or archive is None:
         return audio.cut is not None

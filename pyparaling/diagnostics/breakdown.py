@@ -111,8 +111,7 @@ def find_mistakes(scorer: Scorer, by_clip: Prediction) -> list[Mistake]:
     found, positions = by_clip.of(rows), np.arange(len(rows))
     if found.posteriors is not None:  # even where the vote decided, since votes are no confidence
         confidence = found.posteriors[positions, found.values.astype(np.int64)]
-        surprise = confidence - found.posteriors[positions, targets.astype(np.int64)]
-        doubtful = _in_trusted_range(confidence, found.values, targets)
+        surprise, doubtful = confidence, _in_trusted_range(confidence, found.values, targets)
     else:
         surprise = np.abs(found.values - targets)
         doubtful = surprise > _OUTLYING * np.median(surprise)

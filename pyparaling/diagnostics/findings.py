@@ -58,15 +58,19 @@ class Findings:
     projection: Components
 
 
-def diagnose(trial: Trial, measurements: Measurements | None, skipped: Sequence[str] = ()) -> Findings:
+def diagnose(
+    trial: Trial, measurements: Measurements | None, skipped: Sequence[str] = (), target: str = "label"
+) -> Findings:
     """Without `measurements`, there is no audit. `skipped` has the keys of the clips that were left out."""
     scorer, dataset = trial.scorer, trial.scorer.dataset
     outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
     predictions = scorer.pooled(outcomes)
-    speakers = decide_speakers(scorer, predictions, scorer.rows)
+    speakers, labels = decide_speakers(scorer, predictions, scorer.rows), dataset.targets[dataset.labelled]
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
     results = replace(
         _results(trial, skipped, predictions.of(scorer.rows)),
+        target=target,
+        label_range=None if dataset.classes else (float(labels.min()), float(labels.max())),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
         subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
         added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),

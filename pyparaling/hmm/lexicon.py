@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from pyparaling.runtime.errors import InputError, import_extra, log, some_of
 Phones = tuple[str, ...]
 ENGLISH = "en"
 
+# Words in parentheses, two numbers at the start, and times such as 00:01:02 or 1:02.5.
+_NOTE = re.compile(r"\(+[^()\n]{1,40}\)+|^\s*\d[\d.]*\s+\d[\d.]*\s|(?<![\[<{\d:])\d+:\d\d[:.,]\d[\d.,]*")
 _PLURALS = {" $": " dollars", " £": " pounds"}  # eSpeak NG reads these signs in the singular
 _ARPABET = {
     ipa: phones
@@ -68,6 +70,7 @@ class Lexicon:
         counts = Counter(token for line in tokens.values() for token in line)
         words = {token: lookup.words(token) for token in counts}
         _warn_of_dropped_signs(counts, words)
+        _warn_of_notes(texts.values(), lookup.tags)
         unknown = {word for found in words.values() for word in found if word.origin == "garbage"}
         guessed = self._guessed(unknown, phones)
         words = {token: [guessed.get(word, word) for word in found] for token, found in words.items()}
@@ -131,7 +134,8 @@ class _Lookup:
         return Word(bare, self._unit(GARBAGE), "garbage")
 
     def _listed(self, word: str) -> tuple[Phones, ...]:
-        listed = self.entries.get(lookup_form(word), [])
+        form = lookup_form(word)
+        listed = self.entries.get(form) or self.entries.get(form.upper().lower(), [])  # in capitals, ß is SS
         return tuple(dict.fromkeys(pronunciation for pronunciation in listed if _fits(pronunciation, self.phones)))
 
     def _unit(self, unit: str) -> tuple[Phones, ...]:
@@ -214,6 +218,16 @@ def _warn_of_dropped_signs(counts: Mapping[str, int], words: Mapping[str, list[W
             "%d sign(s) in the transcripts are not aligned; write them as words if they are spoken: %s",
             dropped.total(),
             some_of((f"{sign} ({times})" for sign, times in dropped.most_common()), 12),
+        )
+
+
+def _warn_of_notes(texts: Iterable[str], tags: Collection[str]) -> None:
+    notes = Counter(note.strip() for text in texts for note in _NOTE.findall(text) if lookup_form(note) not in tags)
+    if notes:
+        log.warning(
+            "the transcripts hold parentheses, times or sample numbers, which are aligned as speech; "
+            "delete those that are not spoken, or put them in [brackets]: %s",
+            some_of(note for note, _ in notes.most_common()),
         )
 
 

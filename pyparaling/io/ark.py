@@ -29,7 +29,7 @@ _KEY = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\S+)[ \t]")
 _MAX_KEY_BYTES = 4096
 _BLOCK_ROWS = 4096
 _WRITE_BUFFER_BYTES = 1 << 20
-_SPARE_ROWS = 2  # Kaldi lets a range end this far past the last row, because segment times are rounded
+_SPARE_ROWS = 3  # Kaldi lets a range end this far past the last row, because segment times are rounded
 _WHOLE = slice(None)
 
 

@@ -23,9 +23,13 @@ class Turn(NamedTuple):
 
 
 def read_rttm(path: Path, encoding: str = "utf-8") -> dict[str, list[Turn]]:
-    """The turns of each recording, in the order of time. Repeated turns and turns of no length are left out."""
+    """The turns of each recording, in the order of time. Repeated turns and turns of no length are left out.
+
+    `path` is a file, or a folder of them.
+    """
+    files = sorted(path.rglob("[!.]*.[rR][tT][tT][mM]")) if path.is_dir() else [path]
     turns: dict[str, set[Turn]] = {}
-    for place, line in read_lines(path, encoding):
+    for place, line in (line for file in files for line in read_lines(file, encoding)):
         fields = line.split()
         kind = fields[0].upper()
         if kind.startswith(_COMMENT_STARTS) or kind in _OTHER_TYPES.split():

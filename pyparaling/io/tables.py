@@ -99,13 +99,13 @@ def open_table(
 
 
 def read_two_columns(path: Path, encoding: str = "utf-8") -> list[tuple[str, str]]:
-    """The rows of a table of two columns, which needs no header. Text with no other separator is split at spaces."""
-    for grid in _grids(path, encoding):
-        first = next((index for index, row in enumerate(grid.top) if any(row)), None)
-        if first is not None and any(len(row) > 1 and row[1] for row in grid.top) and not any(grid.top[first][2:]):
-            header, records = grid.below(first)
-            rows = [header, *(cells for _, cells in records)]
-            return [(row[0], row[1] if len(row) > 1 else "") for row in rows]
+    """The first two columns of a table, which needs no header. Text with no other separator is split at spaces."""
+    grids = [grid for grid in _grids(path, encoding) if any(len(row) > 1 and row[1] for row in grid.top)]
+    if grids:  # further columns hold notes, but a separator that gives just two is the likelier one
+        grid = min(grids, key=lambda grid: any(next(filter(any, grid.top))[2:]))
+        header, records = grid.below(next(index for index, row in enumerate(grid.top) if any(row)))
+        rows = [header, *(cells for _, cells in records)]
+        return [(row[0], row[1] if len(row) > 1 else "") for row in rows]
     pairs = []
     for place, line in read_lines(path, encoding):
         cells = line.split()

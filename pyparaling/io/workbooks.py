@@ -149,6 +149,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:  # Google Sheets stores 1 as 1.0
+        return str(int(value))
     # A time becomes 00:01:02.500000. Excel writes a carriage return as _x000D_.
     return "" if value is None else unescaped(str(value).replace("_x000D_", "").strip())
 

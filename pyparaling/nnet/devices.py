@@ -4,24 +4,42 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import distributed
 
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.jobs import Result
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever on the OpenMP threads of its parent
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+_LEAST_GPU_BYTES = 1 << 29
 _TIMEOUT = timedelta(days=2)  # the other ranks wait while rank 0 computes features
 
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda: PyTorch finds no GPU; install its CUDA build, or use --device cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if (fault := _gpu_fault()) and name == "cuda":
+        raise InputError(f"--device cuda: {fault}; use --device cpu")
+    return torch.device("cpu" if fault else "cuda")
+
+
+@cache
+def _gpu_fault() -> str | None:
+    """A GPU is found even if this build of PyTorch has no code for it, or if other programs hold its memory."""
+    try:
+        torch.zeros(_LEAST_GPU_BYTES, dtype=torch.uint8, device=int(os.environ.get("LOCAL_RANK", 0)))[0].item()
+    except RuntimeError as error:
+        fault = f"the GPU cannot be used ({str(error).partition(chr(10))[0][:120]})"
+        log.warning("%s, so --device auto means the CPU", fault)
+        return fault
+    return None
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:

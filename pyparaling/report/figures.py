@@ -1,5 +1,8 @@
 """The figures of a report: scores, errors, vectors, a detector's curves, and what a classifier hears."""
 
+import math
+import os
+import textwrap
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import cycle
@@ -8,7 +11,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib import colormaps, font_manager
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -16,6 +19,7 @@ from sklearn.metrics import roc_curve
 
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.result_tables import cells_by_layer, speaker_scores, studied_systems
+from pyparaling.report.wording import baseline_name
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.results import CANDIDATE, Explanation, Figures, Results, Score, SystemScore
@@ -60,7 +64,7 @@ def result_figures(findings: Findings) -> Iterator[Picture]:
         caption += f" Each test bar rests on {results.data.scored} clips, and has its confidence interval."
         yield Picture(f"{prefix}layers", caption, _layers(system, results))
     if results.by_speaker:
-        caption = "The score of each test speaker, with the number of clips above the bar."
+        caption = "The score of each test speaker, with the number of clips beside the bar."
         if len(results.by_speaker) > MOST_NAMED:
             caption = "How many test speakers reached each score."
         yield Picture("speakers", caption, _speakers(results))
@@ -110,21 +114,40 @@ def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **share
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    return [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
+    """Long names lose their middles, or else what all have in common, as long as they still differ.
+
+    >>> shortened([f"a very long name of speaker {number} in the first session" for number in (1, 2)])
+    ['…1 in the first session', '…2 in the first session']
+    """
+    shared, half = len(os.path.commonprefix(list(names)).rpartition(" ")[0]), _LONGEST_NAME // 2
+    for own in (names, ["…" + name[shared:].lstrip() if shared else name for name in names]):
+        short = [name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}" for name in own]
+        if len(set(short)) == len(set(names)):
+            return short
+    return [textwrap.fill(name, 2 * _LONGEST_NAME) for name in names]
 
 
 def _systems(results: Results) -> Figure:
+    """It is narrow, with each name above its interval, so that it can be read on a phone."""
     systems: list[tuple[str, str, Score]] = [(system.name, system.role, system) for system in results.systems]
+    systems += [(baseline_name(own), own.role, own) for own in results.baselines if own.frame_layers is False]
     if results.fusion:
         systems.append(("fusion", CANDIDATE, results.fusion))
-    figure, (axes,) = canvas(8, 0.9 + 0.28 * len(systems))
-    for row, (_, role, score) in enumerate(systems):
+    figure, (axes,) = canvas(5, 0.7 + 0.4 * len(systems))
+    for row, (name, role, score) in enumerate(systems):
         axes.plot(score.interval, [row, row], color=_ROLE_COLOURS[role], linewidth=2)
         axes.plot(score.score, row, "o", color=_ROLE_COLOURS[role])
+        text = f"{name}: {METRICS[results.metric].format(score.score)}"
+        axes.text(0.01, row - 0.2, text, transform=axes.get_yaxis_transform(), in_layout=False, wrap=True)
     axes.axvline(results.chance, color=GREY, linestyle=":")
-    axes.set_yticks(range(len(systems)), shortened([name for name, _, _ in systems]))
-    axes.set(ylim=(len(systems) - 0.4, -0.6), xlabel=f"{METRICS[results.metric].title} (dotted: chance)")
+    axes.spines["left"].set_visible(False)
+    axes.set(ylim=(len(systems) - 0.6, -0.7), yticks=[], xlabel=f"{METRICS[results.metric].title} (dotted: chance)")
     return figure
+
+
+def _inches(names: Sequence[str]) -> float:
+    """About the width of the longest."""
+    return 0.07 * max(len(line) for name in ["-", *names] for line in name.splitlines())
 
 
 def _speed(results: Results) -> Figure:
@@ -159,9 +182,10 @@ def _learning_curve(results: Results) -> Figure:
 def _confusion(results: Results) -> Figure:
     counts, names = np.array(results.confusion), shortened(results.classes or [])
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    side = min(2.2 + 0.33 * len(names), 12)
-    figure, (axes,) = canvas(side + 0.4, side)
-    axes.pcolormesh(np.arange(len(names)), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=100)
+    side = min(1.8 + 0.33 * len(names), 12) + _inches(names)
+    figure, (axes,) = canvas(side + 1, side)
+    mesh = axes.pcolormesh(np.arange(len(names)), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=100)
+    figure.colorbar(mesh, shrink=0.6, label="share of the true class (%)")
     if len(names) <= MOST_NAMED:
         for (row, column), share in np.ndenumerate(shares):
             colour = "white" if share > 55 else "black"
@@ -211,40 +235,52 @@ def _layers(system: SystemScore, results: Results) -> Figure:
 
 def _speakers(results: Results) -> Figure:
     metric, values = speaker_scores(results)
-    figure, (axes,) = canvas(8, 2.4)
-    axes.margins(y=0.15)
     if len(values) > MOST_NAMED:
+        figure, (axes,) = canvas(8, 2.4)
         counts, edges = np.histogram(values, 10, (0, 100) if results.classes else (0, max(values) or 1))
         axes.bar_label(axes.bar(edges[:-1], counts, 0.9 * edges[1], align="edge", color=BLUE))
-        axes.set(xlabel=metric.title, ylabel="speakers")
+        axes.set(xlabel=metric.title, ylabel="speakers", ymargin=0.15)
         return figure
     ranked = sorted(zip(values, results.by_speaker, strict=True), key=lambda pair: pair[0])
-    bars = axes.bar(range(len(ranked)), [value for value, _ in ranked], color=BLUE)
-    axes.bar_label(bars, [entry.clips for _, entry in ranked], size=8)
-    named = shortened([entry.speaker for _, entry in ranked])
-    axes.set_xticks(range(len(named)), named, rotation=90 if sum(map(len, named)) > 70 else 0)
-    axes.set(xlabel="speaker", ylabel=metric.title)
+    names = shortened([entry.speaker for _, entry in ranked])
+    figure, (axes,) = canvas(4.5 + _inches(names), 0.7 + 0.2 * sum(1 + name.count("\n") for name in names))
+    bars = axes.barh(range(len(ranked)), [value for value, _ in ranked], color=BLUE, tick_label=names)
+    axes.bar_label(bars, [entry.clips for _, entry in ranked], size=8, padding=2)
+    axes.set(xlabel=metric.title, ylabel="speaker", xmargin=0.08, ymargin=0.01)
     return figure
 
 
 def _map(findings: Findings) -> Figure:
     dataset, (rows, points) = findings.dataset, findings.projection
-    figure, (left, right) = canvas(8, 3.5, 1, 2)
+    legends = [names if len(names) <= MOST_NAMED else [] for names in (dataset.classes, dataset.speaker_names)]
+    lines = [math.ceil(len(names) / _legend_columns(shortened(names))) for names in legends]
+    figure, (left, right) = canvas(8, 3.5 + 0.18 * max(lines), 1, 2)
     if dataset.classes:
-        marks = _dots(left, points, dataset.targets[rows].astype(np.int64), len(dataset.classes))
-        if len(marks) <= MOST_NAMED / 2:
-            figure.legend(marks, shortened(dataset.classes), loc="outside left center", markerscale=2)
+        _dots(left, points, dataset.targets[rows].astype(np.int64), legends[0])
     else:
-        figure.colorbar(left.scatter(*points.T, 8, dataset.targets[rows], linewidths=0), location="left")
-    _dots(right, points, dataset.speakers[rows] % 20, 20)
+        dots = left.scatter(*points.T, 8, dataset.targets[rows], linewidths=0)
+        figure.colorbar(dots, location="left", label=findings.results.target)
+    _dots(right, points, dataset.speakers[rows], legends[1])
     left.set(title="by label", xticks=[], yticks=[])
-    right.set(title="by speaker", xticks=[], yticks=[])
+    right.set(
+        title="by speaker" + ", too many to name" * (len(dataset.speaker_names) > MOST_NAMED), xticks=[], yticks=[]
+    )
     return figure
 
 
-def _dots(axes: Any, points: Floats, groups: Ints, count: int) -> list[Any]:
-    palette = colormaps["tab10" if count <= 10 else "tab20"]
-    return [axes.scatter(*points[groups == i].T, 9, color=palette(i % 20), linewidths=0) for i in range(count)]
+def _legend_columns(names: Sequence[str]) -> int:
+    return max(1, int(3.6 / (0.5 + _inches(names))))
+
+
+def _dots(axes: Any, points: Floats, groups: Ints, names: Sequence[str]) -> None:
+    """Ten colours in three shapes tell thirty groups apart."""
+    marks, names = [], shortened(names)
+    for number in range(MOST_NAMED):
+        own = points[groups % MOST_NAMED == number]
+        marks.append(axes.scatter(*own.T, 10, color=f"C{number % 10}", marker="o^s"[number // 10], linewidths=0))
+    if names:
+        place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "ncols": _legend_columns(names), "fontsize": 8}
+        axes.legend(marks[: len(names)], names, markerscale=2, columnspacing=0.5, handletextpad=0, **place)
 
 
 def _levels(findings: Findings) -> Iterator[_Level]:
@@ -292,15 +328,17 @@ def _calibration(levels: list[_Level], positive: str) -> Figure:
 def _correlations(explanation: Explanation) -> Figure:
     measures = [measure for measure in explanation.measures if measure.clips] or explanation.measures
     outputs = list(measures[0].with_scores)
-    figure, panels = canvas(min(3 + 0.7 * len(outputs), 16), 3.9, 1, 2, sharey=True)
+    names = shortened(outputs)
+    figure, panels = canvas(min(3.8 + 0.7 * len(outputs), 14), 3.6 + 0.7 * _inches(names), 1, 2, sharey=True)
     column_edges, row_edges = np.arange(len(outputs) + 1) - 0.5, np.arange(len(measures) + 1) - 0.5
     for axes, title, part in zip(panels, ("true labels", "classifier"), ("with_labels", "with_scores"), strict=True):
         values = np.array([[getattr(measure, part).get(name, 0) for name in outputs] for measure in measures])
-        axes.pcolormesh(column_edges, row_edges, values, cmap="RdBu_r", vmin=-1, vmax=1)
+        mesh = axes.pcolormesh(column_edges, row_edges, values, cmap="RdBu_r", vmin=-1, vmax=1)
         for (row, column), value in np.ndenumerate(values if len(outputs) <= 12 else []):
             colour = "white" if abs(value) > 0.6 else "black"
             axes.text(column, row, f"{round(value, 1) + 0:.1f}", ha="center", va="center", color=colour, size=8)
-        axes.set_xticks(range(len(outputs)), shortened(outputs), rotation=45, ha="right")
+        axes.set_xticks(range(len(outputs)), names, rotation=45, ha="right")
         axes.set(title=title, ylim=(len(measures) - 0.5, -0.5))
+    figure.colorbar(mesh, ax=panels, shrink=0.7, label="correlation")
     panels[0].set_yticks(range(len(measures)), [measure.title.partition(" (")[0] for measure in measures])
     return figure

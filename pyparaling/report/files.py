@@ -56,13 +56,13 @@ def write_findings(
     audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in wrong}
     sounds = {key: embedded_audio(own) if embed_audio else linked(own, home) for key, own in audio.items()}
     pictures = {name: picture for name, *picture in _write_figures(findings, folder / "figures")}
-    parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "has_audio": embed_audio}
+    parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "clips": audio, "has_audio": embed_audio}
     write_page(
         folder / "report.html", "report.html", results=results, choice_in_words=choice_in_words, **parts, **words
     )
 
 
-def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str, str, bool]]:
+def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str, str]]:
     folder.mkdir()
     lacking: set[str] = set()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
@@ -73,7 +73,7 @@ def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str,
             lacking |= save_pdf(figure, folder / f"{name}.pdf")
             figure.set_layout_engine("none")
             figure.savefig(drawing := io.BytesIO(), format="svg", metadata={"Date": None})
-            yield name, caption, base64.b64encode(drawing.getvalue()).decode(), figure.get_figwidth() > 6
+            yield name, caption, base64.b64encode(drawing.getvalue()).decode()
     if lacking:
         log.warning(
             "no installed font has %s, so the PDF figures show boxes; install one, such as Noto Sans CJK, "

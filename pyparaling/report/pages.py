@@ -3,11 +3,12 @@
 import base64
 import io
 import os
+import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import soundfile
 
@@ -25,16 +26,14 @@ def write_page(path: Path, template: str, **content: Any) -> None:
 
     loader = jinja2.PackageLoader("pyparaling.report")
     page = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(template)
-    path.write_text(page.render(clock=clock, listed=listed, **content), "utf-8", "backslashreplace")
+    path.write_text(page.render(clock=clock, listed=listed, unquote=unquote, **content), "utf-8", "backslashreplace")
 
 
 def linked(audio: Audio, folder: Path) -> str | None:
-    """A URL for a page in `folder`, if the audio is a file or a stretch of one."""
+    """A URL for a page in `folder`, of the whole file in which the audio lies, if there is one."""
     if audio.cut or audio.is_command or not os.path.isfile(audio.source):
         return None
-    stretch = f"#t={audio.start:.3f}" + ("" if audio.end is None else f",{audio.end:.3f}")
-    path = Path(os.path.relpath(os.path.realpath(audio.source), folder)).as_posix()
-    return quote(os.fsencode(path)) + stretch * bool(audio.start or audio.end)
+    return quote(os.fsencode(Path(os.path.relpath(os.path.realpath(audio.source), folder)).as_posix()))
 
 
 def embedded_audio(audio: Audio) -> str | None:
@@ -59,6 +58,15 @@ def write_mp3(page: TextIO, audio: Audio) -> None:
         with path.open("rb") as stream:
             while data := stream.read(_BASE64_STEP):
                 page.write(base64.b64encode(data).decode())
+
+
+def natural(name: str) -> list[str | int]:
+    """A key for sorting.
+
+    >>> sorted(["call 10", "Call 2", "call 1"], key=natural)
+    ['call 1', 'Call 2', 'call 10']
+    """
+    return [int(part) if number % 2 else part for number, part in enumerate(re.split(r"(\d{1,99})", name.casefold()))]
 
 
 def clock(seconds: float, decimals: int = 0) -> str:

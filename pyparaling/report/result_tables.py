@@ -78,16 +78,21 @@ def _study_tables(results: Results) -> Iterator[ReportTable]:
 def data_tables(findings: Findings) -> Iterator[ReportTable]:
     """These need the clips, which results.json does not list."""
     dataset, measurements = findings.dataset, findings.measurements
-    by_label = defaultdict(list)
+    by_label, target = defaultdict(list), findings.results.target or ""
     for clip in dataset.clips:
-        by_label["unlabelled" if clip.label is None else clip.label if dataset.classes else "labelled"].append(clip)
+        by_label["unlabelled" if clip.label is None else clip.label if dataset.classes else target].append(clip)
     rows, timed = [], any(key in measurements for key in dataset.keys)
     for label, clips in sorted(by_label.items()):
         seconds = [measurements[clip.key].seconds for clip in clips if clip.key in measurements]
         durations = [f"{value:.1f}" for value in np.percentile(seconds, [0, 50, 100])] if seconds else [""] * 3
         rows.append([label, str(len(clips)), str(len({clip.speaker for clip in clips} - {None})), *durations * timed])
-    header = ["class", "clips", "speakers", *["shortest, s", "median, s", "longest, s"] * timed]
-    yield ReportTable("data", "Classes", header, rows)
+    header = [
+        "class" if dataset.classes else "target",
+        "clips",
+        "speakers",
+        *["shortest, s", "median, s", "longest, s"] * timed,
+    ]
+    yield ReportTable("data", "Classes" if dataset.classes else "Clips", header, rows)
     if dataset.classes and dataset.speaker_names:
         counts = Counter((clip.speaker, clip.label) for clip in dataset.clips)
         rows = [[name, *(str(counts[name, label]) for label in dataset.classes)] for name in dataset.speaker_names]

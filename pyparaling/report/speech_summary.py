@@ -45,7 +45,7 @@ def write_summary(
     for target, prefix in column_prefixes(classifiers).items():
         header += [prefix + name for name in [f"share_{c}" for c in classifiers[target].classes] or _STATISTICS]
     rows = (
-        [file, speaker, *(_cells(own, list(classifiers.values())) if own else [0.0, *[None] * len(header[3:])])]
+        [file, speaker, *(summary_cells(own, list(classifiers.values())) if own else [0.0, *[None] * len(header[3:])])]
         for file, speakers in by_file.items()
         for speaker, own in sorted(speakers.items()) or [("", [])]
     )
@@ -53,8 +53,8 @@ def write_summary(
         write_csv(draft, header, rows)
 
 
-def _cells(results: Sequence[Labelled], classifiers: Sequence[StoredClassifier]) -> Iterator[float | None]:
-    """Time that several windows cover is divided equally among them."""
+def summary_cells(results: Sequence[Labelled], classifiers: Sequence[StoredClassifier]) -> Iterator[float | None]:
+    """The seconds, and then each target's shares or statistics. Time that several windows cover is divided equally."""
     spans = np.array([(result.clip.audio.start, result.clip.audio.end) for result in results])
     times, places = np.unique(spans, return_inverse=True)
     starts, ends = places.reshape(-1, 2).T

@@ -2,16 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyparaling.classifier.segments import Labelled
+from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
 from pyparaling.data.validation import ValidatedAudio
-from pyparaling.report.pages import write_mp3, write_page
+from pyparaling.features.cutting import Span
+from pyparaling.report.pages import clock, natural, write_mp3, write_page
+from pyparaling.report.speech_summary import summary_cells
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import replacing
@@ -22,29 +24,20 @@ _AUDIO_PLACE = "<audio-data>"  # users' text is escaped, so it never holds this
 _ROW_SECONDS = (60, 120, 300, 600, 1200)
 _MAX_ROWS = 12
 _TICKS_PER_ROW = 6
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442", "#333333")
+# Mostly Okabe and Ito's colours, which colour-blind readers can tell apart. Further classes get stripes.
+_COLOURS = ("#d55e00", "#f0d842", "#009e73", "#0072b2", "#cc79a7", "#333333", "#56b4e9", "#6a3d9a")
+_STRIPES = (None, 45, 135, 0, 90)  # degrees
 _NO_SPEECH, _NO_SPEECH_COLOUR = "no speech", "#d8dee4"
 
 
-class _Segment(NamedTuple):
-    start: float  # seconds in the file
-    end: float
-    speaker: str
-    channel: int | None
-    label: str | float | None
-    posterior: float | None
-
-
-def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
+def prepare_page(path: Path, audio: ValidatedAudio) -> None:
     """Refuse before the work what would fail after it."""
     if path.exists() and path.stat().st_size and not _is_timeline(path):
         raise InputError(f"--html: {path} exists and is not a timeline page; choose another name, or delete it")
-    lengths = [info.seconds for info in audio.infos for _ in range(info.channels if each_channel else 1)]
-    if sum(lengths) > _MAX_HOURS * 3600 or len(lengths) > _MAX_PLAYERS:
+    if audio.seconds > _MAX_HOURS * 3600 or len(audio.clips) > _MAX_PLAYERS:
         raise InputError(
-            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings or channels, and "
-            f"this is {sum(lengths) / 3600:.1f} hours in {len(lengths)}; give fewer files at a time"
+            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings, and "
+            f"this is {audio.seconds / 3600:.1f} hours in {len(audio.clips)}; give fewer files at a time"
         )
     path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -55,58 +48,80 @@ def _is_timeline(path: Path) -> bool:
 
 
 def write_timeline(
-    path: Path, audio: ValidatedAudio, results: Sequence[Labelled], classes: Sequence[str], unit: str, notes: list[str]
+    path: Path,
+    audio: ValidatedAudio,
+    results: Sequence[Labelled],
+    classifiers: Mapping[str, StoredClassifier],
+    unit: str,
+    notes: list[str],
 ) -> None:
-    """Of the first target, whose `classes` are empty for a regressor. `unit` is segments, or windows."""
-    segments, labels = defaultdict(list), [result.answers[0].label for result in results]
-    for clip, ((label, posteriors, *_), *_) in results:
-        times, posterior = (clip.audio.start, clip.audio.end or 0.0), max(posteriors, default=None) if label else None
-        segments[clip.key].append(_Segment(*times, clip.speaker or "", clip.audio.channel, label, posterior))
-    style = _Style(classes, [label for label in labels if isinstance(label, float)])
-    sections = [
-        _section(clip, info.seconds, segments[clip.key], style, unit == "windows")
-        for clip, info in audio
-        if clip.key not in audio.faults
-    ]
-    legend = style.legend + [(_NO_SPEECH, _NO_SPEECH_COLOUR)] * (None in labels)
-    content = {"sections": sections, "legend": legend, "classes": classes, "notes": notes}
+    """`unit` is segments, turns or windows."""
+    targets: list[_Target] = []
+    for name, classifier in classifiers.items():
+        labels = [result.answers[len(targets)].label for result in results]
+        targets.append(_Target(name, classifier, labels, sum(len(earlier.classes) for earlier in targets)))
+    by_key = defaultdict(list)
+    for result in results:
+        by_key[result.clip.key].append(result)
+    shown = sorted(
+        ((c, info) for c, info in audio if c.key not in audio.faults), key=lambda p: natural(unquote(p[0].key))
+    )
+    sections = [_section(clip, info.seconds, by_key[clip.key], targets, unit == "windows") for clip, info in shown]
+    has_silence = any(answer.label is None for result in results for answer in result.answers)
+    content = {"sections": sections, "targets": targets, "notes": notes, "has_silence": has_silence}
     with replacing(path) as draft:
         write_page(draft, "timeline.html", unit=unit.removesuffix("s"), **content)
         first, *rest = draft.read_text("utf-8").split(_AUDIO_PLACE)
         with draft.open("w", encoding="utf-8") as page:
             page.write(first)
-            for sound, text in zip((sound for section in sections for sound in section["players"]), rest, strict=True):
-                write_mp3(page, sound)
+            for (clip, _), text in zip(shown, rest, strict=True):
+                write_mp3(page, clip.audio)
                 page.write(text)
 
 
-class _Style:
-    """The colour and the text of each label. A regressor's values run from light to dark."""
+class _Target:
+    """How one classifier's answers are drawn: classes as coloured bars, and values as a curve."""
 
-    def __init__(self, classes: Sequence[str], values: Sequence[float]) -> None:
-        self.classes = classes
-        self._low, self._high = min(values, default=0.0), max(values, default=0.0)
-        shown: Sequence[str | float] = classes or sorted({self._low, self._high} if values else ())
-        self.legend = [(self.text(label), self.colour(label)) for label in shown]
+    def __init__(self, name: str, classifier: StoredClassifier, labels: Sequence[object], first_colour: int) -> None:
+        self.name, self.classifier, self.classes, self._first_colour = (
+            name,
+            classifier,
+            classifier.classes,
+            first_colour,
+        )
+        # The range of the training labels is the same on every page. Earlier classifiers do not record it.
+        values = [label for label in labels if isinstance(label, float)] or [0.0]
+        known = (0, 1) if classifier.model.rule.is_bounded else classifier.record.get("label_range")
+        self.low, self.high = known or (min(values), max(values))
 
     def colour(self, label: str | float | None) -> str:
-        if label is None:
+        if not isinstance(label, str):
             return _NO_SPEECH_COLOUR
-        if isinstance(label, str):
-            number = self.classes.index(label)
-            return _COLOURS[number] if number < len(_COLOURS) else f"hsl({number * 137.5 % 360:.0f} 45% 45%)"
-        return f"hsl(205 80% {80 - 60 * (label - self._low) / (self._high - self._low or 1):.0f}%)"
+        turn, number = divmod(self._first_colour + self.classes.index(label), len(_COLOURS))
+        colour, angle = _COLOURS[number], _STRIPES[turn % len(_STRIPES)]
+        return colour if angle is None else f"repeating-linear-gradient({angle}deg, {colour} 0 4px, white 4px 6px)"
 
     def text(self, label: str | float | None) -> str:
-        if label is None:
-            return _NO_SPEECH
-        return label if isinstance(label, str) else f"{label:.4g}"
+        return _NO_SPEECH if label is None else label if isinstance(label, str) else f"{label:.3g}"
+
+    def height(self, value: float) -> float:
+        """In percent of the lane."""
+        return min(max(100 * (value - self.low) / (self.high - self.low or 1), 0), 100)
 
 
-def _section(clip: Clip, seconds: float, segments: Sequence[_Segment], style: _Style, windows: bool) -> Json:
-    origin = clip.audio.start
-    channels = sorted({segment.channel for segment in segments} or {clip.audio.channel}, key=lambda c: c or 0)
-    speakers = sorted({segment.speaker for segment in segments}) or [""]
+class _Cell(NamedTuple):
+    """Of the overview."""
+
+    value: float | None
+    text: str
+    moment: int | None = None  # the number of the segment to hear
+
+
+def _section(
+    clip: Clip, seconds: float, results: Sequence[Labelled], targets: Sequence[_Target], windows: bool
+) -> Json:
+    """Times count from the start of the clip, as the player's do."""
+    origin, speakers = clip.audio.start, sorted({result.clip.speaker or "" for result in results}, key=natural)
     row_seconds = next((size for size in _ROW_SECONDS if seconds <= size * _MAX_ROWS), _ROW_SECONDS[-1])
     row_seconds = min(row_seconds, _TICKS_PER_ROW * math.ceil(seconds / _TICKS_PER_ROW))
     rows: list[Json] = [
@@ -117,37 +132,46 @@ def _section(clip: Clip, seconds: float, segments: Sequence[_Segment], style: _S
         }
         for number in range(math.ceil(seconds / row_seconds))
     ]
-    listed = []
-    totals: dict[str, dict[object, float]] = {speaker: defaultdict(float) for speaker in speakers}
-    for number, (segment, (start, end)) in enumerate(zip(segments, _drawn_spans(segments, windows), strict=True)):
-        item = segment._asdict() | {
-            "number": number,
-            "player": channels.index(segment.channel),
-            "offset": segment.start - origin,
-            "text": style.text(segment.label),
-            "colour": style.colour(segment.label),
-        }
-        listed.append(item)
-        totals[segment.speaker][segment.label] += end - start
-        start, end = (start - origin) / row_seconds, (end - origin) / row_seconds
+    spans = [(own.audio.start - origin, (own.audio.end or 0) - origin) for own, _ in results]
+    segments = [
+        {"number": number, "start": start, "end": end, "speaker": own.speaker or "", "answers": answers}
+        for number, ((own, answers), (start, end)) in enumerate(zip(results, spans, strict=True))
+    ]
+    for segment, (start, end) in zip(segments, _drawn_spans(spans) if windows else spans, strict=True):
+        start, end = start / row_seconds, end / row_seconds
         for row in range(int(start), min(math.ceil(end), len(rows))):  # a segment may run on into the next row
-            left, right = max(start - row, 0), min(end - row, 1)
-            rows[row]["lanes"][segment.speaker].append(item | {"left": 100 * left, "width": 100 * (right - left)})
-    return {
-        "name": unquote(clip.key),
-        "seconds": seconds,
-        "players": [replace(clip.audio, channel=channel) for channel in channels],
-        "has_speakers": any(speakers),
-        "rows": rows,
-        "segments": listed,
-        "totals": totals,
-    }
+            place = {"left": 100 * max(start - row, 0), "right": 100 * min(end - row, 1)}
+            rows[row]["lanes"][segment["speaker"]].append(segment | place)
+    overview = {speaker: list(_overview(results, speaker, targets)) for speaker in speakers}
+    facts = {"name": unquote(clip.key), "seconds": seconds, "origin": origin, "row_seconds": row_seconds}
+    return facts | {"has_speakers": any(speakers), "rows": rows, "segments": segments, "overview": overview}
 
 
-def _drawn_spans(segments: Sequence[_Segment], windows: bool) -> list[tuple[float, float]]:
+def _overview(results: Sequence[Labelled], speaker: str, targets: Sequence[_Target]) -> Iterator[_Cell]:
+    """The figures of `predict --summary`. A class leads to its surest segment, and an extreme to its own."""
+    own = {n: result for n, result in enumerate(results) if (result.clip.speaker or "") == speaker}
+    own = {n: result for n, result in own.items() if any(answer.label is not None for answer in result.answers)}
+    if not own:
+        return
+    figures = summary_cells(list(own.values()), [target.classifier for target in targets])
+    yield _Cell(seconds := next(figures), clock(seconds or 0))
+    for place, target in enumerate(targets):
+        answers = {n: result.answers[place] for n, result in own.items()}
+        for name in target.classes:
+            sureness = {n: max(answer.posteriors) for n, answer in answers.items() if answer.label == name}
+            yield _Cell(
+                share := next(figures), f"{share or 0:.0%}", max(sureness, key=sureness.__getitem__, default=None)
+            )
+        for is_extreme in () if target.classes else (False, True, True):
+            value = next(figures)
+            moments = (n for n, answer in answers.items() if is_extreme and answer.label == value)
+            yield _Cell(value, target.text(value), next(moments, None))
+
+
+def _drawn_spans(spans: Sequence[Span]) -> list[Span]:
     """Windows that overlap are drawn up to the middle of their overlap."""
-    starts, ends = [segment.start for segment in segments], [segment.end for segment in segments]
-    for number in range(1, len(segments)) if windows else ():
+    starts, ends = [start for start, _ in spans], [end for _, end in spans]
+    for number in range(1, len(spans)):
         if starts[number] < ends[number - 1]:
             starts[number] = ends[number - 1] = (starts[number] + ends[number - 1]) / 2
     return list(zip(starts, ends, strict=True))

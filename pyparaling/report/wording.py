@@ -86,6 +86,8 @@ def verdict(results: Results) -> list[str]:
         f"{'above' if results.is_above_chance else 'not clearly above'} "
         f"chance ({metric.format(results.chance)})."
     ]
+    if results.label_range:
+        sentences.append("It predicts {}, which ranges from {:g} to {:g}.".format(results.target, *results.label_range))
     sentences += [*_confounds(results), _DEFINITIONS[results.metric], *_decisions(results), *_added_value(results)]
     sentences += [*_adaptation(results), *_learning_curve(results)]
     if results.by_corpus and results.corpus_pairs:

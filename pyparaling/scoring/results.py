@@ -273,6 +273,8 @@ class Results(Score):
     """The inherited fields are those of the main metric. A field whose default is None is then left out of the file."""
 
     metric: str
+    target: str | None = None  # the column of labels
+    label_range: Bounds | None = None  # in regression
     system: str  # the one that most folds chose
     mixture: dict[str, int] | None = None  # if folds chose different systems: how many chose each
     warnings: list[Alert]

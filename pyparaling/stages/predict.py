@@ -68,7 +68,7 @@ def prediction_table(
         predictor.targets.extractors  # noqa: B018  # a missing model is named before any audio is read
         audio = validate_audio(clips, settings.skip_bad, predictor.threads or 1)
         if settings.html:
-            prepare_page(settings.html, audio, settings.each_channel)
+            prepare_page(settings.html, audio)
         if settings.summary:
             prepare_summary(settings.summary)
         if unit == "segments":
@@ -87,7 +87,9 @@ def prediction_table(
     if settings.summary:
         write_summary(settings.summary, [c for c in audio.clips if c.key not in audio.faults], results, classifiers)
     if settings.html:
-        write_timeline(settings.html, audio, results, predictor.classifiers[0].classes, unit, list(warnings.values()))
+        write_timeline(
+            settings.html, audio, results, classifiers, "turns" if settings.rttm else unit, list(warnings.values())
+        )
 
 
 def _header(first: Sequence[str], classifiers: Mapping[str, StoredClassifier]) -> list[str]:

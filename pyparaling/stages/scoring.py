@@ -77,7 +77,8 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
                 trial = _cross_validate(experiment, target, dataset, embedded, degraded, start)
 
             # 5. Diagnose: the scores with their intervals, the audit and the warnings.
-            findings = diagnose(trial, embedded.measurements if experiment.audit else None, sorted(embedded.skipped))
+            measurements = embedded.measurements if experiment.audit else None
+            findings = diagnose(trial, measurements, sorted(embedded.skipped), target.name)
 
             # 6. Write the report, and meanwhile, for `fit`, the classifier. The folder is later moved to its home.
             folder, home = output.files / target.folder, output.home / target.folder

@@ -8,7 +8,9 @@ import numpy as np
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.errors import InputError
+from pyparaling.summarize.documents import Document
 
+PAUSE_SECONDS = 0.3  # between the sentences of a summary's audio
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _DURATION = re.compile(rf"(?:{_NUMBER}h)?(?:{_NUMBER}m(?:in)?)?(?:{_NUMBER}s)?")
 _TOLERANCE = 1e-6  # seconds; sums of durations are rounded
@@ -43,6 +45,15 @@ class Budget:
     def seconds_for(self, durations: Floats) -> float:
         """The budget of a document whose sentences last `durations`."""
         return self.seconds or float((self.share or 0) * durations.sum())
+
+
+def costs(document: Document, budget: Budget) -> tuple[Floats, float]:
+    """What each sentence takes of the budget, and the budget, in seconds.
+
+    Where audio of a set length is written, the pause after each sentence but the last counts too.
+    """
+    pause = PAUSE_SECONDS if budget.seconds and document.has_audio else 0
+    return document.durations + pause, budget.seconds_for(document.durations) + pause
 
 
 def best_first(scores: Floats) -> Ints:

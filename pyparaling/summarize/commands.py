@@ -14,7 +14,7 @@ from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar
-from pyparaling.summarize.budget import Budget, fill_by_score
+from pyparaling.summarize.budget import Budget, costs, fill_by_score
 from pyparaling.summarize.documents import Document, Sentence, SentenceSpool, Summary, group_documents, spooled
 from pyparaling.summarize.features import DocumentFeatures, check_audio, measure_audio
 from pyparaling.summarize.page import PAGE_FILE, SummaryWriter
@@ -63,7 +63,7 @@ def summarise(model: str, source: SentenceSource, out: Destination, budget: Budg
 
     def write(output: Output) -> None:
         scores, selected = np.zeros(len(spool)), np.zeros(len(spool), np.bool_)
-        writer, seconds, empty = SummaryWriter(output.files, budget), 0.0, []
+        writer, seconds, empty = SummaryWriter(output, budget), 0.0, []
         inputs_used = []
         for document, inputs, summary in _summaries(summariser, spool, with_audio, budget, threads):
             scores[list(document.rows)], selected[list(document.rows)] = summary
@@ -149,7 +149,7 @@ def _summaries(
                 bar.update(len(document.sentences))
             scores, selected = summariser.rankers[inputs].rank(features)
             if budget:
-                selected = fill_by_score(scores, document.durations, budget.seconds_for(document.durations))
+                selected = fill_by_score(scores, *costs(document, budget))
             yield document, inputs, Summary(scores, selected)
 
 

@@ -33,6 +33,7 @@ class Sentence(NamedTuple):
     text: str | None = None  # shown and scored, but never used to choose
     cells: Sequence[object] = ()  # its row, as the user wrote it
     from_run: bool = False  # whether its cells `score` and `selected` hold what a run writes
+    is_speech: bool = True  # else it was cut from audio in which none was found
 
 
 class Summary(NamedTuple):

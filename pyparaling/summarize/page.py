@@ -1,5 +1,6 @@
 """The files that present summaries: a WAV and Audacity labels for each document, and the HTML pages."""
 
+import re
 import wave
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +12,18 @@ import numpy as np
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.report.pages import write_page
+from pyparaling.report.pages import linked, write_page
 from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.cache import Output
 from pyparaling.runtime.errors import InputError
-from pyparaling.summarize.budget import Budget, passed_over
+from pyparaling.summarize.budget import PAUSE_SECONDS, Budget, costs, passed_over
 from pyparaling.summarize.documents import Document, Sentence, Summary
 
 PAGE_FILE = "summary.html"
 SENTENCES_PER_PAGE, DOCUMENTS_PER_PAGE = 20_000, 200  # more would make a browser slow
-_GAP_SECONDS = 0.3
 _MAX_WAV_HOURS = 36  # a WAV holds 4 GiB
-_MAX_STEM = 150
+_MAX_STEM = 150  # bytes
+_UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f/\\:*?"<>|%\ud800-\udfff]')
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,14 @@ class _Section:
     budget: float | None  # seconds
     wav: str | None  # a URL
     by_prosody: bool
+    recordings: dict[str, str | None]  # the URL of each source of audio
 
 
 class SummaryWriter:
     """Takes one document at a time, and keeps only those of the current page."""
 
-    def __init__(self, folder: Path, budget: Budget | None) -> None:
-        self._folder, self._budget = folder, budget
+    def __init__(self, output: Output, budget: Budget | None) -> None:
+        self._folder, self._home, self._budget = output.files, output.home, budget
         self._sections: list[_Section] = []
         self._page = 1
 
@@ -57,15 +60,22 @@ class SummaryWriter:
         chosen = [document.sentences[index] for index in indices]
         _write_labels(chosen, self._folder / f"{stem}.labels.txt")
         wav = f"{stem}.summary.wav" if chosen and document.has_audio else None
-        offsets = _write_wav(chosen, self._folder / wav) if wav else [0.0] * len(chosen)
-        cut_off, seconds, skipped = threshold, None, {}
+        cut_off, seconds, skipped, pause = threshold, None, {}, PAUSE_SECONDS
         if self._budget:
             cut_off = float(scores[selected].min()) if chosen else None
             seconds = self._budget.seconds_for(document.durations)
-            skipped = passed_over(scores, document.durations, selected, seconds)
+            each, whole = costs(document, self._budget)
+            skipped = passed_over(scores, each, selected, whole)
+            spare = max(seconds - float(document.durations[selected].sum()), 0)
+            pause = min(pause, spare / max(len(chosen) - 1, 1))  # so that the audio keeps the budget
+        offsets = _write_wav(chosen, pause, self._folder / wav) if wav else [0.0] * len(chosen)
+        sources = {sentence.audio.source: sentence.audio for sentence in document.sentences if sentence.audio}
+        recordings = {source: linked(audio, self._home) for source, audio in sources.items()}
         starts = dict(zip(indices, offsets, strict=True))
         url = wav and quote(wav)
-        self._sections.append(_Section(document, scores.tolist(), starts, skipped, cut_off, seconds, url, by_prosody))
+        self._sections.append(
+            _Section(document, scores.tolist(), starts, skipped, cut_off, seconds, url, by_prosody, recordings)
+        )
 
     def write_page(self, has_next: bool) -> None:
         write_page(
@@ -85,9 +95,10 @@ def _page_name(number: int) -> str:
 
 def _stem(name: str) -> str:
     """A document's name may hold slashes and dots, and must not lead out of the folder."""
-    stem = quote(name, safe="+,=@", errors="surrogateescape")
-    stem = "%2E" + stem[1:] if stem.startswith(".") else stem
-    return stem if len(stem) <= _MAX_STEM else f"{stem[:_MAX_STEM]}-{sha256(stem.encode()).hexdigest()[:12]}"
+    stem = _UNSAFE.sub(
+        lambda sign: "".join(f"%{byte:02X}" for byte in sign[0].encode(errors="surrogatepass")), name
+    ).encode()
+    return stem[:_MAX_STEM].decode(errors="ignore") + f"-{sha256(stem).hexdigest()[:12]}" * (len(stem) > _MAX_STEM)
 
 
 def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
@@ -97,9 +108,9 @@ def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
             labels.write(f"{sentence.start:.6f}\t{sentence.end:.6f}\t{name}\n")
 
 
-def _write_wav(chosen: Sequence[Sentence], path: Path) -> list[float]:
+def _write_wav(chosen: Sequence[Sentence], pause: float, path: Path) -> list[float]:
     """Return the second at which each sentence starts in the WAV. Where two overlap, the audio is written once."""
-    if sum(sentence.end - sentence.start + _GAP_SECONDS for sentence in chosen) > _MAX_WAV_HOURS * 3600:
+    if sum(sentence.end - sentence.start + pause for sentence in chosen) > _MAX_WAV_HOURS * 3600:
         raise InputError(
             f"{chosen[0].document}: its summary is longer than a WAV's {_MAX_WAV_HOURS} hours; pass a smaller --budget"
         )
@@ -112,7 +123,7 @@ def _write_wav(chosen: Sequence[Sentence], path: Path) -> list[float]:
             assert audio
             if source != (audio.source, audio.channel) or sentence.start > reached:
                 if offsets:
-                    wav.writeframesraw(_pcm16(np.zeros(int(_GAP_SECONDS * SAMPLE_RATE))))
+                    wav.writeframesraw(_pcm16(np.zeros(int(pause * SAMPLE_RATE))))
                 reached, source = sentence.start, (audio.source, audio.channel)
             overlap = reached - sentence.start
             offsets.append(wav.tell() / SAMPLE_RATE - overlap)

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 
 from pyparaling.audio.loader import read_blocks
-from pyparaling.audio.types import AUDIO_SUFFIXES, SAMPLE_RATE, Audio
+from pyparaling.audio.types import SAMPLE_RATE, Audio
 from pyparaling.data.clips import MAX_CLIPS, DataOptions, clean_label
 from pyparaling.data.loading import load_data
 from pyparaling.data.manifests import holds_manifests, read_supervised
-from pyparaling.data.table import END_COLUMNS, TEXT_FIELDS, AudioFinder, require_named_columns
+from pyparaling.data.places import END_COLUMNS, seconds_in
+from pyparaling.data.table import TEXT_FIELDS, AudioFinder, require_named_columns
+from pyparaling.data.walk import is_audio_input
 from pyparaling.embed.extractor import windows_of
 from pyparaling.features.cutting import Span, equal_parts
 from pyparaling.features.recording import foreground
@@ -28,9 +31,11 @@ from pyparaling.summarize.documents import Sentence
 MAX_SECONDS = 1_000_000
 ADDED = ("score", "selected")  # the columns that a run writes
 _HEADER = ("document", "start", "end", "speaker", "file", "label")  # for sources that are not tables
-_END_COLUMNS = (*END_COLUMNS, "duration")
+_START_COLUMNS, _END_COLUMNS = ("start", "start_ms"), (*END_COLUMNS, "end_ms", "duration", "duration_ms")
 _LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _PAUSE_SECONDS, _LONGEST_SECONDS = 0.3, 20.0
+_IMPLAUSIBLE_SECONDS = 200
+_WRONG_UNIT = "if the times are milliseconds, end their columns' names in _ms; convert other units to seconds"
 _CONVINCING_SECONDS = 1.0  # the detector often takes the onset of a tone or a vowel for a moment of speech
 _SURROUNDING_SECONDS, _MARGIN_STEPS = 60, 8  # for cutting by loudness
 _Place = tuple[str, float, float]  # a document, a start and an end
@@ -48,7 +53,7 @@ class SentenceSource:
             raise InputError(f"{self.path}: no such file or folder")
         if holds_manifests(self.path):
             return _HEADER, self._checked(_from_manifests(self.path, self.options))
-        if self.path.is_dir() or self.path.suffix.lower() in AUDIO_SUFFIXES:
+        if self.path.is_dir() or is_audio_input(self.path):
             return _HEADER, self._checked(_from_audio(self.path, self.options))
         header, sentences = _open_sentence_table(self.path, self.options)
         return header, self._checked(sentences)
@@ -57,18 +62,24 @@ class SentenceSource:
         return [sentence._replace(cells=()) for sentence in self.open()[1]]
 
     def _checked(self, sentences: Iterator[Sentence]) -> Iterator[Sentence]:
-        count = 0
+        count = implausible = 0
         for count, sentence in enumerate(sentences, 1):
             if count > MAX_CLIPS:
                 raise InputError(f"{self.path}: holds more than the limit of {MAX_CLIPS:,} sentences; split it")
+            implausible += sentence.end - sentence.start > _IMPLAUSIBLE_SECONDS and sentence.end % 1 == 0
             yield sentence if self.use_audio else sentence._replace(audio=None)
+        if implausible > count / 2 > 1:
+            raise InputError(f"{self.path}: most of its sentences would last minutes; {_WRONG_UNIT}")
         if not count:
             raise InputError(f"{self.path}: holds no sentences; add a row for each one")
 
 
 def _from_manifests(source: Path, options: DataOptions) -> Iterator[Sentence]:
     for clip, segment in read_supervised(source, options):
-        place, name = f"{source}, {clip.key}", str((segment.custom or {}).get("document", segment.recording_id))
+        place, name = (
+            f"{source}, {clip.key}",
+            str((segment.custom or {}).get("document", unquote(segment.recording_id))),
+        )
         start, end = segment.start, segment.end
         _check_times(start, end, place)
         audio = clip.audio if options.channel is None else replace(clip.audio, channel=options.channel)
@@ -79,18 +90,22 @@ def _from_manifests(source: Path, options: DataOptions) -> Iterator[Sentence]:
 
 def _from_audio(source: Path, options: DataOptions) -> Iterator[Sentence]:
     for clip in load_data(source, options):
-        for span in cut_at_pauses(clip.audio):
+        name, spans = unquote(clip.key, errors="backslashreplace"), speech_spans(clip.audio)
+        for span in spans or loud_spans(clip.audio):
             start, end = (clip.audio.start + time for time in span)
             audio = replace(clip.audio, start=start, end=end)
-            cells = [clip.key, start, end, clip.speaker, audio.source, None]
-            yield Sentence(clip.key, start, end, clip.speaker, audio=audio, cells=cells)
+            cells = [name, start, end, clip.speaker, audio.source, None]
+            yield Sentence(name, start, end, clip.speaker, audio=audio, cells=cells, is_speech=bool(spans))
 
 
-def cut_at_pauses(audio: Audio) -> list[tuple[float, float]]:
-    """Return the start and end of each sentence, in seconds, by voice activity detection."""
+def speech_spans(audio: Audio) -> list[Span]:
+    """The start and end of each sentence, in seconds, by voice activity detection."""
     segments = list(speech_segments(read_blocks(audio), min_pause=_PAUSE_SECONDS, max_length=_LONGEST_SECONDS))
-    if any(end - start >= _CONVINCING_SECONDS for start, end in segments):
-        return [(round(start, 3), round(end, 3)) for start, end in segments]
+    is_convincing = any(end - start >= _CONVINCING_SECONDS for start, end in segments)
+    return [(round(start, 3), round(end, 3)) for start, end in segments if is_convincing]
+
+
+def loud_spans(audio: Audio) -> list[Span]:
     log.warning("%s: holds no speech that lasts a second, so it is cut wherever it is quiet", audio.source)
     spans, offset = list[Span](), 0.0
     for samples in windows_of(read_blocks(audio), _SURROUNDING_SECONDS * SAMPLE_RATE):
@@ -102,7 +117,11 @@ def cut_at_pauses(audio: Audio) -> list[tuple[float, float]]:
 
 def _open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], Iterator[Sentence]]:
     """Return the header, and the sentences one at a time."""
-    required = [options.column("document"), options.column("start"), options.columns.get("end", _END_COLUMNS)]
+    required = [
+        options.column("document"),
+        options.columns.get("start", _START_COLUMNS),
+        options.columns.get("end", _END_COLUMNS),
+    ]
     try:
         header, rows = _open_rows(path, required, options.encoding)
     except NoHeaderError as error:
@@ -147,11 +166,12 @@ def _keys(header: Sequence[str]) -> list[str]:
 
 def _span(row: Row, keys: Sequence[str], options: DataOptions) -> _Place:
     end_column = options.columns.get("end") or next((name for name in _END_COLUMNS if name in keys), "end")
+    start_column = options.columns.get("start") or next((name for name in _START_COLUMNS if name in keys), "start")
     document = row.get(options.column("document"))
-    start, end = row.seconds(options.column("start")), row.seconds(end_column)
+    start, end = seconds_in(row, start_column), seconds_in(row, end_column)
     if document is None or start is None or end is None:
         raise InputError(f"{row.place}: needs a document, a start and an end; fill the cells or delete the row")
-    if end_column == "duration":
+    if end_column.startswith("duration"):
         end = round(start + end, 9)
     _check_times(start, end, row.place)
     return normalised(document), start, end
@@ -161,7 +181,7 @@ def _check_times(start: float, end: float, place: str) -> None:
     if end < start:
         raise InputError(f"{place}: ends at {end:g} s, before its start at {start:g} s; correct the times")
     if end > MAX_SECONDS:
-        raise InputError(f"{place}: ends past the limit of {MAX_SECONDS:,} s; count seconds from the document's start")
+        raise InputError(f"{place}: ends past the limit of {MAX_SECONDS:,} s from the document's start; {_WRONG_UNIT}")
 
 
 def _parse_label(cell: str | None, place: str) -> float | None:
