@@ -106,7 +106,12 @@ def test_a_ready_classifier_exports(cli, emodb, tmp_path, name):
         soundfile.read(emodb[0], dtype="float32")[0],
         pyparaling.load_classifier(name, precision="float32"),
     )
-    (found,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"samples": samples[None]})
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    found, speech = session.run(None, {"samples": samples[None]})
+    hiss = np.random.default_rng(0).normal(0, 0.01, 2 * RATE).astype(np.float32)
+    others = [session.run(None, {"samples": own[None]}) for own in (hiss, 0 * hiss, hiss[:0])]
+    assert speech.item() > 0.7 and all(share.item() < 0.3 for _, share in others)
+    assert name != "emotion-v1" or others[-1][0].tolist() == [[0.25] * 4]
     expected = classifier.predict_proba([emodb[0]]) if name == "emotion-v1" else classifier.predict([emodb[0]])
     np.testing.assert_allclose(found.ravel(), expected.ravel(), atol=1e-3)
 

@@ -57,7 +57,7 @@ def test_the_page_plays_the_chosen_sentences(cli, planted, browser, tmp_path):
     page = browser.new_page()
     page.goto((tmp_path / "run" / "summary.html").as_uri())
     assert page.locator("rect.chosen").count() == len(chosen)
-    page.locator("button").nth(1).click()
+    page.locator("details.chosen button", has_text="Play").nth(1).click()
     page.wait_for_selector("tr.playing")
     assert page.evaluate("document.querySelector('audio').currentTime") >= float(chosen[0]["end"]) - float(
         chosen[0]["start"]

@@ -214,7 +214,7 @@ def _file_behind(name: str) -> tuple[str, os.stat_result]:
 def _archive_entry(name: str, archive: str, file: IO[bytes]) -> tuple[int, int]:
     """The offset and size of the audio that `name` points to."""
     separator, entry = name[len(archive)], name[len(archive) + 1 :]
-    if separator == "/":
+    if separator != ":":
         members = tar_members(archive)
         entry = entry if entry in members else entry.replace("\\", "/")  # Windows turns the slashes of a path
         if entry not in members:

@@ -212,7 +212,7 @@ def _say_what_is_read(path: DataSource, header: Sequence[str], roles: Mapping[st
     read = {name: by_key[column_key(name)] for name in header if column_key(name) in by_key}
     said = [name if column_key(name) == role else f"{name} as {role}" for name, role in read.items()]
     if (others := [name for name in header if name and name not in read]) or said != list(read):
-        rest = f"; not read: {some_of(others, LISTED_COLUMNS)}" * bool(others)
+        rest = f"; the others are {some_of(others, LISTED_COLUMNS)}" * bool(others)
         log.info("%s: read the columns %s%s", path, ", ".join(said), rest)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -119,7 +120,7 @@ def shortened(names: Sequence[str]) -> list[str]:
     >>> shortened([f"a very long name of speaker {number} in the first session" for number in (1, 2)])
     ['…1 in the first session', '…2 in the first session']
     """
-    shared, half = len(os.path.commonprefix(list(names)).rpartition(" ")[0]), _LONGEST_NAME // 2
+    shared, half = len(re.sub(r"[^\W_]*$", "", os.path.commonprefix(list(names)))), _LONGEST_NAME // 2  # noqa: RUF071
     for own in (names, ["…" + name[shared:].lstrip() if shared else name for name in names]):
         short = [name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}" for name in own]
         if len(set(short)) == len(set(names)):
