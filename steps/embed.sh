@@ -7,7 +7,7 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
 name=hybrid  # Name of the model's vectors, in OUT and in the report.
 seeds=1  # Number of trained networks. Further ones are read from MODEL_seed1 and so on.
-xvectors=  # An x-vector network, such as xvector-v1, or the output folder of train_xvectors.sh.
+xvectors=  # An x-vector network, or the output folder of train_xvectors.sh.
 parse_options "$@"
 declare model data out
 expect_arguments model data out

@@ -88,7 +88,7 @@ def check_timeline(viewer, pages, tmp_path):
     assert viewer.texts(".call h2") == [f"Gespräch {number}" for number in range(1, 13)]
     assert "has no turns for this recording" in viewer.texts("#overview tbody tr")[4]
     assert viewer.texts("#call1 .curve span")[:2] == ["1 arousal", "0"]
-    viewer.click("#overview th", viewer.texts("#overview th").index("arousal, highest"))
+    viewer.click("#overview th", viewer.texts("#overview th").index("highest arousal"))
     assert viewer.texts("#overview td")[0] == "Gespräch 7"
     viewer.click("#overview a[data-segment]")
     player = PLAYER.format("#call7 audio")
