@@ -121,7 +121,7 @@ def test_ranges_equal_kaldis(program, tmp_path, compression):
             np.testing.assert_allclose(ours, theirs[key], atol=1e-4)
 
 
-@pytest.mark.parametrize("text", ["0:22", "20:21", "0:9,0:6", "9:0", "-1:3", "4", "0:1,0:1,0:1"])
+@pytest.mark.parametrize("text", ["0:23", "20:21", "0:9,0:6", "9:0", "-1:3", "4", "0:1,0:1,0:1"])
 def test_a_wrong_range_is_refused(refused, tmp_path, text):
     kaldiio.save_ark(str(tmp_path / "m.ark"), {"u": MATRIX})
     (tmp_path / "m.scp").write_text(f"u m.ark:2[{text}]\n")
@@ -187,3 +187,9 @@ def test_a_text_ark_saved_on_windows_is_read(tmp_path):
         "m": [[1, 2], [3, 4]],
         "i": [7, 8],
     }
+
+
+def test_a_range_may_end_three_rows_past_its_matrix_as_in_kaldi(tmp_path):
+    kaldiio.save_ark(str(tmp_path / "m.ark"), {"u": MATRIX})
+    (tmp_path / "m.scp").write_text(f"u m.ark:2[0:{len(MATRIX) + 2}]\n")
+    np.testing.assert_array_equal(read_index(tmp_path / "m.scp")["u"].read(), MATRIX)

@@ -15,7 +15,10 @@ import pyparaling
 from pyparaling.cli import main
 from pyparaling.data.loading import load_data
 from pyparaling.embed.vectors import open_vectors, write_vectors
+from pyparaling.features.spectra import speaker_features
 from pyparaling.io.ark import ArkWriter
+from pyparaling.nnet.stored import open_network
+from pyparaling.nnet.xvector import load_xvector
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.head import C_VALUES
 from pyparaling.scoring.splitters import make_plan
@@ -127,8 +130,10 @@ def test_frame_layers_of_an_x_vector_network_are_pooled_beside_its_x_vector(cli,
     cli("train", "xvector", "--width=8", "--epochs=1", tones, tmp_path / "trained")
     cli("pack", tmp_path / "trained", tmp_path / "packed")
     model, sound = pyparaling.load_model(tmp_path / "trained"), voice(2)
-    frames = [model.frames(sound, RATE, layer=layer) for layer in (1, 5)]
-    assert len(frames[0]) == len(frames[1]) and frames[1].min() == 0
+    stored = open_network(tmp_path / "trained")
+    (features,) = speaker_features(stored.front_end, [sound])
+    frames = load_xvector(stored).outputs(features)[1::4]
+    assert len(frames[0]) == len(frames[1]) == len(features) and frames[1].min() == 0
     np.testing.assert_allclose(model.embed(sound, RATE, layers=[5], pool=["mean"]), frames[1].mean(axis=0), atol=1e-4)
     vector = model.embed(sound, RATE)
     np.testing.assert_allclose(pyparaling.load_model(tmp_path / "packed").embed(sound, RATE), vector, atol=0.02)

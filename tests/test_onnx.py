@@ -38,7 +38,7 @@ def test_posteriors_equal_those_of_predict_on_speech_of_any_length(cli, emodb, t
     session = onnxruntime.InferenceSession(tmp_path / "c.onnx")
     classifier = load_classifier(tmp_path / "c", precision="float32", vad=False)
     assert metadata(session)["classes"] == classifier.classes_.tolist()
-    assert [output.name for output in session.get_outputs()] == ["posteriors"]
+    assert [output.name for output in session.get_outputs()] == ["posteriors", "speech"]
     speech = np.concatenate([read_samples(Audio(str(path))) for path in emodb[200:215]])
     # At 12 s and at 20 s, one more sample makes one more window.
     clips = [speech[5000:][:length] for length in (1, 1600, 30001, 12 * RATE, 12 * RATE + 1, 20 * RATE + 1)]

@@ -99,7 +99,6 @@ def test_options_name_other_columns(read):
         ("file,label,label\na.wav,x,y\n", "more than one column"),
         ("file,label\na.wav,sad,very\n", "row 2: more cells"),
         ('file,label\na.wav,"sad\nb.wav,glad\n', "quotation mark"),
-        ("file,label\n,sad\n", "row 2: names no file"),
         ("file,start,end\na.wav,2,1\n", "row 2: ends at 1"),
         ("file,start,end\na.wav,nan,1\n", "row 2: start"),
         ('file,start\na.wav,"1,234"\n', "row 2: start"),

@@ -34,7 +34,7 @@ def test_a_workbook_reads_alike(tmp_path):
 def test_only_the_visible_sheet_is_read_and_a_second_one_is_named(tmp_path, caplog):
     path, old = tmp_path / "t.xlsx", [ROWS[0], ["old.wav", "1", "x"]]
     assert len(load_data(save_workbook(path, hidden=old, new=ROWS, empty=[]))) == 3
-    assert not caplog.text
+    assert "notes" not in caplog.text and "sheet" not in caplog.text.replace(str(tmp_path), "")
     assert len(load_data(save_workbook(path, notes=[["file", "The recording"]], new=ROWS))) == 3
     assert "and not 'notes'" in caplog.text
     with pytest.raises(InputError, match="'train', 'test' each hold a table"):

@@ -156,7 +156,7 @@ def load_classifiers(names: str | os.PathLike[str]) -> dict[str, StoredClassifie
 
     A classifier whose target is unknown, or is also that of another, is called by its folder.
     """
-    classifiers = []
+    classifiers: list[StoredClassifier] = []
     for name in [names] if os.path.exists(names) else filter(None, os.fspath(names).split(",")):
         folder = classifier_folder(name)
         below = [] if (folder / CLASSIFIER_FILE).exists() else sorted(folder.glob(f"[!.]*/{CLASSIFIER_FILE}"))

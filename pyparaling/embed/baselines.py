@@ -52,7 +52,7 @@ class SmileExtractor(Extractor):
 
 
 class XvectorExtractor(Extractor):
-    """Its frame layers hear only the frames that Kaldi's energy detector takes for speech."""
+    """Its frame layers hear only what Kaldi's energy detector takes for speech, so they are pooled but not given out."""
 
     def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
         from pyparaling.nnet.devices import choose_device
@@ -70,9 +70,6 @@ class XvectorExtractor(Extractor):
         vectors = pooled(self._run(signals, list(pools_by_layer(blocks)), segments), len(signals), blocks)
         means = (np.average([vector for vector, _ in own], 0, [length for _, length in own]) for own in segments)
         return vectors | ({XVECTOR: np.array(list(means), np.float32)} if XVECTOR in blocks else {})
-
-    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        return self._run(signals, layers, [[] for _ in signals])
 
     def _run(
         self, signals: Sequence[Signal], layers: Sequence[int], segments: list[list[tuple[Floats, int]]]

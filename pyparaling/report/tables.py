@@ -44,7 +44,7 @@ class ReportTable:
         lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
         return f"**{_markdown(self.title)}** {_markdown(self.note)}".strip() + f"\n\n{lines}"
 
-    def csv(self) -> tuple[list[str], list[list[object]]]:
+    def csv(self) -> tuple[list[str], list[list[float | str]]]:
         """The header and the rows, with one number in a cell."""
         cells = [
             [cell.parts if isinstance(cell, Numbers) else {"": cell} if cell else {} for cell in row]

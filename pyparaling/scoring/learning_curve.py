@@ -17,7 +17,7 @@ _SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 def learning_curve(scorer: Scorer, full: ScoredSystem, settings: ScoreSettings, threads: int) -> list[CurvePoint]:
     """The test clips stay the same. A point is left out if some fold would lose a class, or no fold would shrink."""
-    dataset, folds, points = scorer.dataset, scorer.plan.folds, []
+    dataset, folds, points = scorer.dataset, scorer.plan.folds, list[CurvePoint]()
 
     def point(fewer: str, share: float, trained: list[Ints], outcomes: Outcomes) -> CurvePoint:
         score, loss = scorer.score(outcomes), scorer.paired_test(full.best(), outcomes)

@@ -51,7 +51,7 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     """The results, by the folder of each target."""
     # 1. Load the labels and the systems, and the classifier that `score` tests or that `fit --init` adapts.
     classifier, start = (
-        folder and StoredClassifier.load(folder) for folder in (experiment.classifier, experiment.init)
+        StoredClassifier.load(folder) if folder else None for folder in (experiment.classifier, experiment.init)
     )
     scoring = testing.settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
     targets = load_targets(experiment.data, experiment.reading, scoring)
