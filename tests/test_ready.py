@@ -27,7 +27,7 @@ def call(emodb, tmp_path_factory):
 
 
 def test_ordinary_speech_of_unseen_readers_is_mostly_neutral(real_data):
-    rows = pyparaling.load_classifier(ALL).predict_table(real_data / "LibriSpeech/train-clean-5", segments=True)
+    rows = pyparaling.load_classifier(ALL).predict_table(real_data / "LibriSpeech/dev-clean", segments=True)
     emotions = np.array([row["emotion"] for row in rows])
     assert np.mean(emotions == "neutral") >= 0.7 and np.mean(emotions == "angry") <= 0.05
     assert all(0 < row["arousal"] < 1 for row in rows) and {row["sex"] for row in rows} == {"female", "male"}

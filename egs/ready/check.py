@@ -29,10 +29,10 @@ from pyparaling.scoring.systems import System, score_system
 CORPORA, LABELS, DRAWS = ("ravdess", "emovo", "turevdb"), (20, 40, 80, 160), 20
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 1) -> None:
     click.echo(f"\n{title}\n\n| {' | '.join(header)} |\n|---{'|--:' * len(header[1:])}|")
     for row in rows:
-        cells = (f"{cell:.{1 if abs(cell) > 1 else 2}f}" if isinstance(cell, float) else str(cell) for cell in row)
+        cells = (f"{cell:.{digits}f}" if isinstance(cell, float) else str(cell) for cell in row)
         click.echo(f"| {' | '.join(cells)} |")
 
 
@@ -74,18 +74,19 @@ def arousal(data: Clips, corpora: dict[str, Ints], classifier: StoredClassifier)
     for name, own in corpora.items():
         parts = [own, *(own[sexes[own] == sex] for sex in SEXES)]
         rows.append([name, *(spearmanr(values[p], AROUSAL[data.labels[p]]).statistic if len(p) else "" for p in parts)])
-    table("arousal-v1: Spearman's correlation with the values of the categories", ["corpus", "all", *SEXES], rows)
+    table("arousal-v1: Spearman's correlation with the values of the categories", ["corpus", "all", *SEXES], rows, 2)
     rows = []
     for source, low, high in (("ravdess", "normal", "strong"), ("intensities", "low", "high")):
         among = (data.sources == source) & np.isin(intensities, [low, high])
         parts = [among & (data.labels == EMOTIONS.index(name)) for name in ("angry", "happy", "sad")]
         rows += [[source, *(roc_auc_score(intensities[p] == high, values[p]) for p in parts)]] if among.any() else []
-    table("The chance that a more intense clip gets the higher value", ["corpus", "angry", "happy", "sad"], rows)
+    table("The chance that a more intense clip gets the higher value", ["corpus", "angry", "happy", "sad"], rows, 2)
     if (ordinary := data.sources == "librispeech").any():
         table(
             "Ordinary speech",
             ["corpus", "5%", "median", "95%"],
             [["librispeech", *np.percentile(values[ordinary], [5, 50, 95])]],
+            2,
         )
 
 

@@ -19,8 +19,16 @@ EMOTIONS = {"anger": "angry", "happiness": "happy", "sadness": "sad"} | {
 EMODB_MEN = ("03", "10", "11", "12", "15")
 # The most clips of each source. The large extractor is slow, and needs few.
 LIMITS = {
-    "compact": {"common_voice": 3000, "librispeech": 400},
-    "large": {"cremad": 600, "resd": 400, "common_voice": 500, "librispeech": 150, "intensities": 0, "turevdb": 600},
+    "compact": {"common_voice": 3000, "audiobooks": 600, "librispeech": 400},
+    "large": {
+        "cremad": 2400,
+        "resd": 400,
+        "common_voice": 500,
+        "audiobooks": 0,
+        "librispeech": 150,
+        "intensities": 0,
+        "turevdb": 600,
+    },
 }
 Row = dict[str, str]
 
@@ -59,8 +67,9 @@ def common_voice(folder: Path) -> Iterator[Row]:
 
 
 def librispeech(folder: Path) -> Iterator[Row]:
-    for path in sorted(folder.rglob("*.flac")):
-        yield {"file": str(path), "speaker": path.name.partition("-")[0], "source": "librispeech"}
+    for part, source in (("train-clean-5", "audiobooks"), ("dev-clean", "librispeech")):
+        for path in sorted((folder / part).rglob("*.flac")):
+            yield {"file": str(path), "speaker": path.name.partition("-")[0], "source": source}
 
 
 @click.command()
@@ -71,7 +80,7 @@ def main(out: Path, **folders: Path | None) -> None:
     for name, folder in sorted(folders.items()):
         for row in (readers[name](folder) if name in readers else acted(name, folder)) if folder else ():
             source = row["source"]
-            row["use"] = "train" if source in ("cremad", "emodb", "resd", "common_voice") else "check"
+            row["use"] = "train" if source in ("cremad", "emodb", "resd", "common_voice", "audiobooks") else "check"
             row["speaker"], row["id"] = f"{name}/{row['speaker']}", f"{name}/{Path(row['file']).stem}"
             by_source.setdefault(source, []).append(row)
     out.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ common_voice=  # Common Voice, or a part of it, with a folder for each language 
 ravdess=  # Local copy of RAVDESS, to check on.
 emovo=  # Local copy of EMOVO, to check on.
 turevdb=  # Local copy of TurEV-DB, to check on.
-librispeech=  # A folder of LibriSpeech's audio, such as dev-clean, to see what ordinary speech is called.
+librispeech=  # Local copy of LibriSpeech. train-clean-5 sets how seldom read speech is angry, and dev-clean checks it.
 large=true  # Also train emotion-large-v1, which downloads w2v-BERT.
 start "$@"
 sizes=(compact)

@@ -27,9 +27,9 @@ EMOTIONS, SEXES = ["angry", "happy", "neutral", "sad"], ["female", "male"]
 AROUSAL = np.array([1, 0.6, -0.4, -0.8]) * 0.45 + 0.5  # of each emotion, within 0 to 1
 CORPORA, ORDINARY = ("cremad", "emodb", "resd"), "common_voice"
 ANGRY, NEUTRAL = map(EMOTIONS.index, ("angry", "neutral"))
-PENALTY = 1.2  # of the ridge, for each column and each thousand clips
+PENALTIES = {"robust": 1.2e-3, "hf": 4e-3}  # of the ridge, for each column, by the kind of extractor
 SPEAKER_WEIGHT = 0.5  # of the wish that all ordinary speech gets the same scores, against one for the labels
-NEUTRAL_SHARE, ANGRY_SHARE = 0.75, 0.025  # of ordinary speech: at least so much is neutral, at most so much angry
+NEUTRAL_SHARE, ANGRY_SHARE = 0.75, 0.03  # of ordinary speech: at least so much is neutral, at most so much angry
 LANDMARKS = 32  # of each training clip, by which `score` knows its copies
 
 
@@ -42,6 +42,7 @@ class Clips:
 
     def __post_init__(self) -> None:
         self.matrix = self.vectors.matrix([clip.key for clip in self.clips])
+        self.penalty = PENALTIES[self.vectors.model["kind"]] * self.matrix.shape[1]
         self.labels = self.indices("label", EMOTIONS)
         self.speakers, self.sources = self.column("speaker"), self.column("source")
 
@@ -72,7 +73,7 @@ def regress(
         vectors[own] -= np.average(vectors[own], axis=0, weights=weights[own])
         wanted[own] -= np.average(wanted[own], axis=0, weights=weights[own])
     others = scaled[ordinary] - scaled[ordinary].mean(axis=0)
-    ridge = Ridge(PENALTY * scaled.shape[1] / 1000, fit_intercept=False).fit(
+    ridge = Ridge(data.penalty, fit_intercept=False).fit(
         np.concatenate([vectors, others]),
         np.concatenate([wanted, np.zeros((len(others), wanted.shape[1]))]),
         np.r_[weights, np.full(len(others), SPEAKER_WEIGHT / len(others))],
@@ -86,12 +87,13 @@ def emotion_scores(data: Clips, scaled: Floats, corpora: Sequence[str]) -> tuple
     ordinary, is_kept = data.sources == ORDINARY, np.arange(len(scaled)) % 3 == 0
     weights, bias = regress(data, scaled, np.eye(len(EMOTIONS)), corpora, ordinary & ~is_kept)
 
-    def leads(emotion: int) -> Floats:
-        scores = scaled[ordinary & is_kept] @ weights + bias
+    def leads(emotion: int, rows: Bools) -> Floats:
+        scores = scaled[rows] @ weights + bias
         return scores[:, emotion] - np.delete(scores, emotion, 1).max(axis=1)
 
-    bias[NEUTRAL] -= min(0, np.quantile(leads(NEUTRAL), 1 - NEUTRAL_SHARE))
-    bias[ANGRY] -= max(0, np.quantile(leads(ANGRY), 1 - ANGRY_SHARE))
+    bias[NEUTRAL] -= min(0, np.quantile(leads(NEUTRAL, ordinary & is_kept), 1 - NEUTRAL_SHARE))
+    for rows in filter(np.any, (ordinary & is_kept, data.sources == "audiobooks")):  # their readers act a little
+        bias[ANGRY] -= max(0, np.quantile(leads(ANGRY, rows), 1 - ANGRY_SHARE))
     return weights, bias
 
 
@@ -122,7 +124,7 @@ def save(
         "synthetic": any(clip.synthetic for clip in clips),
         "blocks": list(data.vectors.blocks),
         "extractor": without_folders(data.vectors.model),
-        "C": 1000 / (PENALTY * data.matrix.shape[1]),
+        "C": 1 / data.penalty,
         "augmented": False,
         "vad": True,
         "audio_profile": {"seconds": [round(min(seconds), 3), round(max(seconds), 3)]},
@@ -150,7 +152,7 @@ def classifier(scaler: Scaler, weights: Floats, bias: Floats, slope: float) -> L
 @click.argument("out", type=click.Path(path_type=Path))
 def main(table: Path, vectors: Path, out: Path) -> None:
     data = Clips([clip for clip in load_data(table) if clip.columns["use"] == "train"], open_vectors(vectors))
-    scaler, acted, everything = Scaler.of(data.matrix), data.sources != ORDINARY, np.ones(len(data.clips), bool)
+    scaler, acted, everything = Scaler.of(data.matrix), np.isin(data.sources, CORPORA), np.ones(len(data.clips), bool)
     scaled, labels = scaler.apply(data.matrix), data.labels[acted]
     weights = balance(data.sources[acted], labels)
 
@@ -182,7 +184,7 @@ def main(table: Path, vectors: Path, out: Path) -> None:
     known, checked = sexes >= 0, (sexes >= 0) & acted
 
     def sex_scores(rows: Bools) -> Ridge:
-        ridge = Ridge(PENALTY * scaled.shape[1] / 1000)
+        ridge = Ridge(data.penalty)
         return ridge.fit(scaled[rows], np.eye(2)[sexes[rows]], balance(sexes[rows]))
 
     scores, ridge = sex_scores(known & ~acted).predict(scaled[checked]), sex_scores(known)

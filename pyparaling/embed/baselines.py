@@ -52,7 +52,7 @@ class SmileExtractor(Extractor):
 
 
 class XvectorExtractor(Extractor):
-    """Its frame layers hear only what Kaldi's energy detector takes for speech, so they are pooled but not given out."""
+    """Its layers hear only what Kaldi's energy detector takes for speech, so their frames are only pooled."""
 
     def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
         from pyparaling.nnet.devices import choose_device

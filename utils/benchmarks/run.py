@@ -176,7 +176,8 @@ def compact(work, emodb, librispeech):
     systems = {"openSMILE ComParE": ["opensmile", emodb]} if installed("opensmile") else {}
     for model in ("compact-v1", "compact-v2"):
         systems |= {f"{model}, {precision}": ["compact", emodb, model, precision] for precision in ("float32", "int8")}
-    best = beside_the_first(systems | {"compact-v1, bfloat16": ["compact", emodb, "compact-v1", "bfloat16"]})
+    systems |= {"compact-v1, bfloat16": ["compact", emodb, "compact-v1", "bfloat16"]}
+    best = beside_the_first(systems | {"compact-v3, int8": ["compact", emodb, "compact-v3", "int8"]})
     limits, (front_end, layers) = worker("steady", "limits").said, worker("steady", "arithmetic").said
     for precision in ("float32", "int8"):
         limit = 1 / (front_end / limits["float32"] + layers / limits[precision])
