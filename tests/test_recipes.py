@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from support import ROOT, read_json, read_rows, shell, voice, write_table, write_tones, write_wav
 
+import pyparaling
 from pyparaling import read_ark
 from pyparaling.io.ark import ArkWriter
 from pyparaling.nnet.stored import open_network
@@ -326,3 +327,37 @@ def test_the_ami_recipe_with_audio_for_some_meetings(script, real_data, tmp_path
     said = script(*recipe("ami", tmp_path), *sources, "--bins", 4, "--budgets", 0.1).out
     assert said.count("lead of summary over the longest") == 5
     assert (tmp_path / "exp/test/hybrid/0.1/ES2004a.summary.wav").is_file()
+
+
+@pytest.mark.slow
+def test_the_ready_recipe_on_miniature_corpora(script, emodb, tmp_path):
+    """Every corpus is made of EmoDB's clips, so this shows only that the recipe runs and its classifiers work."""
+    names, resd, voices = {"W": "anger", "F": "happiness", "N": "neutral", "T": "sadness"}, [], []
+
+    def link(name, path):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).symlink_to(path)
+
+    for number, path in enumerate([path for path in emodb if path.name[5] in names][::2]):
+        speaker, emotion = path.name[:2], names[path.name[5]]
+        if number % 5 == 0:
+            link(f"cremad/10{speaker}_{chr(65 + number // 5 % 26)}AA_{emotion[:3].upper()}_XX.wav", path)
+        elif number % 5 == 1:
+            link(f"emodb/{path.name}", path)
+        elif number % 5 == 2:
+            link(f"resd/{path.name}", path)
+            resd.append({"name": path.stem, "emotion": emotion})
+        elif number % 5 == 3:
+            link(f"voices/de/clips/{path.name}", path)
+            sex = "male" if speaker in ("03", "10", "11", "12", "15") else "female"
+            voices.append({"client_id": number, "path": path.name, "gender": sex})
+        else:
+            link(f"unseen/{emotion}/{path.name}", path)
+    write_table(tmp_path / "resd/train.csv", resd)
+    write_table(tmp_path / "voices/de/validated.tsv", voices, delimiter="\t")
+    folders = {"cremad": "cremad", "emodb": "emodb", "resd": "resd", "common-voice": "voices"}
+    script(
+        *recipe("ready", tmp_path), "--large=false", *(f"--{name}={tmp_path / own}" for name, own in folders.items())
+    )
+    rows = pyparaling.load_classifier(tmp_path / "exp/ready").predict_table(tmp_path / "unseen/anger")
+    assert np.mean([row["emotion"] == "angry" and row["arousal"] > 0.5 and bool(row["sex"]) for row in rows]) > 0.4

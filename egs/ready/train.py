@@ -29,7 +29,7 @@ CORPORA, ORDINARY = ("cremad", "emodb", "resd"), "common_voice"
 ANGRY, NEUTRAL = map(EMOTIONS.index, ("angry", "neutral"))
 PENALTIES = {"robust": 1.2e-3, "hf": 4e-3}  # of the ridge, for each column, by the kind of extractor
 SPEAKER_WEIGHT = 0.5  # of the wish that all ordinary speech gets the same scores, against one for the labels
-NEUTRAL_SHARE, ANGRY_SHARE = 0.75, 0.03  # of ordinary speech: at least so much is neutral, at most so much angry
+NEUTRAL_SHARE, ANGRY_SHARE = 0.75, 0.015  # of ordinary speech: at least so much is neutral, at most so much angry
 LANDMARKS = 32  # of each training clip, by which `score` knows its copies
 
 
