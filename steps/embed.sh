@@ -5,6 +5,7 @@
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 
+config=  # File of options for `pyparaling embed`, such as --pool=mean,std to try fewer pooling functions.
 name=hybrid  # Name of the model's vectors, in OUT and in the report.
 seeds=1  # Number of trained networks. Further ones are read from MODEL_seed1 and so on.
 xvectors=  # An x-vector network, or the output folder of train_xvectors.sh.
@@ -15,22 +16,23 @@ expect_arguments model data out
 systems=()
 embed() {
   systems+=("$1")
-  pyparaling embed --model "$2" "$data" "$out/$1" "${@:3}"
+  configured "$config" pyparaling embed --model "$2" --layers all --pool all "$data" "$out/$1"
 }
 
-embed "$name" "$model" --layers all --pool all
+embed "$name" "$model"
 for ((seed = 1; seed < seeds; seed++)); do
-  embed "${name}_seed$seed" "${model}_seed$seed" --layers all --pool all
+  embed "${name}_seed$seed" "${model}_seed$seed"
 done
-embed untrained "untrained:$model" --layers all --pool all
-[[ $model == fbank ]] || embed fbank fbank
+embed untrained "untrained:$model"
+systems+=(fbank)
+pyparaling embed --model fbank "$data" "$out/fbank"
 networks=(${xvectors:+"$xvectors"})
 [[ ! -d $xvectors || -f $xvectors/model.json ]] || networks=("$xvectors"/*/)
 for network in "${networks[@]}"; do
   own=$(basename -- "$network")
   [[ $network == "$xvectors" ]] || own=xvector_$own
-  embed "$own" "$network" --layers all --pool all
+  embed "$own" "$network"
 done
-[[ -z $xvectors ]] || embed untrained_xvector "untrained:${networks[0]}" --layers all --pool all
+[[ -z $xvectors ]] || embed untrained_xvector "untrained:${networks[0]}"
 # The study reads this list, so that folders left by a run with other options stay out of it.
 printf '%s\n' "${systems[@]}" >"$out/systems.txt"

@@ -25,6 +25,7 @@ SMALL = {
     "align.conf": "--states=150\n--gaussians=400\n",
     **dict.fromkeys(["score.conf", "study.conf", "aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
     "fit.conf": "--no-controls\n",
+    "embed.conf": "--pool=mean,std\n",
     "synthesize.conf": "--sentences=8\n",
 }
 

@@ -42,7 +42,7 @@ fi
 if stage 7 "Extract vectors"; then
   needs 4 "$exp/hybrid"
   needs 6 "$exp/xvector/mfcc_aug"
-  embed.sh --xvectors "$exp/xvector" "$exp/hybrid" "$data/styles" "$exp/vectors"
+  embed.sh --config "$conf/embed.conf" --xvectors "$exp/xvector" "$exp/hybrid" "$data/styles" "$exp/vectors"
 fi
 
 if stage 8 "Compare the systems, and write the report"; then

@@ -48,7 +48,7 @@ if stage 6 "Extract every layer with every pooling function"; then
   needs 3 "$exp/hybrid"
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
-    embed.sh --seeds "$seeds" "$exp/hybrid" "$data/$corpus" "$exp/$corpus/vectors"
+    embed.sh --config "$conf/embed.conf" --seeds "$seeds" "$exp/hybrid" "$data/$corpus" "$exp/$corpus/vectors"
   done
 fi
 

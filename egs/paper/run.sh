@@ -65,7 +65,8 @@ if stage 6 "Extract vectors"; then
   needs 5 ${xvectors:+"$xvectors/spectrogram_aug"}
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
-    embed.sh --seeds "$seeds" --xvectors "$xvectors" "$model" "$data/$corpus" "$exp/$corpus/vectors"
+    embed.sh --config "$conf/embed.conf" --seeds "$seeds" --xvectors "$xvectors" \
+      "$model" "$data/$corpus" "$exp/$corpus/vectors"
   done
 fi
 

@@ -62,7 +62,8 @@ if stage 5 "With --study or x-vectors: try every layer and pooling function, and
   needs 1 "$data/task"
   needs 3 ${asr_data:+"$model"}
   [[ -z $baseline ]] || train_xvectors.sh --conf "$conf" --front-ends fbank "$data/asr" "$baseline"
-  embed.sh --name "$(basename -- "$model")" --xvectors "$baseline" "$model" "$data/task" "$exp/vectors"
+  embed.sh --config "$conf/embed.conf" --name "$(basename -- "$model")" --xvectors "$baseline" \
+    "$model" "$data/task" "$exp/vectors"
   study.sh --config "$conf/score.conf" --regression "$regression" --baseline "$kaldi_xvectors" \
     "$data/task" "$exp/vectors" "$exp/study"
 fi

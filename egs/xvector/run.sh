@@ -33,7 +33,8 @@ if stage 3 "Extract vectors"; then
   needs 2 "$exp/xvector/spectrogram_aug"
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
-    embed.sh --seeds "$seeds" --xvectors "$exp/xvector" "$hybrid" "$data/$corpus" "$exp/$corpus/vectors"
+    embed.sh --config "$conf/embed.conf" --seeds "$seeds" --xvectors "$exp/xvector" \
+      "$hybrid" "$data/$corpus" "$exp/$corpus/vectors"
   done
 fi
 
