@@ -18,7 +18,7 @@ declaration='^([a-z][a-z0-9_]*)=([^#]*[^# ])? +# (.*)$'
 
 usage() {
   local line
-  sed -nE '2,/^[^#]/s/^# ?//p' "$0"
+  sed -nE '2,/^[^#]/{/^# shellcheck/d;s/^# ?//p}' "$0"
   printf '\nOptions:\n'
   while IFS= read -r line; do
     if [[ $line =~ $declaration ]]; then

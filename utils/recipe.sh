@@ -61,9 +61,9 @@ recall_options() {
 
 remember_options() {
   local name
-  for name in conf $(sed -nE "s/$declaration/\1/p" "$0"); do
+  while read -r name; do
     settings[$name]=${!name}
-  done
+  done < <(echo conf && sed -nE "s/$declaration/\1/p" "$0")
   unset 'given[stage]' 'given[stop_stage]' 'given[force]' 'given[work]'
   ((${#given[@]})) || return 0
   mkdir -p -- "$exp"
@@ -101,7 +101,7 @@ stage() {
   # The stage's record lists what its output depends on: the options that its lines name, and what it `uses`.
   export PYPARALING_RECORD
   PYPARALING_RECORD=$(realpath -- "$exp/log")/stage$1.inputs
-  for name in $(sed -nE "/^if stage $1 /,/^fi/{s/^if stage $1 \"[^\"]*\"//;p}" "$0" | grep -oE '\w+' | sort -u); do
+  sed -nE "/^if stage $1 /,/^fi/{s/^if stage $1 \"[^\"]*\"//;p}" "$0" | grep -oE '\w+' | sort -u | while read -r name; do
     [[ ! -v settings[$name] ]] || printf '%s\0' option "$name" "$(state_of_option "$name")"
   done >"$PYPARALING_RECORD"
 }
@@ -120,7 +120,7 @@ needs() {
 
 # check_stage NUMBER: stop if a stage that this run skips, or one that it needed, would now give another output.
 check_stage() {
-  local record=$exp/log/stage$1.inputs kind name state cause= has_finished=false
+  local record=$exp/log/stage$1.inputs kind name state cause='' has_finished=false
   [[ $1 -lt $stage && -f $record && ! -v is_current[$1] ]] || return 0
   while IFS= read -rd '' kind && IFS= read -rd '' name && IFS= read -rd '' state; do
     case $kind in

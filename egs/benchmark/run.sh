@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Score extractors on up to seven corpora: on unseen speakers, under five degradations, and across corpora.
+# shellcheck disable=SC2034  # stage 1 reads each corpus's option by its name
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/path.sh"
 # shellcheck source=utils/recipe.sh
