@@ -55,6 +55,7 @@ parse_options() {
           fail "--$given_name must be true or false, not '$given_value'"
         fi
         printf -v "${given_name//-/_}" %s "$given_value"
+        # shellcheck disable=SC2034  # recipe.sh reads it
         given[${given_name//-/_}]=$given_value
         ;;
       *) arguments+=("$1") ;;
