@@ -154,8 +154,9 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, distillation_data
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     shell(*torchrun, "--nproc-per-node=2", "-m", "pyparaling", *command, tmp_path / "two", timeout=600)
     one, two = (safetensors.numpy.load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
-    for weights in (one, two):  # only the span of these directions is defined, not their signs or their order
-        weights["projection.nuisance"] = weights["projection.nuisance"].T @ weights["projection.nuisance"]
+    for weights in (one, two):  # the signs and the order of the directions are arbitrary, and so are the gains' signs
+        rows = weights["projection.nuisance"]
+        weights["projection.nuisance"] = np.linalg.matrix_power(np.eye(rows.shape[1]) - rows.T @ rows, 2)
     for name in one:
         assert distance(two[name], one[name]) < 0.02, name
 
@@ -171,5 +172,5 @@ def test_compare_scores_as_evaluate_does_and_adds_speeds(cli, emodb, tmp_path):
     systems = read_json(tmp_path / "out" / "results.json")["systems"]
     assert [system["name"] for system in systems] == ["hybrid", "untrained:hybrid", "fbank"]
     assert systems[0]["score"] == read_json(tmp_path / "alone" / "results.json")["uar"]
-    assert read_rows(tmp_path / "out" / "tables" / "systems.csv")[0]["speed"] == f"{systems[0]['speed']:.0f}×"
+    assert read_rows(tmp_path / "out" / "tables" / "systems.csv")[0]["speed"] == f"{systems[0]['speed']:.1f}"
     assert "against its speed" in (tmp_path / "out" / "report.html").read_text("utf-8")

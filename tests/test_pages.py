@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 from browsers import Chromium, Firefox
-from support import RATE, blobs, read_json, read_rows, write_scored, write_table, write_wav
+from support import RATE, blobs, read_json, read_rows, shell, write_scored, write_table, write_wav
 
 from pyparaling.cli import main
 from pyparaling.report.figures import shortened
@@ -88,6 +88,9 @@ def check_timeline(viewer, pages, tmp_path):
     assert viewer.texts(".call h2") == [f"Gespräch {number}" for number in range(1, 13)]
     assert "has no turns for this recording" in viewer.texts("#overview tbody tr")[4]
     assert viewer.texts("#call1 .curve span")[:2] == ["1 arousal", "0"]
+    swatches = "[...document.querySelectorAll('#call1 .legend .swatch')].map(one => getComputedStyle(one))"
+    assert len(set(viewer.js(f"{swatches}.map(style => style.backgroundColor)"))) == 4
+    assert set(viewer.js(f"{swatches}.map(style => style.forcedColorAdjust)")) == {"none"}
     viewer.click("#overview th", viewer.texts("#overview th").index("highest arousal"))
     assert viewer.texts("#overview td")[0] == "Gespräch 7"
     viewer.click("#overview a[data-segment]")
@@ -144,6 +147,12 @@ def test_errors_are_in_the_order_of_their_posteriors_and_can_be_found(pages):
         posteriors = [error["posterior"] for error in errors if error["doubtful_label"] == kind]
         assert posteriors == sorted(posteriors, reverse=True)
     assert f"</b> of {errors[0]['speaker']} is" in page and f"{errors[0]['speaker']}.wav, from 0:0" in page
+
+
+def test_the_heat_map_has_a_scale_and_the_map_a_legend(pages, program):
+    heat, dots = (shell(program("pdftotext"), pages / f"study/figures/{n}.pdf", "-").out for n in ("confusion", "map"))
+    speakers = [own["speaker"] for own in read_json(pages / "study/results.json")["by_speaker"]]
+    assert "share of the true class" in heat and {"ill", "well", *speakers} <= set(dots.split())
 
 
 def test_a_report_of_a_regression_names_its_target(cli, tmp_path):

@@ -348,12 +348,13 @@ def test_the_ready_recipe_on_miniature_corpora(script, emodb, tmp_path):
         elif number % 5 == 2:
             link(f"resd/{path.name}", path)
             resd.append({"name": path.stem, "emotion": emotion})
-        elif number % 5 == 3:
-            link(f"voices/de/clips/{path.name}", path)
-            sex = "male" if speaker in ("03", "10", "11", "12", "15") else "female"
-            voices.append({"client_id": number, "path": path.name, "gender": sex})
         else:
             link(f"unseen/{emotion}/{path.name}", path)
+    for path in [path for path in emodb if path.name[5] in names][1::2]:
+        if path.name[5] == "N":  # as ordinary speech
+            link(f"voices/de/clips/{path.name}", path)
+            sex = "male" if path.name[:2] in ("03", "10", "11", "12", "15") else "female"
+            voices.append({"client_id": path.stem, "path": path.name, "gender": sex})
     write_table(tmp_path / "resd/train.csv", resd)
     write_table(tmp_path / "voices/de/validated.tsv", voices, delimiter="\t")
     folders = {"cremad": "cremad", "emodb": "emodb", "resd": "resd", "common-voice": "voices"}

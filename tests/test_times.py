@@ -1,6 +1,7 @@
 """Times are those that a player shows, and no sound is dropped in silence."""
 
 import io
+import tarfile
 from fractions import Fraction
 
 import av
@@ -14,6 +15,7 @@ import pyparaling
 from pyparaling.audio.checks import reset_warnings
 from pyparaling.audio.loader import probe, read_samples
 from pyparaling.audio.types import Audio, AudioError
+from pyparaling.corpora.known import fetch
 from pyparaling.data.loading import load_data
 
 CONTAINERS = [
@@ -143,3 +145,18 @@ def test_a_file_that_is_not_named_like_a_table_is_audio(tmp_path, name):
     (clip,) = load_data(tmp_path / name)
     assert probe(clip.audio).seconds == pytest.approx(1, abs=0.1)
     assert load_data(write_table(tmp_path / "list", [{"file": name}]))[0].audio == clip.audio
+
+
+def test_a_member_of_a_tar_is_found_with_either_separator(tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.add(write_wav(tmp_path / "a.wav", chirp(1)), "x/a.wav")
+    assert [probe(Audio(f"{tmp_path}/a.tar{own}x{own}a.wav")).seconds for own in "/\\"] == [1, 1]
+
+
+def test_a_download_names_pyparaling_as_its_agent(tmp_path, monkeypatch):
+    def refuse(request, timeout):
+        raise OSError(request.get_header("User-agent"))
+
+    monkeypatch.setattr("urllib.request.urlopen", refuse)
+    with pytest.raises(pyparaling.InputError, match="pyparaling/"):
+        fetch("https://example.org/a.zip", tmp_path / "a.zip")

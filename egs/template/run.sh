@@ -46,7 +46,11 @@ if stage 3 "With --asr-data: train the hybrid, and measure its phone error rate"
   needs 2 "$exp/tri"
   pyparaling features "$data/asr" "$exp/feats"
   train_hybrid.sh --conf "$conf" "$data/asr" "$exp/feats" "$exp/tri" "$exp/hybrid"
-  decode.sh "$data/asr" "$exp/tri" "$exp/hybrid" "$exp/decode"
+  if grep -qF '"held_out": []' "$exp/tri/alignment.json"; then
+    echo "No speaker was held out, so there is no phone error rate"
+  else
+    decode.sh "$data/asr" "$exp/tri" "$exp/hybrid" "$exp/decode"
+  fi
 fi
 
 if stage 4 "Score on unseen speakers, and save a classifier"; then

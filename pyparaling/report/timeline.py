@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyparaling.classifier.segments import Labelled
@@ -91,7 +91,8 @@ class _Target:
         )
         # The range of the training labels is the same on every page. Earlier classifiers do not record it.
         values = [label for label in labels if isinstance(label, float)] or [0.0]
-        known: Any = (0, 1) if classifier.model.rule.is_bounded else classifier.record.get("label_range")
+        known: Sequence[float] | None
+        known = (0, 1) if classifier.model.rule.is_bounded else classifier.record.get("label_range")
         self.low, self.high = known or (min(values), max(values))
 
     def colour(self, label: str | float | None) -> str:
