@@ -156,7 +156,8 @@ def test_two_processes_under_torchrun_train_what_one_does(cli, distillation_data
     one, two = (safetensors.numpy.load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
     for weights in (one, two):  # the signs and the order of the directions are arbitrary, and so are the gains' signs
         rows = weights["projection.nuisance"]
-        weights["projection.nuisance"] = np.linalg.matrix_power(np.eye(rows.shape[1]) - rows.T @ rows, 2)
+        gains, directions = np.linalg.eigh(np.eye(rows.shape[1]) - rows.T @ rows)
+        weights["projection.nuisance"] = directions * np.abs(gains) @ directions.T
     for name in one:
         assert distance(two[name], one[name]) < 0.02, name
 

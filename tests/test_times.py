@@ -3,6 +3,7 @@
 import io
 import tarfile
 from fractions import Fraction
+from urllib.error import URLError
 
 import av
 import numpy as np
@@ -155,7 +156,7 @@ def test_a_member_of_a_tar_is_found_with_either_separator(tmp_path):
 
 def test_a_download_names_pyparaling_as_its_agent(tmp_path, monkeypatch):
     def refuse(request, timeout):
-        raise OSError(request.get_header("User-agent"))
+        raise URLError(request.get_header("User-agent"))
 
     monkeypatch.setattr("urllib.request.urlopen", refuse)
     with pytest.raises(pyparaling.InputError, match="pyparaling/"):

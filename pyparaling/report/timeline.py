@@ -91,9 +91,8 @@ class _Target:
         )
         # The range of the training labels is the same on every page. Earlier classifiers do not record it.
         values = [label for label in labels if isinstance(label, float)] or [0.0]
-        known: Sequence[float] | None
         known = (0, 1) if classifier.model.rule.is_bounded else classifier.record.get("label_range")
-        self.low, self.high = known or (min(values), max(values))
+        self.low, self.high = map(float, known or (min(values), max(values)))
 
     def colour(self, label: str | float | None) -> str:
         if not isinstance(label, str):
