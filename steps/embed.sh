@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Extract vectors from every layer of MODEL with every pooling function. Do the same for the untrained network, and
-# extract pooled filter banks. X-vector networks are pooled in the same ways, beside their x-vector. Each system gets a folder under OUT.
+# extract pooled filter banks. X-vector networks are pooled in the same ways, beside their x-vector.
+# Each system gets a folder under OUT.
 # Usage: embed.sh [options] MODEL DATA OUT
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
