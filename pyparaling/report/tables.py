@@ -7,6 +7,7 @@ from typing import Self
 
 from pyparaling.io.cells import to_number
 
+_LINE_LETTERS, _PADDING_LETTERS, _WRAPPED_LETTERS = 76, 3, 12  # of small type, in the class article
 _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -63,12 +64,35 @@ class ReportTable:
             for row, value in zip(cells[1:], values, strict=True):
                 if value is not None and value == max(other for other in values if other is not None):
                     row[column] = rf"\textbf{{{row[column]}}}"
+        kinds = ["l"] * self.labels + ["r"] * (len(self.header) - self.labels)
+        for column, share in self._wrapped().items():
+            kinds[column] = rf"p{{{share:.2f}\linewidth}}"
+            for row in cells:
+                row[column] = r"\raggedright " + row[column].replace(r"\_", r"\_\allowbreak{}")
         head, *rows = (" & ".join(row) + r" \\" for row in cells)
-        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
+        columns = "".join(kinds)
         caption, label = _latex(f"{self.title.rstrip('.')}. {self.note}".strip()), re.sub(r"\W+", "_", self.name)
         lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
+        lines += [
+            r"\medskip",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            head,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+        ]
         return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+
+    def _wrapped(self) -> dict[int, float]:
+        """If the table is wider than a line of LaTeX, the share of the line that each column of long text gets."""
+        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        long = [column for column, width in enumerate(widths[: self.labels]) if width > _WRAPPED_LETTERS]
+        excess = sum(widths) + _PADDING_LETTERS * len(widths) - _LINE_LETTERS
+        if excess <= 0 or not long:
+            return {}
+        width = (sum(widths[column] for column in long) - excess) / len(long)
+        return dict.fromkeys(long, max(width, _WRAPPED_LETTERS) / _LINE_LETTERS)
 
     def plain(self) -> str:
         rows = [self.header, *self.rows]
