@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +19,7 @@ from pyparaling.embed.vectors import open_vectors, write_vectors
 from pyparaling.features.spectra import speaker_features
 from pyparaling.io.ark import ArkWriter
 from pyparaling.nnet.stored import open_network
-from pyparaling.nnet.xvector import load_xvector
+from pyparaling.nnet.xvector import equal_error_rate, load_xvector
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.head import C_VALUES
 from pyparaling.scoring.splitters import make_plan
@@ -121,6 +122,7 @@ def test_the_tables_of_results_compile(study, program, tmp_path):
     document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
     (tmp_path / "paper.tex").write_text(document)
     shell(program("pdflatex"), "-halt-on-error", "paper.tex", cwd=tmp_path)
+    assert "Overfull \\hbox" not in (tmp_path / "paper.log").read_text("latin-1")
     assert "tab:layers_by_pooling" in (tmp_path / "paper.aux").read_text()
     best = max(float(row["test"]) for row in read_rows(study / "out/tables/aggregations.csv"))
     assert str(best) in re.findall(r"textbf\{(.*?)\}", (tmp_path / "aggregations.tex").read_text())
@@ -132,7 +134,7 @@ def test_frame_layers_of_an_x_vector_network_are_pooled_beside_its_x_vector(cli,
     model, sound = pyparaling.load_model(tmp_path / "trained"), voice(2)
     stored = open_network(tmp_path / "trained")
     (features,) = speaker_features(stored.front_end, [sound])
-    frames = load_xvector(stored).outputs(features)[1::4]
+    frames = load_xvector(stored).outputs(features, [1, 5])[1:]
     assert len(frames[0]) == len(frames[1]) == len(features) and frames[1].min() == 0
     np.testing.assert_allclose(model.embed(sound, RATE, layers=[5], pool=["mean"]), frames[1].mean(axis=0), atol=1e-4)
     vector = model.embed(sound, RATE)
@@ -175,3 +177,10 @@ def test_vectors_that_cannot_be_matched_or_read_get_one_clear_line(refused, tone
     for file, content in (("junk.npz", b"PK\3\4junk"), ("pickle.npz", b"\x80\4junk"), ("words.csv", b"id,a\nx,y\n")):
         (tmp_path / file).write_bytes(content)
         assert "cannot be read as vectors" in refused("evaluate", tones, tmp_path / file, tmp_path / "out")
+
+
+def test_the_shipped_x_vectors_tell_unseen_german_speakers_apart(emodb):
+    paths = [path for path in emodb if path.name[5] == "N"]
+    same = pdist([[int(path.name[:2])] for path in paths]) == 0
+    model = pyparaling.load_model("xvector-v1")
+    assert equal_error_rate(-pdist([model.embed(path) for path in paths], "cosine"), same) < 15  # chance is 50

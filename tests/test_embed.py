@@ -69,7 +69,7 @@ def test_any_precision_and_batch_is_within_the_tolerance(emodb, name, precision,
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-@pytest.mark.parametrize("name", shipped_names())
+@pytest.mark.parametrize("name", [name for name in shipped_names() if open_network(name).kind != "xvector"])
 def test_the_shipped_graphs_equal_the_torch_modules(emodb, name, precision):
     """If this fails after a change to a network, run utils/export_graphs.py."""
     extractor = load_extractor(name, Runtime(precision, "cpu"))

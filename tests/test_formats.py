@@ -20,6 +20,7 @@ FINGERPRINTS = {
     "compact-v2": "04595f3e26febeff",
     "compact-v1": "f32cf7f7f1f7c7d1",
     "hybrid-v1": "18075149ab0a4c2d",
+    "xvector-v1": "ff43da9c50f0e547",
 }
 
 

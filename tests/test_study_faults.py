@@ -58,12 +58,13 @@ def test_a_mixture_of_systems_is_called_one():
     assert verdict(results)[0].startswith("A mixture of systems (system")
 
 
-def test_models_that_differ_in_more_than_their_seed_compete(cli, tones, tmp_path):
+@pytest.mark.parametrize(("kind", "option"), [("hybrid", "epochs"), ("xvector", "margin")])
+def test_models_that_differ_in_more_than_their_seed_compete(cli, tones, tmp_path, kind, option):
     folders = []
-    for seed, epochs in enumerate([1, 1, 2]):
-        model = shutil.copytree(ROOT / "tests/fixtures/v1/hybrid", tmp_path / f"model{seed}")
+    for seed, value in enumerate([0.5, 0.5, 1]):
+        model = shutil.copytree(ROOT / "tests/fixtures/v1" / kind, tmp_path / f"model{seed}")
         record = read_json(model / "model.json")
-        write_json(model / "model.json", record | {"training": record["training"] | {"seed": seed, "epochs": epochs}})
+        write_json(model / "model.json", record | {"training": record["training"] | {"seed": seed, option: value}})
         cli("embed", "--model", model, "--pool", "mean", tones, tmp_path / f"v{seed}")
         folders.append(tmp_path / f"v{seed}")
     cli("study", tones, *folders, tmp_path / "out")

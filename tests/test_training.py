@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_curve
 from support import distance, load_scp, read_json, read_rows, shell, write_table, write_wav
 
@@ -16,7 +17,7 @@ from pyparaling.corpora.emodb import read_emodb
 from pyparaling.data.clips import DataOptions
 from pyparaling.hmm.aligner import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
-from pyparaling.nnet.xvector import equal_error_rate
+from pyparaling.nnet.xvector import Xvector, _CosineHead, equal_error_rate
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
@@ -161,6 +162,42 @@ def test_xvectors_of_short_clips_with_musan_and_rooms(cli, aligned, tmp_path):
     assert read_json(tmp_path / "m" / "model.json")["verification"]["speakers"] == 2
     cli("embed", "--model", tmp_path / "m", write_wav(tmp_path / "silent.wav", np.zeros(100)), tmp_path / "e")
     assert np.isfinite(read_ark(tmp_path / "e")["silent"]).all()
+
+
+def test_training_computes_every_third_of_the_frames_that_extraction_does():
+    torch.manual_seed(0)
+    network = Xvector(5, width=8).eval()
+    for length in (15, 20, 21, 22):
+        frames = torch.randn(2, length, 5)
+        network.training = False
+        whole = network.embed(frames)[-1]
+        network.training = True  # of this module alone, so that the normalisation stays as it is
+        torch.testing.assert_close(network.embed(frames)[-1], whole[:, ::3])
+
+
+def test_the_x_vector_of_a_margin_network_is_what_its_loss_compared():
+    torch.manual_seed(0)
+    network, frames = Xvector(5, width=8), 3 + torch.randn(16, 30, 5)
+    network.head = _CosineHead(8, speakers=3)
+    network(frames)
+    compared = network.eval().head.norm(network.embed(frames)[0])
+    network.drop_head()
+    torch.testing.assert_close(network(frames), compared)
+
+
+@pytest.mark.slow
+def test_the_recorded_equal_error_rate_is_that_of_the_extracted_x_vectors(cli, real_data, tmp_path):
+    for part in ("train-clean-5", "dev-clean"):
+        cli("prepare", "librispeech", "--splits", part, real_data / "LibriSpeech", tmp_path / part)
+    options = ["--width=32", "--epochs=2", "--chunk-frames=100", "--margin=0.2", "--speed-perturb"]
+    options.append("--learning-rate=0.005")  # as in egs/speakers
+    cli("train", "xvector", *options, "--trials", tmp_path / "dev-clean", tmp_path / "train-clean-5", tmp_path / "m")
+    cli("embed", "--model", tmp_path / "m", tmp_path / "dev-clean", tmp_path / "vectors")
+    vectors = read_ark(tmp_path / "vectors")
+    same = pdist([[int(key.partition("-")[0])] for key in vectors]) == 0
+    rate = equal_error_rate(-pdist(list(vectors.values()), "cosine"), same)
+    assert read_json(tmp_path / "m/model.json")["verification"]["equal_error_rate"] == pytest.approx(rate, abs=1)
+    assert rate < 35  # chance is 50
 
 
 def test_the_equal_error_rate_is_where_the_two_errors_cross():

@@ -178,10 +178,16 @@ def compact(distillation_data: Any, out: Any, layers: int, width: int, jobs: Any
 @choice("--front-end", "mfcc fbank spectrogram", "The input: 30 MFCCs, 40 mel filter banks, or the log power spectrum.")
 @flag("--augment", "Also train on a copy of each clip with reverberation, noise, music or babble.")
 @option("--musan", EXISTING, "The folder of MUSAN, for --augment.  [default: no noise or music, and babble from DATA]")
+@option("--noise", EXISTING, "A folder of recorded noises, for --augment.  [default: those of --musan]")
 @option("--rirs", EXISTING, "A folder of room impulse responses, for --augment.  [default: simulate them]")
 @option("--trials", EXISTING, "DATA of other speakers, for the equal error rate.  [default: the held-out speakers]")
 @option("--width", click.IntRange(2, 4096), "Number of units in a layer, and the size of the x-vector.", default=512)
-@options.training(epochs=6, learning_rate=2e-3, batch_size=32, examples="chunks of 2 to 4 s")
+@option("--chunk-frames", click.IntRange(30, 3000), "Mean length of a training chunk, in frames of 10 ms.", default=300)
+@option(
+    "--margin", click.FloatRange(0, 1), "Train by an additive margin softmax, with a margin such as 0.2.", default=0
+)
+@flag("--speed-perturb", "Also train on each speaker at 0.9 and 1.1 times the speed, as on two further speakers.")
+@options.training(epochs=6, learning_rate=2e-3, batch_size=32, examples="chunks")
 @stacked(options.held_out, options.skip_bad, options.local_jobs, options.reading_options)
 def xvector(data: Path, out: Any, trials: Path | None, jobs: Any, reading: Any, **settings: Any) -> None:
     """Train Kaldi's x-vector network, as a baseline.

@@ -202,7 +202,7 @@ moved_model = option("--model", str, "The new location of the classifier's model
 model = option(
     "--model",
     str,
-    "The model that turns audio into vectors: a shipped one (compact-v1, -v2, -v3 or hybrid-v1), a model "
+    "The model that turns audio into vectors: a shipped one (compact-v1, -v2, -v3, hybrid-v1 or xvector-v1), a model "
     "folder, hf:NAME or whisper:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02.  "
     "[default: compact-v2]",
     metavar="MODEL",

@@ -77,6 +77,7 @@ class XvectorExtractor(Extractor):
         """`segments` receives each segment's x-vector and length, by clip."""
         for clip, signal in enumerate(signals):
             for features in speaker_features(self._front_end, signal):
-                outputs = self._network.outputs(features)
-                segments[clip].append((outputs[0], len(features)))
-                yield from (Activations(layer, outputs[layer], one_owner(clip, len(features))) for layer in layers)
+                vector, *outputs = self._network.outputs(features, layers)
+                segments[clip].append((vector, len(features)))
+                for layer, frames in zip(layers, outputs, strict=True):
+                    yield Activations(layer, frames, one_owner(clip, len(frames)))

@@ -18,7 +18,8 @@ from pyparaling.runtime.files import digest
 DEFAULT_MODEL = "compact-v2"
 NETWORKS = {"hybrid": HybridExtractor, "compact": CompactExtractor, "robust": RobustExtractor}
 _UNTRAINED = "untrained:"
-_RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay")  # models that differ in these are not seeds of one
+# Models that differ in these are not seeds of one.
+_RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay", "chunk_frames", "margin", "speed_perturb")
 
 
 def load_extractor(model: str | Path | None, runtime: Runtime, on_cluster: bool = False) -> Extractor:
@@ -64,12 +65,13 @@ def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
 def _describe(stored: StoredNetwork) -> Json:
     training = stored.record.get("training", {})
     facts = {name: training[name] for name in ("hours", "seed", "synthetic", "augmented") if name in training}
+    recipe = [training[name] for name in _RECIPE if name in training]
     return {
         "name": stored.folder.name if stored.folder.parent == SHIPPED else str(stored.folder),
         "kind": stored.kind,
         "fingerprint": stored.fingerprint(),
         "front_end": stored.record["front_end"],
-        "recipe": digest(sorted(stored.record["shape"].items()), [training.get(name) for name in _RECIPE])[:16],
+        "recipe": digest(sorted(stored.record["shape"].items()), recipe)[:16],
         **facts,
     }
 

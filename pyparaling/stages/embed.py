@@ -37,7 +37,7 @@ _LONGEST_PIECE_SECONDS = 20  # of speech that is held in memory at once
 def write_features(clips: Sequence[Clip], out: Destination, jobs: Jobs, skip_bad: bool = False) -> None:
     def write(output: Output) -> None:
         valid = validate_audio(clips, skip_bad, jobs.count)
-        entries = compute_features(valid, hybrid_input, output, jobs)
+        (entries,) = compute_features(valid, [hybrid_input], output, jobs)
         with ArkWriter(output.files / "feats.ark", output.home) as ark:
             for entry in entries.values():
                 ark.copy(entry)
@@ -52,21 +52,23 @@ def hybrid_input(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
 
 
 def compute_features(
-    valid: ValidatedAudio, feature_function: FeatureFunction, output: Output, jobs: Jobs, title: str = "features"
-) -> dict[str, Entry]:
-    """Compute features into the stage's scratch folder, and return their ark entries by clip."""
-    task = partial(_write_part, feature_function)
-    parts = list(run_parts(task, valid.groups(_GROUP_SECONDS), output, jobs, title))
+    valid: ValidatedAudio, functions: Sequence[FeatureFunction], output: Output, jobs: Jobs
+) -> list[dict[str, Entry]]:
+    """Compute features into the stage's scratch folder. For each function, return the ark entries by clip."""
+    parts = list(run_parts(partial(_write_part, functions), valid.groups(_GROUP_SECONDS), output, jobs, "features"))
     valid.raise_or_skip((part.report()["faults"] for part in parts), output.files)
-    return {entry.key: entry for entry in part_entries(parts, "scp") if entry.key not in valid.faults}
+    by_function = (part_entries(parts, f"{number}.scp") for number in range(len(functions)))
+    return [{entry.key: entry for entry in entries if entry.key not in valid.faults} for entries in by_function]
 
 
-def _write_part(feature_function: FeatureFunction, part: Part[Clip]) -> Json:
+def _write_part(functions: Sequence[FeatureFunction], part: Part[Clip]) -> Json:
     faults: dict[str, str] = {}
-    with ArkWriter(part.file("ark")) as ark:
+    with ExitStack() as stack:
+        arks = [stack.enter_context(ArkWriter(part.file(f"{number}.ark"))) for number in range(len(functions))]
         for clip in part.items:
-            for rows in feature_function(clip, signal_of(clip, faults)):
-                ark.append_rows(clip.key, rows)
+            for function, ark, signal in zip(functions, arks, tee(signal_of(clip, faults), len(arks)), strict=True):
+                for rows in function(clip, signal):
+                    ark.append_rows(clip.key, rows)
     return {"faults": faults}
 
 

@@ -4,16 +4,17 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pyparaling.augment.degradations import Degrader, recordings_in, recordings_of
+from pyparaling.augment.degradations import Degrader, change_speed, recordings_in, recordings_of
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.selection import held_out_speakers, sample_speakers
 from pyparaling.data.validation import ValidatedAudio, validate_audio
 from pyparaling.features.pitch import FINE_FBANK
-from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, FRONT_ENDS, FrontEnd, speaker_features
+from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, FRONT_ENDS, speaker_features
 from pyparaling.hmm.aligner import SHARED_FILES
 from pyparaling.hmm.targets import read_targets, source_files
 from pyparaling.io.ark import Entry, read_index
@@ -25,12 +26,19 @@ from pyparaling.nnet.hybrid import FrameDataset
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
 from pyparaling.nnet.shapes import CompactShape, HybridShape
 from pyparaling.nnet.stored import NETWORK_FILES, StoredNetwork, Weights, open_network, save_network, save_weights
-from pyparaling.nnet.xvector import KALDI_WIDTH, ChunkDataset, subsample, verify_speakers
+from pyparaling.nnet.xvector import (
+    KALDI_CHUNK_FRAMES,
+    KALDI_WIDTH,
+    ChunkDataset,
+    subsample,
+    verify_speakers,
+    xvector_optimisers,
+)
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import Jobs
-from pyparaling.stages.embed import compute_features, hybrid_input
+from pyparaling.stages.embed import FeatureFunction, compute_features, hybrid_input
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,7 @@ def train_hybrid(
 def _features(valid: ValidatedAudio, folder: Path | None, output: Output, jobs: Jobs) -> dict[str, Entry]:
     """Read the features from `folder`, or compute them if there is none."""
     if folder is None:
-        return compute_features(valid, hybrid_input, output, jobs)
+        return compute_features(valid, [hybrid_input], output, jobs)[0]
     features = read_index(folder / "feats.scp")
     if missing := [clip.key for clip in valid.clips if clip.key not in features]:
         raise InputError(f"{folder}: has no features for {some_of(missing)}; run `features` on this data")
@@ -119,8 +127,12 @@ class XvectorSettings:
     training: TrainSettings
     front_end: str = "mfcc"
     width: int = KALDI_WIDTH
+    chunk_frames: int = KALDI_CHUNK_FRAMES
+    margin: float = 0
+    speed_perturb: bool = False
     augment: bool = False
     musan: Path | None = None
+    noise: Path | None = None
     rirs: Path | None = None
     held_out: tuple[str, ...] = ()
     skip_bad: bool = False
@@ -138,26 +150,30 @@ def train_xvector(
         trial_clips = subsample(trials or [clip for clip in clips if clip.speaker in held_out])
         if trial_clips:
             trial_clips = validate_audio(trial_clips, settings.skip_bad, jobs.count).clips
-        features = compute_features(valid, lambda _, signal: speaker_features(front_end, signal), output, jobs)
-        entries = [features[clip.key] for clip in valid.clips]
-        if settings.augment:
-            entries += _augmented_features(valid, front_end, settings, output, jobs)
-        copies = len(entries) // len(valid.clips)
-        names, speakers = np.unique([str(clip.speaker) for clip in valid.clips] * copies, return_inverse=True)
-        dataset = ChunkDataset(entries, speakers, copies, settings.training, settings.width)
-        network, training_record = train(dataset, settings.training, output.scratch, jobs.count)
+        speeds, functions = zip(*_versions(valid, settings), strict=True)
+        versions = compute_features(valid, functions, output, jobs)
+        entries = [version[clip.key] for version in versions for clip in valid.clips]
+        voices = [f"{speed} {clip.speaker}" for speed in speeds for clip in valid.clips]
+        speakers = np.unique(voices, return_inverse=True)[1]
+        dataset = ChunkDataset(
+            entries, speakers, len(versions), settings.training, settings.width, settings.chunk_frames, settings.margin
+        )
+        network, training_record = train(dataset, settings.training, output.scratch, jobs.count, xvector_optimisers)
+        network.drop_head()
+        for_lda = () if settings.margin else subsample(valid.clips)  # a margin trains the cosine itself
         training_record |= {
             "clips": len(valid.clips),
             "hours": valid.seconds / 3600,
             "held_out": held_out,
             "augmented": settings.augment,
+            **{name: getattr(settings, name) for name in ("chunk_frames", "margin", "speed_perturb")},
             "synthetic": any(clip.synthetic for clip in clips),
         }
         record = {
             "shape": {"width": settings.width},
-            "speakers": len(names),
+            "speakers": len({clip.speaker for clip in valid.clips}),
             "training": training_record,
-            "verification": verify_speakers(network, front_end, subsample(valid.clips), trial_clips, jobs.count),
+            "verification": verify_speakers(network, front_end, for_lda, trial_clips, jobs.count),
         }
         save_network(output.files, "xvector", front_end, weights_of(network), record)
 
@@ -180,20 +196,24 @@ def _choose_held_out(clips: Sequence[Clip], trials: Sequence[Clip], requested: S
     return held_out
 
 
-def _augmented_features(
-    valid: ValidatedAudio, front_end: FrontEnd, settings: XvectorSettings, output: Output, jobs: Jobs
-) -> list[Entry]:
-    """Without a MUSAN folder there is no noise or music, and babble comes from the clips."""
-    degrader = Degrader(rooms=recordings_in(settings.rirs, "--rirs"))
+def _versions(valid: ValidatedAudio, settings: XvectorSettings) -> list[tuple[float, FeatureFunction]]:
+    """The speed of each version of a clip, and what computes its features."""
+    front_end, degrader = FRONT_ENDS[settings.front_end], Degrader(rooms=recordings_in(settings.rirs, "--rirs"))
     sounds = {"speech": [*recordings_of(valid).values()]}
     if settings.musan:
         sounds = {kind: recordings_in(settings.musan / kind, "--musan") for kind in ("noise", "music", "speech")}
+    if settings.noise:
+        sounds["noise"] = recordings_in(settings.noise, "--noise")
 
-    def features(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
+    def at_speed(speed: float, _: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
+        return speaker_features(front_end, signal if speed == 1 else (change_speed(block, speed) for block in signal))
+
+    def degraded(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
         random = np.random.default_rng(zlib.crc32(clip.key.encode()))
         return speaker_features(front_end, [degrader.as_kaldi(np.concatenate(list(signal)), sounds, random)])
 
-    return list(compute_features(valid, features, output, jobs, "augmenting").values())
+    speeds = (1, 0.9, 1.1) if settings.speed_perturb else (1,)
+    return [*((speed, partial(at_speed, speed)) for speed in speeds), *[(1, degraded)] * settings.augment]
 
 
 @dataclass(frozen=True)
@@ -264,8 +284,7 @@ def pack_network(model: Path, out: Destination) -> None:
         for path in stored.folder.glob("[!.]*"):
             if path.is_file():
                 shutil.copyfile(path, output.files / path.name)
-        # An x-vector network's head only tells its training speakers apart.
-        weights = {name: array for name, array in stored.weights().items() if not name.startswith("head.")}
+        weights = stored.weights()
         matrices = {name: array.astype(np.float16) for name, array in weights.items() if array.ndim > 1}
         save_weights(output.files, weights | matrices)
         save_graphs(stored, output.files)
