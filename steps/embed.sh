@@ -9,7 +9,8 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 config=  # File of options for `pyparaling embed`, such as --pool=mean,std to try fewer pooling functions.
 name=hybrid  # Name of the model's vectors, in OUT and in the report.
 seeds=1  # Number of trained networks. Further ones are read from MODEL_seed1 and so on.
-xvectors=  # An x-vector network, or the output folder of train_xvectors.sh.
+xvectors=  # An x-vector network, such as xvector-v1, or the output folder of train_xvectors.sh.
+controls=true  # Also extract the untrained networks and the pooled filter banks.
 parse_options "$@"
 declare model data out
 expect_arguments model data out
@@ -24,16 +25,20 @@ embed "$name" "$model"
 for ((seed = 1; seed < seeds; seed++)); do
   embed "${name}_seed$seed" "${model}_seed$seed"
 done
-embed untrained "untrained:$model"
-systems+=(fbank)
-pyparaling embed --model fbank "$data" "$out/fbank"
-networks=(${xvectors:+"$xvectors"})
-[[ ! -d $xvectors || -f $xvectors/model.json ]] || networks=("$xvectors"/*/)
-for network in "${networks[@]}"; do
-  own=$(basename -- "$network")
-  [[ $network == "$xvectors" ]] || own=xvector_$own
-  embed "$own" "$network"
-done
-[[ -z $xvectors ]] || embed untrained_xvector "untrained:${networks[0]}"
+if [[ -f $xvectors/networks.txt ]]; then
+  mapfile -t networks <"$xvectors/networks.txt"
+  for network in "${networks[@]}"; do
+    embed "xvector_$network" "$xvectors/$network"
+  done
+  xvectors=$xvectors/${networks[0]}
+elif [[ -n $xvectors ]]; then
+  embed "$(basename -- "$xvectors")" "$xvectors"
+fi
+if [[ $controls == true ]]; then
+  embed untrained "untrained:$model"
+  systems+=(fbank)
+  pyparaling embed --model fbank "$data" "$out/fbank"
+  [[ -z $xvectors ]] || embed untrained_xvector "untrained:$xvectors"
+fi
 # The study reads this list, so that folders left by a run with other options stay out of it.
 printf '%s\n' "${systems[@]}" >"$out/systems.txt"

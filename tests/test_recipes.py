@@ -121,6 +121,12 @@ def dry_template(tmp_path):
     return run, project
 
 
+def test_without_transcribed_speech_the_template_compares_with_the_shipped_x_vectors(dry_template):
+    run, _ = dry_template
+    said = run("--asr-data=", "--xvectors").out
+    assert "ran embed --model xvector-v1 --layers all" in said and "ran train" not in said
+
+
 def test_a_work_folder_remembers_its_options_from_any_directory(dry_template, tmp_path):
     run, project = dry_template
     for cwd in (project, tmp_path, project):
@@ -363,3 +369,35 @@ def test_the_ready_recipe_on_miniature_corpora(script, emodb, tmp_path):
     )
     rows = pyparaling.load_classifier(tmp_path / "exp/ready").predict_table(tmp_path / "unseen/anger")
     assert np.mean([row["emotion"] == "angry" and row["arousal"] > 0.5 and bool(row["sex"]) for row in rows]) > 0.4
+
+
+def few_speakers(real_data, folder):
+    """A LibriSpeech with few speakers, where dev-clean stands in for test-clean."""
+    for part, source in (("train-clean-5", "train-clean-5"), ("test-clean", "dev-clean")):
+        for speaker in sorted((real_data / "LibriSpeech" / source).iterdir())[:8]:
+            shutil.copytree(speaker, folder / part / speaker.name, copy_function=os.symlink)
+    return ["--librispeech", folder, "--parts", "train-clean-5"]
+
+
+@pytest.mark.slow
+def test_the_recipe_of_the_shipped_x_vectors(script, real_data, tmp_path):
+    script(*recipe("speakers", tmp_path), *few_speakers(real_data, tmp_path / "speech"))
+    record = read_json(tmp_path / "exp/xvector/model.json")
+    assert record["speakers"] == 8 and record["verification"]["speakers"] == 5
+
+
+@pytest.mark.slow
+def test_hybrids_and_x_vectors_train_on_the_same_clips(script, real_data, emodb, tmp_path):
+    (tmp_path / "emodb").mkdir()
+    for path in emodb[::9]:
+        (tmp_path / "emodb" / path.name).symlink_to(path)
+    speech = few_speakers(real_data, tmp_path / "speech")
+    held_out = f"--held-out={min((tmp_path / 'speech/train-clean-5').iterdir()).name}\n"
+    command = recipe("xvector", tmp_path, align=held_out, xvector=held_out, score="--folds=2\n")
+    said = script(*command, *speech, "--emodb", tmp_path / "emodb").out
+    ours, theirs = (read_json(tmp_path / "exp/all" / name / "model.json") for name in ("hybrid", "xvector/fbank"))
+    assert ours["training"]["clips"] == theirs["training"]["clips"]
+    assert ours["training"]["hours"] == pytest.approx(theirs["training"]["hours"], rel=0.01)
+    shipped = read_json(tmp_path / "exp/emodb/study_shipped/results.json")
+    assert shipped["baseline"]["systems"] == ["xvector-v1"]
+    assert f"| emodb | shipped | {shipped['score']:.1f} (" in said

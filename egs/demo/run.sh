@@ -41,7 +41,7 @@ fi
 
 if stage 7 "Extract vectors"; then
   needs 4 "$exp/hybrid"
-  needs 6 "$exp/xvector/mfcc_aug"
+  needs 6 "$exp/xvector/networks.txt"
   embed.sh --config "$conf/embed.conf" --xvectors "$exp/xvector" "$exp/hybrid" "$data/styles" "$exp/vectors"
 fi
 

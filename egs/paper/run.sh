@@ -62,7 +62,7 @@ fi
 
 if stage 6 "Extract vectors"; then
   [[ -z $bea ]] || needs 3 "$model"
-  needs 5 ${xvectors:+"$xvectors/spectrogram_aug"}
+  needs 5 ${xvectors:+"$xvectors/networks.txt"}
   for corpus in "${corpora[@]}"; do
     needs 1 "$data/$corpus"
     embed.sh --config "$conf/embed.conf" --seeds "$seeds" --xvectors "$xvectors" \

@@ -17,7 +17,7 @@ asr_data=  # Your own transcribed speech. A hybrid is trained on it, and replace
 language=  # Language of --asr-data, such as de, for generating pronunciations.
 lexicon=  # Pronunciation lexicon for --asr-data.
 study=false  # Also try every layer and pooling function.
-xvectors=false  # Test the result against x-vectors: they are trained on the speakers of --asr-data.
+xvectors=false  # Test the result against x-vectors: those of xvector-v1, or ones that are trained on --asr-data.
 kaldi_xvectors=  # Test the result against your own x-vectors: an scp, npz or CSV file.
 start "$@"
 [[ -n $table ]] || fail "name your labelled clips with --table; see $0 --help"
@@ -27,8 +27,7 @@ if [[ -n $asr_data ]]; then
 fi
 kind=() baseline=
 [[ $regression == false ]] || kind=(--regression)
-[[ $xvectors == false ]] || baseline=$exp/xvector
-[[ -z $baseline || -n $asr_data ]] || fail "--xvectors trains on --asr-data; name it, or give your own with --kaldi-xvectors"
+[[ $xvectors == false ]] || baseline="xvector-v1"
 
 if stage 1 "Check the data, and write its manifests"; then
   configured "$conf/prepare.conf" pyparaling prepare table "$table" "$data/task" \
@@ -65,7 +64,10 @@ if stage 5 "With --study or x-vectors: try every layer and pooling function, and
   [[ $study == true || -n $baseline$kaldi_xvectors ]]; then
   needs 1 "$data/task"
   needs 3 ${asr_data:+"$model"}
-  [[ -z $baseline ]] || train_xvectors.sh --conf "$conf" --front-ends fbank "$data/asr" "$baseline"
+  if [[ -n $baseline && -n $asr_data ]]; then
+    baseline=$exp/xvector
+    train_xvectors.sh --conf "$conf" --front-ends fbank "$data/asr" "$baseline"
+  fi
   embed.sh --config "$conf/embed.conf" --name "$(basename -- "$model")" --xvectors "$baseline" \
     "$model" "$data/task" "$exp/vectors"
   study.sh --config "$conf/score.conf" --regression "$regression" --baseline "$kaldi_xvectors" \
