@@ -27,7 +27,8 @@ from pyparaling import cli
 PLACE = "/corpus"  # stands for the work folder in the frozen files
 FIT = "fit --precision float32 --no-controls"
 
-# The last word of each command is its output. What follows a + is only for releases that have compact-v2.
+# The last word of each command is its output. A marked line is only for the releases that ship that mark's model.
+MARKS = {"+": "compact-v2", "*": "emotion-v1"}
 WRITING = f"""
 prepare table split.csv manifests
 prepare table --format kaldi split.csv kaldi
@@ -55,6 +56,10 @@ summarize run --budget 0.5 paper_summariser sentences.csv summary
 + {FIT} --model fbank --positive W --sensitivity 0.8 speech.csv threshold_classes
 + {FIT} --model fbank --decision svm speech.csv voting_classes
 + {FIT} --model fbank --scale speaker speech.csv scaled_classes
+* {FIT} --model compact-v3 speech.csv compact_v3_classes
+* {FIT} --init emotion-v1 --map W=angry,N=neutral,F=happy speech.csv adapted_classes
+* {FIT} --init arousal-v1 --regression --map W=5,N=1,F=4 speech.csv adapted_regression
+* {FIT} --model fbank --regression --label-column label,age speech.csv targets
 """
 PRINTING = """
 predict --precision float32 compact_v1_classes formats
@@ -73,6 +78,14 @@ predict --vectors vectors own_classes tones.csv
 + predict threshold_classes formats
 + predict voting_classes formats
 + predict scaled_classes speech.csv
+* predict --precision float32 compact_v3_classes formats
+* predict --precision float32 adapted_classes formats
+* predict --precision float32 adapted_regression formats
+* predict targets formats
+* predict --precision float32 emotion-v1 speech.csv
+* predict --precision float32 arousal-v1 speech.csv
+* predict --precision float32 sex-v1 speech.csv
+* predict --precision float32 --segments emotion-v1,arousal-v1,sex-v1 formats/padded.wav
 """
 # These get one more word, the output folder, of which one file is kept.
 FILING = {
@@ -89,6 +102,8 @@ embed --precision float32 --model packed formats
 embed --model fbank formats
 aggregate features/feats.scp
 + embed --precision float32 --model compact-v2 formats
+* embed --precision float32 --model compact-v3 formats
+* embed --precision float32 --model xvector-v1 formats
 """,
     "phones.ctm": """
 align --model aligner tones.csv
@@ -176,22 +191,38 @@ def replace_path(folder, old, new):
             path.write_bytes(gzip.compress(content, mtime=0) if is_packed else content)
 
 
-def _lines(text):
-    has_compact_v2 = (Path(pyparaling.__file__).parent / "models" / "compact-v2").is_dir()
-    return [line.removeprefix("+ ") for line in text.strip().splitlines() if has_compact_v2 or line[0] != "+"]
+def lines_of(text):
+    models = Path(pyparaling.__file__).parent / "models"
+    lines = text.strip().splitlines()
+    return [line.lstrip("+* ") for line in lines if line[0] not in MARKS or (models / MARKS[line[0]]).is_dir()]
+
+
+def ready_answers():
+    """Of each ready classifier, for seeded vectors. So emotion-large-v1 is pinned without its network."""
+    from pyparaling.classifier.stored import StoredClassifier, classifier_folder, ready_names
+
+    answers = {}
+    for name in ready_names():
+        model = StoredClassifier.load(classifier_folder(name)).model
+        noise = np.random.default_rng(0).normal(size=(8, len(model.weights)))
+        vectors = model.scaler.mean + noise / np.where(model.scaler.factor, model.scaler.factor, 1)
+        answers[name] = model.predict(np.float32(vectors)).evidence.round(6).tolist()
+    return answers
 
 
 def freeze(emodb, out):
     write_inputs(Path.cwd(), emodb)
     bulky = shutil.ignore_patterns(".*", "figures", "tables", "*.html", "*.wav", "layer*")
-    for line in _lines(WRITING):
+    for line in lines_of(WRITING):
         run_command(line)
         shutil.copytree(line.split()[-1], out / line.split()[-1], ignore=bulky)
-    for path in [*out.glob("*_classes/*.csv"), *out.glob("*_regression/*.csv")]:
+    for path in [*out.glob("*_classes/*.csv"), *out.glob("*_regression/*.csv"), *out.glob("targets/*/*.csv")]:
         path.unlink()
     replace_path(out, Path.cwd(), PLACE)
-    expected = {line: outcome_of(line) for text in (PRINTING, *FILING.values()) for line in _lines(text)}
+    expected = {line: outcome_of(line) for text in (PRINTING, *FILING.values()) for line in lines_of(text)}
     (out / "expected.json").write_text(json.dumps(expected) + "\n")
+    if any(line.startswith("predict") and "emotion-v1" in line for line in expected):
+        (out / "ready.json").write_text(json.dumps(ready_answers()) + "\n")
 
 
 if __name__ == "__main__":
