@@ -10,7 +10,7 @@ from support import blobs, kinds, read_json, read_rows, write_scored, write_tabl
 
 import pyparaling
 from pyparaling.data.clips import DataOptions
-from pyparaling.data.loading import corpus_names
+from pyparaling.data.corpora import corpus_names
 from pyparaling.embed.baselines import FbankExtractor
 from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.stages.experiment import load_targets

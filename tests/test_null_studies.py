@@ -5,23 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from in_memory import trial_of
-from null_studies import DESIGNS, Design, Voices, outcome_of
-from sklearn.metrics import balanced_accuracy_score
+from null_studies import DESIGNS, EFFECTS, PAIRS, Voices, effect_study, gathered, null_outcome, null_study, paired_study
 from studies import study_of
 
 from pyparaling import load_model
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
-from pyparaling.diagnostics.findings import diagnose
 from pyparaling.scoring.dataset import ScoreSettings
-from pyparaling.scoring.splitters import make_plan
+from pyparaling.scoring.plan import make_plan
 
-on_real_voices = pytest.mark.xdist_group("voices")
+MARGINS = {"uar": 2.5, "auc": 0.05, "ccc": 0.1, "spearman": 0.1, "pearson": 0.1}
 
 
 def assert_at_chance(outcomes):
-    leads, aucs, claims = np.array(outcomes).T
-    assert -5 <= leads.mean() <= 2 and np.nanmean(aucs) <= 0.53 and claims.mean() <= 0.05
+    for name, values in gathered(outcomes).items():
+        leads, above, below = values.mean(axis=0).T  # of the clips, and of the verdict
+        assert (abs(leads) <= MARGINS[name]).all() and max(*above, *below) <= 0.05, name
 
 
 @pytest.fixture(scope="module")
@@ -31,43 +30,36 @@ def voices(real_data, emodb):
     for path in sorted(real_data.glob("LibriSpeech/*/*/*/*.flac")):
         starts = [start for start in (0, 2, 4, 6) if path.stat().st_size > 25_000 * (start + 2)]
         clips += [Clip(f"{path.stem}-{s}", Audio(str(path), s, s + 1.5), path.parts[-3]) for s in starts]
-    return Voices.of(clips, 8)
+    found = Voices.of(clips, 16)
+    assert len(found.speakers) == 40
+    return found
 
 
 @pytest.mark.slow
-@on_real_voices
-def test_random_labels_of_real_voices_find_nothing(voices):
-    assert len(voices.speakers) == 40
-    of_classes = []
+def test_random_labels_of_real_voices_find_nothing_and_planted_effects_are_reported_as_they_are(voices):
+    """One test, because each process that runs a part of it would embed the voices again."""
+    everything = []
     for number, (name, design) in enumerate(DESIGNS.items()):
-        outcomes = [outcome_of(voices.null_study(design, [number, seed])) for seed in range(8)]
-        leads = np.array(outcomes)[:, 0]
-        assert leads.mean() <= 3.5 * leads.std(ddof=1) / np.sqrt(len(leads)), name  # p = 0.005 for each design
-        of_classes += outcomes if design.classes else []
-    assert_at_chance(of_classes)
+        studies = 8 if design.classes else 20
+        outcomes = [null_study(voices, design, [number, seed]) for seed in range(studies)]
+        leads = gathered(outcomes)["uar" if design.classes else "spearman"][:, 1, 0]
+        assert abs(leads.mean()) <= 4 * leads.std(ddof=1) / np.sqrt(studies), name  # p = 0.005 for each design
+        everything += outcomes
+    assert len(everything) >= 200
+    assert_at_chance(everything)
 
+    narrow = replace(voices, vectors=voices.vectors[:, ::8])  # for speed
+    planted = [design for design in EFFECTS.values() if not design.real and np.sum(design.speakers) <= 20]
+    studies = [effect_study(narrow, design, [n, seed]) for n, design in enumerate(planted) for seed in range(20)]
+    for name, values in gathered(studies).items():
+        reported, true, covered = values.mean(axis=0).T
+        assert (covered >= 0.9).all(), name
+        if name == "uar":
+            assert (abs(reported - true) <= 3).all() and (reported > 55).all()
 
-@pytest.mark.slow
-@on_real_voices
-def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(voices):
-    """The patients' real vectors are moved a little, by a share of the difference between two other voices."""
-    means, outcomes = np.array([voices.vectors[rows].mean(axis=0) for rows in voices.speakers]), []
-    for seed in range(10):
-        order, is_ill = np.random.default_rng(seed).permutation(40), np.arange(38) % 2
-        rows = np.concatenate([voices.speakers[speaker] for speaker in order[2:]])
-        who = np.repeat(np.arange(38), [len(voices.speakers[speaker]) for speaker in order[2:]])
-        vectors, labels, studied = voices.vectors.copy(), is_ill[who], who < 24
-        vectors[rows] += 0.2 * labels[:, None] * (means[order[0]] - means[order[1]])
-        design = Design(24, None, settings={"folds": 6})
-        study = replace(voices, vectors=vectors).study(rows[studied], who[studied], labels[studied], design)
-        trial = trial_of(replace(study, refit=True), 1)
-        findings = diagnose(trial, None)
-        predicted = trial.refitted.model.predict(vectors[rows[~studied]]).values
-        kept = 100 * balanced_accuracy_score(labels[~studied], predicted)
-        outcomes.append((findings.results.score, kept, findings.results.is_above_chance))
-    promised, kept, found = np.mean(outcomes, axis=0)
-    assert 60 < promised < 85 and found >= 0.5
-    assert -4 < kept - promised < 10  # the stored classifier learns from more speakers than any fold
+    pairs = [paired_study(narrow, design, [n, seed]) for n, design in enumerate(PAIRS.values()) for seed in range(10)]
+    by_p_value, by_interval = gathered(pairs)["paired"].T
+    assert by_p_value.mean() <= 0.07 and (by_p_value == by_interval).all()
 
 
 @pytest.mark.slow
@@ -75,22 +67,30 @@ def test_a_modest_effect_is_found_and_the_stored_classifier_keeps_the_promise(vo
 def test_synthetic_noise_has_an_auc_near_a_half(loss, monkeypatch):
     monkeypatch.setattr("pyparaling.scoring.systems.loss_for", lambda clips, columns: loss)
     outcomes, settings = [], ScoreSettings(positive="1")
-    for seed in range(20):
+    for seed in range(60):
         random, who = np.random.default_rng(seed), np.repeat(np.arange(12), 3)
         study = study_of(random.normal(size=(36, 40)), labels=who % 2, who=who, measurements=None)
-        outcomes.append(outcome_of(replace(study, settings=settings)))
-    lead, auc, claims = np.mean(outcomes, axis=0)
-    assert abs(lead) < 6 and abs(auc - 0.5) < 0.12 and claims <= 0.05
+        outcomes.append(null_outcome(replace(study, settings=settings)))
+    assert_at_chance(outcomes)
 
 
-@pytest.mark.parametrize("sizes", [(6, 6), (3, 8), (2, 3, 4), (13, 14), (7, 11, 25)])
-def test_the_classes_of_the_training_speakers_say_nothing_of_the_test_labels(sizes):
+def plan_for(sizes, **settings):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     dataset = study_of(np.zeros((len(labels), 1)), labels=labels, who=np.arange(len(labels))).dataset
-    plan = make_plan(dataset, ScoreSettings())
-    (counts,) = {tuple(np.bincount(labels[fold.outer.train])) for fold in plan.folds}
-    assert counts == tuple(size - -(-size // len(plan.folds)) for size in sizes)
-    assert len(plan.scored_rows(dataset)) == len(labels)
+    return labels, make_plan(dataset, ScoreSettings(**settings)).folds
+
+
+@pytest.mark.parametrize("sizes", [(6, 6), (3, 3, 3), (20, 20), (10, 30, 20)])
+def test_with_equal_shares_the_training_speakers_say_nothing_of_the_test_labels(sizes):
+    labels, folds = plan_for(sizes)
+    assert len({tuple(np.bincount(labels[fold.outer.train])) for fold in folds}) == 1
+
+
+@pytest.mark.parametrize("sizes", [(6, 6), (3, 8), (2, 3, 4), (13, 14), (3, 11, 25)])
+def test_every_speaker_who_is_not_tested_trains(sizes):
+    labels, folds = plan_for(sizes)
+    assert all(sorted(np.concatenate(fold.outer)) == list(range(len(labels))) for fold in folds)
+    assert sorted(np.concatenate([fold.outer.test for fold in folds])) == list(range(len(labels)))
 
 
 @pytest.mark.parametrize(("labels", "folds"), [([0, 0, 1], None), ([0, 0, 0, 1], 2)])

@@ -9,17 +9,11 @@ from released_files import write_documented_inputs
 from released_interface import describe_commands, describe_functions
 from support import ROOT, read_json, shell
 
-RELEASE = "b9a40b7"
+RELEASE = "fbc838e"
 INTERFACE = read_json(ROOT / "tests" / "fixtures" / RELEASE / "interface.json")
 EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # By option or parameter: the released default, and today's.
-NEW_DEFAULTS = {
-    "--decision": ("svm", "posterior"),
-    "--budget": (None, "0.2"),
-    "model": ("'compact-v1'", "'compact-v2'"),
-}
-# What the changelog names as removed.
-REMOVED = {("pyparaling teach", "--clean"), ("pyparaling summarize run", "--fill"), "egs/compact/run.sh"}
+NEW_DEFAULTS = {"--refit": (True, None), "--no-refit": (True, None), "refit": ("True", "None")}
 
 
 def keeps_default(name, released, ours):
@@ -42,9 +36,7 @@ def test_released_commands_and_options_are_accepted():
     for name, released_options in INTERFACE["commands"].items():
         options = commands[name]
         for flag, released in released_options.items():
-            assert (flag in options) != ((name, flag) in REMOVED), (name, flag)
-            if flag not in options:
-                continue
+            assert flag in options, (name, flag)
             ours = options[flag]
             assert keeps_default(flag, released["default"], ours["default"]), (name, flag)
             assert (ours["is_flag"], ours["nargs"]) == (released["is_flag"], released["nargs"]), (name, flag)
@@ -79,8 +71,8 @@ def source(tmp_path_factory):
 @pytest.mark.slow
 def test_released_scripts_keep_their_options_and_stages(source):
     scripts = sorted(path for pattern in ("egs/*/run", "steps/*", "local/*") for path in source.glob(f"{pattern}.sh"))
-    assert len(scripts) == 22
-    for script in (script for script in scripts if script.relative_to(source).as_posix() not in REMOVED):
+    assert len(scripts) == 23
+    for script in scripts:
         helps = (shell(path, "--help").out for path in (ROOT / script.relative_to(source), script))
         ours, released = (set(re.findall(r"^  (--[a-z0-9-]+|\d+) ", text, re.MULTILINE)) for text in helps)
         assert released <= ours, script

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released_files import PLACE, WRITING, outcome_of, replace_path, run_command, write_inputs
-from support import ROOT, distance, read_json, read_rows
+from released_files import PLACE, WRITING, lines_of, outcome_of, ready_answers, replace_path, run_command, write_inputs
+from support import ROOT, distance, load_scp, read_json, read_rows, write_table
 
 from pyparaling.data.loading import load_data
+from pyparaling.runtime.cache import STAGE_VERSIONS
 from pyparaling.scoring.results import Results
 
 pytestmark = pytest.mark.slow
-FROZEN = {name: ROOT / "tests" / "fixtures" / name for name in ("991f077", "b9a40b7")}
+FROZEN = {name: ROOT / "tests" / "fixtures" / name for name in ("991f077", "b9a40b7", "fbc838e")}
 EXPECTED = {name: read_json(folder / "expected.json") for name, folder in FROZEN.items()}
 
 
@@ -90,11 +91,40 @@ def test_results_and_summaries_open(in_release):
     assert json.loads(run_command("summarize score --format json sentences.csv summary"))["sentences"] == 20
 
 
-def test_a_released_classifier_still_knows_its_training_clips(folders, monkeypatch, tmp_path):
-    monkeypatch.chdir(folders["b9a40b7"])
-    run_command(f"score --no-audit fbank_classes speech.csv {tmp_path}")
-    warnings = {warning["kind"]: warning["message"] for warning in read_json(tmp_path / "results.json")["warnings"]}
-    assert "24 of these 24 clips" in warnings["seen_clips"] and "4 speaker(s)" in warnings["seen_speakers"]
+@pytest.mark.parametrize("release", ["b9a40b7", "fbc838e"])
+def test_a_released_classifier_still_knows_its_training_clips(
+    release, folders, emodb, cli, refused, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(folders[release])
+    assert "trained on all 24" in refused("score", "--no-audit", "fbank_classes", "speech.csv", tmp_path)
+    others = [path for path in emodb if path.name[:2] in ("03", "08") and path.name[5] in "WN" and path.name[2] == "b"]
+    rows = [{"file": path, "speaker": path.name[:2], "label": path.name[5]} for path in others]
+    said = cli("score", "--no-audit", "fbank_classes", write_table(tmp_path / "t.csv", rows), tmp_path / "out").err
+    assert "trained on 2 speaker(s)" in said
+
+
+def test_a_released_adapted_classifier_knows_the_clips_of_its_start(folders, emodb, refused, monkeypatch, tmp_path):
+    monkeypatch.chdir(folders["fbc838e"])
+    rows = [{"file": path, "speaker": "09", "label": "angry"} for path in emodb if re.match("09...W", path.name)]
+    assert f"trained on all {len(rows)}" in refused(
+        "score", "adapted_classes", write_table(tmp_path / "t.csv", rows), tmp_path / "o"
+    )
+
+
+def test_the_ready_classifiers_give_what_the_release_gave():
+    released, ours = read_json(FROZEN["fbc838e"] / "ready.json"), ready_answers()
+    assert len(released) == 4
+    for name, answers in released.items():
+        np.testing.assert_allclose(ours[name], answers, atol=1e-4)
+
+
+def test_features_that_change_get_a_new_stage_version(folders, monkeypatch, tmp_path):
+    """A recipe keeps its features until the number changes. So when this fails, raise it, and freeze them again."""
+    monkeypatch.chdir(folders["fbc838e"])
+    run_command(f"features two.csv {tmp_path}")
+    ours, released = (load_scp(folder / "feats.scp") for folder in (tmp_path, Path("features")))
+    is_same = all(distance(ours[key], matrix) < 1e-4 for key, matrix in released.items())
+    assert is_same == (STAGE_VERSIONS["features"] == 0)
 
 
 def keys_of(value, path=()):
@@ -118,18 +148,17 @@ def what_is_missing(ours, released):
         return sorted(keys_of(records[1]) - keys_of(records[0]))
     # A classifier's record is private to `predict`, and its format has a version of its own.
     if released.suffix == ".json" and released.name != "classifier.json":
-        private = {("settings", "calibrate")}  # it was no option, and the manual did not name it
-        removed = {("fill",)} if released.name == "summary.json" else set()  # with its option; see CHANGELOG.md
-        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)) - private - removed)
+        removed = {("rebalanced",)}  # with the sparing of speakers; see CHANGELOG.md
+        return sorted(keys_of(read_json(released)) - keys_of(read_json(ours)) - removed)
     return []
 
 
 def test_todays_commands_write_all_that_the_last_release_wrote(emodb, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path, emodb)
-    frozen, missing = FROZEN["b9a40b7"], {}
-    for line in WRITING.strip().splitlines():
-        run_command(line.removeprefix("+ "))
+    frozen, missing = FROZEN["fbc838e"], {}
+    for line in lines_of(WRITING):
+        run_command(line)
         for released in (frozen / line.split()[-1]).rglob("*.*"):
             ours = released.relative_to(frozen)
             if lost := what_is_missing(ours, released) if ours.is_file() else "the whole file":

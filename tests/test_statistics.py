@@ -5,7 +5,8 @@ import pytest
 import scipy.stats
 from sklearn.metrics import recall_score
 
-from pyparaling.scoring.metrics import CCC, MAE, PEARSON, UAR, Statistics
+from pyparaling.scoring.metrics import CCC, MAE, PEARSON, UAR
+from pyparaling.scoring.statistics import Statistics
 
 TRIALS = 500
 
@@ -53,9 +54,25 @@ def test_two_speakers_with_one_clip_each_barely_change_the_interval():
     assert more == pytest.approx(plain, abs=2)
 
 
-def test_a_constant_predictor_is_exactly_at_chance():
+@pytest.mark.parametrize("of_speakers", [False, True])
+def test_one_answer_for_all_has_an_interval_with_a_width(of_speakers):
     who = np.repeat(np.arange(10), 8)
-    assert Statistics((who < 2) * 1.0, who, 2).interval(UAR, np.zeros(80)) == (50, 50)
+    targets = 1.0 * (who < 4 if of_speakers else np.arange(80) % 2)
+    low, high = Statistics(targets, who, 2).interval(UAR, np.zeros(80))
+    assert low < 45 and high > 55
+    low, high = Statistics(1.0 * who, who, 0).interval(PEARSON, np.zeros(80))
+    assert low < -0.5 and high > 0.5
+
+
+@pytest.mark.parametrize("speakers", [4, 8, 30])
+def test_the_p_value_and_the_interval_agree_in_cross_validation(speakers):
+    random, (targets, who), found = np.random.default_rng(0), design(speakers, 1, 4), []
+    for gain in np.linspace(0, 0.5, 40):
+        ours, theirs = (predictions(targets, who, np.full(speakers, 0.5 + extra), random) for extra in (gain, 0))
+        test = Statistics(targets, who, 2, cross_validated=True).compare(UAR, ours, theirs)
+        found.append(test.p_value < 0.05)
+        assert found[-1] == (not test.interval[0] <= 0 <= test.interval[1])
+    assert any(found) == (speakers > 5) and not all(found)
 
 
 def test_one_speaker_for_each_class_gives_the_whole_range():
@@ -85,7 +102,7 @@ def test_p_values_equal_scipys(speakers, tolerance):
     expected = scipy.stats.permutation_test(sides, difference, permutation_type="samples", n_resamples=2**15)
     by_sklearn = [recall_score(targets, predicted, average="macro") for predicted in both]
     assert expected.statistic == pytest.approx(by_sklearn[0] - by_sklearn[1])
-    assert Statistics(targets, who, 2).p_value(UAR, *both) == pytest.approx(expected.pvalue, abs=tolerance)
+    assert Statistics(targets, who, 2).permutation_test(UAR, *both) == pytest.approx(expected.pvalue, abs=tolerance)
 
 
 @pytest.mark.parametrize(("gain", "fewest", "most"), [(0, 0.01, 0.07), (0.2, 0.9, 1)])
@@ -95,8 +112,10 @@ def test_the_paired_test_has_its_size_and_power(gain, fewest, most):
     for _ in range(300):
         accuracy = random.uniform(0.5, 0.8, 10)
         ours, theirs = (predictions(targets, who, accuracy + extra, random) for extra in (gain, 0))
-        rejections += statistics.p_value(UAR, ours, theirs) < 0.05
-        low, high = statistics.difference_interval(UAR, ours, theirs)
+        test = statistics.compare(UAR, ours, theirs)
+        low, high = test.interval
+        assert (test.p_value < 0.05) == (not low <= 0 <= high)
+        rejections += test.p_value < 0.05
         covered += low <= 100 * gain <= high
     assert fewest <= rejections / 300 <= most
     assert covered / 300 >= 0.92

@@ -48,7 +48,7 @@ def through_telephone(data: Clips, rows: Ints, classifier: StoredClassifier) -> 
 
 
 def emotion(data: Clips, corpora: dict[str, Ints], classifier: StoredClassifier, with_telephone: bool) -> None:
-    predicted, _, posteriors, _ = classifier.model.predict(data.matrix)
+    predicted, _, posteriors, *_ = classifier.model.predict(data.matrix)
     sexes, rows = data.column("sex"), []
     for name, own in corpora.items():
         truth, by_sex = data.labels[own], (own[sexes[own] == sex] for sex in SEXES)
@@ -91,7 +91,7 @@ def arousal(data: Clips, corpora: dict[str, Ints], classifier: StoredClassifier)
 
 
 def sex(data: Clips, corpora: dict[str, Ints], classifier: StoredClassifier) -> None:
-    (predicted, _, posteriors, _), truth, rows = classifier.model.predict(data.matrix), data.indices("sex", SEXES), []
+    (predicted, _, posteriors, *_), truth, rows = classifier.model.predict(data.matrix), data.indices("sex", SEXES), []
     for name, own in corpora.items():
         if (truth[own] >= 0).all():
             recalls = [100 * np.mean(predicted[own][truth[own] == number] == number) for number in range(len(SEXES))]

@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
 from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.classifier.testing import write_training_clips
+from pyparaling.classifier.training_set import write_training_clips
 from pyparaling.data.clips import Clip
 from pyparaling.data.loading import load_data
 from pyparaling.data.validation import signal_of, validate_audio

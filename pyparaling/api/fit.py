@@ -35,8 +35,9 @@ def fit(
     sensitivity: float | None = None,
     by: Sequence[str] = (),
     cross_corpus: bool = False,
+    same_speakers: bool = False,
     scale: str = "train",
-    refit: bool = True,
+    refit: bool | None = None,
     augment: bool = True,
     noise: str | os.PathLike[str] | None = None,
     rirs: str | os.PathLike[str] | None = None,
@@ -65,7 +66,7 @@ def fit(
     ----------
     data : str, path or data frame, or a list of them
         A label table, a folder of audio, a Kaldi data directory, or a folder of lhotse manifests. A data frame has the
-        columns of a table. In a list, each is one corpus.
+        columns of a table. In a list, each is one corpus, or one split of a corpus.
     out : str or path
         The folder that receives the classifier, ``results.json`` and ``report.html``. If it already holds the result
         of the same data and settings, nothing is computed.
@@ -87,11 +88,14 @@ def fit(
         Columns whose subgroups get results of their own, and which are audited as confounds.
     cross_corpus : bool, default False
         Whether to test each corpus on a model of the others.
+    same_speakers : bool, default False
+        Whether to score on unseen clips whose speakers may be in training. The data then needs no speakers.
     scale : {"train", "speaker", "corpus"}, default "train"
         Standardise by the training clips, or each speaker or corpus apart. The classifier then takes the sounds of
         one call for one speaker or corpus.
-    refit : bool, default True
-        Whether to train the classifier on every labelled clip. If not, it is the one that was scored on the test split.
+    refit : bool, optional
+        Whether to train the classifier on every labelled clip. By default it is, unless the data has a labelled test
+        split. The classifier is then the one that was scored.
     augment : bool, default True
         Whether to train on degraded copies of the clips too.
     noise, rirs : str or path, optional
@@ -103,7 +107,7 @@ def fit(
     folds : int, optional
         Use this many speaker folds, in place of the data's own splits.
     seed : int, default 0
-        The random seed for augmentation and downsampling.
+        The random seed for the folds, augmentation and downsampling.
     label_column, speaker_column, file_column : str, optional
         The names of these columns, if the data calls them otherwise.
     pattern : str, optional

@@ -221,6 +221,11 @@ class Degrader:
     noises: Sequence[Recording] = ()
     rooms: Sequence[Recording] = ()
 
+    @property
+    def files(self) -> list[Path]:
+        """What a cached stage depends on."""
+        return [Path(recording.audio.source) for recording in (*self.noises, *self.rooms)]
+
     def apply(self, degradation: Degradation, samples: Floats, voices: Sequence[Floats], random: Random) -> Floats:
         level = rms(samples)
         if degradation.room:

@@ -107,7 +107,7 @@ class StoredClassifier:
                 f"{CLASSIFIER_ARRAYS}: takes vectors of {len(self.model.weights)} values, and these have "
                 f"{vectors.shape[1]}; the files of two classifiers may be mixed, so copy the folder again"
             )
-        values, _, posteriors, _ = self.model.predict(vectors)
+        values, _, posteriors, *_ = self.model.predict(vectors)
         if posteriors is None:
             return list(map(self.rounded, values)), vectors[:, :0]
         classes = self.classes

@@ -212,7 +212,7 @@ model = option(
 _COLUMNS = {
     "file": "the audio file",
     "id": "the clip's unique key",
-    "speaker": "the speaker",
+    "speaker": "the speaker; or file, if each file is another person",
     "label": "the label",
     "split": "the split: train, dev or test",
     "fold": "the cross-validation fold",

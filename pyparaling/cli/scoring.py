@@ -12,6 +12,7 @@ from pyparaling.runtime.errors import log
 _TESTING = stacked(
     option("--positive", str, "The class to detect. Adds ROC AUC, sensitivity and specificity.", metavar="LABEL"),
     comma_list("--by", "Give results by subgroup of these columns, such as sex,age, and check them as confounds."),
+    flag("--same-speakers", "Score on unseen clips whose speakers may be in training. DATA then needs no speakers."),
 )
 _TRAINING = stacked(
     option(
@@ -30,7 +31,7 @@ _TRAINING = stacked(
         "Cross-validate in this many speaker-independent folds.  "
         "[default: the splits or folds of DATA; otherwise leave one speaker out, or 10 folds for over 20 speakers]",
     ),
-    option("--seed", options.SEED, "The random seed for downsampling and augmentation.", default=0),
+    option("--seed", options.SEED, "The random seed for the folds, downsampling and augmentation.", default=0),
     choice(
         "--scale",
         "train speaker corpus",
@@ -78,7 +79,7 @@ def evaluate(pairs: tuple[Path, ...], **given: Any) -> None:
     """Score stored vectors by a linear SVM on unseen speakers.
 
     DATA gives the labels and speakers. VECTORS is the output folder of embed, or any scp of vectors. Each further pair
-    is another corpus. OUT receives results.json, predictions.csv and report.html.
+    is another corpus or split. OUT receives results.json, predictions.csv and report.html.
     """
     if len(pairs) % 2:
         raise click.UsageError("each DATA needs its VECTORS, and OUT comes last")
@@ -124,19 +125,21 @@ def compare(models: tuple[str, ...], **given: Any) -> None:
 @switch("--augment", "Also train on degraded copies of the clips: telephone, rooms, noise, babble and pauses.")
 @option("--noise", EXISTING, "A folder of your own noise recordings, for --augment.", metavar="DIR")
 @option("--rirs", EXISTING, "A folder of your own room impulse responses, for --augment.", metavar="DIR")
-@switch(
-    "--refit",
-    "After scoring, retrain the classifier on every labelled clip. "
-    "--no-refit stores the one that was scored on the test split instead.",
+@click.option(
+    "--refit/--no-refit",
+    default=None,
+    help="After scoring, retrain the classifier on every labelled clip; or store the one that was scored.  "
+    "[default: retrain, unless DATA has a labelled test split]",
 )
 @switch("--controls", "Also score two controls: the network with random weights, and pooled filter banks.")
 @stacked(_BASELINE, _CONTROL, _TESTING, _TRAINING, _CROSS_CORPUS, options.runtime.flat, _REPORT, _GENERAL)
 def fit(**given: Any) -> None:
     """Train a classifier, and score it on unseen speakers.
 
-    Each DATA is one corpus. OUT receives the classifier, which predict applies to new audio, and report.html,
-    results.json and predictions.csv. The score for classes is the unweighted average recall (UAR). With several label
-    columns, as in --label-column emotion,sex, each gets its own classifier in OUT/COLUMN.
+    Each DATA is one corpus, or one split, as in train.csv devel.csv test.csv. OUT receives the classifier, which
+    predict applies to new audio, and report.html, results.json and predictions.csv. The score for classes is the
+    unweighted average recall (UAR). With several label columns, as in --label-column emotion,sex, each gets its own
+    classifier in OUT/COLUMN.
     """
     _run(store=True, **given)
 
@@ -150,7 +153,7 @@ def score(**given: Any) -> None:
 
     CLASSIFIER is the output folder of fit, or a ready one such as emotion-v1. Each DATA is one corpus. OUT receives
     results.json, predictions.csv and report.html.
-    You get a warning if DATA has clips or speakers that the classifier was trained on.
+    Clips that the classifier was trained on are left out, and a warning names speakers that it was trained on.
     """
     _run(**given)
 

@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, DataOptions, clean_label
 from pyparaling.data.folder import warn_of_missing_audio
+from pyparaling.data.speakers import speaker_column
 from pyparaling.data.walk import input_files, is_audio
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import NoHeaderError, Table, open_table
@@ -19,7 +20,6 @@ EAT_CLIPS = {"train": 658, "dev": 287, "test": 469}
 _EAT_DEV = {f"Prob{number}" for number in (25, 26, 27, 29, 30, 31)}
 _SPLITS = {"train": "train", "devel": "dev", "test": "test"}
 _FILE_COLUMNS = ("file_name", "filename", "file", "name")
-_SPEAKER_COLUMNS = ("speaker", "speaker_id", "subject", "subject_id", "proband")
 
 Fact = tuple[str, str, str, str | None]  # its place, a file's name, label or speaker, the value
 
@@ -91,7 +91,9 @@ def _table(path: Path, options: DataOptions) -> tuple[Table, str, str | None]:
     except NoHeaderError as error:
         raise InputError(f"{error}, or pass --file-column") from error
     table = Table(header, list(rows))
-    speaker = next(filter(table.has, [options.column("speaker"), *_SPEAKER_COLUMNS]), None)
+    cells = [row.cells for row in table.rows]
+    named = [speaker_column(cells, options), speaker_column(cells, DataOptions()), "speaker"]
+    speaker = next(filter(table.has, filter(None, named)), None)
     return table, next(filter(table.has, names)), speaker
 
 

@@ -39,6 +39,7 @@ class Clip:
     origin: str | None = None  # the recording or clip that it derives from
     augmented: bool = False  # a perturbed copy, which trains but is not scored
     corpus: str | None = None  # where a study has several
+    data_name: str | None = field(default=None, repr=False)  # of its corpus or split, where a study has several DATA
     # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -65,6 +66,15 @@ def split_role(split: str | None) -> str | None:
 def safe_id(name: str) -> str:
     """Percent-encode the spaces and control characters in an id, which Kaldi could not read."""
     return re.sub(r"[\s\x00-\x1f\x7f]", lambda match: quote(match[0]), name)
+
+
+def with_prefix(data_name: str | None, name: str) -> str:
+    """A key or a speaker, as a study of several DATA calls it."""
+    return f"{safe_id(data_name)}/{name}" if data_name else name
+
+
+def without_prefix(data_name: str | None, name: str) -> str:
+    return name.removeprefix(with_prefix(data_name, ""))
 
 
 def keys_of_paths(paths: Iterable[str]) -> dict[str, str]:
@@ -172,11 +182,11 @@ def mark_copies(clips: Sequence[Clip]) -> list[Clip]:
 def with_original_speakers(clips: Sequence[Clip]) -> list[Clip]:
     """Kaldi gives the copies of a speaker X to new ones, such as sp0.9-X. They are still one person."""
     real = {without_affixes(clip.speaker or ""): clip.speaker for clip in clips if not clip.augmented}
-    owners = {clip.recording: clip.speaker for clip in clips if not clip.augmented}
+    owners = {(clip.corpus, clip.recording): clip.speaker for clip in clips if not clip.augmented}
 
     def speaker_of(copy: Clip) -> str | None:
         name = without_affixes(copy.speaker or "")
-        return real.get(name) or owners.get(copy.recording) or name or None
+        return real.get(name) or owners.get((copy.corpus, copy.recording)) or name or None
 
     known = {clip.speaker for clip in clips if not clip.augmented}
     return [clip if clip.speaker in known else replace(clip, speaker=speaker_of(clip)) for clip in clips]

@@ -9,6 +9,7 @@ from pathlib import Path
 from pyparaling.audio.sources import archive_of
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, DataOptions, clean_label, is_copy_of
+from pyparaling.data.speakers import EACH_FILE
 from pyparaling.io.cells import column_key, to_number
 from pyparaling.io.text import normalised, read_pairs
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -35,7 +36,8 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
         raise InputError(f"{folder / 'utt2spk'}: has no speaker for {some_of(lacking)}; add them")
     if surplus := sorted(speakers.keys() - segments.keys()):
         raise InputError(f"{folder / 'utt2spk'}: there is no audio for {some_of(surplus)}; add or remove them")
-    anonymous = all(key == speaker for key, speaker in speakers.items())  # Kaldi's way to say "unknown"
+    # An utterance that is its own speaker is Kaldi's way to say "unknown".
+    named = {speaker for key, speaker in speakers.items() if key != speaker}
 
     def by_utterance(file: str) -> dict[str, str]:
         values = pairs(file)
@@ -55,6 +57,10 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
         return by_utterance(file) if file else {}
 
     labels, splits, folds, texts = field_values("label"), field_values("split"), field_values("fold"), pairs("text")
+    if column_key(options.column("speaker")) not in ("speaker", "spk", "utt2spk", EACH_FILE):
+        speakers_given = field_values("speaker")
+    else:
+        speakers_given = {key: speaker for key, speaker in speakers.items() if speaker in named}
     columns = {}
     for name, file in files.items():
         try:
@@ -68,7 +74,7 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
         yield Clip(
             key,
             audio,
-            speaker=None if anonymous else normalised(speakers[key]),
+            speaker=normalised(speakers_given.get(key, "")) or None,
             label=clean_label(labels.get(key)),
             split=splits.get(key) or split,
             fold=folds.get(key) or None,

@@ -1,19 +1,20 @@
-"""DATA: whatever the user names as input, read as clips. Several paths are merged, or kept apart as corpora."""
+"""DATA: whatever the user names as input, read as clips. Several paths are merged."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions, checked, keys_of_paths, mark_copies, safe_id, split_role
-from pyparaling.data.columns import require_labels
+from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions, checked, keys_of_paths, mark_copies, split_role
 from pyparaling.data.folder import read_folder
 from pyparaling.data.kaldi import kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests
 from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
+from pyparaling.data.speakers import with_speakers
+from pyparaling.data.splits import with_splits
 from pyparaling.data.table import read_label_table
 from pyparaling.data.walk import is_audio, is_audio_input, own_and_written_files, written_files
 from pyparaling.io.grids import Frame
@@ -30,7 +31,8 @@ def load_data(source: DataSource, options: DataOptions | None = None) -> list[Cl
 
 
 def apply_options(clips: list[Clip], options: DataOptions, source: DataSource) -> list[Clip]:
-    """What holds for every kind of DATA: the marks of copies, --map, --classes and --channel."""
+    """What holds for every kind of DATA: speakers and splits, the marks of copies, --map, --classes and --channel."""
+    clips = with_splits(with_speakers(clips, options, source), options)
     clips = select_labels(mark_copies(clips), options, source)
     if options.channel is None:
         return clips
@@ -122,69 +124,3 @@ def load_several(sources: Sequence[DataSource], options: DataOptions) -> list[Cl
                 key += "+"
             merged.setdefault(key, replace(clip, key=key))
     return list(merged.values())
-
-
-def load_corpora(sources: Sequence[DataSource], options: DataOptions) -> list[Clip]:
-    """Labelled data. With several corpora, keys and speakers begin with their corpus's name, so that they differ."""
-    if not sources:
-        raise InputError("no DATA was given; name at least one corpus")
-    corpora = {}
-    for name, source in zip(corpus_names(sources), sources, strict=True):
-        corpora[name] = load_data(source, options)
-        require_labels(corpora[name], source)
-    if len(corpora) == 1:
-        return corpora.popitem()[1]
-    if sum(map(len, corpora.values())) > MAX_CLIPS:
-        raise InputError(f"the corpora hold more than the limit of {MAX_CLIPS:,} clips; leave some out")
-    unshared: dict[str, None] = {}
-    for column in ("split", "fold"):
-        have = [name for name, clips in corpora.items() if len({getattr(clip, column) for clip in clips}) > 1]
-        if len(have) < len(corpora):
-            unshared[column] = None
-        if 0 < len(have) < len(corpora):
-            log.info("not every corpus has a %s, so that of %s is not used", column, ", ".join(have))
-    unchanged = {name: {clip.recording for clip in clips if not clip.augmented} for name, clips in corpora.items()}
-
-    def origin_of(clip: Clip, name: str) -> str | None:
-        """Copies may be given as a corpus of their own."""
-        home = next((other for other in (name, *corpora) if clip.origin in unchanged[other]), name)
-        return clip.origin and in_corpus(home, clip.origin)
-
-    return [
-        replace(
-            clip,
-            key=in_corpus(name, clip.key),
-            speaker=clip.speaker and in_corpus(name, clip.speaker),
-            origin=origin_of(clip, name),
-            corpus=name,
-            **unshared,  # type: ignore[arg-type]
-        )
-        for name, clips in corpora.items()
-        for clip in clips
-    ]
-
-
-def in_corpus(corpus: str | None, name: str) -> str:
-    """A key or a speaker, as a study of several corpora calls it."""
-    return f"{safe_id(corpus)}/{name}" if corpus else name
-
-
-def outside_corpus(corpus: str | None, name: str) -> str:
-    return name.removeprefix(in_corpus(corpus, ""))
-
-
-def corpus_names(sources: Sequence[DataSource]) -> list[str]:
-    """Each path's last part without its suffixes. Equal names gain as many of their folders as tell them apart."""
-    paths = [Path(os.path.abspath(str(source))) for source in sources]
-    if twice := [path for path, count in Counter(paths).items() if count > 1]:
-        raise InputError(f"{twice[0]}: is given twice as DATA; give each corpus once")
-    stems = [path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem for path in paths]
-    names, depth = stems, 0
-    while len(set(names)) < len(names):
-        depth += 1
-        has_more = depth < max(len(path.parts) for path in paths)
-        names = [
-            name if names.count(name) == 1 else "/".join([*path.parts[1:-1][-depth:], stem]) if has_more else str(path)
-            for name, path, stem in zip(names, paths, stems, strict=True)
-        ]
-    return names

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, DataOptions, clean_label, safe_id
 from pyparaling.data.manifest_files import Manifest, find_manifests, lhotse_errors, read_items, resolve_sources
+from pyparaling.data.speakers import EACH_FILE
 from pyparaling.io.cells import column_key
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -140,6 +141,8 @@ def _warn_of_unknown_columns(source: Path, clips: Sequence[Clip], options: DataO
     for field in ("label", "speaker", "split", "fold", "text"):
         column = options.column(field)
         if field == "label" and "," in column:  # several targets, each of which is checked by itself
+            continue
+        if (field, column_key(column)) == ("speaker", EACH_FILE):
             continue
         if clips and field in options.columns and not any(getattr(clip, field) for clip in clips):
             known = some_of(sorted({name for clip in clips for name in clip.columns}), 20) or "none"

@@ -58,8 +58,11 @@ class Times(NamedTuple):
         return start, end
 
 
-def time_columns(path: object, keys: Sequence[str], first: Row, options: DataOptions) -> Times:
-    """A column is read if it has a usual name, or if its name states a unit. Others may hold times of day."""
+def time_columns(path: object, keys: Sequence[str], first: Row, options: DataOptions) -> tuple[Times, list[str]]:
+    """A column is read if it has a usual name, or if its name states a unit. Others may hold times of day.
+
+    The list has those others, unless the start and the end were both found.
+    """
     taken = set(map(column_key, options.columns.values()))
     names = {key: name for key in keys if key not in taken and (name := _NAME.fullmatch(key))}
 
@@ -88,7 +91,17 @@ def time_columns(path: object, keys: Sequence[str], first: Row, options: DataOpt
     elif not start and unread:
         remedy = "to cut clips, pass --start-column and --end-column"
         log.warning("%s: its column %s is not read; %s", path, some_of(unread), remedy)
-    return Times(start, end, duration)
+    return Times(start, end, duration), [] if start and (end or duration) else unread
+
+
+def unread_column_error(path: object, file: str, column: str) -> InputError:
+    options = (
+        "--channel-column, which counts from 0" if column in _CHANNEL_COLUMNS else "--start-column and --end-column"
+    )
+    return InputError(
+        f"{path}: the rows of {file} differ in {column}, which is not read; "
+        f"if it places each clip in the file, pass {options}; otherwise rename it"
+    )
 
 
 def channel_column(keys: Collection[str], options: DataOptions) -> str | None:

@@ -17,7 +17,6 @@ from pyparaling.runtime.arrays import Ints
 from pyparaling.runtime.errors import InputError, log, some_of
 
 _LISTED_LABELS = 20
-_LIKE_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "#ref!", "#value!")
 
 
 def read_label_map(value: str, encoding: str = "utf-8") -> dict[str, str]:
@@ -45,9 +44,6 @@ def select_labels(clips: list[Clip], options: DataOptions, source: object) -> li
     if options.classes:
         return _of_classes(clips, {normalised(name) for name in options.classes}, source)
     labels = _labels(clips) - set(options.label_map.values())
-    if missing := sorted(label for label in labels if label.lower() in _LIKE_MISSING):
-        remedy = "pass --map '{0}=' to leave those clips unlabelled, or --map '{0}={0}' to keep it".format(missing[0])
-        log.warning("%s: the label %s may mean that a label is missing; %s", source, some_of(missing), remedy)
     if any(label.startswith(("[{", '{"', "{'", '["', "['")) for label in labels):
         log.warning("%s: its labels hold JSON; write one label in a cell, and a row for each region of a file", source)
     return clips

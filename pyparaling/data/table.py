@@ -13,7 +13,9 @@ from typing import NamedTuple
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
 from pyparaling.data.columns import PackedColumns
-from pyparaling.data.places import Times, channel_column, channel_numbers, time_columns
+from pyparaling.data.places import Times, channel_column, channel_numbers, time_columns, unread_column_error
+from pyparaling.data.speakers import EACH_FILE, speaker_column
+from pyparaling.data.splits import split_column
 from pyparaling.data.walk import audio_files
 from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
 from pyparaling.io.grids import Frame
@@ -167,14 +169,19 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
         return []
     keys = list(dict.fromkeys(map(column_key, header)))
     file_column = options.columns.get("file") or _file_column(path, keys, first, options)
-    times, channel = time_columns(path, keys, first, options), channel_column(keys, options)
+    (times, unread), channel = time_columns(path, keys, first, options), channel_column(keys, options)
     entries = list(_entries(chain([first], rows), keys, file_column, times, channel, options))
     cells = {entry.channel for entry in entries if entry.channel}
     channels = channel_numbers(path, channel, cells, "channel" in options.columns) if channel else {}
-    roles = {"file": file_column, **times._asdict(), "channel": channel if channels else None}
-    _say_what_is_read(path, header, roles | {name: options.column(name) for name in ("id", *TEXT_FIELDS)})
     if cells and not channels:
         entries = [entry._replace(channel=None) for entry in entries]
+        unread += [channel] if channel and all(map(str.isdecimal, cells)) else []
+    _refuse_unread_places(path, entries, unread)
+    rows_cells = [entry.columns for entry in entries]
+    roles = {"file": file_column, **times._asdict(), "channel": channel if channels else None}
+    found = {"speaker": speaker_column(rows_cells, options), "split": split_column(rows_cells, options)}
+    _say_what_is_read(path, header, {name: options.column(name) for name in ("id", *TEXT_FIELDS)} | found | roles)
+    del rows_cells
     written = dict.fromkeys(entry.file for entry in entries)
     finder = audio_finder(path, written, options.audio_root)
     names = {file: finder.relative_name(file) for file in written}
@@ -218,7 +225,7 @@ def _say_what_is_read(path: DataSource, header: Sequence[str], roles: Mapping[st
 
 def require_named_columns(path: DataSource, header: Sequence[str], options: DataOptions) -> None:
     for ours, theirs in options.columns.items():
-        if column_key(theirs) not in map(column_key, header):
+        if column_key(theirs) not in map(column_key, header) and (ours, column_key(theirs)) != ("speaker", EACH_FILE):
             found = some_of(filter(None, header), LISTED_COLUMNS)
             raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
 
@@ -261,6 +268,15 @@ def _entries(
             shared(row, text),
             PackedColumns(positions, row.cells.values()),
         )
+
+
+def _refuse_unread_places(path: DataSource, entries: Sequence[_Entry], unread: Iterable[str]) -> None:
+    """A column in which the rows of one file differ is no time of day, and no fact about the whole file."""
+    for column in unread:
+        cells: dict[str, str] = {}
+        for entry in entries:
+            if cells.setdefault(entry.file, entry.columns[column]) != entry.columns[column]:
+                raise unread_column_error(path, entry.file, column)
 
 
 def _refuse_two_labels(entries: Sequence[_Entry], names: dict[str, str], origin: str) -> None:

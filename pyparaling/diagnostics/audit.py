@@ -14,19 +14,25 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pyparaling.data.columns import column_cells
 from pyparaling.diagnostics.breakdown import UNKNOWN, grouped, numbers_in
-from pyparaling.diagnostics.measurements import Measured, Sample, linear_estimator, standardised
+from pyparaling.diagnostics.measurements import (
+    Measured,
+    Sample,
+    forest_estimator,
+    leaf_size,
+    linear_estimator,
+    standardised,
+)
 from pyparaling.features.voice_measures import VoiceMeasures
 from pyparaling.io.cells import column_key
 from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.scoring.metrics import Estimate
 from pyparaling.scoring.results import BANDWIDTH_FACT, CONFOUND, CUE, RATE_FACT, TEXT, Audit, FactScore
 from pyparaling.scoring.scorer import Scorer
+from pyparaling.scoring.statistics import Estimate
 
 # A gain is the share of the way from chance to a perfect score.
 _SHARE_OF_RESULT = 0.5  # a fact matters if its gain is at least this share of the result's
@@ -34,7 +40,6 @@ _LEAST_GAIN = 0.15  # and at least this, with an interval that excludes chance
 _PLAIN_GAIN = 0.7  # which is worth naming even if there are too few speakers for such an interval
 _LEAST_GAIN_BEYOND_VOICE = 0.4  # where labels vary within speakers, since the voice never explains all of a cue
 _EFFORT_AND_TEMPO = [VoiceMeasures._fields.index(name) for name in ("f0", "f0_range", "spectral_tilt", "speech_rate")]
-_TREES = 30
 _LONGEST_LEVEL = 30  # characters that are shown
 
 
@@ -117,15 +122,14 @@ def _text_column(cells: Sequence[str]) -> _Column:
 class _Auditor:
     def __init__(self, sample: Sample, scorer: Scorer, predicted: Floats) -> None:
         self._sample, self._metric, self.rows = sample, scorer.metric, sample.rows[sample.tested]
-        self._statistics, classes = scorer.statistics_of(self.rows), len(sample.dataset.classes)
+        self._statistics, classes = scorer.statistics_of(self.rows, sample.folds), len(sample.dataset.classes)
         self._predicted, self._chance = predicted[self.rows], self._statistics.chance(self._metric)
+        self._predicted = self._statistics.moved(self._predicted, scorer.statistics_of(self.rows))
         self._score = partial(self._statistics.estimate, self._metric)
-        self._result, leaf_size = self._score(self._predicted), max(1, len(sample.rows) // 100)
+        self._result, self._forest = self._score(self._predicted), forest_estimator(sample.dataset, len(sample.rows))
         tree = DecisionTreeClassifier(class_weight="balanced") if classes else DecisionTreeRegressor()
-        forest = RandomForestClassifier(class_weight="balanced") if classes else RandomForestRegressor()
-        shared = {"min_samples_leaf": leaf_size, "random_state": 0}
-        self._tree = tree.set_params(max_leaf_nodes=classes + 1 if classes else 4, **shared)
-        self._forest = forest.set_params(n_estimators=_TREES, max_features="sqrt", **shared)
+        leaves = {"max_leaf_nodes": classes + 1 if classes else 4, "min_samples_leaf": leaf_size(len(sample.rows))}
+        self._tree = tree.set_params(random_state=0, **leaves)
         # A small tree could tell only a few of a column's values apart.
         self._linear = linear_estimator(sample.dataset)
 
@@ -136,7 +140,7 @@ class _Auditor:
         if not self._sample.dataset.labels_belong_to_speakers and any(column.follows_voice for column in columns):
             suspect = self._score(self._by_forest([column for column in columns if not column.follows_voice]))
         finding = CONFOUND if self._is_clear(suspect, _LEAST_GAIN) and self._explains_much(suspect) else None
-        lead = self._statistics.difference_interval(self._metric, self._predicted, predicted)
+        lead = self._statistics.compare(self._metric, self._predicted, predicted).interval
         return Audit(len(self.rows), self._result.value, *score, facts, finding, lead)
 
     def judge(self, column: _Column) -> FactScore:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.metrics import confusion_matrix
 from pyparaling.data.columns import column_cells
 from pyparaling.io.cells import to_number
 from pyparaling.runtime.arrays import Bools, Floats, Ints
-from pyparaling.scoring.dataset import speaker_means
+from pyparaling.scoring.dataset import NO_SPEAKER, speaker_means
+from pyparaling.scoring.metrics import UAR
 from pyparaling.scoring.model import Prediction, apply_threshold
-from pyparaling.scoring.results import Mistake, SpeakerLevel, Subgroup
+from pyparaling.scoring.results import RECALL, Figures, Mistake, SpeakerLevel, Subgroup
 from pyparaling.scoring.scorer import Scorer
 
 UNKNOWN = "unknown"
@@ -25,26 +27,29 @@ _OUTLYING = 6  # times the median absolute error, which is four standard deviati
 class SpeakerDecisions(NamedTuple):
     rows: Ints  # each speaker's first scored clip
     predictions: Prediction  # by speaker
+    clips: Ints  # the number of each
 
 
 def decide_speakers(scorer: Scorer, by_clip: Prediction, rows: Ints) -> SpeakerDecisions | None:
     """By the mean of the posteriors, votes or values of `rows`. None unless labels belong to speakers."""
     if not scorer.dataset.labels_belong_to_speakers:
         return None
-    speakers, scored = scorer.dataset.speakers[rows], by_clip.of(rows)
+    speakers, scored = scorer.dataset.label_owners[rows], by_clip.of(rows)
     first, evidence = speaker_means(scored.evidence, speakers)
     posteriors = None if scored.posteriors is None else speaker_means(scored.posteriors, speakers)[1]
+    ranking = None if scored.ranking is None else speaker_means(scored.ranking[:, None], speakers)[1][:, 0]
     thresholds = scored.of(first).speaker_thresholds
     values: Floats
     if scorer.positive is not None and thresholds is not None:
         values = apply_threshold(evidence, scorer.positive, thresholds).astype(np.float64)
     else:
         values = evidence.argmax(axis=1).astype(np.float64) if scorer.dataset.classes else evidence[:, 0]
-    return SpeakerDecisions(rows[first], Prediction(values, evidence, posteriors, thresholds))
+    counts = np.unique(speakers, return_counts=True)[1]
+    return SpeakerDecisions(rows[first], Prediction(values, evidence, posteriors, thresholds, ranking), counts)
 
 
 def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
-    (rows, predictions), classes = decisions, range(len(scorer.dataset.classes))
+    (rows, predictions, _), classes = decisions, range(len(scorer.dataset.classes))
     confusion = None
     if classes:
         confusion = confusion_matrix(scorer.dataset.targets[rows], predictions.values, labels=classes).tolist()
@@ -59,17 +64,25 @@ def subgroups(scorer: Scorer, by_clip: Prediction, column: str, of_speakers: boo
     for number, name in enumerate(names):
         rows = scorer.rows[members == number]
         speakers = decide_speakers(scorer, by_clip, rows) if of_speakers else None
-        decided, predictions = speakers or (rows, by_clip.of(rows))
+        decided, predictions = speakers[:2] if speakers else (rows, by_clip.of(rows))
         counts = Counter(dataset.clips[row].label or "" for row in decided.tolist())
+        figures = scorer.figures(decided, predictions)
         yield Subgroup(
-            **vars(scorer.figures(decided, predictions)),
+            **vars(_as_recall(figures) if dataset.classes and len(counts) == 1 else figures),
             column=column,
             group=name,
             clips=len(rows),
-            speakers=len({dataset.clips[row].speaker for row in rows.tolist()} - {None}),
+            speakers=len(np.unique(dataset.people[rows][dataset.speakers[rows] != NO_SPEAKER])),
             classes={label: counts[label] for label in dataset.classes},
             unit="speakers" if speakers else "clips",
         )
+
+
+def _as_recall(figures: Figures) -> Figures:
+    """With one class there is nothing to average, and chance is not one in so many."""
+    names = {name: RECALL if name == UAR.name else name for name in figures.metrics}
+    metrics = {names[name]: value for name, value in figures.metrics.items()}
+    return replace(figures, metrics=metrics, intervals={names[name]: own for name, own in figures.intervals.items()})
 
 
 def numbers_in(cells: Sequence[str]) -> Floats | None:

@@ -20,6 +20,7 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.model import Prediction, Scaler
+from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import (
     BASELINE,
     BaselineScore,
@@ -31,12 +32,10 @@ from pyparaling.scoring.results import (
 )
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
-from pyparaling.scoring.splitters import Plan
 from pyparaling.scoring.study import Trial
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, groups_by_role, seed_families, winners
 
 _PROJECTED_CLIPS = 1500
-_OVERLAPS = ("seen_clips", "seen_speakers", "unknown_training")
 
 
 class Components(NamedTuple):
@@ -73,13 +72,14 @@ def diagnose(
         label_range=None if dataset.classes else (float(labels.min()), float(labels.max())),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
         subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
-        added_value=added_value(scorer, trial.audit_plan, outcomes, predictions, trial.settings.by),
+        added_value=added_value(scorer, trial.audit_folds, outcomes, predictions, trial.settings.by),
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
-        errors=find_mistakes(scorer, predictions),
+        classifier_range=trial.classifier_range,
+        errors=[] if trial.classifier_range else find_mistakes(scorer, predictions),
     )
     if measurements is not None:
-        sample = Sample.of(dataset, trial.audit_plan, measurements)
+        sample = Sample.of(dataset, trial.audit_folds, measurements)
         columns = list(dict.fromkeys([*trial.settings.by, *["corpus"] * bool(corpora)]))
         with quiet_solvers():
             audit = audit_confounds(sample, scorer, predictions.values, columns)
@@ -101,10 +101,6 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
     systems = [scorer.system_score(system) for system in scored]
     conditions, condition_sample = scorer.conditions(scored[0], trial.degraded) if trial.degraded else (None, None)
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
-    is_independent = settings.cross_corpus or dataset.knows_speakers(np.flatnonzero(dataset.labelled))
-    if trial.stored_model == "given":
-        is_independent = NO_SPEAKER not in dataset.speakers
-    is_independent = is_independent and not any(warning.kind in _OVERLAPS for warning in trial.warnings)
     baseline, fair_baseline = _baselines(scorer, outcomes, *rivals[0]) if rivals else (None, None)
     results = Results(
         **vars(scorer.score(outcomes)),
@@ -133,13 +129,13 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
         corpus_pairs=trial.corpus_pairs,
         stored_model=trial.stored_model,
         protocol=scorer.plan.protocol,
-        rebalanced=scorer.plan.rebalanced,
-        speaker_independent=is_independent,
+        unseen=scorer.plan.shown.unseen,
+        speaker_independent=scorer.plan.shown.speaker_independent,
         scaling_speakers=scaling_speakers if settings.scale == "speaker" else None,
         synthetic=any(clip.synthetic for clip in dataset.clips) or any(s.model.get("synthetic") for s in systems),
         bootstrap=scorer.resampling,
         skipped=list(skipped),
-        data=_data_summary(dataset, len(scorer.rows)),
+        data=_data_summary(dataset, scorer.plan),
         settings=asdict(settings) | {"decision": "threshold" if outcomes[0].threshold else settings.decision},
         versions={"python": platform.python_version()}
         | {name: version(name) for name in ("numpy", "scikit-learn", "scipy", "torch")},
@@ -195,11 +191,12 @@ def _seed_spread(family: Sequence[ScoredSystem], systems: Sequence[SystemScore])
     return SeedSpread(names, scores, float(np.mean(scores)), float(np.std(scores, ddof=1)))
 
 
-def _data_summary(dataset: Dataset, scored: int) -> DataSummary:
+def _data_summary(dataset: Dataset, plan: Plan) -> DataSummary:
     facts = [(clip.key, clip.speaker, clip.label, clip.split, clip.fold) for clip in dataset.clips]
     unlabelled = int((~dataset.labelled).sum())
     corpora = dataset.corpus_names if len(dataset.corpus_names) > 1 else None
-    return DataSummary(len(dataset.clips), scored, unlabelled, len(dataset.speaker_names), digest(facts)[:16], corpora)
+    counts = len(dataset.clips), len(plan.scored_rows(dataset)), unlabelled, plan.shown.speakers
+    return DataSummary(*counts, digest(facts)[:16], corpora, int((~dataset.testable).sum()), plan.left_out)
 
 
 def _project(dataset: Dataset, scored: ScoredSystem) -> Components:

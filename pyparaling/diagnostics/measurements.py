@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.stats
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
@@ -17,11 +18,11 @@ from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.results import Explanation, MeasureRelation
 from pyparaling.scoring.scorer import Scorer
-from pyparaling.scoring.splitters import Plan, Split
+from pyparaling.scoring.splitters import Fold, Split
 from pyparaling.scoring.training import target_scale
 
 VALUE = "value"  # in place of a class, for regression
-_FEWEST_CLIPS, _FOLDS = 20, 5
+_FEWEST_CLIPS, _FOLDS, _TREES = 20, 5, 30
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,23 @@ class Sample:
 
     dataset: Dataset
     rows: Ints
-    splits: Sequence[Split]  # of positions
+    folds: Sequence[Fold]  # of rows of the dataset, without inner splits
     measured: Sequence[Measured]  # by position; empty without audio
 
     @classmethod
-    def of(cls, dataset: Dataset, plan: Plan, measurements: Measurements) -> Self:
+    def of(cls, dataset: Dataset, folds: Sequence[Fold], measurements: Measurements) -> Self:
         """The clips whose voice was measured, or all if there are none."""
         has_voice = np.array([key in measurements and measurements[key].voice is not None for key in dataset.keys])
         chosen = dataset.labelled & has_voice if (dataset.labelled & has_voice).any() else dataset.labelled
-        rows, positions = np.flatnonzero(chosen), np.cumsum(chosen) - 1
-        splits = [Split(*(positions[part[chosen[part]]] for part in fold.outer)) for fold in plan.folds]
+        rows = np.flatnonzero(chosen)
+        cut = [Fold(fold.name, Split(*(part[chosen[part]] for part in fold.outer)), []) for fold in folds]
         measured = [measurements[dataset.clips[row].key] for row in rows.tolist() if has_voice[row]]
-        return cls(dataset, rows, [split for split in splits if len(split.train) and len(split.test)], measured)
+        return cls(dataset, rows, [fold for fold in cut if all(map(len, fold.outer))], measured)
+
+    @property
+    def splits(self) -> list[Split]:
+        """Of positions."""
+        return [Split(*(np.searchsorted(self.rows, part) for part in fold.outer)) for fold in self.folds]
 
     @property
     def tested(self) -> Ints:
@@ -87,6 +93,16 @@ def linear_estimator(dataset: Dataset) -> Any:
     return LogisticRegression(class_weight="balanced", max_iter=300) if dataset.classes else Ridge()
 
 
+def forest_estimator(dataset: Dataset, rows: int) -> Any:
+    """For any number of variables, and whatever they do together."""
+    forest = RandomForestClassifier(class_weight="balanced") if dataset.classes else RandomForestRegressor()
+    return forest.set_params(n_estimators=_TREES, max_features="sqrt", min_samples_leaf=leaf_size(rows), random_state=0)
+
+
+def leaf_size(rows: int) -> int:
+    return max(1, rows // 100)
+
+
 def standardised(values: Floats, train: Ints) -> Floats:
     """Columns by the mean and deviation of the training rows. Missing values become zero, and outliers are cut."""
     known = np.ma.masked_invalid(values)
@@ -107,7 +123,7 @@ def explain(sample: Sample, scorer: Scorer, by_clip: Prediction) -> Explanation 
     if not sample.measured or not sample.splits or len(sample.tested) < _FEWEST_CLIPS:
         return None
     dataset, rows, voices = sample.dataset, sample.rows[sample.tested], sample.voices
-    statistics, scores = scorer.statistics_of(rows), linear_scores(by_clip.of(rows), dataset)
+    statistics, scores = scorer.statistics_of(rows, sample.folds), linear_scores(by_clip.of(rows), dataset)
     predicted = sample.cross_predict(linear_estimator(dataset), lambda train: standardised(voices, train))
     tested = voices[sample.tested]
     explained = _explained(standardised(tested, np.arange(len(rows))), scores, statistics.units)
@@ -118,7 +134,7 @@ def explain(sample: Sample, scorer: Scorer, by_clip: Prediction) -> Explanation 
 
 def _explained(measures: Floats, scores: Floats, units: Ints) -> float:
     """The percentage of the scores' variance that a linear model of the measures predicts for unseen speakers."""
-    if not scores.std(axis=0).any():
+    if not scores.std(axis=0).any() or not np.ptp(units):
         return 0.0
     folds = GroupKFold(min(_FOLDS, len(np.unique(units))))
     fitted = cross_val_predict(Ridge(), measures, scores, groups=units, cv=folds)

@@ -2,30 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import PurePath
 
 import numpy as np
 
-from pyparaling.data.loading import outside_corpus
 from pyparaling.diagnostics.measurements import Measurements
-from pyparaling.io.cells import to_number
+from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import some_of
-from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, find_lookalikes
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.metrics import METRICS
+from pyparaling.scoring.names import find_lookalikes
+from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import TEXT, Alert, FactScore, Results
-from pyparaling.scoring.splitters import Plan, shared_speakers
 
 _FEW_SPEAKERS = 5
-_MANY_NUMBERS = 10
+_FAR, _FEWEST_VALUES = 2, 3  # a gap, in spans of the values before it; the values that make a span
 _LEARNED = "The classifier may have learned that instead of what you mean"
 
 
 def find_warnings(dataset: Dataset, plan: Plan, results: Results, measurements: Measurements) -> Iterator[Alert]:
     yield from _confounds(results)
-    yield from _speakers(dataset, plan, results)
-    yield from _shared_sources(dataset, plan)
-    yield from _duplicates(dataset)
-    yield from _names(dataset)
+    yield from plan.shown.warnings
+    yield from _few_speakers(dataset, plan, results)
+    yield from _labels(dataset)
     yield from _missing_classes(dataset, plan, results)
     yield from _audio_quality(dataset, measurements)
     yield from _controls(results)
@@ -66,66 +64,56 @@ def _audio_quality(dataset: Dataset, measurements: Measurements) -> Iterator[Ale
         yield Alert("clipped_audio", f"{len(clipped)} of {len(envelopes)} clips are clipped: {some_of(clipped, 10)}")
 
 
-def _speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
+def _few_speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:
     rows = plan.scored_rows(dataset)
-    speakers = dataset.speakers[rows]
-    is_known = results.speaker_independent or dataset.knows_speakers(np.flatnonzero(dataset.labelled))
-    if not is_known and len(plan.folds[0].outer.train):
-        message = "the speakers are not all known, or there is only one, so the score may not be speaker-independent"
-        yield Alert("unknown_speakers", message)
-    count = results.bootstrap.units if results.bootstrap.over == "speakers" else len(np.unique(speakers))
-    if NO_SPEAKER not in speakers and count < _FEW_SPEAKERS:
+    speakers = dataset.people[rows]
+    count = results.bootstrap.units if plan.shown.unit == "speakers" else len(np.unique(speakers))
+    if NO_SPEAKER not in dataset.speakers[rows] and count < _FEW_SPEAKERS and not dataset.same_speakers:
         message = f"only {count} speaker{'s were' if count > 1 else ' was'} tested, which says little about others"
         yield Alert("few_speakers", f"{message}; test on at least {_FEW_SPEAKERS}")
-    elif results.bootstrap.over == "speakers":
+    elif plan.shown.unit == "speakers":
         counts = {name: len(np.unique(speakers[dataset.targets[rows] == i])) for i, name in enumerate(dataset.classes)}
         if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < _FEW_SPEAKERS]:
             message = f"fewer than {_FEW_SPEAKERS} test speakers have the class {some_of(few, 10)}"
             yield Alert("few_speakers", f"{message}, so its recall may reflect those people rather than the class")
-    fixed_dev = [fold.inner[0] for fold in plan.folds if len(fold.inner) == 1]
-    if results.speaker_independent and fixed_dev and (shared := shared_speakers(dataset, fixed_dev[0])):
-        message = f"the speaker {some_of(shared)} is in both train and dev, which may mislead the choices"
-        yield Alert("shared_speakers", message)
 
 
-def _shared_sources(dataset: Dataset, plan: Plan) -> Iterator[Alert]:
-    corpora = defaultdict(set)
-    for clip in dataset.clips:
-        corpora[outside_corpus(clip.corpus, clip.speaker or "")].add(clip.corpus)
-    if names := sorted(name for name, own in corpora.items() if name and len(own) > 1):
-        people, outcome = dataset.people, "each name was kept in one fold, as one person"
-        if any(np.isin(people[fold.outer.train], people[fold.scored_rows(dataset)]).any() for fold in plan.folds):
-            outcome = "if they are the same people, the score is not speaker-independent"
-        yield Alert("shared_speakers", f"the speaker(s) {some_of(names, 10)} recur in several corpora; {outcome}")
-    split = set()
-    for fold in (fold for fold in plan.folds if len(fold.outer.train)):
-        others = np.setdiff1d(np.flatnonzero(dataset.labelled & dataset.testable), fold.outer.test)
-        is_shared = np.isin(dataset.recordings[others], dataset.recordings[fold.scored_rows(dataset)])
-        split.update(others[is_shared].tolist())
-    if files := sorted({PurePath(dataset.clips[row].audio.source).name for row in split}):
-        outcome = "a recording's other segments were left out of training while it was scored"
-        if len(np.unique(dataset.recordings[dataset.labelled])) < 2:
-            outcome = "there is no other recording, so the score may not hold for one"
-        yield Alert("shared_recordings", f"the folds or splits divide the recording(s) {some_of(files)}; {outcome}")
+def _labels(dataset: Dataset) -> Iterator[Alert]:
+    rows = np.flatnonzero(dataset.labelled)
+    if pairs := [f"{first!r} and {other!r}" for first, other in find_lookalikes(dataset.classes, "labels")]:
+        yield Alert("similar_names", f"the labels {some_of(pairs)} look alike; they were scored as different classes")
+    mixed = [dataset.speaker_names[n] for n in dataset.with_several_labels(dataset.speakers, rows).tolist()]
+    if mixed and dataset.labels_follow_speakers(rows) and 2 * len(mixed) < len(dataset.speaker_names):
+        message = f"the speaker(s) {some_of(mixed, 10)} have several labels, and all others have one"
+        remedy = "if one name stands for several people, or a label is wrong, correct that"
+        yield Alert("mixed_speakers", f"{message}, so there are no results for each speaker's one decision; {remedy}")
+    if not dataset.classes and len(far := rows[np.isin(dataset.targets[rows], _far_out(dataset.targets[rows]))]):
+        clips = {dataset.clips[row].label: dataset.clips[row].key for row in far.tolist()[::-1]}
+        labels = some_of(f"{label} (as in {key})" for label, key in clips.items())
+        remedy = f"correct them, or leave them unlabelled with --map '{next(iter(clips))}='"
+        yield Alert(
+            "outlying_labels", f"the label(s) {labels} lie far outside all others, and distort the score; {remedy}"
+        )
 
 
-def _duplicates(dataset: Dataset) -> Iterator[Alert]:
-    keys = dataset.keys
-    if pairs := [f"{keys[first]} = {keys[second]}" for first, second in dataset.duplicates]:
-        message = f"{len(pairs)} pair(s) of clips hold the same audio: {some_of(pairs, 10)}"
-        yield Alert("duplicates", f"{message}. No clip was trained on while its duplicate was scored")
+def _far_out(labels: Floats) -> Floats:
+    """Going outwards from the middle, those beyond a gap that is much wider than all before it together.
 
-
-def _names(dataset: Dataset) -> Iterator[Alert]:
-    for what, names, outcome in (
-        ("speakers", dataset.speaker_names, "if they are one person, spell them alike"),
-        ("labels", dataset.classes, "they were scored as different classes"),
-    ):
-        if pairs := [f"{first!r} and {other!r}" for first, other in find_lookalikes(names, what)]:
-            yield Alert("similar_names", f"the {what} {some_of(pairs)} look alike; {outcome}")
-    if len(dataset.classes) > _MANY_NUMBERS and all(to_number(label) is not None for label in dataset.classes):
-        message = f"{len(dataset.classes)} numbers were taken as classes; pass --regression if they are a scale"
-        yield Alert("numeric_classes", message)
+    >>> _far_out(np.array([-999, -99, 1, 2, 3, 4, 5])).tolist(), _far_out(2.0 ** np.arange(9)).tolist()
+    ([-999, -99], [])
+    """
+    values = np.unique(labels)
+    if len(values) <= _FEWEST_VALUES:
+        return values[:0]
+    size = max(len(values) // 2, _FEWEST_VALUES)
+    low = int((values[size - 1 :] - values[: 1 - size]).argmin())  # the densest half
+    high = low + size - 1
+    while True:
+        reach = _FAR * (values[high] - values[low])
+        wider = np.searchsorted(values, values[low] - reach), np.searchsorted(values, values[high] + reach, "right") - 1
+        if wider == (low, high):
+            return np.concatenate([values[:low], values[high + 1 :]])
+        low, high = map(int, wider)
 
 
 def _missing_classes(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Alert]:

@@ -10,15 +10,14 @@ from functools import cache
 from pathlib import Path
 
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio, AudioInfo
-from pyparaling.data.clips import Clip
-from pyparaling.data.loading import outside_corpus
-from pyparaling.embed.vectors import BLOCKS_FILE, Vectors, open_vectors
+from pyparaling.data.clips import Clip, without_prefix
+from pyparaling.embed.vectors import BLOCKS_FILE, CHECKSUMS_FILE, PATHS_FILE, Vectors, open_vectors, read_sources
+from pyparaling.io.ark import Entry
 from pyparaling.io.cells import to_number
 from pyparaling.io.stored import read_record
 from pyparaling.io.text import write_pairs
 from pyparaling.runtime.errors import InputError, log, some_of
 
-PATHS_FILE, CHECKSUMS_FILE = "utt2file", "utt2checksum"
 _SAMPLED_PLACES, _SAMPLED_BYTES = 8, 8192
 _UNKNOWN = "-"
 _SAME_SECONDS = 0.02
@@ -51,41 +50,52 @@ def file_checksum(path: str) -> str | None:
     return state.hexdigest()[:16]
 
 
-def require_usable(paths: Sequence[Path], clips: Sequence[Clip], blocks: Sequence[str]) -> None:
-    """Refuse vectors that a classifier could not have made from the audio of `clips`. Each corpus has one path."""
-    for corpus, path in zip(dict.fromkeys(clip.corpus for clip in clips), paths, strict=True):
-        folder = path if path.is_dir() else path.parent
-        if (folder / BLOCKS_FILE).is_file() and read_record(folder / BLOCKS_FILE, "blocks").get("speech_only"):
+def copy_sources(entries: Mapping[str, Entry], folder: Path) -> None:
+    """What is computed from `entries` comes from the same audio."""
+    known = read_sources(entries)
+    for number, name in enumerate((PATHS_FILE, CHECKSUMS_FILE) if known else ()):
+        write_pairs(folder / name, ((key, own[number]) for key, own in known.items()))
+
+
+def vectors_of(clips: Sequence[Clip], source: Path) -> Vectors:
+    """The one way in for stored vectors. The clips are those of one DATA."""
+    clips = [replace(clip, key=without_prefix(clip.data_name, clip.key)) for clip in clips]
+    vectors = _with_keys_of(clips, open_vectors(source))
+    require_same_audio(clips, vectors.index, source, "embed this data again")
+    return vectors
+
+
+def require_usable(vectors: Vectors, blocks: Sequence[str]) -> None:
+    """Refuse vectors that a classifier of these blocks could not have made."""
+    for record in (ark.with_name(BLOCKS_FILE) for ark in sorted({entry.path for entry in vectors.index.values()})):
+        if record.is_file() and read_record(record, "blocks").get("speech_only"):
             raise InputError(
-                f"{path}: was made with --speech-only, but a classifier takes whole clips; "
+                f"{record.parent}: was made with --speech-only, but a classifier takes whole clips; "
                 "embed without that option, or drop --vectors"
             )
-        own = [replace(clip, key=outside_corpus(corpus, clip.key)) for clip in clips if clip.corpus == corpus]
-        _require_same_audio(folder, own)
-    stored = open_vectors(paths[0]).blocks
-    if lacking := [name for name in blocks if name not in stored]:
-        raise InputError(f"{paths[0]}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
+    if lacking := [name for name in blocks if name not in vectors.blocks]:
+        raise InputError(f"{vectors.source}: lacks the block {some_of(lacking)}; embed with those --layers and --pool")
 
 
-def _require_same_audio(folder: Path, clips: Sequence[Clip]) -> None:
-    """Refuse clips whose keys had other audio when `folder` was written. Audio may have moved, or be absent."""
-    paths, checksums = _read_pairs(folder / PATHS_FILE), _read_pairs(folder / CHECKSUMS_FILE)
-    checksum, same_file = cache(file_checksum), cache(_same_file)
+def require_same_audio(clips: Sequence[Clip], entries: Mapping[str, Entry], source: Path, remedy: str) -> None:
+    """Refuse clips whose keys had other audio when `entries` were written. Audio may have moved, or be absent."""
+    known, checksum, same_file = read_sources(entries), cache(file_checksum), cache(_same_file)
 
     def is_same(clip: Clip) -> bool:
-        content, *stretch = checksums.get(clip.key, "").split() or [_UNKNOWN]
+        path, line = known[clip.key]
+        content, *stretch = line.split() or [_UNKNOWN]
         if stretch and not _same_stretch(stretch, clip.audio):
             return False
         if content != _UNKNOWN and checksum(clip.audio.source):
             return content == checksum(clip.audio.source)
-        return same_file(paths[clip.key], " ".join(clip.audio.source.splitlines()).strip())
+        return same_file(path, " ".join(clip.audio.source.splitlines()).strip())
 
-    if other := [clip for clip in clips if clip.key in paths and not is_same(clip)]:
-        then, now = paths[other[0].key], other[0].audio.source
+    if other := [clip for clip in clips if clip.key in known and not is_same(clip)]:
+        then, now = known[other[0].key][0], other[0].audio.source
         example = f"another version, stretch or channel of {now}" if then == now else f"{then}, not {now}"
         raise InputError(
-            f"{folder}: the vectors of {some_of(clip.key for clip in other)} come from other audio "
-            f"({other[0].key}: {example}); embed this data again, or drop --vectors"
+            f"{source}: the vectors of {some_of(clip.key for clip in other)} come from other audio "
+            f"({other[0].key}: {example}); {remedy}"
         )
 
 
@@ -111,15 +121,9 @@ def _channel(audio: Audio) -> str:
     return "all" if audio.channel is None else str(audio.channel)
 
 
-def _read_pairs(path: Path) -> dict[str, str]:
-    """File names need not be valid UTF-8."""
-    lines = path.read_text("utf-8", "surrogateescape").split("\n") if path.is_file() else []
-    return {key: value.strip() for key, _, value in (line.partition(" ") for line in lines)}
-
-
-def with_keys_of(clips: Sequence[Clip], corpus: str | None, vectors: Vectors) -> Vectors:
+def _with_keys_of(clips: Sequence[Clip], vectors: Vectors) -> Vectors:
     """If another tool's vectors have none of the clips' keys, match them by the base names that occur once."""
-    files = {outside_corpus(corpus, clip.key): clip.audio.source for clip in clips if clip.corpus == corpus}
+    files = {clip.key: clip.audio.source for clip in clips}
     if "fingerprint" in vectors.model or not files.keys().isdisjoint(vectors.index):
         return vectors
     ours, theirs = _by_base_name(files), _by_base_name({key: key for key in vectors.index})

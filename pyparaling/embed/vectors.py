@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import new_file
 
 BLOCKS_FILE, JOINED = "blocks.json", "embeddings"
+PATHS_FILE, CHECKSUMS_FILE = "utt2file", "utt2checksum"
 VECTOR_FILES = (BLOCKS_FILE, f"{JOINED}.ark", f"{JOINED}.scp")
 _WRITE_AGAIN = "run the command that wrote this folder again, with --force"
 _MAX_NUMBERED_CLASSES = 10  # more distinct numbers than this are taken for a regression target
@@ -122,6 +124,29 @@ def open_vectors(source: Path) -> Vectors:
     return Vectors(source, index, blocks, record["model"], record.get("precision"), names)
 
 
+def read_sources(entries: Mapping[str, Entry]) -> dict[str, tuple[str, str]]:
+    """By key, where it is known: the audio's path and checksum. They lie beside the ark, wherever its scp may be."""
+    by_file = cache(_sources_of_file)
+    return {key: found for key, entry in entries.items() if (found := by_file(entry.path).get(entry.key))}
+
+
+def _sources_of_file(path: Path) -> dict[str, tuple[str, str]]:
+    if path.suffix.lower() == ".npz":
+        with np.load(path) as stored:
+            if not {"keys", "files", "checksums"} <= set(stored):
+                return {}
+            rows = zip(*(stored[name].tolist() for name in ("keys", "files", "checksums")), strict=True)
+            return {key: (file, checksum) for key, file, checksum in rows if file}
+    paths, checksums = (_read_lenient(path.with_name(name)) for name in (PATHS_FILE, CHECKSUMS_FILE))
+    return {key: (file, checksums.get(key, "")) for key, file in paths.items()}
+
+
+def _read_lenient(path: Path) -> dict[str, str]:
+    """File names need not be valid UTF-8."""
+    lines = path.read_text("utf-8", "surrogateescape").split("\n") if path.is_file() else []
+    return {key: value.strip() for key, _, value in (line.partition(" ") for line in lines if line)}
+
+
 def _read_blocks_record(path: Path) -> Json:
     record = read_record(path, "blocks")
     model, blocks = record.get("model"), record.get("blocks")
@@ -177,8 +202,11 @@ def export_vectors(source: Path, path: Path, force: bool = False) -> None:
             rows = ([*names, *vector] for *names, vector in zip(keys, speakers, labels, vectors, strict=True))
             write_csv(draft, ["id", "speaker", "label", *columns], rows)
         elif suffix == ".npz":
+            known = read_sources(stored.index)
+            files, checksums = zip(*(known.get(key, ("", "")) for key in keys), strict=True)
+            facts: Json = {"speakers": speakers, "labels": labels, "files": files, "checksums": checksums}
             with draft.open("wb") as stream:
-                np.savez(stream, keys=keys, speakers=speakers, labels=labels, columns=columns, vectors=vectors)
+                np.savez(stream, keys=keys, columns=columns, vectors=vectors, **facts)
         else:
             _write_arff(draft, keys, labels, columns, vectors)
 

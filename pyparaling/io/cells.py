@@ -14,6 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _FILE_SUFFIX = re.compile(r"\S(\.[A-Za-z][A-Za-z0-9]{1,3})$")
+_PLACEHOLDER = re.compile(r"#?n[/.]?a\.?|<na>|nan|null|\\n|#(?:ref|value|div/0)!|#name\?|-(?:1|9{2,})(?:[.,]0+)?")
 _CLOCK = re.compile(r"(?:(?:(\d{1,6}) days?,? )?(\d{1,6}):(?=[0-5]?\d:))?(\d{1,6}):([0-5]?\d(?:[.,]\d+)?)")
 
 
@@ -34,6 +35,11 @@ def to_number(text: str, decimal_comma: bool = False) -> float | None:
     if decimal_comma or not has_ambiguous_comma(text):
         text = text.replace(",", ".")
     return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether spreadsheets, R, pandas, databases or statistics programs write it for a missing value."""
+    return _PLACEHOLDER.fullmatch(cell.lower()) is not None
 
 
 def has_ambiguous_comma(text: str) -> bool:

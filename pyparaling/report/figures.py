@@ -23,6 +23,7 @@ from pyparaling.report.result_tables import cells_by_layer, speaker_scores, stud
 from pyparaling.report.wording import baseline_name
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.metrics import METRICS
+from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.results import CANDIDATE, Explanation, Figures, Results, Score, SystemScore
 
 STYLE: dict[Any, Any] = {
@@ -38,7 +39,7 @@ BLUE, PALE, ORANGE, GREY = "#0072b2", "#a6cfe8", "#d55e00", "#8a8f98"
 MOST_NAMED = 30
 _LONGEST_NAME = 28
 _ROLE_COLOURS = {"candidate": BLUE, "baseline": ORANGE, "control": GREY}
-_Level = tuple[str, Figures | Results, Bools, Floats]  # a name, its figures, the truth, and the posteriors
+_Level = tuple[str, Figures | Results, Bools, Prediction]  # a name, its figures, the truth, and the posteriors
 
 
 class Picture(NamedTuple):
@@ -49,7 +50,8 @@ class Picture(NamedTuple):
 
 def result_figures(findings: Findings) -> Iterator[Picture]:
     results = findings.results
-    yield Picture("systems", "The test score of each system, with its confidence interval.", _systems(results))
+    caption = "The test score of each system, with its confidence interval."
+    yield Picture("systems", caption + " Each clip counts once." * bool(results.speaker_level), _systems(results))
     if results.systems[0].speed is not None:
         yield Picture("speed", "The test score of each system against its speed in this run.", _speed(results))
     if results.learning_curve:
@@ -78,7 +80,7 @@ def result_figures(findings: Findings) -> Iterator[Picture]:
             "Calibration, with the number of cases beside each point. The posteriors assume equally common classes, "
             "so both classes are given the same weight here."
         )
-        yield Picture("calibration", caption, _calibration(levels, results.positive or ""))
+        yield Picture("calibration", caption, _calibration(levels, results))
     explanation = results.explanation
     if explanation and len(explanation.measures[0].with_scores) <= MOST_NAMED:
         caption = "Spearman's correlation of each voice measure with the true labels, and with the classifier's scores."
@@ -291,16 +293,16 @@ def _levels(findings: Findings) -> Iterator[_Level]:
     positive, rows = dataset.classes.index(results.positive), findings.plan.scored_rows(dataset)
     speakers, level = findings.speakers, results.speaker_level
     if not level or level.speakers < len(rows):
-        yield "clips", results, dataset.targets[rows] == positive, findings.predictions.posteriors[rows, positive]
-    if speakers and level and speakers.predictions.posteriors is not None:
+        yield "clips", results, dataset.targets[rows] == positive, findings.predictions.of(rows)
+    if speakers and level:
         truth = dataset.targets[speakers.rows] == positive
-        yield "speakers", level, truth, speakers.predictions.posteriors[:, positive]
+        yield "speakers", level, truth, speakers.predictions
 
 
 def _roc(levels: list[_Level]) -> Figure:
     figure, (axes,) = canvas(4, 3.8)
-    for (name, figures, truth, posteriors), colour in zip(levels, (BLUE, ORANGE), strict=False):
-        false_alarms, hits, _ = roc_curve(truth, posteriors)
+    for (name, figures, truth, predictions), colour in zip(levels, (BLUE, ORANGE), strict=False):
+        false_alarms, hits, _ = roc_curve(truth, predictions.ranking)
         label = f"{len(truth)} {name}, AUC {figures.metrics['auc']:.3f}"
         axes.plot(100 * false_alarms, 100 * hits, color=colour, label=label)
         axes.plot(100 - figures.metrics["specificity"], figures.metrics["sensitivity"], "o", color=colour)
@@ -310,9 +312,11 @@ def _roc(levels: list[_Level]) -> Figure:
     return figure
 
 
-def _calibration(levels: list[_Level], positive: str) -> Figure:
+def _calibration(levels: list[_Level], results: Results) -> Figure:
+    positive = results.positive or ""
     figure, (axes,) = canvas(4, 3.8)
-    for (name, _, truth, posteriors), colour, offset in zip(levels, (BLUE, ORANGE), (5, -11), strict=False):
+    for (name, _, truth, predictions), colour, offset in zip(levels, (BLUE, ORANGE), (5, -11), strict=False):
+        posteriors = np.asarray(predictions.posteriors)[:, (results.classes or []).index(positive)]
         weights = np.where(truth, 1 / truth.sum(), 1 / (~truth).sum())
         bins = np.minimum(posteriors * 10, 9).astype(np.int64)
         members = [bins == number for number in np.unique(bins)]

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -19,12 +20,12 @@ from pyparaling.report.pages import embedded_audio, linked, write_page
 from pyparaling.report.result_tables import PUBLISHED, data_tables, marked, result_tables
 from pyparaling.report.wording import audit_summary, caveats, choice_in_words, explanation_summary, method, verdict
 from pyparaling.runtime import VERSION
-from pyparaling.runtime.arrays import Json
+from pyparaling.runtime.arrays import Ints, Json
 from pyparaling.runtime.errors import log, some_of
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import Prediction, digits_for
 from pyparaling.scoring.results import Results
-from pyparaling.scoring.scorer import POSTERIOR_DIGITS
+from pyparaling.scoring.scorer import POSTERIOR_DIGITS, training_means
 
 REPORT_FILES = (RESULTS_FILE, "predictions.csv", "report.html")
 
@@ -52,6 +53,7 @@ def write_findings(
     words: Json = {"verdict": verdict(results), "caveats": caveats(results), "method": method(results)}
     words |= {"audit": audit_summary(results), "heard": explanation_summary(results)}
     words |= {"c_values": [f"{c:g}" for c in sorted({choice.C for choice in results.choices})], "version": VERSION}
+    words["pooling"] = list(_pooling_column(findings, findings.predictions, np.arange(0)))
     wrong = {error.id for error in results.errors or []}
     audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in wrong}
     sounds = {key: embedded_audio(own) if embed_audio else linked(own, home) for key, own in audio.items()}
@@ -87,7 +89,8 @@ def _write_predictions(findings: Findings, path: Path, keep_columns: Sequence[st
     dataset, cells = findings.dataset, _cells(findings.dataset, findings.predictions)
     folds = sorted((int(row), fold.name) for fold in findings.plan.folds for row in fold.outer.test)
     header = ["id", "file", "speaker", "fold", "label", "prediction", *(f"p_{name}" for name in dataset.classes)]
-    kept, rows = kept_columns(dataset.clips, keep_columns, header), []
+    pooling = _pooling_column(findings, findings.predictions, np.arange(len(dataset.clips)))
+    kept, rows = kept_columns(dataset.clips, keep_columns, [*header, *pooling]) | pooling, []
     for row, fold in folds:
         clip, further = dataset.clips[row], (column[row] for column in kept.values())
         rows.append([clip.key, clip.audio.source, clip.speaker, fold, clip.label, *cells[row], *further])
@@ -97,11 +100,27 @@ def _write_predictions(findings: Findings, path: Path, keep_columns: Sequence[st
 def _write_speakers(findings: Findings, path: Path) -> None:
     """The one decision for each speaker, where labels belong to speakers."""
     if findings.speakers:
-        dataset, (first_rows, predictions) = findings.dataset, findings.speakers
-        counts, cells = {own.speaker: own.clips for own in findings.results.by_speaker}, _cells(dataset, predictions)
-        clips = (dataset.clips[row] for row in first_rows.tolist())
-        rows = ([clip.speaker, counts[clip.speaker or ""], clip.label, *cells[n]] for n, clip in enumerate(clips))
-        write_csv(path, ["speaker", "clips", "label", "prediction", *(f"p_{name}" for name in dataset.classes)], rows)
+        dataset, (first_rows, predictions, counts) = findings.dataset, findings.speakers
+        cells, pooling = _cells(dataset, predictions), _pooling_column(findings, predictions, first_rows)
+        rows = (
+            [clip.speaker, counts[n], clip.label, *cells[n], *(column[n] for column in pooling.values())]
+            for n, clip in enumerate(dataset.clips[row] for row in first_rows.tolist())
+        )
+        posteriors = (f"p_{name}" for name in dataset.classes)
+        write_csv(
+            path,
+            ["speaker", "clips", "label", "prediction", *posteriors, *pooling],
+            sorted(rows, key=lambda row: str(row[0])),
+        )
+
+
+def _pooling_column(findings: Findings, predictions: Prediction, rows: Ints) -> dict[str, list[Any]]:
+    """In cross-validation, what a reader needs to compute the AUC or the correlations again."""
+    if len(findings.plan.scored_folds(findings.dataset)) < 2:
+        return {}
+    if not findings.dataset.classes:
+        return {"training_mean": training_means(findings.dataset, findings.plan.folds)[rows].tolist()}
+    return {} if predictions.ranking is None else {"roc_score": predictions.ranking.tolist()}
 
 
 def _write_submission(findings: Findings, path: Path) -> None:

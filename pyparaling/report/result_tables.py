@@ -15,6 +15,7 @@ from pyparaling.scoring.results import (
     CONFOUND,
     CONTROL,
     CUE,
+    RECALL,
     Audit,
     BaselineScore,
     CombinationScore,
@@ -60,7 +61,7 @@ def _study_tables(results: Results) -> Iterator[ReportTable]:
     if results.positive is not None or results.speaker_level:
         yield _levels(results)
     if results.subgroups:
-        note = "A group with few speakers has a wide interval, and a group with one class has only its recall."
+        note = "A group with few speakers has a wide interval, and a group with one class has no UAR."
         yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
     yield from _added_value(results)
     yield from _few_labels(results)
@@ -108,7 +109,8 @@ def marked(tables: Iterable[ReportTable], results: Results) -> list[ReportTable]
 
 def speaker_scores(results: Results) -> tuple[Metric, list[float]]:
     metric = METRICS[results.metric] if results.classes else MAE
-    return metric, [getattr(entry, metric.name) for entry in results.by_speaker]
+    title = RECALL if results.classes and results.speaker_level else metric.title  # each speaker then has one class
+    return replace(metric, title=title), [getattr(entry, metric.name) for entry in results.by_speaker]
 
 
 def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
@@ -255,9 +257,17 @@ def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results,
     for group in groups:
         heading = group.group if name == "corpora" else f"{group.column}: {group.group}"
         counts = [getattr(group, size) for size in sizes] + [group.classes[label] for label in counted]
-        rows.append([heading, *map(str, counts), *_figures(group, names)])
+        cells = _figures(group, names)
+        rows.append([heading, *map(str, counts), _recall(group) if RECALL in group.metrics else cells[0], *cells[1:]])
     header = ["corpus" if name == "corpora" else "group", *sizes, *counted, *map(title_of, names)]
     return ReportTable(name, f"{title}, with one decision for each {unit.removesuffix('s')}", header, rows, note)
+
+
+def _recall(group: Subgroup) -> Numbers:
+    """In CSV it has columns of its own, so that it is not taken for a UAR."""
+    label, text = max(group.classes, key=group.classes.__getitem__), figure_with_interval(group, RECALL)
+    parts = zip((RECALL, f"{RECALL} low", f"{RECALL} high"), (group.score, *group.interval), strict=True)
+    return Numbers.of(f"recall of {label}: {text}", {name: round(value, 1) for name, value in parts})
 
 
 def _names(results: Results) -> list[str]:
@@ -277,7 +287,7 @@ def _added_value(results: Results) -> Iterator[ReportTable]:
         [f"{columns} with the voice", metric.format(added.with_voice), span(added.with_voice_interval, metric)],
         ["the difference", metric.format(added.difference), span(added.interval, metric)],
     ]
-    note = "Each score is that of a linear model, in the study's folds."
+    note = "The columns alone get the better of a linear model and a random forest, in the study's folds."
     table = ReportTable("added_value", "What the voice adds", ["predicted from", metric.title, "interval"], rows, note)
     yield table.counting(added.unit)
 

@@ -13,6 +13,7 @@ _DEFINITIONS = {
     "uar": "UAR is the unweighted average recall: the percentage of a class's clips that get the right label, "
     "averaged over the classes.",
     "ccc": "CCC, the concordance correlation coefficient, is 1 for perfect predictions and 0 for useless ones.",
+    "spearman": "The correlation is 1 for predictions in the order of the labels, and 0 for useless ones.",
 }
 _DECISION_RULES = {
     "svm": "A clip gets the class that wins the vote of the pairwise SVMs.",
@@ -77,16 +78,27 @@ def verdict(results: Results) -> list[str]:
     if results.mixture:
         shares = (f"{name} in {folds} fold{'s' * (folds > 1)}" for name, folds in results.mixture.items())
         subject = f"A mixture of systems ({', '.join(shares)})"
-    unseen = "corpora" if results.corpus_pairs else "speakers" if results.speaker_independent else "clips"
-    is_seen = any(warning.kind in ("seen_clips", "unknown_training") for warning in results.warnings)
+    lead, speakers = results.lead, results.speaker_level
+    figure = f"{metric.format(lead.score)} ({span(lead.interval, metric)})"
+    decisions = (
+        f", with one decision for each of {speakers.speakers} speakers" if speakers and _counts_differ(results) else ""
+    )
+    chance = f", {'above' if results.is_above_chance else 'not clearly above'} chance ({metric.format(results.chance)})"
+    if results.recall and len(results.recall) == 1:
+        title, chance = f"recall for {next(iter(results.recall))}", ", which is the only class that was tested"
+    else:
+        title = metric.title
     sentences = [
-        f"{'Synthetic data: ' if results.synthetic else ''}{subject} scores a {metric.title} of "
-        f"{metric.format(results.score)} ({span(results.interval, metric)}) "
-        f"on {'these clips' if is_seen else 'unseen ' + unseen}, "
-        f"{'above' if results.is_above_chance else 'not clearly above'} "
-        f"chance ({metric.format(results.chance)})."
+        f"{'Synthetic data: ' if results.synthetic else ''}{subject} scores a {title} of {figure} "
+        f"on {_tested_on(results)}{decisions}{chance}."
     ]
-    if results.label_range:
+    if results.classifier_range and results.label_range:
+        theirs, ours = ("{:g} to {:g}".format(*own) for own in (results.classifier_range, results.label_range))
+        sentences.append(
+            f"The scales differ: the classifier's runs from {theirs}, and the labels from {ours}. "
+            "So the CCC and the errors mean little; fit --init maps one scale to the other."
+        )
+    elif results.label_range:
         sentences.append("It predicts {}, which ranges from {:g} to {:g}.".format(results.target, *results.label_range))
     sentences += [*_confounds(results), _DEFINITIONS[results.metric], *_decisions(results), *_added_value(results)]
     sentences += [*_adaptation(results), *_learning_curve(results)]
@@ -99,6 +111,21 @@ def verdict(results: Results) -> list[str]:
     if control := results.winning_control():
         sentences.append(f"The control {control.name} scores higher ({metric.format(control.score)}).")
     return sentences
+
+
+def _tested_on(results: Results) -> str:
+    if not results.unseen:
+        return "these clips"
+    if results.unseen != "clips":
+        return f"unseen {results.unseen}"
+    if results.stored_model == "given" and any(own.kind == "unchecked_speakers" for own in results.warnings):
+        return "unseen clips, whose speakers were not checked"
+    return "unseen clips, whose speakers may be in training"
+
+
+def _counts_differ(results: Results) -> bool:
+    """Whether the verdict counts speakers, while the comparisons count their clips."""
+    return bool(results.speaker_level and results.speaker_level.speakers < results.data.scored)
 
 
 def _confounds(results: Results) -> Iterator[str]:
@@ -115,9 +142,9 @@ def _confounds(results: Results) -> Iterator[str]:
 
 def _decisions(results: Results) -> Iterator[str]:
     speakers = results.speaker_level
-    if speakers and speakers.speakers < results.data.scored:
-        score = f"{title_of(results.metric)} is {figure_with_interval(speakers, results.metric)}"
-        yield f"With one decision for each of the {speakers.speakers} speakers, the {score}."
+    if _counts_differ(results):
+        score = f"{title_of(results.metric)} is {figure_with_interval(results, results.metric)}"
+        yield f"With one decision for each of the {results.data.scored} clips, as in the table of systems, the {score}."
     figures, unit = (speakers, "speakers") if speakers else (results, "clips")
     if "auc" in figures.metrics:
         auc, sensitivity, specificity = (figure_with_interval(figures, name) for name in _DETECTION_TITLES)
@@ -168,7 +195,8 @@ def _comparison(results: Results, baseline: BaselineScore, metric: Metric) -> st
     if test.p_value >= SIGNIFICANCE:
         relation = "not clearly different from"
     p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
-    return f"The score is {relation} {name} ({score}, {p_value}), by a paired permutation test."
+    subject = "The score of the clips" if _counts_differ(results) else "The score"
+    return f"{subject} is {relation} {name} ({score}, {p_value}), by a paired test."
 
 
 def caveats(results: Results) -> list[str]:
@@ -183,10 +211,8 @@ def caveats(results: Results) -> list[str]:
     if results.settings["scale"] == "corpus":
         notes.append("Vectors were standardised per corpus, the test corpus included (--scale corpus).")
     if results.stored_model == "refitted" and results.protocol.startswith("train"):
-        notes.append(
-            "The stored classifier also learned from the test split, so do not test it on those clips. "
-            "--no-refit stores the model that was scored."
-        )
+        split = "dev" if results.protocol.startswith("train to dev") else "test"
+        notes.append(f"The stored classifier also learned from the {split} split, so do not test it on those clips.")
     if results.bootstrap.over != "speakers":
         notes.append(
             f"The intervals treat {results.bootstrap.over} as independent, so they may be too narrow for new speakers."
@@ -197,6 +223,7 @@ def caveats(results: Results) -> list[str]:
 def method(results: Results) -> str:
     sentences = [
         f"{results.data.scored} of {results.data.clips} clips were scored ({results.protocol}).",
+        f"{results.data.copies} are perturbed copies, which are not scored." if results.data.copies else "",
         _decision_rule(results) if results.classes else "",
         "Training also used degraded copies of the clips." if any(fold.augmented for fold in results.choices) else "",
         f"Ranges are {results.bootstrap.confidence:.0%} confidence intervals, "

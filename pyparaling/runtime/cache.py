@@ -14,6 +14,9 @@ from filelock import FileLock, Timeout
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import Stamp, content_digest, digest
 
+# These stages are slow, or feed one that is, so their output outlives a change of the source. Raise a stage's number
+# when it would now write something else. A change of the decoder or of a front end does that to the first four.
+STAGE_VERSIONS = {"features": 0, "align": 0, "teach": 0, "train": 0, "download": 0, "synthesize": 0}
 _PACKAGE = Path(__file__).resolve().parents[1]
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _DAMAGED = "damaged"  # in place of a fingerprint: it is no longer known which files the stage wrote
@@ -42,18 +45,19 @@ def cached_stage(
     depends_on: Iterable[object],
     write: Callable[[Output], None],
     writes: Iterable[str] = (),
-    versioned: bool = True,
 ) -> None:
     """Call `write` to fill the destination, unless it already holds the result of the same settings and inputs.
 
     `writes` names files that the stage always writes, so that a clash with the user's own is refused before the work.
-    A `versioned` stage is also redone when pyparaling's source changes. Training, and what it learns from, is not.
+    A stage is also redone when pyparaling's source changes, unless it has a number in STAGE_VERSIONS.
     """
     out = Path(os.path.realpath(destination.path))
     if os.path.lexists(out) and not out.is_dir():
         raise InputError(f"{out}: is a file or a broken link; name a folder for the output")
-    settings, code = digest(command, str(out), *depends_on), _source_digest()
-    fingerprint, wanted = f"{settings} {code}", f"{settings} {code * versioned}"
+    version = STAGE_VERSIONS.get(command)
+    name = f"{command} {version}" if version else command
+    settings, code = digest(name, str(out), *depends_on), _source_digest()
+    fingerprint, wanted = f"{settings} {code}", f"{settings} {code if version is None else ''}"
     stamp_path = Stamp.path(out, command)
     out.parent.mkdir(parents=True, exist_ok=True)
     with _locked(out) as work:

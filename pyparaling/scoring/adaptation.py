@@ -16,7 +16,7 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.errors import InputError
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import metrics_for
-from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, pair_signs
+from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, location_and_scale, pair_signs
 from pyparaling.scoring.selection import Outcome, calibrated_rule
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.training import Trainer, target_scale
@@ -45,6 +45,14 @@ class Start(NamedTuple):
         values = self.model.predict(vectors).values
         indices = [dataset.classes.index(name) if name in dataset.classes else -1 for name in self.classes]
         return np.array(indices, np.float64)[values.astype(np.int64)] if self.classes else values
+
+    def answers_in(self, dataset: Dataset, vectors: Floats, fold: Fold) -> Floats:
+        """For the fold's test rows. A regressor's values get the mean and the spread of the fold's training labels."""
+        answers, (train, test) = self.answers(dataset, vectors), fold.outer
+        if self.classes:
+            return answers[test]
+        (mean, spread), (location, scale) = location_and_scale(answers[train]), target_scale(dataset, train)
+        return np.asarray((answers[test] - mean) / spread * scale + location)
 
 
 class _Regressions(NamedTuple):

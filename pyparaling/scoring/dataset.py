@@ -1,22 +1,22 @@
 """The clips of a study: what is to be predicted, who spoke, and which clips must share a fold."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 
-from pyparaling.data.clips import Clip, with_original_speakers
-from pyparaling.data.loading import outside_corpus
+from pyparaling.data.clips import Clip, with_original_speakers, without_prefix
 from pyparaling.io.cells import to_number
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.scoring.model import location_and_scale
+from pyparaling.scoring.names import find_lookalikes, namesakes, person_of, with_speakers_of_recordings
 
 _ENOUGH_GROUPS = 5
+_MOST_MIXED, _MOST_WITHIN = 1 / 3, 0.1  # of the speakers, with several classes; of the variance, within speakers
 MAX_CLASSES = 100
 NO_SPEAKER = -1
 
@@ -32,45 +32,11 @@ class ScoreSettings:
     folds: int | None = None
     seed: int = 0
     cross_corpus: bool = False
+    same_speakers: bool = False  # the test clips' speakers may be in training
     positive: str | None = None  # the class to detect, by a threshold on its posterior
     sensitivity: float | None = None  # as a share, that the threshold must reach; else it is balanced
     by: tuple[str, ...] = ()  # the columns of subgroups
     learning_curve: bool = False
-
-
-def find_lookalikes(names: Sequence[str], what: str) -> list[tuple[str, str]]:
-    """Pairs such as 3 and 03, which may be two things. A pair that can only be a slip is refused.
-
-    >>> find_lookalikes(["03", "3", "4", "s1", "s01"], "speakers")
-    [('03', '3'), ('s1', 's01')]
-    """
-    by_appearance: dict[str, str] = {}
-    by_value: dict[str, str] = {}
-    by_case: dict[str, str] = {}
-    pairs = []
-    for name in names:
-        visible = _visible(name)
-        if (first := by_appearance.setdefault(visible, name)) != name:
-            raise InputError(
-                f"the {what} {first!a} and {name!a} differ only in spaces or invisible characters; spell them alike"
-            )
-        # Some corpora do use a and A for two things; longer words that differ only in case are a slip.
-        if (first := by_case.setdefault(visible.casefold(), name)) != name and len(visible) > 1:
-            raise InputError(f"the {what} {first!r} and {name!r} differ only in case; spell them alike or rename")
-        if (first := by_value.setdefault(_without_padding(visible), name)) != name:
-            pairs.append((first, name))
-    return pairs
-
-
-def _visible(name: str) -> str:
-    shown = "".join(letter for letter in name if letter.isspace() or unicodedata.category(letter) not in ("Cf", "Cc"))
-    return " ".join(shown.split())
-
-
-def _without_padding(name: str) -> str:
-    """As a spreadsheet may leave it: numbers without leading zeros or a closing .0."""
-    plain = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$", "", plain)
 
 
 def joined(groups: Ints, links: Ints) -> Ints:
@@ -99,11 +65,16 @@ class Dataset:
     speaker_names: list[str]  # sorted
     speakers: Ints  # an index into the names, or NO_SPEAKER
     duplicates: Sequence[tuple[int, int]] = ()  # the rows of two clips that share audio
+    same_speakers: bool = False  # a speaker's clips need not share a fold
+    is_diarised: bool = False  # names such as A and B were given their recordings' names
 
     @classmethod
-    def of(cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = ()) -> Self:
+    def of(
+        cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = (), same_speakers: bool = False
+    ) -> Self:
         """`classes` are those of a stored classifier. Without them, they are the labels that occur."""
-        clips = with_original_speakers(clips)
+        given = with_original_speakers(clips)
+        clips = with_speakers_of_recordings(given)
         labels = sorted({clip.label for clip in clips if clip.label is not None})
         if not labels:
             raise InputError(f"no clip has a label, from {clips[0].key} on; add a label column, or use --label-column")
@@ -125,6 +96,8 @@ class Dataset:
             np.array([np.nan if clip.label is None else values[clip.label] for clip in clips], np.float64),
             names,
             np.array([indices[clip.speaker] if clip.speaker else NO_SPEAKER for clip in clips]),
+            same_speakers=same_speakers,
+            is_diarised=clips is not given,
         )
 
     @property
@@ -137,9 +110,9 @@ class Dataset:
 
     @cached_property
     def testable(self) -> Bools:
-        """False for perturbed copies of a recording that is also there unchanged: they only train."""
-        unchanged = {clip.recording for clip in self.clips if not clip.augmented}
-        return np.array([not (clip.augmented and clip.origin in unchanged) for clip in self.clips])
+        """False for perturbed copies of a recording that their corpus also has unchanged: they only train."""
+        unchanged = {(clip.corpus, clip.recording) for clip in self.clips if not clip.augmented}
+        return np.array([not (clip.augmented and (clip.corpus, clip.origin) in unchanged) for clip in self.clips])
 
     @cached_property
     def corpus_names(self) -> list[str]:
@@ -154,16 +127,35 @@ class Dataset:
     def labels_belong_to_speakers(self) -> bool:
         """Whether each speaker has one label, as with a diagnosis or an age."""
         rows = np.flatnonzero(self.labelled)
-        pairs = set(zip(self.speakers[rows].tolist(), self.targets[rows].tolist(), strict=True))
-        return self.knows_speakers(rows) and len(pairs) == len(np.unique(self.speakers[rows]))
+        return self.knows_speakers(rows) and not len(self.with_several_labels(self.speakers, rows))
+
+    @cached_property
+    def label_owners(self) -> Ints:
+        """Who gets one decision, where labels belong to speakers: a person, or a visit if the label changes."""
+        changes = len(self.with_several_labels(self.people, np.flatnonzero(self.labelled)))
+        return self.speakers if changes else self.people
+
+    def with_several_labels(self, owners: Ints, rows: Ints) -> Ints:
+        """Those values of `owners` that have more than one label among `rows`."""
+        found, counts = np.unique(np.unique(np.stack([owners, self.targets])[:, rows], axis=1)[0], return_counts=True)
+        return np.asarray(found[counts > 1], np.int64)
+
+    def labels_follow(self, owners: Ints, rows: Ints) -> bool:
+        """Whether most `owners` have one label among `rows`, or values that hardly vary."""
+        names, members = np.unique(owners[rows], return_inverse=True)
+        if len(self.with_several_labels(owners, rows)) <= _MOST_MIXED * len(names):
+            return True
+        location, scale = location_and_scale(self.targets[rows])
+        values = self.targets[rows] / scale - location / scale
+        within = values - speaker_means(values[:, None], members)[1][members, 0]
+        return not self.classes and bool(within.var() <= _MOST_WITHIN)
+
+    def labels_follow_speakers(self, rows: Ints) -> bool:
+        return self.knows_speakers(rows) and self.labels_follow(self.speakers, rows)
 
     def knows_speakers(self, rows: Ints) -> bool:
-        speakers = self.speakers[rows]
-        return bool(NO_SPEAKER not in speakers and len(np.unique(speakers)) > 1)
-
-    def unit_without_speakers(self, rows: Ints) -> str:
-        """What folds and intervals then keep whole."""
-        return "recordings" if 1 < len(np.unique(self.recordings[rows])) < len(rows) else "clips"
+        """Whether these clips can be told apart by person."""
+        return not self.same_speakers and NO_SPEAKER not in self.speakers[rows] and bool(np.ptp(self.people[rows]))
 
     @cached_property
     def contents(self) -> Ints:
@@ -180,10 +172,23 @@ class Dataset:
 
     @cached_property
     def people(self) -> Ints:
-        """Speakers whose names look alike, or recur in another corpus, may be one person."""
-        spellings = {other: first for first, other in find_lookalikes(self.speaker_names, "speakers")}
-        names = ((clip.corpus, clip.speaker) for clip in self.clips)
-        return _numbered(name and outside_corpus(corpus, spellings.get(name, name)) for corpus, name in names)
+        """Equal for one person's spellings, visits and copies, in whichever corpus. A clip of nobody stands alone."""
+        lone = {
+            c.recording for c, is_tested in zip(self.clips, self.testable, strict=True) if c.augmented and is_tested
+        }
+        copies = ((c.recording, c.audio.start, c.label) if c.recording in lone else None for c in self.clips)
+        return joined(_numbered(self._persons), _numbered(copies)) if lone else _numbered(self._persons)
+
+    @cached_property
+    def namesakes(self) -> Ints:
+        """As `people`, but also equal for names such as P8_1 and P8_2, which may or may not be one person."""
+        stems = namesakes(set(filter(None, self._persons)))
+        return joined(self.people, _numbered(name and stems.get(name, name) for name in self._persons))
+
+    @cached_property
+    def _persons(self) -> list[str | None]:
+        person = cache(person_of)
+        return [clip.speaker and person(without_prefix(clip.corpus, clip.speaker)) for clip in self.clips]
 
     @cached_property
     def recordings(self) -> Ints:
@@ -192,27 +197,37 @@ class Dataset:
         pairs = np.unique(np.stack([sources, self.targets])[:, self.labelled], axis=1)
         varies = np.bincount(pairs[0].astype(np.int64), minlength=count) > 1
         # Where speakers are given and labels vary, the recording does not give a label away.
-        is_meeting = varies & (np.bincount(sources, self.labelled & self._is_alone, count) == 0)
+        is_meeting = varies & (np.bincount(sources, self.labelled & self._is_unnamed, count) == 0)
         return np.where(is_meeting[sources], count + np.arange(count), sources)
 
     @cached_property
     def groups(self) -> Ints:
-        """The units that cross-validation keeps whole: speakers, joined where they share a recording or audio."""
-        groups = np.where(self._is_alone, -1 - np.arange(len(self.clips)), self.speakers)
-        for links in (self.people, self.recordings, self.contents):
+        """The units that cross-validation keeps whole: people, joined where they share a recording or audio."""
+        by_clip = self.same_speakers or bool(self._is_unnamed.all())
+        groups = -1 - np.arange(len(self.clips)) if by_clip else self._in_order_of_names(self.people)
+        for links in (groups if by_clip else self.namesakes, self.recordings, self.contents):
             # A chain of links may join nearly all speakers, and leave too few groups to cross-validate.
-            fewer = joined(groups, links)
+            fewer = joined(groups, links - links.min())
             before, after = len(np.unique(groups[self.labelled])), len(np.unique(fewer[self.labelled]))
-            if after >= 2 and (self._is_alone.all() or after >= _ENOUGH_GROUPS or 3 * after >= before):
+            if after >= 2 and (by_clip or after >= _ENOUGH_GROUPS or 3 * after >= before):
                 groups = fewer
         # Where joining whole speakers was given up, a duplicate follows its first copy.
-        _, first_rows, content = np.unique(self.contents, return_index=True, return_inverse=True)
-        return np.asarray(groups[first_rows[content]])
+        return np.asarray(groups[self.first_copies])
 
     @cached_property
-    def _is_alone(self) -> Bools:
-        """A clip of no known speaker is its own unit, and so is each clip of a corpus with one speaker."""
-        return np.asarray((self.speakers == NO_SPEAKER) | (len(np.unique(self.speakers[self.labelled])) < 2))
+    def first_copies(self) -> Ints:
+        """The first row that has the same audio."""
+        _, first_rows, content = np.unique(self.contents, return_index=True, return_inverse=True)
+        return np.asarray(first_rows[content])
+
+    def _in_order_of_names(self, people: Ints) -> Ints:
+        """So that the folds do not depend on the order of the clips."""
+        return joined(np.where(self.speakers == NO_SPEAKER, -1 - np.arange(len(people)), self.speakers), people)
+
+    @cached_property
+    def _is_unnamed(self) -> Bools:
+        """True for a clip of no known speaker, and for every clip of a corpus with one speaker."""
+        return np.asarray((self.speakers == NO_SPEAKER) | (len(np.unique(self.people[self.labelled])) < 2))
 
 
 def _label_values(clips: Sequence[Clip]) -> Mapping[str, float]:

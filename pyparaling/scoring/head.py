@@ -10,7 +10,7 @@ import numpy as np
 import sklearn
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
-from pyparaling.runtime.arrays import Bools, Floats
+from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.model import class_pairs
 
 C_VALUES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # from the strongest regularisation
@@ -19,6 +19,7 @@ _FEW_ROWS, _FEW_COLUMNS = 2000, 512
 _INTERCEPT_SCALING = 10
 _NEWTON_STEPS = 100
 _EPSILON = 0.1  # of the targets' standard deviation
+_OWN_PULL = 0.5  # the share that counts, since without one speaker the others would pull harder; set by null studies
 _STEPS_PER_ROW = 25  # only a large C on classes that overlap needs more, and there the fit is poor anyway
 
 
@@ -87,21 +88,27 @@ class LinearSvm:
     classes: int  # zero for regression
     loss: str = "hinge"
 
-    def fit_path(self, vectors: BlockMatrix, targets: Floats, c_values: Sequence[float]) -> tuple[Floats, Floats]:
+    def fit_path(
+        self, vectors: BlockMatrix, targets: Floats, c_values: Sequence[float], speakers: Ints | None = None
+    ) -> tuple[Floats, Floats]:
         """Values of C × outputs × columns of weights, and values of C × outputs of intercepts. The values must rise.
 
         `vectors` are standardised. `targets` are standardised values, or class indices, of which some may be lacking.
+        `speakers` are given where the classes belong to them.
         """
         targets = targets.astype(np.int64) if self.classes else targets
+        own_pull = None
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             if self.loss == "hinge":
-                duals = list(self._duals(vectors.gram(), targets, c_values))
+                duals = list(self._duals(gram := vectors.gram(), targets, c_values))
+                if speakers is not None and self.classes:
+                    own_pull = np.array(duals) @ self._own_pull(gram, targets, speakers)
                 path = np.split(vectors.combine_rows(np.concatenate(duals)), len(duals))
             else:
                 joined = np.asarray(vectors, np.float64)
                 path = [self._primal(joined, targets, c) for c in c_values]
         weights = np.array(path, np.float32)
-        return weights, self._intercepts(weights, vectors, targets).astype(np.float32)
+        return weights, self._intercepts(weights, vectors, targets, speakers, own_pull).astype(np.float32)
 
     def _duals(self, gram: Floats, targets: Floats, c_values: Sequence[float]) -> Iterator[Floats]:
         """Outputs × clips of coefficients, for each C."""
@@ -150,21 +157,50 @@ class LinearSvm:
                 weights[output] = svm.fit(own, is_first).coef_[0]
         return weights
 
-    def _intercepts(self, weights: Floats, vectors: BlockMatrix, targets: Floats) -> Floats:
+    def _intercepts(
+        self, weights: Floats, vectors: BlockMatrix, targets: Floats, speakers: Ints | None, own_pull: Floats | None
+    ) -> Floats:
         """Midway between the mean outputs of a pair's two classes; for regression, the one that leaves no mean error.
 
         A solver's own intercept may follow the sizes of the classes: with a small C, libsvm's favours the smaller one.
         That is the class of a speaker who was left out, so it would predict test labels that the voice does not.
+
+        A training speaker also pulls the weights towards their own voice, the more so in a class of few speakers, and
+        a new speaker does not. `own_pull` is that part of the mean outputs: values of C × outputs × classes.
         """
         if not self.classes:
             mean = vectors.combine_rows(np.full((1, len(targets)), 1 / len(targets), np.float32))[0]
             return np.asarray(targets.mean() - weights @ mean)
-        members, pairs = np.eye(self.classes, dtype=np.float32)[targets.astype(np.int64)].T, class_pairs(self.classes)
-        sizes = members.sum(axis=1)
-        means = vectors.combine_rows(members / np.maximum(sizes, 1)[:, None])
-        midpoints = np.take_along_axis(weights @ means.T, pairs[None], axis=2).mean(axis=2)
+        pairs, sizes = class_pairs(self.classes), np.bincount(targets.astype(np.int64), minlength=self.classes)
+        centres = vectors.combine_rows(self._class_weights(targets, speakers))
+        means = np.take_along_axis(weights @ centres.T, pairs[None], axis=2)
+        midpoints = means.mean(axis=2)
+        if own_pull is not None:
+            midpoints -= np.take_along_axis(own_pull, pairs[None], axis=2).mean(axis=2)
+            midpoints = midpoints.clip(means.min(axis=2), means.max(axis=2))
         has_first, has_second = np.sign(sizes[pairs]).T  # a class that training lacks loses every pair
         return np.asarray(np.where(sizes[pairs].all(axis=1), -midpoints, has_first - has_second))
+
+    def _own_pull(self, gram: Floats, targets: Floats, speakers: Ints) -> Floats:
+        """Clips × classes: what a clip's dual coefficient adds to a class's mean output, through its speaker's clips.
+
+        That is, beyond what it would add if it were spread over the other speakers of its class.
+        """
+        members, shares = np.eye(self.classes)[targets.astype(np.int64)], self._class_weights(targets, speakers).T
+        by_class, pull = gram @ members, np.zeros((len(targets), self.classes))
+        for speaker in np.unique(speakers):
+            rows = np.flatnonzero(speakers == speaker)
+            own, counts = gram[np.ix_(rows, rows)], members.sum(axis=0) - members[rows].sum(axis=0)
+            others = (by_class[rows] - own @ members[rows]) / np.maximum(counts, 1)
+            pull[rows] = (own - members[rows] @ others.T) @ shares[rows]
+        return _OWN_PULL * pull
+
+    def _class_weights(self, targets: Floats, speakers: Ints | None) -> Floats:
+        """Classes × clips: the weights that give each class's mean, over clips or else over speakers."""
+        members = np.eye(self.classes, dtype=np.float32)[targets.astype(np.int64)].T
+        if speakers is not None:
+            members /= np.bincount(speakers)[speakers]
+        return np.asarray(members / np.maximum(members.sum(axis=1, keepdims=True), 1e-9))
 
     def _zeros(self, size: int) -> Floats:
         return np.zeros((len(class_pairs(self.classes)) if self.classes else 1, size), np.float32)

@@ -1,6 +1,7 @@
 """`--learning-curve`: the score when each fold trains on fewer speakers, and on fewer clips of the same speakers."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +10,10 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.results import CurvePoint
 from pyparaling.scoring.scorer import Scorer
+from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import nested_fold
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, score_system
+from pyparaling.scoring.training import target_scale
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 
@@ -20,6 +23,8 @@ def learning_curve(scorer: Scorer, full: ScoredSystem, settings: ScoreSettings, 
     dataset, folds, points = scorer.dataset, scorer.plan.folds, list[CurvePoint]()
 
     def point(fewer: str, share: float, trained: list[Ints], outcomes: Outcomes) -> CurvePoint:
+        if not dataset.classes:  # the scorer knows the mean labels of the whole training sets
+            outcomes = [_moved(dataset, *own) for own in zip(outcomes, trained, whole, strict=True)]
         score, loss = scorer.score(outcomes), scorer.paired_test(full.best(), outcomes)
         speakers = np.mean([len(np.unique(dataset.groups[rows])) for rows in scorer.of_scored_folds(trained)])
         clips = np.mean(list(map(len, scorer.of_scored_folds(trained))))
@@ -29,12 +34,17 @@ def learning_curve(scorer: Scorer, full: ScoredSystem, settings: ScoreSettings, 
     for fewer in ("speakers", "clips") if dataset.knows_speakers(np.flatnonzero(dataset.labelled)) else ("clips",):
         larger, own = whole, [point(fewer, 1, whole, full.best())]
         for share in reversed(_SHARES):
-            trained = [_subset(dataset, rows, fewer, share, number) for number, rows in enumerate(whole)]
+            trained = [
+                _subset(dataset, rows, fewer, share, settings.seed + number) for number, rows in enumerate(whole)
+            ]
             if sum(map(len, trained)) == sum(map(len, larger)) or not all(
                 map(partial(_suffices, dataset), trained, whole)
             ):
                 break
-            smaller = [nested_fold(dataset, f.name, rows, f.outer.test) for f, rows in zip(folds, trained, strict=True)]
+            smaller = [
+                nested_fold(dataset, f.name, rows, f.outer.test, settings.seed)
+                for f, rows in zip(folds, trained, strict=True)
+            ]
             own.append(
                 point(
                     fewer, share, trained, score_system(full.system, dataset, smaller, settings, False, threads).best()
@@ -43,6 +53,11 @@ def learning_curve(scorer: Scorer, full: ScoredSystem, settings: ScoreSettings, 
             larger = trained
         points += reversed(own) if len(own) > 1 else []
     return points
+
+
+def _moved(dataset: Dataset, outcome: Outcome, trained: Ints, whole: Ints) -> Outcome:
+    shift = target_scale(dataset, whole)[0] - target_scale(dataset, trained)[0]
+    return replace(outcome, prediction=outcome.prediction._replace(values=outcome.prediction.values + shift))
 
 
 def _subset(dataset: Dataset, rows: Ints, fewer: str, share: float, seed: int) -> Ints:

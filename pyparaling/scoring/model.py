@@ -111,6 +111,7 @@ class Prediction(NamedTuple):
     evidence: Floats  # what decided: clips × classes of posteriors or votes, or clips × 1 of values
     posteriors: Floats | None  # clips × classes
     speaker_thresholds: Floats | None = None  # for each clip, that of the rule that decided it
+    ranking: Floats | None = None  # for each clip, the score of the positive class by which the AUC ranks it
 
     def of(self, rows: Ints) -> "Prediction":
         return Prediction._make(None if part is None else part[rows] for part in self)

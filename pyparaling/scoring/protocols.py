@@ -11,9 +11,10 @@ from pyparaling.data.clips import Clip, split_role
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.plan import Plan, make_plan, plan_of
 from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import DegradedSample, Scorer
-from pyparaling.scoring.splitters import Plan, make_plan, nested_fold, shared_speakers
+from pyparaling.scoring.splitters import Division, nested_fold
 from pyparaling.scoring.study import cross_validate
 from pyparaling.scoring.systems import ScoredSystem, System
 
@@ -72,9 +73,10 @@ def on_published_folds(
         if train.any() and (test & testable).any()
     ]
     if folds and dataset.classes:
-        outcomes = zip(folds, _scored(system, dataset, Plan(EMOBOX, folds), threads)[1].best(), strict=True)
+        plan = plan_of(dataset, Division(EMOBOX, folds))
+        outcomes = zip(folds, _scored(system, dataset, plan, threads)[1].best(), strict=True)
         scores = [UAR(dataset.targets[f.outer.test], o.prediction.values, len(dataset.classes)) for f, o in outcomes]
-        clips, shares = sum(len(f.outer.test) for f in folds), any(shared_speakers(dataset, f.outer) for f in folds)
+        clips, shares = sum(len(f.outer.test) for f in folds), not plan.shown.speaker_independent
         yield Measurement(EMOBOX, corpus, "clean", UAR.title, float(np.mean(scores)), None, None, clips, shares)
 
 

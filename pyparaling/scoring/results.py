@@ -10,6 +10,7 @@ from pyparaling.scoring.metrics import Bounds
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
 CONFOUND, CUE = "confound", "cue"
+RECALL = "recall"  # in place of the UAR of a group that has one class
 RATE_FACT, BANDWIDTH_FACT, TEXT = "sample rate", "bandwidth", "text"  # names of audited facts
 
 
@@ -122,6 +123,8 @@ class DataSummary:
     speakers: int
     digest: str
     corpora: list[str] | None = None
+    copies: int = 0  # perturbed, which train but are not scored
+    left_out: int = 0  # because a stored classifier had learned from them
 
 
 @dataclass(frozen=True)
@@ -275,6 +278,7 @@ class Results(Score):
     metric: str
     target: str | None = None  # the column of labels
     label_range: Bounds | None = None  # in regression
+    classifier_range: Bounds | None = None  # that of a stored regressor, if it is another scale
     system: str  # the one that most folds chose
     mixture: dict[str, int] | None = None  # if folds chose different systems: how many chose each
     warnings: list[Alert]
@@ -308,7 +312,7 @@ class Results(Score):
     fair_baseline: BaselineScore | None = None  # with the same choice of layers and pooling functions as the result
     fusion: Score | None
     protocol: str
-    rebalanced: bool = False  # some folds left out a further speaker, so that all had as many of each class
+    unseen: str | None = None  # corpora, speakers or clips; empty if a stored classifier may have learned the clips
     speaker_independent: bool
     scaling_speakers: str | None  # given or clustered, if vectors were standardised per speaker
     synthetic: bool
@@ -319,8 +323,13 @@ class Results(Score):
     versions: dict[str, str]
 
     @property
+    def lead(self) -> "Figures | Results":
+        """What the verdict leads with. Counted by clips, a label of speakers would rest on those who say most."""
+        return self.speaker_level or self
+
+    @property
     def is_above_chance(self) -> bool:
-        return self.interval[0] > self.chance + 1e-9
+        return self.lead.interval[0] > self.chance + 1e-9
 
     @property
     def voice_adds(self) -> bool:

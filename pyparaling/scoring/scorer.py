@@ -1,4 +1,4 @@
-"""From the outcomes of the folds to scores with intervals. Predictions are pooled across folds."""
+"""From the outcomes of the folds to scores with intervals. The folds' predictions are made comparable, and pooled."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,16 +6,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from pyparaling.embed.blocks import AGGREGATIONS, layer_and_pool
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import Item
 from pyparaling.scoring import results
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, Statistics, metrics_for
-from pyparaling.scoring.model import Prediction
+from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, metrics_for
+from pyparaling.scoring.model import SUREST, Prediction, location_and_scale
+from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import ConditionSample, Figures, PairedTest, Score, SystemScore
-from pyparaling.scoring.splitters import Plan
+from pyparaling.scoring.selection import Outcome
+from pyparaling.scoring.splitters import Fold
+from pyparaling.scoring.statistics import Statistics
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, forward_selection
 from pyparaling.scoring.training import Blocks
 
@@ -35,6 +39,7 @@ class Scorer:
     dataset: Dataset
     plan: Plan
     positive: int | None = None  # the index of the class to detect
+    main_metric: Metric | None = None  # in place of the usual one
 
     @cached_property
     def rows(self) -> Ints:
@@ -42,7 +47,7 @@ class Scorer:
 
     @property
     def metric(self) -> Metric:
-        return metrics_for(len(self.dataset.classes))[0]
+        return self.main_metric or metrics_for(len(self.dataset.classes))[0]
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -50,8 +55,7 @@ class Scorer:
 
     @property
     def resampling(self) -> results.Resampling:
-        over = "speakers" if self.dataset.knows_speakers(self.rows) else self.dataset.unit_without_speakers(self.rows)
-        return results.Resampling(over, self.statistics.unit_count, CONFIDENCE)
+        return results.Resampling(self.plan.shown.unit, self.statistics.unit_count, CONFIDENCE)
 
     def by_clip(self, by_fold: Sequence[Floats]) -> Floats:
         """With NaN for clips that only train."""
@@ -61,8 +65,33 @@ class Scorer:
         return pooled
 
     def pooled(self, outcomes: Outcomes) -> Prediction:
-        parts = zip(*(outcome.prediction for outcome in outcomes), strict=True)
+        ranked = (
+            own.prediction._replace(ranking=self._ranking(f, own))
+            for f, own in zip(self.plan.folds, outcomes, strict=True)
+        )
+        parts = zip(*ranked, strict=True)
         return Prediction._make(None if by_fold[0] is None else self.by_clip(by_fold) for by_fold in parts)
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return len(self.plan.scored_folds(self.dataset)) > 1
+
+    def _ranking(self, fold: Fold, outcome: Outcome) -> Floats | None:
+        """A fold is surest when it has left out a speaker who contradicts the others, and is then sure and wrong.
+
+        So each fold's log-odds are divided by their deviation in its inner folds, where both sides weigh the same.
+        """
+        posteriors, held_out = outcome.prediction.posteriors, outcome.held_out and outcome.held_out.posteriors
+        if self.positive is None or posteriors is None:
+            return None
+        if not self.is_cross_validated or held_out is None:
+            return np.asarray(posteriors[:, self.positive].round(POSTERIOR_DIGITS))
+        tested, inner = (logit(own[:, self.positive].clip(SUREST, 1 - SUREST)) for own in (posteriors, held_out))
+        is_positive = self.dataset.targets[fold.inner_test_rows] == self.positive
+        weights = 1 / np.where(is_positive, is_positive.sum(), (~is_positive).sum())
+        mean = np.average(inner, weights=weights)
+        deviation = np.sqrt(np.average(np.square(inner - mean), weights=weights))
+        return np.asarray((tested / (deviation if deviation > SUREST else 1)).round(POSTERIOR_DIGITS))
 
     def figures(self, rows: Ints, predictions: Prediction) -> Figures:
         """Every metric that is defined for `rows`, from their own `predictions`."""
@@ -71,9 +100,8 @@ class Scorer:
         found = {metric.name: statistics.estimate(metric, predicted) for metric in metrics_for(statistics.classes)}
         if self.positive is not None:
             is_positive, is_flagged = statistics.targets == self.positive, predicted == self.positive
-            if predictions.posteriors is not None and is_positive.any() and not is_positive.all():
-                written = predictions.posteriors[:, self.positive].round(POSTERIOR_DIGITS)
-                found["auc"] = statistics.auc(written, is_positive)
+            if predictions.ranking is not None and is_positive.any() and not is_positive.all():
+                found["auc"] = statistics.auc(predictions.ranking, is_positive)
             for name, among in (("sensitivity", is_positive), ("specificity", ~is_positive)):
                 if among.any():
                     found[name] = statistics.share(is_flagged == is_positive, among)
@@ -102,13 +130,7 @@ class Scorer:
         )
 
     def paired_test(self, ours: Outcomes, theirs: Outcomes) -> PairedTest:
-        first, second = self.predicted(ours), self.predicted(theirs)
-        return PairedTest(
-            self.statistics.score(self.metric, first) - self.statistics.score(self.metric, second),
-            self.statistics.difference_interval(self.metric, first, second),
-            self.statistics.p_value(self.metric, first, second),
-            self.statistics.smallest_p_value,
-        )
+        return self.statistics.compare(self.metric, self.predicted(ours), self.predicted(theirs))
 
     def adaptation(self, scored: ScoredSystem) -> results.Adaptation | None:
         if not (start := scored.system.start):
@@ -116,7 +138,8 @@ class Scorer:
         vectors = np.concatenate(list(scored.matrices(self.dataset, list(scored.system.widths)).values()), axis=1)
         adapted = scored.best()
         alone = [replace(outcome, prediction=outcome.alone or outcome.prediction) for outcome in adapted]
-        answers = start.answers(self.dataset, vectors[self.rows]), self.predicted(alone), self.predicted(adapted)
+        given = self.by_clip([start.answers_in(self.dataset, vectors, fold) for fold in self.plan.folds])[self.rows]
+        answers = given, self.predicted(alone), self.predicted(adapted)
         scores, intervals = zip(*(self.statistics.estimate(self.metric, own) for own in answers), strict=True)
         named = dict(zip(("start", "alone", "adapted"), intervals, strict=True))
         return results.Adaptation(start.name, scores[0], scores[1], scores[2], named, self.paired_test(adapted, alone))
@@ -160,11 +183,14 @@ class Scorer:
             cells=self._combinations(scored) if has_choices else None,
         )
 
-    def statistics_of(self, rows: Ints) -> Statistics:
-        groups = self.dataset.groups[rows]
-        has_units = self.dataset.knows_speakers(rows) or len(np.unique(groups)) > 1
-        units, cross_validated = groups if has_units else rows, len(self.of_scored_folds(self.plan.folds)) > 1
-        return Statistics(self.dataset.targets[rows], units, len(self.dataset.classes), cross_validated)
+    def statistics_of(self, rows: Ints, folds: Sequence[Fold] | None = None) -> Statistics:
+        """For predictions that were made in the plan's folds, or in other `folds`."""
+        dataset = self.dataset
+        folds = [fold for fold in folds or self.plan.folds if len(fold.scored_rows(dataset))]
+        means = training_means(dataset, folds)[rows] if len(folds) > 1 and not dataset.classes else None
+        return Statistics(
+            dataset.targets[rows], self.plan.shown.units[rows], len(dataset.classes), len(folds) > 1, means
+        )
 
     def _by_aggregation(self, scored: ScoredSystem) -> list[results.AggregationScore]:
         """Each aggregation alone, and all together, at the layer that each fold chooses."""
@@ -196,6 +222,14 @@ class Scorer:
             for blocks, outcomes in scored.grid.items()
             if set(blocks) <= set(group)
         ]
+
+
+def training_means(dataset: Dataset, folds: Sequence[Fold]) -> Floats:
+    """For each row, the mean label that the fold which tests it has trained on."""
+    means = np.full(len(dataset.clips), np.nan)
+    for fold in folds:
+        means[fold.outer.test] = location_and_scale(dataset.targets[fold.outer.train])[0]
+    return means
 
 
 def _aggregation(block: str) -> str:

@@ -15,9 +15,10 @@ from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.jobs import tracked_map
 from pyparaling.scoring.dataset import speaker_means
 from pyparaling.scoring.head import C_VALUES, learned_pairs
-from pyparaling.scoring.metrics import SIGNIFICANCE, Statistics, metrics_for
+from pyparaling.scoring.metrics import SIGNIFICANCE, metrics_for
 from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Scaler, Threshold, class_pairs, vote
 from pyparaling.scoring.splitters import Fold
+from pyparaling.scoring.statistics import Statistics
 from pyparaling.scoring.training import Blocks, Trainer
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
@@ -39,7 +40,7 @@ class Outcome:
     augmented: bool | None  # None if there were no degraded copies
     model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
     threshold: Threshold | None = None
-    held_out: Prediction | None = None  # of the fold's inner test rows; kept only for `--by`
+    held_out: Prediction | None = None  # of the fold's inner test rows; kept only for `--by` and `--positive`
     trust: float | None = None  # with `--init`: the weight of the start
     alone: Prediction | None = None  # with `--init`: from the labels alone
 
@@ -78,7 +79,8 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
             scaler = Scaler.joined(scalers[name] for name in fit.blocks)
             model = LinearModel(scaler, *fit.in_label_units(), best.rule)
         prediction = best.rule.apply(fit.outputs(tested)[:, 0])
-        threshold, held_out = best.rule.threshold, best.held_out if trainer.settings.by else None
+        threshold = best.rule.threshold
+        held_out = best.held_out if trainer.settings.by or threshold else None
         outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model, threshold, held_out))
     return outcomes
 
@@ -115,7 +117,7 @@ def calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRu
     is_positive = dataset.targets[rows] == positive
     for_clips = for_speakers = choose_threshold(posteriors[:, positive], is_positive, settings.sensitivity)
     if dataset.labels_belong_to_speakers:
-        first, means = speaker_means(posteriors, dataset.speakers[rows])
+        first, means = speaker_means(posteriors, dataset.label_owners[rows])
         for_speakers = choose_threshold(means[:, positive], is_positive[first], settings.sensitivity)
     return replace(rule, threshold=Threshold(positive, for_clips, for_speakers))
 
@@ -132,7 +134,9 @@ def _should_hold_back(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _T
     if before - after <= _TOLERATED_LOSS * metric.highest:
         return False
     is_large = before - after > _TOLERATED_SHARE_OF_LEAD * (before - chance)
-    return is_large or statistics.p_value(metric, plain.held_out.values, augmented.held_out.values) < SIGNIFICANCE
+    return (
+        is_large or statistics.permutation_test(metric, plain.held_out.values, augmented.held_out.values) < SIGNIFICANCE
+    )
 
 
 @contextmanager

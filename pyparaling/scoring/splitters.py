@@ -1,15 +1,15 @@
-"""Which clips train and which are tested, and the inner splits in which every choice is made."""
+"""The ways to divide clips into folds, each with the inner splits in which every choice is made. `plan` checks them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from pyparaling.data.clips import split_role
-from pyparaling.runtime.arrays import Bools, Ints
-from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.errors import InputError
+from pyparaling.scoring.dataset import Dataset, ScoreSettings, speaker_means
 
 INNER_FOLDS = 3
 _MOST_SPEAKERS_LEFT_OUT = 20
@@ -38,57 +38,31 @@ class Fold:
         return np.concatenate([split.test for split in self.inner])
 
 
-@dataclass(frozen=True)
-class Plan:
+class Division(NamedTuple):
     protocol: str  # in words
     folds: list[Fold]  # no clip is tested twice
-    rebalanced: bool = False  # see `_spared`
-
-    def scored_rows(self, dataset: Dataset) -> Ints:
-        return np.sort(np.concatenate([fold.scored_rows(dataset) for fold in self.folds]))
-
-    def scored_folds(self, dataset: Dataset) -> list[int]:
-        return [number for number, fold in enumerate(self.folds) if len(fold.scored_rows(dataset))]
+    tests_a_split: bool = False  # the one fold scores the data's own test split
 
 
-def make_plan(dataset: Dataset, settings: ScoreSettings) -> Plan:
-    """Follow the first protocol that applies."""
-    plan = _leave_one_corpus_out(dataset, settings) if settings.cross_corpus else None
-    if not settings.folds:
-        plan = plan or _given_splits(dataset) or _given_folds(dataset)
-    plan = plan or _speaker_folds(dataset, settings.folds)
-    if not len(plan.scored_rows(dataset)):
-        raise InputError("every labelled test clip is a perturbed copy of another; test on unchanged clips")
-    return replace(plan, folds=[fold for fold in plan.folds if len(fold.outer.test)])
-
-
-def nested_fold(dataset: Dataset, name: str, train: Ints, test: Ints) -> Fold:
+def nested_fold(dataset: Dataset, name: str, train: Ints, test: Ints, seed: int = 0) -> Fold:
     outer = _outer_split(dataset, train, test)
     if len(outer.train) < _FEWEST_TO_TRAIN:
         raise InputError(f"fold {name} has {len(outer.train)} labelled clip(s) to train on; label more")
-    return Fold(name, outer, _inner_splits(dataset, outer.train))
+    return Fold(name, outer, _inner_splits(dataset, outer.train, seed))
 
 
-def _inner_splits(dataset: Dataset, rows: Ints) -> list[Split]:
-    parts = _partition(dataset, rows, INNER_FOLDS)
+def _inner_splits(dataset: Dataset, rows: Ints, seed: int) -> list[Split]:
+    parts = _partition(dataset, rows, INNER_FOLDS, seed)
     splits = [_split(dataset, rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
     return [split for split in splits if len(split.test)]
 
 
-def shared_speakers(dataset: Dataset, split: Split) -> list[str]:
-    train, test = ({dataset.clips[row].speaker for row in rows[dataset.labelled[rows]]} for rows in split)
-    return sorted(speaker for speaker in train & test if speaker)
+def corpus_folds(dataset: Dataset, seed: int) -> Division:
+    parts = dataset.corpora[dataset.labelled]
+    return _cross_validation(dataset, "leave one corpus out", dataset.corpus_names, parts, seed)
 
 
-def _leave_one_corpus_out(dataset: Dataset, settings: ScoreSettings) -> Plan:
-    if len(dataset.corpus_names) < 2:
-        raise InputError("--cross-corpus needs at least two corpora; give each one as a DATA of its own")
-    if settings.folds:
-        raise InputError("--cross-corpus makes each corpus a fold; drop --folds")
-    return _cross_validation(dataset, "leave one corpus out", dataset.corpus_names, dataset.corpora[dataset.labelled])
-
-
-def _given_splits(dataset: Dataset) -> Plan | None:
+def given_splits(dataset: Dataset, seed: int) -> Division | None:
     """Train, dev and test. If no clip is marked for training, those with a blank split train."""
     labelled = dataset.labelled
     names = {clip.split for clip, has_label in zip(dataset.clips, labelled, strict=True) if has_label}
@@ -106,87 +80,93 @@ def _given_splits(dataset: Dataset) -> Plan | None:
         raise InputError("the splits need labelled clips in train, and in dev or test; else pass --folds")
     test_or_unlabelled = np.union1d(test, np.flatnonzero(~labelled))
     if not len(dev):
-        fold = nested_fold(dataset, "test", train, test_or_unlabelled)
-        return _checked(dataset, Plan("train to test, choices in inner folds", [fold]))
+        fold = nested_fold(dataset, "test", train, test_or_unlabelled, seed)
+        return Division("train to test, choices in inner folds", [fold], tests_a_split=True)
     outer = _outer_split(dataset, np.union1d(train, dev), test_or_unlabelled)
     inner = [np.intersect1d(side, outer.train) for side in (train, dev)]
-    splits = [_split(dataset, *inner)] if all(map(len, inner)) else _inner_splits(dataset, outer.train)
+    splits = [_split(dataset, *inner)] if all(map(len, inner)) else _inner_splits(dataset, outer.train, seed)
     final = Fold("test", outer, splits)
     if len(test):
-        return _checked(dataset, Plan("train and dev to test, choices on dev", [final]))
+        return Division("train and dev to test, choices on dev", [final], tests_a_split=True)
     # Dev is then the only score, and must not also make the choices.
-    folds = [nested_fold(dataset, "dev", train, dev), final]
-    return _checked(dataset, Plan("train to dev, choices in inner folds (no test labels)", folds))
+    folds = [nested_fold(dataset, "dev", train, dev, seed), final]
+    return Division("train to dev, choices in inner folds (no test labels)", folds)
 
 
-def _given_folds(dataset: Dataset) -> Plan | None:
+def given_folds(dataset: Dataset, seed: int) -> Division | None:
     clips = [clip for clip, has_label in zip(dataset.clips, dataset.labelled, strict=True) if has_label]
     if len({clip.fold for clip in clips} - {None}) < 2:
         return None
     if strays := [clip.key for clip in clips if clip.fold is None]:
         raise InputError(f"{strays[0]}: has no fold; give it one, or pass --folds")
     names, parts = np.unique([str(clip.fold) for clip in clips], return_inverse=True)
-    return _checked(dataset, _cross_validation(dataset, f"the data's {len(names)} folds", names.tolist(), parts))
+    return _cross_validation(dataset, f"the data's {len(names)} folds", names.tolist(), parts, seed)
 
 
-def _speaker_folds(dataset: Dataset, count: int | None) -> Plan:
+def speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Division:
     """Leave one speaker out, unless that takes too many folds."""
-    rows = np.flatnonzero(dataset.labelled)
-    groups, owners = np.unique(dataset.groups[rows], return_inverse=True)
-    if dataset.knows_speakers(rows) and 1 < len(groups) <= (count or _MOST_SPEAKERS_LEFT_OUT):
-        members = (np.unique(dataset.speakers[rows[owners == group]]) for group in range(len(groups)))
-        names = ["+".join(dataset.speaker_names[speaker] for speaker in speakers) for speakers in members]
-        return _cross_validation(dataset, "leave one speaker out", names, owners, rebalance=True)
-    parts = _partition(dataset, rows, count or _DEFAULT_FOLDS)
-    names = [str(part + 1) for part in range(parts.max() + 1)]
-    units = "speakers" if len(np.unique(dataset.speakers[rows])) > 1 else dataset.unit_without_speakers(rows)
-    return _cross_validation(dataset, f"{len(names)} folds of {units}", names, parts, rebalance=True)
+    count, seed = settings.folds, settings.seed
+    rows, protocol = np.flatnonzero(dataset.labelled), "leave one speaker out"
+    groups, parts = np.unique(dataset.groups[rows], return_inverse=True)
+    if not dataset.knows_speakers(rows) or not 1 < len(groups) <= (count or _MOST_SPEAKERS_LEFT_OUT):
+        parts = _partition(dataset, rows, count or _DEFAULT_FOLDS, seed)
+        names = [str(part + 1) for part in range(parts.max() + 1)]
+        return _cross_validation(dataset, f"{len(names)} folds of {unit_of(dataset, rows)}", names, parts, seed)
+    if dataset.classes and not count and dataset.labels_follow(dataset.groups, rows):
+        # Left out alone, a patient would make the patients the smaller class, and any lean towards it would pay.
+        # Among several unequal classes that matters less than the speakers that training would lose.
+        sizes = np.bincount(_commonest_classes(dataset, rows, parts))
+        if np.count_nonzero(sizes > 1) > 1 and (len(sizes) == 2 or settings.positive is not None or np.ptp(sizes) < 2):
+            protocol, parts = "leave one speaker of each class out", _partition(dataset, rows, sizes.max(), seed)
+    members = (np.unique(dataset.speakers[rows[parts == part]]) for part in range(parts.max() + 1))
+    names = ["+".join(dataset.speaker_names[speaker] for speaker in speakers) for speakers in members]
+    return _cross_validation(dataset, protocol, names, parts, seed)
 
 
-def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints, rebalance: bool = False) -> Plan:
+def unit_of(dataset: Dataset, rows: Ints) -> str:
+    """What folds and intervals keep whole."""
+    if dataset.knows_speakers(rows):
+        return "speakers"
+    return "recordings" if 1 < len(np.unique(dataset.recordings[rows])) < len(rows) else "clips"
+
+
+def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints, seed: int) -> Division:
     """`parts` holds an index into `names` for each labelled clip."""
     rows, unlabelled = np.flatnonzero(dataset.labelled), np.flatnonzero(~dataset.labelled)
-    spared = _spared(dataset, rows, parts) if rebalance else np.zeros((len(names), len(rows)), bool)
-    sides = ((rows[(parts != part) & ~spared[part]], rows[parts == part]) for part in range(len(names)))
-    folds = [nested_fold(dataset, name, *side) for name, side in zip(names, sides, strict=True)]
+    folds = [nested_fold(dataset, name, rows[parts != n], rows[parts == n], seed) for n, name in enumerate(names)]
     if len(unlabelled):
-        folds.append(nested_fold(dataset, "unlabelled", rows, unlabelled))
-    return Plan(f"{protocol}, choices in inner folds", folds, bool(spared.any()))
+        folds.append(nested_fold(dataset, "unlabelled", rows, unlabelled, seed))
+    return Division(f"{protocol}, choices in inner folds", folds)
 
 
-def _spared(dataset: Dataset, rows: Ints, parts: Ints) -> Bools:
-    """Parts × rows: the clips that a fold does not train on, so that all folds train on as many speakers of each class.
-
-    Else the class with one speaker fewer is that of the test speaker, and any lean of a head or a threshold towards
-    small classes predicts it. Only speakers with one label count. Regression has two classes, split at the median.
-    """
-    _, first_rows, groups = np.unique(dataset.groups[rows], return_index=True, return_inverse=True)
-    labels, own_parts = dataset.targets[rows][first_rows], parts[first_rows]
-    has_one_label = np.bincount(groups, dataset.targets[rows] != labels[groups]) == 0
-    classes = labels if dataset.classes else labels > np.median(labels)
-    spared, random = np.zeros((parts.max() + 1, len(labels)), bool), np.random.default_rng(0)
-    for value in np.unique(classes[has_one_label]):
-        members = np.flatnonzero(has_one_label & (classes == value))
-        tested = np.bincount(own_parts[members], minlength=len(spared))
-        for part in np.flatnonzero((tested < tested.max()) & (len(members) - tested > 1)):
-            spared[part, random.choice(members[own_parts[members] != part])] = True
-    spared[len(labels) - np.bincount(own_parts) - spared.sum(axis=1) < _FEWEST_TO_TRAIN] = False
-    return spared[:, groups]
-
-
-def _partition(dataset: Dataset, rows: Ints, count: int) -> Ints:
+def _partition(dataset: Dataset, rows: Ints, count: int, seed: int) -> Ints:
     """A part for each row, with every group whole. Rows that are all of one group are dealt out singly."""
-    groups = dataset.groups[rows] if len(np.unique(dataset.groups[rows])) > 1 else -np.arange(len(rows))
-    _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
-    count, targets = min(count, len(first_rows)), dataset.targets[rows]
-    if (targets == targets[first_rows][groups]).all():
-        # A trait such as gender or age: dealing the speakers out in its order gives each part its share.
-        order = np.lexsort((np.random.default_rng(0).random(len(first_rows)), targets[first_rows]))
-        return np.asarray(np.argsort(order)[groups] % count)
-    parts = np.empty(len(rows), np.int64)
-    for part, (_, members) in enumerate(GroupKFold(count).split(rows, groups=groups)):
+    all_groups = dataset.groups if np.ptp(dataset.groups[rows]) else -np.arange(len(dataset.clips))
+    groups = np.unique(all_groups[rows], return_inverse=True)[1]
+    count = min(count, groups.max() + 1)
+    if dataset.labels_follow(all_groups, rows):
+        return np.asarray(_dealt_by_label(dataset, rows, groups, count, seed)[groups])
+    # Without a seed, the parts are as even as can be. With one, they have equally many groups.
+    folds, parts = GroupKFold(count, shuffle=bool(seed), random_state=seed or None), np.empty(len(rows), np.int64)
+    for part, (_, members) in enumerate(folds.split(rows, groups=groups)):
         parts[members] = part
     return parts
+
+
+def _dealt_by_label(dataset: Dataset, rows: Ints, groups: Ints, count: int, seed: int) -> Ints:
+    """A part for each group. Dealing them out in the order of a trait, such as sex or age, gives each its share."""
+    random, targets = np.random.default_rng(seed), dataset.targets[rows]
+    if dataset.classes:
+        traits = _commonest_classes(dataset, rows, groups)
+    else:  # neighbours in value are dealt in any order, or the seed would change nothing
+        traits = np.argsort(np.argsort(speaker_means(targets[:, None], groups)[1][:, 0], kind="stable")) // count
+    return np.asarray(np.argsort(np.lexsort((random.random(len(traits)), traits))) % count)
+
+
+def _commonest_classes(dataset: Dataset, rows: Ints, groups: Ints) -> Ints:
+    """Of each group."""
+    is_member = dataset.targets[rows, None] == np.arange(len(dataset.classes))
+    return np.asarray(speaker_means(is_member, groups)[1].argmax(axis=1))
 
 
 def _outer_split(dataset: Dataset, train: Ints, test: Ints) -> Split:
@@ -215,15 +195,3 @@ def _split(dataset: Dataset, train: Ints, test: Ints) -> Split:
     if len(train) and is_copy.all() and len(np.unique(dataset.groups[np.r_[train, scored]])) > 1:
         raise InputError(f"every training clip, from {dataset.clips[train[0]].key} on, is a copy of a test clip")
     return Split(train if is_copy.all() else train[~is_copy], test)
-
-
-def _checked(dataset: Dataset, plan: Plan) -> Plan:
-    """The user's own splits and folds must keep speakers apart."""
-    several_speakers = len(np.unique(dataset.speakers[dataset.labelled])) > 1
-    for fold in plan.folds:
-        if several_speakers and (shared := shared_speakers(dataset, fold.outer)):
-            raise InputError(
-                f"the speaker {some_of(shared)} is in both training and test ({fold.name}); "
-                "keep each speaker on one side, or pass --folds"
-            )
-    return plan

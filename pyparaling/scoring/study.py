@@ -8,13 +8,15 @@ import numpy as np
 
 from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
 from pyparaling.scoring.learning_curve import learning_curve
-from pyparaling.scoring.metrics import metrics_for
+from pyparaling.scoring.metrics import Bounds, metrics_for
+from pyparaling.scoring.overlaps import Learned
+from pyparaling.scoring.plan import Plan, make_plan
 from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, CurvePoint, Score
 from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
-from pyparaling.scoring.splitters import Plan, make_plan, nested_fold
+from pyparaling.scoring.splitters import Fold, nested_fold
 from pyparaling.scoring.systems import ScoredSystem, System, fuse, groups_by_role, score_system, winners
 
 _LISTED = 12
@@ -27,7 +29,7 @@ class Trial:
     scorer: Scorer
     scored: Sequence[ScoredSystem]
     settings: ScoreSettings
-    audit_plan: Plan  # the scorer's own, unless that trains nothing
+    audit_folds: Sequence[Fold]  # the scorer's own, unless those train nothing
     fusion: Score | None = None
     corpus_pairs: dict[str, dict[str, float]] | None = None
     refitted: Outcome | None = None  # the first system, trained on every labelled clip
@@ -35,13 +37,21 @@ class Trial:
     degraded: DegradedSample | None = None  # to test on, in the first system's vectors
     warnings: Sequence[Alert] = ()
     learning_curve: list[CurvePoint] | None = None
+    classifier_range: Bounds | None = None  # of a stored regressor whose scale is not that of the labels
 
 
-def plan_study(dataset: Dataset, settings: ScoreSettings) -> Plan:
+def plan_study(dataset: Dataset, settings: ScoreSettings, learned: Learned | None = None) -> Plan:
     """It needs no vectors, so a stage calls it first, to refuse unsound settings before any work."""
     check_settings(dataset, settings)
     require_shared_labels(dataset, settings.cross_corpus)
-    return make_plan(dataset, settings)
+    plan = make_plan(dataset, settings, learned)
+    rows = np.flatnonzero(dataset.labelled & (dataset.speakers != NO_SPEAKER))
+    if settings.scale == "speaker" and len(rows) and dataset.labels_follow(dataset.speakers, rows):
+        raise InputError(
+            "--scale speaker removes what a speaker's clips share, and here that is the label, "
+            "since most speakers have only one; drop the option"
+        )
+    return plan
 
 
 def cross_validate(
@@ -55,7 +65,7 @@ def cross_validate(
 ) -> Trial:
     labelled, scored = np.flatnonzero(dataset.labelled), []
     # The refit is one more fold, so that it has the same head as those that are scored.
-    refits = [nested_fold(dataset, "all", labelled, labelled[:0])] if refit else []
+    refits = [nested_fold(dataset, "all", labelled, labelled[:0], settings.seed)] if refit else []
     for system in systems:
         log.info("scoring %s", system.name)
         folds = plan.folds + refits * (system is systems[0])
@@ -69,7 +79,7 @@ def cross_validate(
     ours = [candidate.system for candidate in next(iter(groups.values()))]
     pairs = _pair_scores(dataset, ours, settings, choose_blocks, threads) if settings.cross_corpus else None
     curve = learning_curve(scorer, scored[0], settings, threads) if settings.learning_curve else None
-    return Trial(scorer, scored, settings, plan, fusion, pairs, refitted, learning_curve=curve)
+    return Trial(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
 
 
 def positive_class(dataset: Dataset, settings: ScoreSettings) -> int | None:
@@ -117,7 +127,9 @@ def _pair_scores(
     """By training corpus and test corpus, on the classes that both have."""
     rows, names, classes = np.flatnonzero(dataset.labelled), dataset.corpus_names, len(dataset.classes)
     sides = [dataset.corpora[rows] == number for number in range(len(names))]
-    folds = [nested_fold(dataset, name, rows[own], rows[~own]) for name, own in zip(names, sides, strict=True)]
+    folds = [
+        nested_fold(dataset, name, rows[own], rows[~own], settings.seed) for name, own in zip(names, sides, strict=True)
+    ]
     scored = [score_system(system, dataset, folds, settings, choose_blocks, threads) for system in systems]
     metric, scores = metrics_for(classes)[0], {}
     for fold, (_, outcome) in zip(folds, winners(scored), strict=True):

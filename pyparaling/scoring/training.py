@@ -126,13 +126,14 @@ class Trainer:
     def train(self, rows: Ints, requests: Requests, threads: int) -> tuple[dict[str, Scaler], list[Fitted]]:
         scalers, whitening = self.normalisation(rows)
         location, scale = target_scale(self.dataset, rows)
-        repeats = []
+        repeats, by_speaker = [], bool(self.dataset.classes) and self.dataset.labels_follow_speakers(rows)
         for sample in balanced_samples(self.dataset, self.settings, rows):
             vectors = self.scaled(sample, scalers)
             if whitening:
                 vectors = BlockMatrix({"all": whitening.training_rows(sample, np.asarray(vectors, np.float32))})
             targets = self.dataset.targets[sample] / scale - location / scale
-            repeats.append(self._fit(vectors, targets, requests, threads))
+            speakers = self.dataset.people[sample] if by_speaker else None
+            repeats.append(self._fit(vectors, targets, speakers, requests, threads))
         trained = []
         for blocks, fits in zip(requests, zip(*repeats, strict=True), strict=True):
             weights, bias = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
@@ -154,10 +155,12 @@ class Trainer:
     def scaled(self, rows: Ints, scalers: Mapping[str, Scaler]) -> BlockMatrix:
         return BlockMatrix({name: scaler.apply(self.matrices[name][rows]) for name, scaler in scalers.items()})
 
-    def _fit(self, vectors: BlockMatrix, targets: Floats, requests: Requests, threads: int) -> list[tuple[Floats, ...]]:
+    def _fit(
+        self, vectors: BlockMatrix, targets: Floats, speakers: Ints | None, requests: Requests, threads: int
+    ) -> list[tuple[Floats, ...]]:
         def fit(blocks: Blocks) -> tuple[Floats, Floats]:
             chosen = vectors if self.copies else vectors.select(blocks)
-            weights, intercepts = self.head.fit_path(chosen, targets, requests[blocks])
+            weights, intercepts = self.head.fit_path(chosen, targets, requests[blocks], speakers)
             return np.moveaxis(weights, -1, 0), intercepts
 
         return list(thread_map(fit, requests, threads) if threads > 1 and len(requests) > 1 else map(fit, requests))

@@ -109,7 +109,7 @@ def align_corpus(
     settings = replace(settings, held_out=held_out_speakers(clips, settings.held_out))
     inputs = [audio_fingerprint(clips), lexicon, settings, given and given[0], search is viterbi]
     writes = ALIGNMENT_FILE, "words.ctm", "phones.ctm", "ali.ark", "ali.scp"
-    cached_stage(out, "align", inputs, write, writes, versioned=False)
+    cached_stage(out, "align", inputs, write, writes)
 
 
 def _texts(clips: Sequence[Clip]) -> dict[str, str]:

@@ -8,7 +8,9 @@ import numpy as np
 from pyparaling.augment.corpus import with_recordings
 from pyparaling.corpora.emobox import read_folds
 from pyparaling.data.clips import Clip, audio_fingerprint
-from pyparaling.data.loading import corpus_names, load_data
+from pyparaling.data.corpora import corpus_names
+from pyparaling.data.labels import check_labels
+from pyparaling.data.loading import load_data
 from pyparaling.data.validation import ValidatedAudio, validate_audio
 from pyparaling.report.benchmark import BENCHMARK_FILES, write_benchmark
 from pyparaling.runtime.arrays import Floats
@@ -37,6 +39,7 @@ def run_benchmark(
     scores: dict[str, list[Measurement]] = {embedding.name: [] for embedding in embeddings}
 
     def planned(name: str) -> tuple[ValidatedAudio, Dataset]:
+        check_labels(corpora[name], experiment.reading, name in regression)
         audio = validate_audio(corpora[name], experiment.skip_bad, jobs.count, decode=True)
         dataset = Dataset.of(audio.clips, name in regression)
         if not dataset.knows_speakers(np.flatnonzero(dataset.labelled)):
@@ -72,6 +75,6 @@ def run_benchmark(
         [(name, audio_fingerprint(clips)) for name, clips in corpora.items()],
         [{fold: list(map(sorted, sides)) for fold, sides in lists.items()} for lists in folds.values()],
         *Systems([], embeddings).fingerprints(),
-        *(degrade, regression, experiment.skip_bad, experiment.noise, experiment.rirs),
+        *(degrade, regression, experiment.skip_bad, *experiment.degrader.files),
     ]
     cached_stage(experiment.out, "benchmark", inputs, write, BENCHMARK_FILES)

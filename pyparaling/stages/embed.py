@@ -14,8 +14,8 @@ from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Activations, Extractor, Signal, pooled
 from pyparaling.embed.pooling import pool_frames
-from pyparaling.embed.sources import CHECKSUMS_FILE, PATHS_FILE, write_sources
-from pyparaling.embed.vectors import VECTOR_FILES, write_vectors
+from pyparaling.embed.sources import copy_sources, write_sources
+from pyparaling.embed.vectors import CHECKSUMS_FILE, PATHS_FILE, VECTOR_FILES, write_vectors
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.features.spectra import hybrid_features
 from pyparaling.features.vad import speech_segments
@@ -41,10 +41,9 @@ def write_features(clips: Sequence[Clip], out: Destination, jobs: Jobs, skip_bad
         with ArkWriter(output.files / "feats.ark", output.home) as ark:
             for entry in entries.values():
                 ark.copy(entry)
+        write_sources(output.files, valid.clips, valid.infos)
 
-    cached_stage(
-        out, "features", [audio_fingerprint(clips), skip_bad], write, ["feats.ark", "feats.scp"], versioned=False
-    )
+    cached_stage(out, "features", [audio_fingerprint(clips), skip_bad], write, ["feats.ark", "feats.scp"])
 
 
 def hybrid_input(clip: Clip, signal: Iterable[Floats]) -> Iterable[Floats]:
@@ -177,6 +176,7 @@ def aggregate_frames(frames: Path, out: Destination, pools: Sequence[str], jobs:
         width = len(first_vector) // len(pools)
         record = {"model": {"name": str(frames), "kind": "other"}}
         write_vectors(output.files, output.home, pooled_vectors(width), dict.fromkeys(pools, width), record)
+        copy_sources(index, output.files)
 
     arks = sorted({entry.path for entry in entries})
     cached_stage(out, "aggregate", [frames, *arks, pools], write, VECTOR_FILES)

@@ -4,9 +4,10 @@ A target is a column of labels, which is scored by itself. A system is one sourc
 extractor that will embed the audio.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -17,14 +18,15 @@ from pyparaling.audio.types import AudioError
 from pyparaling.augment.degradations import Degrader, recordings_in
 from pyparaling.classifier.predictor import extractor_of
 from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.data.clips import Clip, DataOptions
-from pyparaling.data.loading import in_corpus, load_corpora
+from pyparaling.data.clips import Clip, DataOptions, with_prefix
+from pyparaling.data.corpora import load_corpora
+from pyparaling.data.labels import check_labels
 from pyparaling.data.selection import select_labels
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_extractor
-from pyparaling.embed.sources import require_usable, with_keys_of
-from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors, open_vectors
-from pyparaling.io.cells import column_key, to_number
+from pyparaling.embed.sources import require_usable, vectors_of
+from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors
+from pyparaling.io.cells import column_key, is_placeholder, to_number
 from pyparaling.io.tables import DataSource
 from pyparaling.runtime.cache import Destination
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -34,6 +36,7 @@ from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.systems import System, default_role
 
 Stored = tuple[System, Vectors]
+_Load = Callable[[DataOptions], list[Clip]]
 _PROBED_CLIPS = 10
 
 
@@ -62,7 +65,7 @@ class Experiment:
     init: Path | None = None  # a stored one, which is adapted
     choose_blocks: bool = False
     store: bool = False  # a classifier, which is also tested under degradations
-    refit: bool = False
+    refit: bool | None = None  # on every labelled clip; by default, unless a test split was scored
     augment: bool = False
     noise: Path | None = None
     rirs: Path | None = None
@@ -103,15 +106,29 @@ class Target:
     scoring: ScoreSettings
 
 
-def load_targets(sources: Sequence[DataSource], options: DataOptions, scoring: ScoreSettings) -> list[Target]:
+def load_targets(
+    sources: Sequence[DataSource],
+    options: DataOptions,
+    scoring: ScoreSettings,
+    classifier: StoredClassifier | None = None,
+) -> list[Target]:
+    """`classifier` is the one to test. To it, and across corpora, every DATA is a corpus, whatever its name."""
+    load = partial(load_corpora, sources, may_be_splits=not (classifier or scoring.cross_corpus))
+    targets = _targets(load, options, scoring)
+    for target in targets:
+        check_labels(target.clips, options, target.scoring.regression, classifier.classes if classifier else ())
+    return targets
+
+
+def _targets(load: _Load, options: DataOptions, scoring: ScoreSettings) -> list[Target]:
     """With several, --regression, --positive, --map and --classes apply to the targets whose labels they fit."""
     try:
-        return [Target(options.column("label"), "", load_corpora(sources, options), scoring)]
+        return [Target(options.column("label"), "", load(options), scoring)]
     except InputError:  # only now does a comma mean a list, since the name of one column may hold one
         if "," not in options.column("label"):
             raise
     names = {column_key(name): name.strip() for name in options.column("label").split(",") if name.strip()}
-    targets = [_target(name, sources, options, scoring) for name in names.values()]
+    targets = [_target(name, load, options, scoring) for name in names.values()]
     if not targets:
         raise InputError("--label-column names no column")
     if scoring.regression and not any(target.scoring.regression for target in targets):
@@ -133,16 +150,16 @@ def all_clips(targets: Sequence[Target]) -> list[Clip]:
     return list(clips.values())
 
 
-def _target(name: str, sources: Sequence[DataSource], options: DataOptions, scoring: ScoreSettings) -> Target:
-    unfiltered = replace(options, columns={**options.columns, "label": name}, label_map={}, classes=())
-    clips = load_corpora(sources, unfiltered)
+def _target(name: str, load: _Load, options: DataOptions, scoring: ScoreSettings) -> Target:
+    columns = {**options.columns, "label": name}
+    clips = load(replace(options, columns=columns, label_map={}, classes=()))
     found = {clip.label for clip in clips if clip.label}
     label_map = {old: new for old, new in options.label_map.items() if old in found}
     classes = options.classes if {label_map.get(label, label) for label in found} & set(options.classes) else ()
     classes = tuple(label for label in classes if label in found or label in label_map.values())
     clips = select_labels(clips, replace(options, label_map=label_map, classes=classes), name)
     labels = {clip.label for clip in clips if clip.label}
-    regression = scoring.regression and all(to_number(label) is not None for label in labels)
+    regression = scoring.regression and all(to_number(label) is not None or is_placeholder(label) for label in labels)
     detects = scoring.positive in labels and not regression
     scoring = replace(
         scoring,
@@ -210,8 +227,8 @@ def open_systems(experiment: Experiment, clips: Sequence[Clip], classifier: Stor
         name = system.name if system else Path(extractor.description["name"] if extractor else "").name
         blocks = _blocks(extractor, vectors, experiment)
     maker = Embedding(name, CANDIDATE, extractor, blocks) if extractor else None
-    if system:
-        require_usable(experiment.vectors, clips, blocks)
+    if system and vectors:
+        require_usable(vectors, blocks)
         stored[0] = replace(system, name=name, widths={block: system.widths[block] for block in blocks}), stored[0][1]
     needs_audio = not system or (experiment.store and _has_audio(clips))
     own = [maker] if maker and not system else []
@@ -232,12 +249,13 @@ def _open_stored(experiment: Experiment, clips: Sequence[Clip]) -> list[Stored]:
     for option, role in {"vectors": own_role, "baseline": BASELINE, "control": CONTROL}.items():
         paths = [path.resolve() for path in getattr(experiment, option)]
         if len(paths) % count:
-            raise InputError(f"--{option}: give it once for each of the {count} corpora, in their order")
+            raise InputError(f"--{option}: give it once for each of the {count} DATA, in their order")
         roles |= {tuple(paths[first : first + count]): role for first in range(0, len(paths), count)}
-    corpora, opened = list(dict.fromkeys(clip.corpus for clip in clips)), []
+    by_data, opened = defaultdict(list), []
+    for clip in clips:
+        by_data[clip.data_name].append(clip)
     for name, (own, role) in zip(_short_names([own[0] for own in roles]), roles.items(), strict=True):
-        parts = [with_keys_of(clips, corpus, open_vectors(path)) for corpus, path in zip(corpora, own, strict=True)]
-        vectors = _joined(parts, corpora)
+        vectors = _joined([vectors_of(*pair) for pair in zip(by_data.values(), own, strict=True)], list(by_data))
         if count > 1 and "fingerprint" in vectors.model and len(roles) == 1:
             name = Path(vectors.model["name"]).name
         widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
@@ -252,7 +270,7 @@ def _whole_folder(path: Path) -> Path:
     return path.parent if path.stem == JOINED and path.is_file() and path.with_name(BLOCKS_FILE).is_file() else path
 
 
-def _joined(parts: Sequence[Vectors], corpora: Sequence[str | None]) -> Vectors:
+def _joined(parts: Sequence[Vectors], data_names: Sequence[str | None]) -> Vectors:
     first = parts[0]
     for other in parts[1:]:
         same_model = other.model.get("fingerprint") == first.model.get("fingerprint")
@@ -261,8 +279,8 @@ def _joined(parts: Sequence[Vectors], corpora: Sequence[str | None]) -> Vectors:
             raise InputError(f"{other.source}: of another model or other blocks than {first.source}; embed them alike")
     if len(parts) == 1:
         return first
-    pairs = zip(corpora, parts, strict=True)
-    index = {in_corpus(name, key): entry for name, part in pairs for key, entry in part.index.items()}
+    pairs = zip(data_names, parts, strict=True)
+    index = {with_prefix(name, key): entry for name, part in pairs for key, entry in part.index.items()}
     return replace(first, index=index)
 
 

@@ -12,8 +12,7 @@ from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions
 from pyparaling.data.columns import kept_columns
 from pyparaling.data.loading import load_several
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
-from pyparaling.embed.sources import require_usable
-from pyparaling.embed.vectors import open_vectors
+from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.features.cutting import sliding_spans
 from pyparaling.io.tables import DataSource
 from pyparaling.report.speech_summary import column_prefixes, prepare_summary, write_summary
@@ -102,10 +101,10 @@ def _header(first: Sequence[str], classifiers: Mapping[str, StoredClassifier]) -
 
 def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Answer]:
     """Label the vectors that `embed` stored for the clips."""
-    vectors, keys, blocks = open_vectors(source), [clip.key for clip in clips], classifier.record["blocks"]
+    vectors, keys, blocks = vectors_of(clips, source), [clip.key for clip in clips], classifier.record["blocks"]
     classifier.require_extractor(vectors.model, source)
     vectors.require(keys)
-    require_usable([source], clips, blocks)
+    require_usable(vectors, blocks)
     labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
     if message := classifier.beyond_labels(labels):
         log.warning("%s", message)

@@ -120,12 +120,12 @@ def download_corpus(name: str, out: Destination, mirror: str | None = None, md5:
             raise InputError(f"{url}: has the MD5 checksum {found}, not {expected}; try again, or give --url a mirror")
         unpack(archive, output.files)
 
-    cached_stage(out, "download", [url, md5] if md5 else [url], write, versioned=False)
+    cached_stage(out, "download", [url, md5] if md5 else [url], write)
 
 
 def synthesize_corpus(out: Destination, sentences: int) -> None:
     writes = ["asr.csv", "styles.csv", "new.csv"]
-    cached_stage(out, "synthesize", [sentences], lambda output: write_synthetic(output.files, sentences), writes, False)
+    cached_stage(out, "synthesize", [sentences], lambda output: write_synthetic(output.files, sentences), writes)
 
 
 def import_ami(source: Path, out: Destination, audio: Path | None, text: bool = False) -> None:

@@ -4,9 +4,10 @@
 and a system is one source of vectors. All targets share the first three steps, and each gets the last three alone.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 from pyparaling.classifier import testing
 from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
 from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
+from pyparaling.classifier.training_set import find_learned, write_training_clips
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
@@ -28,9 +30,9 @@ from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.adaptation import Start
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
+from pyparaling.scoring.plan import Plan, plan_test, without_learned
 from pyparaling.scoring.results import Alert, Results
-from pyparaling.scoring.splitters import Plan
-from pyparaling.scoring.study import Trial, cross_validate, plan_study
+from pyparaling.scoring.study import Trial, check_settings, cross_validate, plan_study
 from pyparaling.scoring.systems import System
 from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
 from pyparaling.stages.experiment import Embedding, Experiment, Systems, Target, all_clips, load_targets, open_systems
@@ -54,27 +56,26 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
         StoredClassifier.load(folder) if folder else None for folder in (experiment.classifier, experiment.init)
     )
     scoring = testing.settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
-    targets = load_targets(experiment.data, experiment.reading, scoring)
+    targets = load_targets(experiment.data, experiment.reading, scoring, classifier)
     systems = open_systems(experiment, all_clips(targets), classifier or start)
 
     # 2. Plan the folds, only to refuse unsound settings before any work. Step 4 plans them for the clips that remain.
     for target in targets:
-        _plan(experiment, target, _dataset(target, classifier))
         if start:
             testing.check_start(start, target.scoring)
+        _plan(experiment, target, classifier or start)
 
     def work(output: Output) -> None:  # not called if OUT is up to date
         # 3. Embed and measure the clips, in one pass over their audio.
         embedded = _embed(experiment, all_clips(targets), systems, output)
         for target in targets:
             # 4. Cross-validate, with duplicates kept in one fold. `score` applies its classifier instead.
-            dataset = _dataset(target, classifier, embedded.skipped)
-            dataset = with_duplicates(dataset, embedded.systems[0], embedded.landmarks)
+            dataset, plan = _plan(experiment, target, classifier or start, embedded)
             degraded = _degraded(experiment, dataset, embedded, output.scratch)
             if classifier:
-                trial = _test(experiment, target, dataset, embedded, classifier)
+                trial = _test(target, dataset, plan, embedded, classifier)
             else:
-                trial = _cross_validate(experiment, target, dataset, embedded, degraded, start)
+                trial = _cross_validate(experiment, target, dataset, plan, embedded, degraded, start)
 
             # 5. Diagnose: the scores with their intervals, the audit and the warnings.
             measurements = embedded.measurements if experiment.audit else None
@@ -97,19 +98,30 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     return {folder: read_results(folder) for folder in folders}
 
 
-def _dataset(target: Target, classifier: StoredClassifier | None, skipped: Collection[str] = ()) -> Dataset:
-    clips = [clip for clip in target.clips if clip.key not in skipped]
-    return Dataset.of(clips, target.scoring.regression, classifier.classes if classifier else ())
-
-
-def _plan(experiment: Experiment, target: Target, dataset: Dataset) -> Plan:
-    plan = (testing.plan_test if experiment.classifier else plan_study)(dataset, target.scoring)
-    if experiment.store and not experiment.refit and len(plan.scored_folds(dataset)) > 1:
+def _plan(
+    experiment: Experiment, target: Target, stored: StoredClassifier | None, embedded: _Embedded | None = None
+) -> tuple[Dataset, Plan]:
+    """`stored` is the classifier to test or to adapt. Before step 3, nothing is known of the clips' sound."""
+    scoring, classes = target.scoring, stored.classes if stored and experiment.classifier else ()
+    dataset_of = partial(
+        Dataset.of, regression=scoring.regression, classes=classes, same_speakers=scoring.same_speakers
+    )
+    dataset = dataset_of([clip for clip in target.clips if not embedded or clip.key not in embedded.skipped])
+    learned = find_learned(stored, dataset.clips, embedded.landmarks if embedded else {}) if stored else None
+    if learned and learned.clips:
+        dataset = replace(dataset_of(without_learned(dataset.clips, learned)), is_diarised=dataset.is_diarised)
+    if embedded:
+        dataset = with_duplicates(dataset, embedded.systems[0], embedded.landmarks)
+    if learned and experiment.classifier:
+        check_settings(dataset, scoring)
+        return dataset, plan_test(dataset, learned)
+    plan = plan_study(dataset, scoring, learned)
+    if experiment.refit is False and len(plan.scored_folds(dataset)) > 1:
         raise InputError(
             "--no-refit stores the one model that was scored, but cross-validation scores several; "
             "mark the test clips in a column called split, or drop --no-refit"
         )
-    return plan
+    return dataset, plan
 
 
 def _embed(experiment: Experiment, clips: Sequence[Clip], systems: Systems, output: Output) -> _Embedded:
@@ -143,34 +155,32 @@ def _cross_validate(
     experiment: Experiment,
     target: Target,
     dataset: Dataset,
+    plan: Plan,
     embedded: _Embedded,
     degraded: DegradedCorpus | None,
     start: StoredClassifier | None,
 ) -> Trial:
-    plan, systems, jobs = _plan(experiment, target, dataset), list(embedded.systems), experiment.jobs.count
+    systems, jobs = list(embedded.systems), experiment.jobs.count
+    refit = experiment.store and (not plan.tests_a_split if experiment.refit is None else experiment.refit)
     if degraded and experiment.augment:
         systems[0] = replace(systems[0], copies=degraded.training_copies(systems[0]))
     if start:
         systems[0] = replace(systems[0], start=Start(start.name, start.model, start.classes))
-    trial = cross_validate(dataset, plan, systems, target.scoring, jobs, experiment.choose_blocks, experiment.refit)
-    warnings = list(testing.start_warnings(start, dataset, embedded.landmarks)) if start else []
+    trial = cross_validate(dataset, plan, systems, target.scoring, jobs, experiment.choose_blocks, refit)
+    warnings = list(testing.start_warnings(start, dataset)) if start else []
     if degraded:
         trial = replace(trial, degraded=degraded.test_sample(systems[0], plan.scored_rows(dataset)))
     elif experiment.augment:
         lacking = "the model that made the vectors" if embedded.audio else "the audio"
         message = f"{lacking} is not at hand, so the classifier was trained without degraded copies"
         warnings.append(Alert("no_augmentation", f"{message}; --no-augment says that this is meant"))
-    stored_model = ("refitted" if experiment.refit else "scored") if experiment.store else None
+    stored_model = ("refitted" if refit else "scored") if experiment.store else None
     return replace(trial, warnings=warnings, stored_model=stored_model)
 
 
-def _test(
-    experiment: Experiment, target: Target, dataset: Dataset, embedded: _Embedded, classifier: StoredClassifier
-) -> Trial:
-    plan = _plan(experiment, target, dataset)
+def _test(target: Target, dataset: Dataset, plan: Plan, embedded: _Embedded, classifier: StoredClassifier) -> Trial:
     trial = testing.apply_classifier(classifier, dataset, plan, embedded.systems[0], target.scoring)
-    overlaps = testing.overlap_warnings(classifier.folder, dataset.clips, embedded.landmarks)
-    return replace(trial, warnings=[*overlaps, *testing.mismatch_warnings(classifier, embedded.measurements, trial)])
+    return replace(trial, warnings=list(testing.mismatch_warnings(classifier, embedded.measurements, trial)))
 
 
 def _store(
@@ -190,7 +200,7 @@ def _store(
     degrader = degraded.degrader if degraded and outcome.augmented else None
     facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
     save_classifier(findings, outcome, rows, embedded.systems[0], {"target": target.name, **facts}, folder)
-    testing.write_training_clips(folder, clips, embedded.landmarks, experiment.init)
+    write_training_clips(folder, clips, embedded.landmarks, experiment.init)
     if embedded.maker:
         copy_network(embedded.maker.extractor, folder)
 
@@ -201,7 +211,7 @@ def _depends_on(experiment: Experiment, targets: Sequence[Target], systems: Syst
     # Data and vectors count by what they hold, below.
     yield replace(experiment, data=(), vectors=(), baseline=(), control=(), out=Destination(Path()), jobs=jobs)
     yield from [experiment.classifier, experiment.init, *systems.fingerprints()]
-    yield from (Path(recording.audio.source) for recording in (*experiment.degrader.noises, *experiment.degrader.rooms))
+    yield from experiment.degrader.files
     for target in targets:
         # For stored vectors, running every command of a wav.scp would take longer than scoring them.
         watched = [clip for clip in target.clips if systems.needs_audio or not clip.audio.is_command]

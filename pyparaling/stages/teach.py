@@ -68,7 +68,7 @@ def write_distillation_data(
         write_record(output.files / LESSONS_FILE, "lessons", record)
 
     inputs = [audio_fingerprint(clips), teacher.description, teacher.precision, settings]
-    cached_stage(out, "teach", inputs, write, [LESSONS_FILE, *ARRAY_FILES], versioned=False)
+    cached_stage(out, "teach", inputs, write, [LESSONS_FILE, *ARRAY_FILES])
 
 
 def _write_part(teacher: Extractor, layers: Sequence[int], augment: bool, part: Part[ExampleSource]) -> Json:

@@ -13,6 +13,8 @@ from pyparaling.augment.degradations import Degrader, change_speed, recordings_i
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.selection import held_out_speakers, sample_speakers
 from pyparaling.data.validation import ValidatedAudio, validate_audio
+from pyparaling.data.walk import audio_files
+from pyparaling.embed.sources import require_same_audio
 from pyparaling.features.pitch import FINE_FBANK
 from pyparaling.features.spectra import FBANK, FRAMES_PER_SECOND, FRONT_ENDS, speaker_features
 from pyparaling.hmm.aligner import SHARED_FILES
@@ -106,6 +108,7 @@ def _features(valid: ValidatedAudio, folder: Path | None, output: Output, jobs: 
     features = read_index(folder / "feats.scp")
     if missing := [clip.key for clip in valid.clips if clip.key not in features]:
         raise InputError(f"{folder}: has no features for {some_of(missing)}; run `features` on this data")
+    require_same_audio(valid.clips, features, folder, "run `features` on this data")
     return features
 
 
@@ -177,7 +180,10 @@ def train_xvector(
         }
         save_network(output.files, "xvector", front_end, weights_of(network), record)
 
-    _training_stage(out, settings.training, [audio_fingerprint(clips), audio_fingerprint(trials), settings], write)
+    folders = filter(None, (settings.musan, settings.noise, settings.rirs))
+    sounds = [file for folder in folders for file in audio_files(folder)]
+    inputs = [audio_fingerprint(clips), audio_fingerprint(trials), settings, *sounds]
+    _training_stage(out, settings.training, inputs, write)
 
 
 def _choose_held_out(clips: Sequence[Clip], trials: Sequence[Clip], requested: Sequence[str]) -> tuple[str, ...]:
@@ -249,7 +255,7 @@ def train_compact(folders: Sequence[Path], out: Destination, settings: CompactSe
         weights = finish_network(student.network, dataset, jobs.count)
         save_network(output.files, "robust", FINE_FBANK, weights, {"shape": asdict(shape), "training": record})
 
-    inputs = [*folders, settings, initial and initial.fingerprint(), settings.noise, settings.rirs]
+    inputs = [*folders, settings, initial and initial.fingerprint(), settings.noise, settings.rirs, *degrader.files]
     _training_stage(out, training, inputs, write)
 
 
@@ -274,7 +280,7 @@ def _training_stage(
 
     with process_group(choose_device(training.device)) as is_main:
         if is_main:
-            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES, versioned=False)
+            cached_stage(out, "train", inputs, write_with_graphs, NETWORK_FILES)
 
 
 def pack_network(model: Path, out: Destination) -> None:

@@ -27,7 +27,7 @@ class Study:
 
 
 def trial_of(study, threads):
-    dataset = with_duplicates(study.dataset, study.systems[0], {})
+    dataset = with_duplicates(replace(study.dataset, same_speakers=study.settings.same_speakers), study.systems[0], {})
     plan = plan_study(dataset, study.settings)
     return cross_validate(dataset, plan, study.systems, study.settings, threads, study.choose_blocks, study.refit)
 

@@ -1,0 +1,91 @@
+"""The hashes by which a stored classifier knows the clips and the speakers that it learned from."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyparaling.classifier.stored import TRAINING_FILE, StoredClassifier
+from pyparaling.data.clips import Clip, without_prefix
+from pyparaling.embed.sources import file_checksum
+from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same_sound
+from pyparaling.io.stored import SHIPPED, read_arrays, write_arrays
+from pyparaling.runtime.arrays import Bools
+from pyparaling.runtime.files import digest
+from pyparaling.scoring.names import person_of
+from pyparaling.scoring.overlaps import Learned
+
+_TRAINING_FILES = "trained_on*.npz"
+
+
+def write_training_clips(
+    folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks], start: Path | None = None
+) -> None:
+    """An adapted classifier has also learned from the clips of its `start`, and keeps that one's files."""
+    for number, path in enumerate(sorted(start.glob(_TRAINING_FILES)) if start else (), 1):
+        shutil.copyfile(path, folder / _TRAINING_FILES.replace("*", str(number)))
+    identities, sounds = _identities(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
+    salt = digest(identities)  # of this classifier alone, and yet the same in every run
+    arrays = {
+        "salt": salt,
+        "audio": sorted(_hashed(identities, salt)),
+        "speakers": sorted(_hashed(set(map(person_of, _speakers(clips))) - {""}, salt)),
+        "unnamed": "" in _speakers(clips),
+        "landmarks": np.concatenate(sounds),
+        "landmark_counts": list(map(len, sounds)),
+    }
+    write_arrays(folder / TRAINING_FILE, arrays)
+
+
+def find_learned(classifier: StoredClassifier, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks]) -> Learned:
+    if not (classifier.folder / TRAINING_FILE).exists():
+        return Learned(classifier.name, is_listed=False)
+    names, knows_names = _speakers(clips), True
+    # A channel is part of the whole file, and a classifier may have stored plain names.
+    identities, spellings = (_identities(clips), _identities(clips, False)), (names, list(map(cache(person_of), names)))
+    is_seen, is_heard = np.zeros((2, len(clips)), bool)
+    for known in (read_arrays(path, ["audio", "speakers"]) for path in classifier.folder.glob(_TRAINING_FILES)):
+        for own_identities, own_names in zip(identities, spellings, strict=True):
+            is_seen |= _recur(own_identities, known, "audio")
+            is_heard |= _recur(own_names, known, "speakers")
+        if "landmarks" in known and landmarks:
+            trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
+            ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
+            is_seen[ours[(ours < len(clips)) & (theirs >= len(clips))]] = True
+        is_named = len(known["speakers"]) > 0 and not known.get("unnamed", False)
+        knows_names = knows_names and is_named and str(known.get("salt")) not in _salts_of_ready_classifiers()
+    speakers = {clip.speaker for clip in compress(clips, is_seen | is_heard) if clip.speaker}
+    return Learned(classifier.name, True, {c.key for c in compress(clips, is_seen) if c.label}, speakers, knows_names)
+
+
+@cache
+def _salts_of_ready_classifiers() -> set[str]:
+    """They name their speakers as no user does. An adapted classifier holds a copy of its start's list."""
+    return {str(read_arrays(path)["salt"]) for path in SHIPPED.glob(f"*/{TRAINING_FILE}")}
+
+
+def _recur(names: Sequence[str], known: Mapping[str, Any], part: str) -> Bools:
+    stored = set(known[part].tolist())  # version 2 of the format has plain names, and no landmarks
+    return np.array([name in stored for name in (_hashed(names, str(known["salt"])) if "salt" in known else names)])
+
+
+def _hashed(names: Iterable[str], salt: str) -> list[str]:
+    return [digest(salt, name)[:16] for name in names]
+
+
+def _speakers(clips: Sequence[Clip]) -> list[str]:
+    return [without_prefix(clip.corpus, clip.speaker or "") for clip in clips]
+
+
+def _identities(clips: Sequence[Clip], by_channel: bool = True) -> list[str]:
+    """By the file's content, so that a moved or renamed file is known too."""
+    checksum = cache(file_checksum)
+    return [
+        f"{checksum(audio.source) or audio.source} {audio.start:.1f}"
+        + f" {audio.channel}" * (by_channel and audio.channel is not None)
+        for audio in (clip.audio for clip in clips)
+    ]

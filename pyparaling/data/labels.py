@@ -1,0 +1,49 @@
+"""Labels that probably do not mean what they would be taken for. A study stops, until the user says what they mean."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.io.cells import is_placeholder, to_number
+from pyparaling.runtime.errors import InputError, log, some_of
+
+_MOST_NUMBERED_CLASSES = 10
+_SMALL = 0.75  # of the other classes' mean size
+
+
+def check_labels(clips: Sequence[Clip], options: DataOptions, regression: bool, known: Collection[str] = ()) -> None:
+    """`known` are the classes of a stored classifier."""
+    counts = Counter(clip.label for clip in clips if clip.label)
+    meant = {*options.label_map.values(), *options.classes, *known}
+    by_split = defaultdict(set)
+    for clip in clips:
+        if clip.split and clip.label:
+            by_split[clip.split].add(clip.label)
+    for label in sorted(label for label in counts.keys() - meant if _looks_missing(label, counts, regression)):
+        sizes = [count for other, count in counts.items() if other != label]
+        is_small = bool(sizes) and counts[label] < _SMALL * sum(sizes) / len(sizes)
+        if to_number(label) is not None and len(sizes) == 1:  # the two classes -1 and 1
+            continue
+        message = (
+            f"the label {label}, of {counts[label]} clip(s), may mean that a label is missing; "
+            f"pass --map '{label}=' to leave those clips unlabelled, or --map '{label}={label}' to keep it"
+        )
+        if regression or is_small or {label} in by_split.values():
+            raise InputError(message)
+        log.warning("%s", message)
+    are_numbers = all(to_number(label) is not None for label in counts)
+    if not regression and are_numbers and len(counts) > _MOST_NUMBERED_CLASSES and not counts.keys() <= meant:
+        raise InputError(
+            f"the labels are {len(counts)} different numbers ({some_of(counts)}); "
+            "pass --regression if they are a scale, or list them in --classes if they are classes"
+        )
+
+
+def _looks_missing(label: str, labels: Collection[str], regression: bool) -> bool:
+    """A number such as -1 is ordinary on a scale that has other negative values, or that ends at its opposite."""
+    if not is_placeholder(label) or (value := to_number(label)) is None:
+        return is_placeholder(label)
+    others = [number for other in labels if not is_placeholder(other) and (number := to_number(other)) is not None]
+    if regression:
+        return value == -1 and min(others, default=0) >= 0 and max(others, default=0) > 1
+    return min(others, default=0) >= 0
