@@ -98,13 +98,17 @@ def test_classes_are_matched_by_name(fit, tmp_path):
     assert "unmatched_classes" in kinds(other)
 
 
-def test_clips_that_the_start_learned_from_are_named_even_after_another_adaptation(cli, refused, tones, tmp_path):
+def test_clips_that_the_start_learned_from_are_left_out_even_after_another_adaptation(cli, refused, tones, tmp_path):
     cli("fit", *QUICK, "--model", "fbank", tones, tmp_path / "start")
-    cli("fit", "--init", tmp_path / "start", tones, tmp_path / "again")
+    assert "trained on all 24" in refused("fit", "--init", tmp_path / "start", tones, tmp_path / "again")
+    rows = [row | {"speaker": "x" + row["speaker"]} for row in write_tones(tmp_path / "more", speakers=8)]
+    cli(
+        "fit", *QUICK, "--init", tmp_path / "start", write_table(tmp_path / "more/t.csv", rows[20:]), tmp_path / "again"
+    )
     results = read_json(tmp_path / "again/results.json")
-    assert {"seen_clips", "seen_speakers"} <= set(kinds(results)) and not results["speaker_independent"]
-    assert "unknown_speakers" not in kinds(results) and "s0_high0" in results["warnings"][0]["message"]
-    rows = [row | {"speaker": "x" + row["speaker"]} for row in write_tones(tmp_path / "more", speakers=8)[24:]]
+    assert (results["data"]["left_out"], results["data"]["scored"]) == (4, 24) and results["speaker_independent"]
+    assert "s3_high0" in results["warnings"][0]["message"]
+    rows = rows[24:]
     cli("fit", *QUICK, "--init", tmp_path / "start", write_table(tmp_path / "more/t.csv", rows), tmp_path / "more/c")
     for option, cause in (("--regression", "drop --regression"), ("--scale=speaker", "--scale train")):
         numbers = "--map", "low=1,high=2"
@@ -112,7 +116,21 @@ def test_clips_that_the_start_learned_from_are_named_even_after_another_adaptati
     assert "another model" in refused("fit", "--init", tmp_path / "start", "--model=hybrid-v1", tones, tmp_path / "no")
     assert "is the start" in refused("fit", "--init", tmp_path / "start", tones, tmp_path / "start")
     shutil.rmtree(tmp_path / "start")
-    assert "trained on 24 of these 24" in cli("score", tmp_path / "more/c", tones, tmp_path / "scored").err
+    assert "trained on all 24" in refused("score", tmp_path / "more/c", tones, tmp_path / "scored")
+
+
+def test_a_regressor_of_another_scale_is_judged_by_its_correlation(fit, tmp_path):
+    vectors, _, speakers = corpus(40, 10, 3)
+    values = vectors[:, :5].sum(axis=1)
+    values = (values - values.min()) / np.ptp(values)
+    fit("start", (vectors[:300], values[:300], speakers[:300]), "--regression")
+    new = vectors[300:], 1 + 4 * values[300:], speakers[300:]
+    assert fit("adapted", new, "--regression", "--init", tmp_path / "start")["adaptation"]["start"] > 0.9
+    for name, labels, metric in (("other", new[1], "spearman"), ("same", values[300:], "ccc")):
+        table, scp = write_scored(tmp_path / name, new[0], labels, new[2])
+        said = fit.cli("score", "--vectors", scp, tmp_path / "start", table, tmp_path / name / "out").out
+        results = read_json(tmp_path / name / "out/results.json")
+        assert (results["metric"], "The scales differ" in said) == (metric, name == "other") and results["score"] > 0.9
 
 
 @pytest.mark.parametrize("lacking", ["speakers", "clips"])

@@ -29,7 +29,9 @@ def patients(speakers=40, each=4, shift=1.2, seed=0):
 
 def assert_equal_to_scikit_learn(figures, rows, positive="ill"):
     truth, flagged = ([row[name] == positive for row in rows] for name in ("label", "prediction"))
-    assert figures["auc"] == pytest.approx(roc_auc_score(truth, [float(row[f"p_{positive}"]) for row in rows]))
+    scores = [float(row.get("roc_score") or row[f"p_{positive}"]) for row in rows]
+    assert figures["auc"] == pytest.approx(roc_auc_score(truth, scores))
+    assert figures["auc"] == pytest.approx(roc_auc_score(truth, [float(r[f"p_{positive}"]) for r in rows]), abs=0.03)
     assert figures["sensitivity"] == pytest.approx(100 * recall_score(truth, flagged))
     assert figures["specificity"] == pytest.approx(100 * recall_score(truth, flagged, pos_label=False))
     labels, predictions = ([row[name] for row in rows] for name in ("label", "prediction"))
@@ -190,10 +192,10 @@ def test_unusable_settings_are_refused(refused, tmp_path):
 
 @pytest.mark.parametrize("options", [["--positive", "ill", "--sensitivity", "90"], ["--decision", "svm"], []])
 @pytest.mark.slow
-def test_no_refit_stores_the_model_that_was_scored(options, cli, tmp_path):
+def test_with_a_test_split_the_model_that_was_scored_is_stored(options, cli, tmp_path):
     vectors, labels, who = patients(60)
     table, scp = write_scored(tmp_path, vectors, labels, who, split=np.where(who < 20, "test", "train"))
-    said = cli("fit", "--no-refit", "--vectors", scp, *options, table, tmp_path / "c").out
+    said = cli("fit", "--vectors", scp, *options, table, tmp_path / "c").out
     assert "also learned from the test split" not in said
     scored = read_rows(tmp_path / "c/predictions.csv")
     predicted = read_rows(cli("predict", "--vectors", scp, tmp_path / "c", table).out)[: len(scored)]
@@ -208,13 +210,20 @@ def test_no_refit_stores_the_model_that_was_scored(options, cli, tmp_path):
     assert "no_augmentation" in kinds(fitted)
 
 
-def test_fit_says_that_it_learned_from_the_test_split_and_score_notices(cli, refused, tmp_path):
+def test_only_refit_learns_from_the_test_split_and_score_leaves_out_what_was_learned(cli, refused, tmp_path):
     vectors, labels, who = patients()
     table, scp = write_scored(tmp_path, vectors, labels, who, split=np.where(who < 12, "test", "train"))
-    assert "also learned from the test split" in cli("fit", "--vectors", scp, table, tmp_path / "c").out
+    assert "also learned from the test split" in cli("fit", "--refit", "--vectors", scp, table, tmp_path / "c").out
+    assert "trained on all 160" in refused("score", "--vectors", scp, tmp_path / "c", table, tmp_path / "s")
+    cli("fit", "--vectors", scp, table, tmp_path / "c")
+    assert read_json(tmp_path / "c/results.json")["stored_model"] == "scored"
     said = cli("score", "--vectors", scp, "--positive", "ill", tmp_path / "c", table, tmp_path / "s")
     results = read_json(tmp_path / "s/results.json")
-    assert kinds(results) >= {"seen_clips", "seen_speakers"} and "unseen" not in said.out
+    assert "trained on 112 of the clips" in said.err and (results["data"]["left_out"], results["data"]["scored"]) == (
+        112,
+        48,
+    )
+    assert results["uar"] == read_json(tmp_path / "c/results.json")["uar"] and results["speaker_independent"]
     assert_equal_to_scikit_learn(results, read_rows(tmp_path / "s/predictions.csv"))
     assert "pass --vectors" in refused("predict", tmp_path / "c", table)
     assert "cross-validation" in refused("fit", "--no-refit", "--folds", 3, "--vectors", scp, table, tmp_path / "d")
@@ -251,6 +260,60 @@ def test_the_voice_adds_to_age_only_if_it_tells_something_else(voice_hears, regr
 def test_the_voice_seldom_seems_to_add_by_luck():
     studies = [by_age(hears, seed, size) for hears in ("age", "nothing") for size in (12, 40) for seed in range(25)]
     assert sum(run_study(replace(study, measurements=None), 1).results.voice_adds for study in studies) <= 5
+
+
+def by_site(seed, with_sex, hears_more=False):
+    """The label follows the site, or sex and site together. The vectors know those, and with `hears_more` the label."""
+    random, who = np.random.default_rng(seed), np.repeat(np.arange(120), 2)
+    site, sex = random.integers(10, size=120), random.integers(2, size=120) * with_sex
+    is_ill = (site + sex) % 2 ^ (random.random(120) < (0.3 if hears_more else 0.1))
+    vectors = random.normal(size=(20, 16))[2 * site + sex] + 3 * hears_more * is_ill[:, None]
+    study = study_of(vectors[who] + random.normal(0, 0.3, (240, 16)), labels=is_ill[who], who=who, measurements=None)
+    cells = [{"site": str(site[n] + 1), "sex": "fm"[sex[n]]} for n in who]
+    clips = [replace(clip, columns=own) for clip, own in zip(study.dataset.clips, cells, strict=True)]
+    settings = ScoreSettings(by=("site", "sex")[: 1 + with_sex], folds=4)
+    return run_study(replace(study, dataset=replace(study.dataset, clips=clips), settings=settings), 1).results
+
+
+@pytest.mark.parametrize("with_sex", [False, True])
+def test_a_voice_that_tells_only_the_site_adds_nothing_to_it(with_sex):
+    found = [by_site(seed, with_sex) for seed in range(4)]
+    assert all(own.is_above_chance and not own.voice_adds for own in found)
+    assert by_site(0, with_sex, hears_more=True).voice_adds
+
+
+def test_a_subgroup_of_one_class_has_a_recall_and_no_uar(evaluate, tmp_path):
+    vectors, labels, who = patients()
+    ward = np.where((labels == "ill") & (who < 20), "a", "b")
+    first, second = evaluate(vectors, labels, who, options=["--by", "ward"], ward=ward)["subgroups"]
+    assert "uar" not in first and first["recall"] == first["score"] and second["uar"] == second["score"]
+    assert "recall of ill: " in evaluate.said
+    assert [bool(row["UAR"]) for row in read_rows(tmp_path / "out/tables/subgroups.csv")] == [False, True]
+
+
+def test_the_verdict_leads_with_the_speakers_where_one_has_most_clips():
+    leads = []
+    for seed in range(12):
+        random, who = np.random.default_rng(seed), np.repeat(np.arange(30), [200] + [2] * 29)
+        vectors = random.normal(size=(30, 40))[who] + random.normal(size=(len(who), 40))
+        results = run_study(study_of(vectors, labels=who % 2, who=who, measurements=None), 1).results
+        assert f"UAR of {results.speaker_level.score:.1f} " in verdict(results)[0]
+        leads.append(results.speaker_level.score)
+    assert "one decision for each of 30 speakers" in verdict(results)[0] and abs(np.mean(leads) - 50) < 6
+
+
+def test_a_few_names_in_both_classes_are_named(evaluate):
+    vectors, labels, who = patients()
+    results = evaluate(vectors, labels, np.select([who == 1, who == 4, who == 7], [0, 3, 6], who))
+    assert "mixed_speakers" in kinds(results) and "the speaker(s) 0, 3, 6 have several labels" in evaluate.said
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_scaling_by_speaker_is_refused_where_it_would_remove_the_label(regression, refused, tmp_path):
+    vectors, labels, who = patients()
+    data = write_scored(tmp_path, vectors, who + vectors[:, 3] / 100 if regression else labels, who)
+    options = ["--regression"] * regression
+    assert "that is the label" in refused("evaluate", "--scale", "speaker", *options, *data, tmp_path / "out")
 
 
 @pytest.mark.parametrize("decision", ["posterior", "svm"])

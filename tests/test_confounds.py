@@ -57,7 +57,7 @@ def findings(clips, measurements, by=()):
     dataset = Dataset.of(clips, False)
     plan = make_plan(dataset, ScoreSettings(folds=5))
     predicted = np.where(np.arange(len(clips)) % 10, dataset.targets, (dataset.targets + 1) % len(dataset.classes))
-    audit = audit_confounds(Sample.of(dataset, plan, measurements), Scorer(dataset, plan), predicted, by)
+    audit = audit_confounds(Sample.of(dataset, plan.folds, measurements), Scorer(dataset, plan), predicted, by)
     confounds, cues = ([fact.name for fact in facts] for facts in (audit.confounds, audit.named("cue")))
     return confounds or ["together"] * bool(audit.finding), cues
 

@@ -100,7 +100,8 @@ def test_a_scaled_classifier_standardises_the_data_that_it_is_given(scale, cli, 
     np.testing.assert_allclose(classifier.predict_proba(files)[0, 0], float(rows[0]["p_high"]), atol=1e-5)
     assert "needs at least" in refused("predict", tmp_path / "c", files[0])
     assert "cannot label segments or windows" in refused("predict", "--timeline", tmp_path / "c", files[0])
-    cli("score", tmp_path / "c", tones, tmp_path / "s")
+    (tmp_path / "c/trained_on.npz").unlink()  # so that it scores its own training clips
+    assert "on these clips" in cli("score", tmp_path / "c", tones, tmp_path / "s").out
     assert [row["p_high"] for row in read_rows(tmp_path / "s/predictions.csv")] == [row["p_high"] for row in rows]
 
 
@@ -157,7 +158,7 @@ def test_score_knows_moved_clips_and_speakers_of_any_training_corpus(cli, tmp_pa
     shutil.copy(tmp_path / "all" / rows[0]["file"], tmp_path / "all/renamed.wav")
     for extra, expected in (
         ([], set()),
-        ([rows[-1] | {"file": "renamed.wav"}], {"seen_clips"}),
+        ([rows[-1] | {"file": "renamed.wav"}], {"seen_clips", "seen_speakers"}),
         ([rows[24] | {"speaker": "s2"}], {"seen_speakers"}),
     ):
         cli("score", tmp_path / "c", write_table(tmp_path / "all/new.csv", rows[25:] + extra), tmp_path / "s")

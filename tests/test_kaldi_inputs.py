@@ -72,7 +72,7 @@ def test_arks_never_run_code(refused, tmp_path):
 
 
 def test_a_cut_ark_is_refused(refused, tmp_path):
-    table, scp = write_scored(tmp_path, np.eye(8), list("abababab"))
+    table, scp = write_scored(tmp_path, np.eye(8), list("abababab"), list("ccddeeff"))
     ark = scp.with_suffix(".ark")
     ark.write_bytes(ark.read_bytes()[:-8])
     assert "cut short" in refused("evaluate", table, scp, tmp_path / "out")

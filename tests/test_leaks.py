@@ -31,7 +31,7 @@ SAVED_AGAIN = {
 
 def sides(clips, name, **settings):
     """For each fold, the `name` of the clips that train, and of those that are tested."""
-    dataset = Dataset.of(clips, False)
+    dataset = Dataset.of(clips, False, same_speakers=not clips[0].speaker)
     folds = make_plan(dataset, ScoreSettings(**settings)).folds
     splits = [split for fold in folds for split in (fold.outer, *fold.inner)]
     return [[{name(dataset.clips[row]) for row in rows} for rows in split] for split in splits]
@@ -75,7 +75,7 @@ def test_kaldis_copies_train_with_their_original_and_are_not_scored(affixes, wit
     assert len(dataset.speaker_names) == 6 and len(plan.folds[0].outer.train) == 4 * 2 * len(affixes)
 
 
-def test_copies_are_known_in_a_corpus_of_their_own_and_in_a_table(tmp_path):
+def test_copies_share_a_fold_with_their_originals_in_another_corpus_and_in_a_table(tmp_path):
     folders = [write_kaldi(tmp_path / name, [affix], True) for name, affix in (("a", "{}"), ("b", "noise-{}"))]
     rows = [
         {"file": f"{kind}p{n}-u0.wav", "speaker": f"{kind}{n}", "label": n % 2}
@@ -83,9 +83,12 @@ def test_copies_are_known_in_a_corpus_of_their_own_and_in_a_table(tmp_path):
         for n in range(6)
         for kind in "ab"
     ]
-    for clips in (load_corpora(folders, DataOptions()), load_data(write_table(tmp_path / "t.csv", rows))):
+    for clips, scored in (
+        (load_corpora(folders, DataOptions()), 1),
+        (load_data(write_table(tmp_path / "t.csv", rows)), 0.5),
+    ):
         assert not any(train & test for train, test in sides(clips, person))
-        assert Dataset.of(clips, False).testable.mean() == 0.5
+        assert Dataset.of(clips, False).testable.mean() == scored
 
 
 def segments(speaker_of, label_of, files=20):
@@ -110,7 +113,7 @@ def test_the_segments_of_a_file_share_a_fold(clips):
 
 def test_the_speakers_of_a_meeting_have_folds_of_their_own():
     clips = segments(lambda file, n: f"P{file}_{n}", lambda file, n: n % 2, files=2)
-    assert len(make_plan(Dataset.of(clips, False), ScoreSettings()).folds) == 8
+    assert len(make_plan(Dataset.of(clips, False), ScoreSettings(folds=8)).folds) == 8
 
 
 def test_a_given_split_does_not_train_on_a_tested_recording():
@@ -168,4 +171,4 @@ def test_fit_and_score_know_clips_that_were_saved_again(cli, emodb, tmp_path):
     for name in ("classifier.json", "classifier.npz", "trained_on.npz"):
         shutil.copy(tmp_path / "c" / name, deployed)
     said = cli("score", "--no-audit", deployed, write_table(tmp_path / "test.csv", again), tmp_path / "s").err
-    assert "trained on 20 of these 30 clips" in said and "same name" not in said
+    assert "trained on 20 of the clips" in said and read_json(tmp_path / "s/results.json")["data"]["scored"] == 10

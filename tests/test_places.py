@@ -87,12 +87,25 @@ def test_times_in_another_unit_get_a_message_about_the_unit(cli, refused, tmp_pa
     assert "milliseconds or samples" in refused("prepare", "table", table, tmp_path / "data")
 
 
+def test_labels_that_hold_json_get_a_warning(tmp_path, caplog):
+    load(tmp_path, 'file,label\na.wav,sad\nb.wav,"[{""start"": 1}]"\n')
+    assert "JSON" in caplog.text
+
+
 @pytest.mark.parametrize(
-    ("label", "said"), [("NA", "--map 'NA='"), ("#N/A", "missing"), ('"[{""start"": 1}]"', "JSON")]
+    ("columns", "cells", "remedy"),
+    [
+        ("start_time", ("0", "2"), "--start-column"),
+        ("onset,offset", ("0,1", "2,3"), "--start-column"),
+        ("start,finish", ("0,1", "2,3"), "--end-column"),
+        ("channel", ("1", "3"), "--channel-column"),
+    ],
 )
-def test_labels_that_are_no_classes_get_a_warning(tmp_path, caplog, label, said):
-    load(tmp_path, f"file,label\na.wav,sad\nb.wav,{label}\n")
-    assert said in caplog.text
+def test_an_unread_place_stops_only_if_it_tells_the_rows_of_a_file_apart(tmp_path, caplog, columns, cells, remedy):
+    with pytest.raises(InputError, match=f"the rows of a.wav differ in .*{remedy}"):
+        load(tmp_path, f"file,label,{columns}\na.wav,sad,{cells[0]}\na.wav,sad,{cells[1]}\n")
+    assert len(load(tmp_path, f"file,label,{columns}\na.wav,sad,{cells[0]}\nb.wav,sad,{cells[1]}\n")) == 2
+    assert remedy in caplog.text
 
 
 def test_whole_numbers_of_a_workbook_have_no_decimals(tmp_path):

@@ -383,7 +383,9 @@ def test_a_pilot_study_stores_a_classifier_as_good_as_its_score(cli, emodb, tmp_
         return [path for who in speakers for path in [p for p in emodb if p.match(f"{who}???{label}?.wav")][:4]]
 
     pilot = takes(["03", "08", "09"], "T")[:10] + takes(["03", "08", "09"], "W")[:11]
-    folder = fit(tmp_path, [{"file": path, "label": path.name[5]} for path in pilot], "--model=compact-v2")
+    folder = fit(
+        tmp_path, [{"file": path, "label": path.name[5]} for path in pilot], "--model=compact-v2", "--same-speakers"
+    )
     new = takes(["13", "14"], "T") + takes(["13", "14"], "W")
     assert read_json(folder / "results.json")["uar"] > 90
     assert sum(row["label"] == row["id"][-2] for row in read_rows(cli("predict", folder, *new).out)) >= 15

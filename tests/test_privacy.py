@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import COMMAND, ROOT, read_json, read_rows, shell, write_table
+from support import COMMAND, ROOT, read_json, read_rows, shell, voice, write_table, write_wav
 
 QUICK = ["--no-controls", "--no-augment", "--no-audit"]
 FROM_PYTHON = """
@@ -57,7 +57,14 @@ def test_the_deployed_files_name_no_speaker_and_no_folder(prefix, cli, refused, 
     assert not any(name in text for text in texts for name in ("lovelace", str(tmp_path), "s0_low0"))
     assert read_json(folder / "classifier.json")["extractor"]["name"] == f"{prefix}network"
     assert "holds the names of speakers and the paths of files" in (folder / "report.html").read_text()
-    assert "4 speaker(s) of the same name" in cli("score", "--no-audit", folder, tones, tmp_path / "s").err
+    others = [
+        row | {"file": write_wav(tmp_path / f"{n}.wav", voice(0.5, 300 + 23 * n))} for n, row in enumerate(rows[::3])
+    ]
+    write_table(tmp_path / "new/t.csv", others)
+    assert (
+        "4 speaker(s) of the same name"
+        in cli("score", "--no-audit", folder, tmp_path / "new/t.csv", tmp_path / "s").err
+    )
     expected = cli("predict", folder, clip).out
     (folder / "results.json").unlink()
     if prefix:  # no copy of such a model lies in the classifier's folder

@@ -121,7 +121,13 @@ def test_a_ready_classifier_knows_copies_of_its_training_clips_but_not_every_spe
     for path in [path for path in emodb if path.name[5] in "WT"][::16]:
         copy = write_wav(tmp_path / f"{path.stem}.flac", soundfile.read(path)[0][800:] / 2)
         rows.append({"file": copy, "speaker": path.name[:2], "label": {"W": "angry", "T": "sad"}[path.name[5]]})
-    cli("score", "--no-audit", "emotion-v1", write_table(tmp_path / "t.csv", rows), tmp_path / "out")
+    command = "score", "--no-audit", "emotion-v1", write_table(tmp_path / "t.csv", rows), tmp_path / "out"
+    assert f"trained on all {len(rows)}" in refused(*command)
+    # Other clips of its own training speakers: it has no way to know them, and must not call them unseen.
+    others = [{"file": path, "speaker": path.name[:2], "label": "sad"} for path in emodb if path.name[5] == "L"][::8]
+    write_table(tmp_path / "t.csv", [others[0] | {"label": "angry"}, *others[1:]])
+    assert "whose speakers were not checked" in cli(*command).out
     results = read_json(tmp_path / "out/results.json")
-    assert "seen_clips" in kinds(results) and "seen_speakers" not in kinds(results)
+    assert kinds(results) & {"seen_speakers", "unchecked_speakers"} == {"unchecked_speakers"}
+    assert not results["speaker_independent"]
     assert "can be exported" in refused("export", "emotion-large-v1", tmp_path / "large.onnx")

@@ -51,7 +51,7 @@ def test_released_python_signatures_are_accepted():
     assert "Model.embed_all" in INTERFACE["functions"]
     for name, released in INTERFACE["functions"].items():
         ours = functions[name]
-        positional = [parameter for parameter in released if parameter[1] != "KEYWORD_ONLY"]
+        positional = [parameter for parameter in released if parameter[1] not in ("KEYWORD_ONLY", "VAR_KEYWORD")]
         assert [p[:2] for p in ours[: len(positional)]] == [p[:2] for p in positional], name
         defaults, released_defaults = ({p[0]: p[2] for p in parameters} for parameters in (ours, released))
         assert all(keeps_default(key, value, defaults[key]) for key, value in released_defaults.items()), name

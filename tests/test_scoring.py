@@ -68,6 +68,23 @@ def test_added_gram_matrices_equal_joined_blocks(classes):
     np.testing.assert_allclose(vectors @ weights.T, vectors @ expected.T, atol=5e-3)
 
 
+def test_where_classes_belong_to_speakers_the_intercept_discounts_each_speakers_own_pull():
+    random, who = np.random.default_rng(0), np.repeat(np.arange(7), [2, 9, 3, 4, 4, 1, 6])
+    labels = (who > 1) * 1
+    vectors = np.float32(random.normal(size=(7, 30))[who] + random.normal(size=(len(who), 30)))
+    (weights,), (intercept,) = LinearSvm(2).fit_path(BlockMatrix({"all": vectors}), labels, [0.01], who)
+    oracle, duals = SVC(C=0.01, kernel="linear", class_weight="balanced").fit(vectors, labels), np.zeros(len(who))
+    duals[oracle.support_] = -oracle.dual_coef_[0]
+    outputs = []
+    for speaker in range(7):
+        own, moved = who == speaker, duals.copy()
+        others = (labels == labels[own][0]) & ~own
+        moved[own], moved[others] = 0, duals[others] + duals[own].sum() / others.sum()
+        outputs.append(vectors[own].mean(axis=0) @ vectors.T @ (duals + moved) / 2)
+    assert intercept[0] == pytest.approx(-(np.mean(outputs[:2]) + np.mean(outputs[2:])) / 2, abs=1e-3)
+    np.testing.assert_allclose(weights[0], duals @ vectors, atol=1e-3)
+
+
 def test_many_clips_take_the_primal_solver_and_score_alike():
     vectors, labels, _ = blobs(each=400)
     head, scaled = LinearSvm(3, loss_for(*vectors.shape)), StandardScaler().fit_transform(vectors)
@@ -82,6 +99,10 @@ def test_regression_scores_equal_scipys(evaluate):
     ages = (40 + vectors[:, 0] / vectors[:, 0].std() * 9 + np.random.default_rng(1).normal(0, 4, len(who))).round(1)
     results = evaluate(vectors, ages, who, options=["--regression"])
     predicted = np.array([float(row["prediction"]) for row in evaluate.rows])
+    assert results["mae"] == pytest.approx(np.abs(ages - predicted).mean(), abs=1e-4)
+    means = np.array([ages[who != speaker].mean() for speaker in who])
+    np.testing.assert_allclose([float(row["training_mean"]) for row in evaluate.rows], means)
+    predicted += means.mean() - means
     assert results["spearman"] == pytest.approx(scipy.stats.spearmanr(ages, predicted)[0], abs=1e-4)
     assert results["pearson"] == pytest.approx(scipy.stats.pearsonr(ages, predicted)[0], abs=1e-4)
     joint = np.cov(ages, predicted, bias=True)
@@ -148,9 +169,9 @@ def test_speaker_scaling_removes_offsets_and_is_declared(evaluate):
 
 def test_without_speakers_the_score_says_so_and_unlabelled_clips_are_predicted(evaluate):
     vectors, labels, _ = blobs()
-    results = evaluate(vectors, ["?", "", *labels[2:]])
+    results = evaluate(vectors, ["?", "", *labels[2:]], options=["--same-speakers"])
     assert not results["speaker_independent"]
-    assert "warning: the speakers are not all known" in evaluate.said
+    assert "on unseen clips, whose speakers may be in training" in evaluate.said
     assert results["bootstrap"]["over"] == "clips"
     assert (results["data"]["scored"], len(evaluate.rows)) == (106, 108)
 

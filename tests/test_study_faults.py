@@ -149,7 +149,7 @@ def test_cuts_of_one_recording_share_a_fold_and_perturbed_ones_only_train(has_sp
         for copy in range(3)
     ]
     clips = [replace(clip, augmented=not clip.key.endswith("0")) for clip in clips]
-    dataset = Dataset.of(clips, False)
+    dataset = Dataset.of(clips, False, same_speakers=not has_speakers)
     plan = make_plan(dataset, ScoreSettings())
     assert plan.scored_rows(dataset).tolist() == list(range(0, 108, 3))
     for train, test in (split for fold in plan.folds for split in (fold.outer, *fold.inner)):

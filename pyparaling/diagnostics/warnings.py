@@ -82,8 +82,11 @@ def _labels(dataset: Dataset) -> Iterator[Alert]:
     rows = np.flatnonzero(dataset.labelled)
     if pairs := [f"{first!r} and {other!r}" for first, other in find_lookalikes(dataset.classes, "labels")]:
         yield Alert("similar_names", f"the labels {some_of(pairs)} look alike; they were scored as different classes")
-    mixed = [dataset.speaker_names[n] for n in dataset.with_several_labels(dataset.speakers, rows).tolist()]
-    if mixed and dataset.labels_follow_speakers(rows) and 2 * len(mixed) < len(dataset.speaker_names):
+    several = (
+        dataset.with_several_labels(dataset.speakers, rows).tolist() if dataset.labels_follow_speakers(rows) else []
+    )
+    if 0 < 2 * len(several) < len(dataset.speaker_names):
+        mixed = [dataset.speaker_names[speaker] for speaker in several]
         message = f"the speaker(s) {some_of(mixed, 10)} have several labels, and all others have one"
         remedy = "if one name stands for several people, or a label is wrong, correct that"
         yield Alert("mixed_speakers", f"{message}, so there are no results for each speaker's one decision; {remedy}")

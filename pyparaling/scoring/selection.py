@@ -95,7 +95,9 @@ def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int)
     for parts in zip(*by_split, strict=True):
         held_out = np.concatenate(parts)
         scores = [metric(targets, column, classes) for column in vote(held_out, classes).T]
-        best = len(scores) - 1 - int(np.round(scores[::-1], 9).argmax())  # in a tie, a larger C does better
+        # In a tie, a larger C does better. All scores below zero tie, or a regressor would shrink its predictions just
+        # when it has left out the speaker whom it would get right.
+        best = len(scores) - 1 - int(np.round(scores[::-1], 9).clip(0).argmax())
         rule = calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
         prediction = replace(rule, threshold=None).apply(held_out[:, best])
         tuned.append(_Tuned(scores[best], C_VALUES[best], rule, prediction))

@@ -107,8 +107,8 @@ def speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Division:
     """Leave one speaker out, unless that takes too many folds."""
     count, seed = settings.folds, settings.seed
     rows, protocol = np.flatnonzero(dataset.labelled), "leave one speaker out"
-    groups, parts = np.unique(dataset.groups[rows], return_inverse=True)
-    if not dataset.knows_speakers(rows) or not 1 < len(groups) <= (count or _MOST_SPEAKERS_LEFT_OUT):
+    parts: Ints = np.unique(dataset.groups[rows], return_inverse=True)[1]
+    if not dataset.knows_speakers(rows) or not 1 < parts.max() + 1 <= (count or _MOST_SPEAKERS_LEFT_OUT):
         parts = _partition(dataset, rows, count or _DEFAULT_FOLDS, seed)
         names = [str(part + 1) for part in range(parts.max() + 1)]
         return _cross_validation(dataset, f"{len(names)} folds of {unit_of(dataset, rows)}", names, parts, seed)

@@ -25,7 +25,7 @@ _FEWEST_UNITS, _FEWEST_POINTS = 3, 5  # for the interval of a correlation
 _CENTRED_DIGITS = 5  # in standard deviations of the labels; what is left of a constant prediction must not be ranked
 # In cross-validation, the factor on the variance of all figures but the UAR and the AUC. The score of the stored
 # classifier varies with its training speakers too. It was set by the coverage in studies of planted effects.
-_INFLATION = 1.8
+_INFLATION = 1.6
 
 
 class Estimate(NamedTuple):

@@ -243,7 +243,7 @@ def levels_of(results):
 
 
 def null_outcome(study):
-    """By name: each figure's lead over chance, and whether its interval lies above or below; for clips and the verdict."""
+    """By name, at both levels: the lead over chance, and whether the interval lies above it, and below it."""
     results = diagnose(trial_of(study, 1), None).results
     chances = {"uar": results.chance, "auc": 0.5, "ccc": 0, "spearman": 0, "pearson": 0}
     return {
