@@ -86,8 +86,9 @@ def test_random_labels_end_at_chance_or_in_a_refusal(tmp_path, capsys, monkeypat
         if results["speaker_independent"]:
             assert results["uar"] < 90, case
             scores.append((results["uar"], "), above chance" in said.out or "s, above chance" in said.out))
-        else:  # only the user's own splits may be taken on trust, and the verdict then claims nothing
+        else:  # only the user's own splits without speakers are taken on trust, and the verdict then claims nothing
             assert "split" in division and "on unseen speakers" not in said.out, case
+            assert "unknown" in naming or "blank" in naming or (column == "who" and not as_kaldi), case
     assert len(scores) >= 20 and refusals >= 20
     assert abs(np.mean(scores, axis=0)[0] - 50) < 5 and np.mean(scores, axis=0)[1] <= 0.05
 
@@ -236,7 +237,7 @@ def test_visits_in_the_names_are_kept_together_and_named(name):
     assert [(own.kind, "may be one person" in own.message) for own in shown.warnings] == [("similar_names", True)]
 
 
-@pytest.mark.parametrize("name", ["site{1}_{0}", "{1}{0:02}", "Ohm{1}_s{0}", "x{0}_{1}{1}{1}"])
+@pytest.mark.parametrize("name", ["site{1}_{0}", "{1}{0:02}", "Ohm{1}_s{0}", "x{0}_{1}{1}{1}", "ward_rec{0}{1}"])
 def test_different_people_with_similar_names_stay_apart(name):
     shown = plan_of([name.format(who, site) for who in range(1, 9) for site in (1, 2)]).shown
     assert len(set(shown.units)) == 16 and not shown.warnings

@@ -105,6 +105,7 @@ class Classifier:
         if not (path := self._folder / "predictions.csv").is_file():
             return None
         numbers = [f"p_{name}" for name in self._classes] or ["label", "prediction"]
+        numbers += ["roc_score", "training_mean"]
         with path.open(encoding="utf-8", newline="") as file:
             header, *rows = (list(map(unescaped, row)) for row in csv.reader(file))
         return [

@@ -19,18 +19,19 @@ def check_labels(clips: Sequence[Clip], options: DataOptions, regression: bool, 
     for clip in clips:
         if clip.split and clip.label:
             by_split[clip.split].add(clip.label)
-    for label in sorted(label for label in counts.keys() - meant if _looks_missing(label, counts, regression)):
+    for label in sorted(filter(is_placeholder, counts.keys() - meant)):
         sizes = [count for other, count in counts.items() if other != label]
-        is_small = bool(sizes) and counts[label] < _SMALL * sum(sizes) / len(sizes)
         if to_number(label) is not None and len(sizes) == 1:  # the two classes -1 and 1
             continue
         message = (
             f"the label {label}, of {counts[label]} clip(s), may mean that a label is missing; "
             f"pass --map '{label}=' to leave those clips unlabelled, or --map '{label}={label}' to keep it"
         )
-        if regression or is_small or {label} in by_split.values():
+        is_odd, is_small = _is_odd(label, counts, regression), counts[label] * len(sizes) < _SMALL * sum(sizes)
+        if {label} in by_split.values() or (is_odd and (regression or is_small)):
             raise InputError(message)
-        log.warning("%s", message)
+        if is_odd:
+            log.warning("%s", message)
     are_numbers = all(to_number(label) is not None for label in counts)
     if not regression and are_numbers and len(counts) > _MOST_NUMBERED_CLASSES and not counts.keys() <= meant:
         raise InputError(
@@ -39,10 +40,10 @@ def check_labels(clips: Sequence[Clip], options: DataOptions, regression: bool, 
         )
 
 
-def _looks_missing(label: str, labels: Collection[str], regression: bool) -> bool:
+def _is_odd(label: str, labels: Collection[str], regression: bool) -> bool:
     """A number such as -1 is ordinary on a scale that has other negative values, or that ends at its opposite."""
-    if not is_placeholder(label) or (value := to_number(label)) is None:
-        return is_placeholder(label)
+    if (value := to_number(label)) is None:
+        return True
     others = [number for other in labels if not is_placeholder(other) and (number := to_number(other)) is not None]
     if regression:
         return value == -1 and min(others, default=0) >= 0 and max(others, default=0) > 1

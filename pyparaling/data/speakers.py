@@ -28,7 +28,7 @@ def speaker_column(rows: Sequence[Mapping[str, str]], options: DataOptions) -> s
     if "speaker" in options.columns:
         return column_key(options.columns["speaker"])
     taken = {column_key(name) for value in options.columns.values() for name in (value, *value.split(","))}
-    names = (_USUAL_NAME.fullmatch(key) for key in dict.fromkeys(key for row in rows for key in row.keys() - taken))
+    names = (_USUAL_NAME.fullmatch(key) for key in {key for row in rows for key in row} - taken)
 
     def rank(name: re.Match[str]) -> tuple[bool, bool, int, str]:
         is_bare = not (name["prefix"] or name["suffix"])

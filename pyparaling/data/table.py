@@ -23,7 +23,7 @@ from pyparaling.io.tables import LISTED_COLUMNS, DataSource, NoHeaderError, Row,
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
 
-_SAMPLED_NAMES = 10
+_SAMPLED_NAMES, _SAMPLED_ROWS = 10, 1000
 _SEARCHED_FOLDERS = 200
 _USUAL_FOLDERS = ("audio", "clips", "wav", "wavs")  # beside the table's own folder
 TEXT_FIELDS = ("speaker", "label", "split", "fold", "text")
@@ -177,11 +177,10 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
         entries = [entry._replace(channel=None) for entry in entries]
         unread += [channel] if channel and all(map(str.isdecimal, cells)) else []
     _refuse_unread_places(path, entries, unread)
-    rows_cells = [entry.columns for entry in entries]
+    sample = [entry.columns for entry in entries[:: 1 + len(entries) // _SAMPLED_ROWS]]
     roles = {"file": file_column, **times._asdict(), "channel": channel if channels else None}
-    found = {"speaker": speaker_column(rows_cells, options), "split": split_column(rows_cells, options)}
+    found = {"speaker": speaker_column(sample, options), "split": split_column(sample, options)}
     _say_what_is_read(path, header, {name: options.column(name) for name in ("id", *TEXT_FIELDS)} | found | roles)
-    del rows_cells
     written = dict.fromkeys(entry.file for entry in entries)
     finder = audio_finder(path, written, options.audio_root)
     names = {file: finder.relative_name(file) for file in written}

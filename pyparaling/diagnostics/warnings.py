@@ -15,6 +15,7 @@ from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import TEXT, Alert, FactScore, Results
 
 _FEW_SPEAKERS = 5
+_MOST_FAR = 0.25  # of the clips; more are a group of their own, such as the adults among children
 _FAR, _FEWEST_VALUES = 2, 3  # a gap, in spans of the values before it; the values that make a span
 _LEARNED = "The classifier may have learned that instead of what you mean"
 
@@ -90,7 +91,8 @@ def _labels(dataset: Dataset) -> Iterator[Alert]:
         message = f"the speaker(s) {some_of(mixed, 10)} have several labels, and all others have one"
         remedy = "if one name stands for several people, or a label is wrong, correct that"
         yield Alert("mixed_speakers", f"{message}, so there are no results for each speaker's one decision; {remedy}")
-    if not dataset.classes and len(far := rows[np.isin(dataset.targets[rows], _far_out(dataset.targets[rows]))]):
+    far = rows[:0] if dataset.classes else rows[np.isin(dataset.targets[rows], _far_out(dataset.targets[rows]))]
+    if 0 < len(far) <= _MOST_FAR * len(rows):
         clips = {dataset.clips[row].label: dataset.clips[row].key for row in far.tolist()[::-1]}
         labels = some_of(f"{label} (as in {key})" for label, key in clips.items())
         remedy = f"correct them, or leave them unlabelled with --map '{next(iter(clips))}='"

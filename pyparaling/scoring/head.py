@@ -19,7 +19,9 @@ _FEW_ROWS, _FEW_COLUMNS = 2000, 512
 _INTERCEPT_SCALING = 10
 _NEWTON_STEPS = 100
 _EPSILON = 0.1  # of the targets' standard deviation
-_OWN_PULL = 0.5  # the share that counts, since without one speaker the others would pull harder; set by null studies
+# The share of a speaker's own pull that counts, since without one speaker the others would pull harder. It was set by
+# null studies. It fades once every class has more than a few speakers, where it would only favour a small C.
+_OWN_PULL, _FEW_SPEAKERS = 0.5, 5
 _STEPS_PER_ROW = 25  # only a large C on classes that overlap needs more, and there the fit is poor anyway
 
 
@@ -193,7 +195,8 @@ class LinearSvm:
             own, counts = gram[np.ix_(rows, rows)], members.sum(axis=0) - members[rows].sum(axis=0)
             others = (by_class[rows] - own @ members[rows]) / np.maximum(counts, 1)
             pull[rows] = (own - members[rows] @ others.T) @ shares[rows]
-        return _OWN_PULL * pull
+        fewest = min(len(np.unique(speakers[targets == target])) for target in np.unique(targets))
+        return _OWN_PULL * min(1, _FEW_SPEAKERS / fewest) * pull
 
     def _class_weights(self, targets: Floats, speakers: Ints | None) -> Floats:
         """Classes × clips: the weights that give each class's mean, over clips or else over speakers."""

@@ -10,14 +10,15 @@ from dataclasses import replace
 from pyparaling.data.clips import Clip, with_prefix, without_prefix
 from pyparaling.runtime.errors import InputError
 
-_OCCASION = (
-    r"(?:visit|session|sess|ses|day|week|month|year|take|time|timepoint|wave|rec|recording|follow_?up|fu)\d+"
-    r"|pre|post|pre_?op|post_?op|before|after|baseline|follow_?up|\d{4}_\d\d?_\d\d?"
-)
-_VISIT = re.compile(rf"(?P<stem>.+?)(?:_|(?<=\d)(?=\D))(?:{_OCCASION})")
+_STAGE = r"visit\d+|pre|post|pre_?op|post_?op|before|after|baseline|follow_?up\d*"
+_OCCASION = rf"{_STAGE}|(?:session|sess|ses|day|week|month|year|take|time|timepoint|wave|rec|recording|fu)\d+"
+_DATE = r"\d{4}_\d\d?_\d\d?"
+# Without a number of its own, as in clinic_rec12, the stem may not be a person.
+_VISIT = re.compile(rf"(.*\d[^_]*?)_?(?:{_OCCASION})|(.*\d)_{_DATE}|(.+)_(?:{_STAGE})")
 # These may as well number the people of a site, so they count only if they vary less than the rest of the name.
 _PERHAPS_VISITS = (
     re.compile(r"(?P<stem>.*\d|.+(?=_))(?P<affix>_\d\d?|_?[a-e]|_?(?:v|t|s|m|w|d|r|tp|wk)\d\d?|_?(?:on|off|bl|fu))"),
+    re.compile(rf"(?P<stem>.+)_(?P<affix>{_OCCASION})"),
     re.compile(rf"(?P<affix>{_OCCASION}|[vt]\d)_(?P<stem>.+)"),
 )
 _DIARISED = re.compile(r"(?:(?:speaker|spk|spkr|channel|ch|guest|s)[ _-]?)?(?:\d\d?|[a-z])", re.IGNORECASE)
@@ -66,7 +67,7 @@ def person_of(name: str) -> str:
     {'p8'}
     """
     plain = re.sub(r"(?<=[^\W\d])_(?=\d)", "", re.sub(r"[\s_./-]+", "_", _without_padding(_visible(name))))
-    return match["stem"] if (match := _VISIT.fullmatch(plain)) else plain
+    return next(filter(None, match.groups())) if (match := _VISIT.fullmatch(plain)) else plain
 
 
 def namesakes(people: Collection[str]) -> dict[str, str]:

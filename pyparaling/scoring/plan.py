@@ -120,7 +120,9 @@ def _scored_rows(dataset: Dataset, folds: Sequence[Fold]) -> Ints:
 def _own_division(dataset: Dataset, seed: int) -> Division | None:
     division = splitters.given_splits(dataset, seed) or splitters.given_folds(dataset, seed)
     if division:
-        _require_apart(dataset, division, "keep each speaker on one side, or pass --folds")
+        remedy = "keep each speaker on one side, or pass --folds"
+        _require_apart(dataset, division, dataset.people, remedy)
+        _require_apart(dataset, division, _namesakes_of_one_label(dataset), remedy)
     return division
 
 
@@ -130,18 +132,22 @@ def _across_corpora(dataset: Dataset, settings: ScoreSettings) -> Division:
     if settings.folds:
         raise InputError("--cross-corpus makes each corpus a fold; drop --folds")
     division = splitters.corpus_folds(dataset, settings.seed)
-    # Many corpora have a speaker 03. But if every such name has one label in all of them, it is one person.
-    if dataset.labels_follow(dataset.people, rows := np.flatnonzero(dataset.labelled)):
-        first_rows = rows[np.unique(dataset.speakers[rows], return_index=True)[1]]
-        people, counts = np.unique(dataset.people[first_rows], return_counts=True)
-        if dataset.labels_follow(dataset.people, rows[np.isin(dataset.people[rows], people[counts > 1])]):
-            _require_apart(dataset, division, "keep each person in one corpus")
+    _require_apart(dataset, division, _namesakes_of_one_label(dataset), "keep each person in one corpus")
     return division
 
 
-def _require_apart(dataset: Dataset, division: Division, remedy: str) -> None:
+def _namesakes_of_one_label(dataset: Dataset) -> Ints:
+    """Many corpora have a speaker 03, and P8_1 need not be P8_2. But if such pairs share their one label, they are."""
+    rows = np.flatnonzero(dataset.labelled)
+    first_rows = rows[np.unique(dataset.speakers[rows], return_index=True)[1]]
+    names, counts = np.unique(dataset.namesakes[first_rows], return_counts=True)
+    paired = rows[np.isin(dataset.namesakes[rows], names[counts > 1])]
+    return dataset.namesakes if len(paired) and dataset.labels_follow(dataset.namesakes, paired) else dataset.speakers
+
+
+def _require_apart(dataset: Dataset, division: Division, people: Ints, remedy: str) -> None:
     for fold in () if dataset.same_speakers else division.folds:
-        if shared := shared_speakers(dataset, fold.outer, dataset.people):
+        if shared := shared_speakers(dataset, fold.outer, people):
             raise InputError(
                 f"the speaker {some_of(shared)} is in both training and test ({fold.name}); {remedy}; "
                 f"if they are different people, name them apart; or {_SAME_SPEAKERS}"
