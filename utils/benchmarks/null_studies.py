@@ -2,6 +2,7 @@
 is. See docs/scoring.md.
 """
 
+import multiprocessing
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -11,9 +12,9 @@ from pathlib import Path
 import click
 import numpy as np
 from in_memory import Study, degraded_corpus, heard, trial_of
-from joblib import Parallel, delayed
 from sklearn.decomposition import PCA
 from sklearn.metrics import recall_score, roc_auc_score
+from threadpoolctl import threadpool_limits
 
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
@@ -290,11 +291,22 @@ def gathered(outcomes):
     return {name: np.array([own[name] for own in outcomes if name in own], float) for name in names}
 
 
+_inherited = {}  # the workers get the voices by forking, since they are large
+
+
+def _run_in_worker(run, design, seed):
+    with threadpool_limits(1):
+        return run(_inherited["voices"], design, seed)
+
+
 def print_tables(voices, studies, only=None):
+    _inherited["voices"] = voices
+
     def outcomes(run, designs):
         for number, (name, design) in enumerate(designs.items()):
             if only is None or only in name:
-                yield name, Parallel(-1)(delayed(run)(voices, design, [number, seed]) for seed in range(studies))
+                with multiprocessing.get_context("fork").Pool() as pool:
+                    yield name, pool.starmap(_run_in_worker, [(run, design, [number, seed]) for seed in range(studies)])
 
     def row(*cells):
         click.echo(f"| {' | '.join(cells)} |")
@@ -330,7 +342,7 @@ def print_tables(voices, studies, only=None):
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--studies", default=100, show_default=True, help="For each design.")
+@click.option("--studies", default=50, show_default=True, help="For each design.")
 @click.option("--design", "only", help="Run only the designs whose names hold this text.")
 def main(data, studies, only):
     """Print tables of studies on DATA, which needs at least 60 speakers."""
