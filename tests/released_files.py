@@ -4,7 +4,8 @@ Freeze a release once, with its own code first on the path:
 
     PYTHONPATH=ITS_CHECKOUT python tests/released_files.py EMODB_WAVS tests/fixtures/COMMIT
 
-speech.csv is a part of EmoDB, and all other training audio is synthetic. The inputs are made again by each test.
+speech.csv and unheard.csv are parts of EmoDB, and all other training audio is synthetic.
+The inputs are made again by each test.
 """
 
 import contextlib
@@ -57,8 +58,8 @@ summarize run --budget 0.5 paper_summariser sentences.csv summary
 + {FIT} --model fbank --decision svm speech.csv voting_classes
 + {FIT} --model fbank --scale speaker speech.csv scaled_classes
 * {FIT} --model compact-v3 speech.csv compact_v3_classes
-* {FIT} --init emotion-v1 --map W=angry,N=neutral,F=happy speech.csv adapted_classes
-* {FIT} --init arousal-v1 --regression --map W=5,N=1,F=4 speech.csv adapted_regression
+* {FIT} --init emotion-v1 --map W=angry,N=neutral,F=happy unheard.csv adapted_classes
+* {FIT} --init arousal-v1 --regression --map W=5,N=1,F=4 unheard.csv adapted_regression
 * {FIT} --model fbank --regression --label-column label,age speech.csv targets
 """
 PRINTING = """
@@ -168,6 +169,14 @@ def write_inputs(folder, emodb):
                 shutil.copyfile(path, folder / path.name)
                 speech.append({"file": path.name, "speaker": speaker, "label": label, "age": age})
     write_table(folder / "speech.csv", speech)
+    # The ready classifiers learned from those clips. These are of the emotions that they did not learn from.
+    unheard = [
+        {"file": path, "speaker": speaker, "label": label}
+        for speaker in ("09", "11", "13", "14")
+        for label, emotion in zip("WNF", "ALE", strict=True)
+        for path in [path for path in emodb if path.name[:2] == speaker and path.name[5] == emotion][:2]
+    ]
+    write_table(folder / "unheard.csv", unheard)
     write_table(
         folder / "segments.csv", [{"file": speech[0]["file"], "start": s, "end": s + 0.75} for s in (0, 0.333, 0.8)]
     )

@@ -57,7 +57,9 @@ def test_random_labels_of_real_voices_find_nothing_and_planted_effects_are_repor
         if name == "uar":
             assert (abs(reported - true) <= 3).all() and (reported > 55).all()
 
-    pairs = [paired_study(narrow, design, [n, seed]) for n, design in enumerate(PAIRS.values()) for seed in range(10)]
+    # Each of the two systems needs voices of its own.
+    halved = [replace(design, speakers=min(design.speakers, 18)) for design in PAIRS.values()]
+    pairs = [paired_study(narrow, design, [n, seed]) for n, design in enumerate(halved) for seed in range(10)]
     by_p_value, by_interval = gathered(pairs)["paired"].T
     assert by_p_value.mean() <= 0.07 and (by_p_value == by_interval).all()
 
