@@ -39,7 +39,7 @@ BLUE, PALE, ORANGE, GREY = "#0072b2", "#a6cfe8", "#d55e00", "#8a8f98"
 MOST_NAMED = 30
 _LONGEST_NAME = 28
 _ROLE_COLOURS = {"candidate": BLUE, "baseline": ORANGE, "control": GREY}
-_Level = tuple[str, Figures | Results, Bools, Prediction]  # a name, its figures, the truth, and the posteriors
+_Level = tuple[str, Figures | Results, Bools, Prediction]  # a name, its figures, the truth, and the predictions
 
 
 class Picture(NamedTuple):

@@ -287,7 +287,7 @@ def _added_value(results: Results) -> Iterator[ReportTable]:
         [f"{columns} with the voice", metric.format(added.with_voice), span(added.with_voice_interval, metric)],
         ["the difference", metric.format(added.difference), span(added.interval, metric)],
     ]
-    note = "The columns alone get the better of a linear model and a random forest, in the study's folds."
+    note = "For the columns alone, this is a linear model or a random forest, whichever scores higher."
     table = ReportTable("added_value", "What the voice adds", ["predicted from", metric.title, "interval"], rows, note)
     yield table.counting(added.unit)
 
