@@ -25,13 +25,19 @@ def frame(tones, monkeypatch):
     return pd.read_csv(tones)
 
 
+def by_id(rows):
+    return sorted(rows, key=lambda row: row["id"])
+
+
 def test_a_data_frame_gives_what_its_table_gives(frame, tones, tmp_path):
     ours, theirs = pyparaling.fit(frame, tmp_path / "a", **QUICK), pyparaling.fit(tones, tmp_path / "b", **QUICK)
     assert ours.results_ == read_json(tmp_path / "a/results.json") and ours.results_["uar"] == theirs.results_["uar"]
-    assert ours.predictions_ == theirs.predictions_
+    assert [row["id"] + ".wav" for row in ours.predictions_] == frame["file"].tolist()
+    assert by_id(ours.predictions_) == theirs.predictions_
     written = pd.read_csv(tmp_path / "a/predictions.csv")
     pd.testing.assert_frame_equal(pd.DataFrame(ours.predictions_), written)
-    assert ours.predict_table(frame) == ours.predict_table(frame.set_index("file")) == ours.predict_table(tones)
+    assert ours.predict_table(frame) == ours.predict_table(frame.set_index("file"))
+    assert by_id(ours.predict_table(frame)) == ours.predict_table(tones)
     assert pyparaling.load_classifier("sex-v1").results_ is None
 
 

@@ -9,8 +9,9 @@ import av
 import numpy as np
 import pytest
 import soundfile
+import soxr
 from media import chirp, encode
-from support import RATE, write_table, write_wav
+from support import RATE, distance, write_table, write_wav
 
 import pyparaling
 from pyparaling.audio.checks import reset_warnings
@@ -87,6 +88,59 @@ def test_tones_keep_their_times_across_gaps_and_a_late_start(tmp_path, format, c
         # Without a picture or an edit list, the encoder's delay is part of the sound.
         delay = 0 if picture or format not in ("mpegts", "flv") else found[0] - 0.5
         assert 0 <= delay < 0.07 and found - delay == pytest.approx(times + 0.5, abs=0.05), seed
+
+
+def lhotses_samples(cut):
+    return soxr.resample(cut.load_audio()[0], cut.sampling_rate, RATE)
+
+
+@pytest.mark.parametrize("times", [(3, 4.5), (0, 3.5)], ids=["late start", "gap"])
+def test_lhotse_and_we_read_the_same_samples_of_one_manifest(cli, program, tmp_path, times):
+    import lhotse
+
+    program("ffmpeg")
+    pieces = list(zip(times, np.split(chirp(3), 2), strict=True))
+    path = recorded(tmp_path / "a.mp4", "mp4", "aac", pieces, picture=True).source
+    theirs = lhotse.Recording.from_file(path).to_cut().truncate(offset=1.8, duration=1)
+    for name, cut in {"plain": theirs, "louder": theirs.perturb_volume(2)}.items():
+        lhotse.CutSet([cut]).to_file(tmp_path / f"{name}.jsonl")
+        (clip,) = load_data(tmp_path / f"{name}.jsonl")
+        assert distance(read_samples(clip.audio), lhotses_samples(cut)) < 0.01
+
+    # A manifest that lists the length with the silence, as earlier releases wrote it, counts the silence.
+    for seconds in (probe(Audio(path)).seconds, 9):
+        recording = lhotse.fastcopy(theirs.recording, duration=seconds, num_samples=round(seconds * RATE))
+        lhotse.RecordingSet([recording]).to_file(tmp_path / "recordings.jsonl")
+        (clip,) = load_data(tmp_path / "recordings.jsonl")
+        if seconds == 9:
+            with pytest.raises(AudioError, match="extract the sound as WAV"):
+                read_samples(clip.audio)
+        else:
+            np.testing.assert_array_equal(read_samples(clip.audio), read_samples(Audio(path)))
+
+
+def test_lhotse_reads_from_our_manifests_what_we_read(cli, program, tmp_path):
+    import lhotse
+
+    program("ffmpeg")
+    sound = chirp(6)
+    noise_first = np.r_[np.random.default_rng(0).normal(0, 0.2, 2 * RATE), sound[2 * RATE :]]
+    files = {
+        "a.opus": encode(sound, "ogg", "libopus"),
+        "a.m4a": encode(sound, "mp4", "aac"),
+        "a.mp3": encode(sound, "mp3", "libmp3lame"),
+        "no_length.mp3": encode(noise_first, "mp3", "libmp3lame", piped=True, quality=5),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    recorded(tmp_path / "late.mp4", "mp4", "aac", [(3, sound)], picture=True)
+    table = write_table(tmp_path / "t.csv", [{"file": name, "start": 4.5, "end": 5.5} for name in [*files, "late.mp4"]])
+    cli("prepare", "table", table, tmp_path / "out")
+    manifests = (lhotse.load_manifest(tmp_path / f"out/{kind}_all.jsonl.gz") for kind in ("recordings", "supervisions"))
+    cuts = {cut.id: cut for cut in lhotse.CutSet.from_manifests(*manifests).trim_to_supervisions()}
+    for clip in load_data(table):
+        assert distance(lhotses_samples(cuts[clip.key]), read_samples(clip.audio)) < 0.05, clip.key
+    assert len(list((tmp_path / "out/audio").iterdir())) == 2
 
 
 def test_a_long_gap_is_named_and_stays_within_the_limits(tmp_path, caplog):

@@ -54,8 +54,8 @@ parse_options() {
         if $is_switch && [[ ! $given_value =~ ^(true|false)$ ]]; then
           fail "--$given_name must be true or false, not '$given_value'"
         fi
+        [[ ${given[${given_name//-/_}]-$given_value} == "$given_value" ]] || fail "--$given_name is given twice; give it once"
         printf -v "${given_name//-/_}" %s "$given_value"
-        # shellcheck disable=SC2034  # recipe.sh reads it
         given[${given_name//-/_}]=$given_value
         ;;
       *) arguments+=("$1") ;;
@@ -100,7 +100,7 @@ configured() {
       fi
     done < <(sed -E 's/(^|[[:space:]])#.*//' "$file" && echo)
   fi
-  "$@" "${from_file[@]}"
+  PYPARALING_CONFIGURED="${PYPARALING_CONFIGURED:-} ${#from_file[@]}" "$@" "${from_file[@]}"
 }
 
 # train ARGUMENT...: `pyparaling train`, under torchrun if the recipe was given --processes.

@@ -62,9 +62,11 @@ class Segment(NamedTuple):
 class Classifier:
     """A trained classifier or regressor, as `fit` and `load_classifier` return it. Threads may share one.
 
-    A *sound* is the path of an audio file, that file's bytes, an open binary file, a Hugging Face audio value, or an
-    array of samples. An array needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along
-    its shorter axis, and are averaged. The first time that audio is unlike the training audio, a `UserWarning` says
+    A *sound* is the path of an audio file, that file's bytes, an open binary file, a Hugging Face audio value, an
+    array of samples, or a pair of an array and its sample rate. A bare array needs `sample_rate`. It holds floats
+    within ±1, int16 or int32. Its channels lie along its shorter axis, and are averaged.
+
+    The first time that audio is unlike the training audio, or that much of it is no speech, a `UserWarning` says
     how. So does one the first time that a regressor's values leave the range of its training labels.
 
     It can be pickled for worker processes. With several targets, only `predict_table` gives their answers.
@@ -171,7 +173,8 @@ class Classifier:
         ----------
         data : str, path or data frame, or a list of them
             Any DATA: an audio file, a folder of audio, a table, a Kaldi data directory, or lhotse manifests. A data
-            frame has the columns of a table.
+            frame has the columns of a table, and its column of files may hold any sounds. Arrays there need
+            ``sample_rate``, as an option or a column.
         **options
             The options of the command that `load_classifier` does not take, with underscores for hyphens, such as
             ``segments=True``, ``html="calls.html"`` or ``keep_columns=["speaker"]``.
@@ -179,7 +182,8 @@ class Classifier:
         Returns
         -------
         list of dict
-            For each row, its cells by the names of their columns. A row without speech has the label None.
+            For each row, its cells by the names of their columns. A row without speech has the label None. A data
+            frame's rows keep their order, and one that is blank or skipped has the label None too.
 
         Examples
         --------
@@ -188,7 +192,7 @@ class Classifier:
         >>> [(row["id"], row["label"]) for row in rows]
         [('low', 'low'), ('high', 'high')]
         """
-        with sources_of_data(data) as sources:
+        with sources_of_data(data, options.get("file_column"), options.pop("sample_rate", None)) as sources:
             header, *rows = table_of(self._predictor, sources, **options)
         return [dict(zip(header, row, strict=True)) for row in rows]
 

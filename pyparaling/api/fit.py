@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pyparaling.api.classifier import Classifier
-from pyparaling.api.frames import Data, sources_of_data
+from pyparaling.api.frames import Data, as_text, sources_of_data
 from pyparaling.api.model import Layers, Pools, layers_and_pools
 from pyparaling.api.options import checked_options, paths_of, reading_of, refuse_others, taken
 from pyparaling.classifier.predictor import Predictor
@@ -146,7 +146,7 @@ def fit(
     """
     named = {name: value for name, value in locals().items() if name != "options"}
     refuse_others(options.keys() & {"store", "classifier", "models", "choose_blocks"})  # they make the other commands
-    with sources_of_data(named.pop("data")) as sources:
+    with sources_of_data(named.pop("data"), file_column, options.pop("sample_rate", None)) as sources:
         results = run_experiment(experiment_of(sources, store=True, **named, **options))
     for warning in (warning for own in results.values() for warning in own.warnings):
         log.warning("%s", warning.message)
@@ -161,7 +161,7 @@ def experiment_of(data: Sequence[DataSource], out: str | os.PathLike[str], **giv
     if options.get("sensitivity", 1) > 1:
         options["sensitivity"] /= 100
     if "positive" in options:
-        options["positive"] = normalised(options["positive"].strip())
+        options["positive"] = normalised(as_text(options["positive"]))
     options |= {name: paths_of(options[name]) for name in ("vectors", "baseline", "control") if name in options}
     options["layers"], options["pool"] = layers_and_pools(options.get("layers"), options.get("pool"))
     if isinstance(options.get("model"), os.PathLike):

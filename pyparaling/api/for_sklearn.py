@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pyparaling.api.model import Layers, Model, Pools, load_model
+from pyparaling.api.sounds import MAX_CHANNELS
 from pyparaling.embed.blocks import numbered_columns
 from pyparaling.embed.models import DEFAULT_MODEL
 from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import digest
 
 
@@ -54,7 +56,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.precision, self.device = precision, device
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the settings. Nothing is learned.
+        """Check the settings, and note the model's fingerprint, so that `transform` refuses a replaced model.
 
         Parameters
         ----------
@@ -72,7 +74,9 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         >>> Embedder(layers=4).fit(["low.wav"])
         Embedder(layers=4)
         """
-        self._loaded().blocks(layers=self.layers, pool=self.pool)
+        model = self._loaded()
+        model.blocks(layers=self.layers, pool=self.pool)
+        self.fingerprints_ = {str(self.model): model._extractor.description["fingerprint"]}
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -93,8 +97,17 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         >>> Embedder(layers=4, pool="mean").transform(["low.wav", "high.wav"]).shape
         (2, 512)
         """
-        sounds = np.asarray(X)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X  # a table's one column
-        return self._loaded().embed_all(sounds, self.sample_rate, layers=self.layers, pool=self.pool)
+        model, columns = self._loaded(), getattr(X, "shape", ())[1:]
+        fingerprint = model._extractor.description["fingerprint"]
+        if getattr(self, "fingerprints_", {}).get(str(self.model), fingerprint) != fingerprint:
+            raise InputError(
+                f"{self.model}: is another model than at `fit`; restore that one, or fit the pipeline again"
+            )
+        if columns == (1,):  # a table's one column
+            X = np.asarray(X)[:, 0]
+        elif columns and columns[0] > MAX_CHANNELS:  # a clip in each row, even if a fold has only two
+            X = list(np.asarray(X))
+        return model.embed_all(X, self.sample_rate, layers=self.layers, pool=self.pool)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Name the columns of `transform` by their layer, pooling function and unit, or as openSMILE does.

@@ -2,14 +2,18 @@
 
 import inspect
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
+from pyparaling.api.frames import as_text
 from pyparaling.classifier.stored import classifier_folder
 from pyparaling.data.clips import DataOptions
 from pyparaling.data.selection import read_label_map
 from pyparaling.data.table import TEXT_FIELDS
+from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, some_of
 
 Settings = TypeVar("Settings")
@@ -41,7 +45,14 @@ def checked_options(**options: Any) -> dict[str, Any]:
         if name in _SECONDS and not 0 < value < _MOST_SECONDS:
             raise InputError(f"{name} is {value}; give a number of seconds above zero, and below {_MOST_SECONDS:,}")
         if name in _LISTS:
-            options[name] = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
+            options[name] = tuple(
+                map(
+                    as_text,
+                    value.split(",")
+                    if isinstance(value, str)
+                    else np.atleast_1d(np.array(list(value) if isinstance(value, Iterable) else value, object)),
+                )
+            )
         if name in _PATHS:
             options[name] = Path(value)
         if name in _CLASSIFIERS:
@@ -57,11 +68,16 @@ def taken(kind: type[Settings], options: dict[str, Any], **given: Any) -> Settin
 
 def reading_of(options: dict[str, Any]) -> DataOptions:
     names = [f"{column}_column" for column in ("document", "file", "id", *TEXT_FIELDS, "start", "end", "channel")]
-    columns = {name.removesuffix("_column"): theirs for name in names if (theirs := options.pop(name, None))}
+    columns = {name.removesuffix("_column"): theirs for name in names if (theirs := as_text(options.pop(name, None)))}
     renamed = options.pop("label_map", None) or {}
     if isinstance(renamed, str | os.PathLike):
         renamed = read_label_map(os.fspath(renamed), options.get("encoding", "utf-8"))
-    return taken(DataOptions, options, columns=columns, label_map=dict(renamed))
+    return taken(
+        DataOptions,
+        options,
+        columns=columns,
+        label_map={normalised(as_text(old)): normalised(as_text(new)) for old, new in dict(renamed).items()},
+    )
 
 
 def refuse_others(options: Collection[str]) -> None:

@@ -36,7 +36,12 @@ class CutDecoder:
                 transforms = recording.transforms or []
                 rates = [step.source_sampling_rate for step in transforms if type(step).__name__ == "Resample"]
                 rate = rates[0] if rates else recording.sampling_rate
-                recording.sources = [_Source(s.type, s.channels, s.source, s.video, rate) for s in recording.sources]
+                seconds = recording.duration
+                for step in reversed(transforms):
+                    seconds = step.reverse_timestamps(0, seconds, recording.sampling_rate)[1]
+                recording.sources = [
+                    _Source(s.type, s.channels, s.source, s.video, rate, seconds) for s in recording.sources
+                ]
             self.layout = Layout(cut.sampling_rate, cut.num_channels, cut.num_samples)
             # Mixing and most transforms depend on the whole cut, for example through its energy.
             is_plain = isinstance(cut, PaddingCut) or not (isinstance(cut, MixedCut) or cut.recording.transforms)
@@ -71,10 +76,14 @@ class CutDecoder:
 @dataclass
 class _Source(AudioSource):  # type: ignore[misc]
     rate: int = 0  # that the manifest expects. FFmpeg decodes all Opus at 48 kHz, and other decoders do not.
+    seconds: float | None = None  # that the manifest lists
 
     def load_audio(self, offset: float = 0.0, duration: float | None = None, **_: object) -> Floats:
         """Return samples of shape (channels, samples). lhotse checks their number."""
-        with opened_source(self.source, self.type) as source, opened_decoder(source) as decoder:
+        with (
+            opened_source(self.source, self.type) as source,
+            opened_decoder(source, listed_seconds=self.seconds) as decoder,
+        ):
             rate, total = decoder.layout.rate, decoder.layout.samples
             first = compute_num_samples(offset, rate)
             last = total if duration is None else min(first + compute_num_samples(duration, rate), total)

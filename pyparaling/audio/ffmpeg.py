@@ -36,6 +36,7 @@ _MAX_PACKET_SECONDS = 1.0
 _MAX_DAMAGED_SHARE = 0.5
 _JITTER_SECONDS = 0.04  # of timestamps, which is no gap
 _RESTART_SECONDS = 1.0  # timestamps that go back further have begun anew, as in files that were joined
+_LISTED_WITHIN_SECONDS = 0.2  # decoders differ in how much of the encoder's padding they keep
 _MAX_GAP_HOURS = 6  # in all
 # By the number of channels: FFmpeg's for each of an Ogg file's own, which libsndfile and lhotse keep in their order.
 _OGG_ORDERS = {3: "021", 5: "02134", 6: "021453", 7: "0215643", 8: "02167453"}
@@ -47,9 +48,26 @@ _unpacked = temporary_cache()
 
 
 class FFmpegDecoder:
-    def __init__(self, source: Source, max_seconds: float) -> None:
-        self._source = source
-        self.layout, warnings = _scans.get((source.version, max_seconds), lambda: _scan(source, max_seconds))
+    def __init__(self, source: Source, max_seconds: float, listed_seconds: float | None = None) -> None:
+        def scan() -> tuple[Layout, dict[str, str]]:
+            key = source.version, max_seconds, self._fills_gaps
+            return _scans.get(key, lambda: _scan(source, max_seconds, self._fills_gaps))
+
+        self._source, self._fills_gaps = source, True
+        self.layout, warnings = scan()
+        # lhotse mostly closes the gaps, and its manifest then lists the shorter length.
+        if (
+            self.layout.has_gaps
+            and listed_seconds
+            and abs(self.layout.samples / self.layout.rate - listed_seconds) > 1e-3
+        ):
+            self._fills_gaps = False
+            self.layout, warnings = scan()
+            if abs(self.layout.samples / self.layout.rate - listed_seconds) > _LISTED_WITHIN_SECONDS:
+                raise AudioError(
+                    f"{source.name}: its sound starts late or has gaps, and the manifest's {listed_seconds:g} s "
+                    "do not show whether its times count them; extract the sound as WAV, and list that"
+                )
         for kind, message in warnings.items():
             warn(kind, source.name, message)
 
@@ -61,7 +79,7 @@ class FFmpegDecoder:
     def _decoded_blocks(self, first: int, last: int) -> Iterator[Floats]:
         position = 0
         with _opened(self._source) as stream:
-            for block in _Track(stream).blocks():
+            for block in _Track(stream, self._fills_gaps).blocks():
                 if position + len(block) > first:
                     yield block[max(first - position, 0) : last - position]
                 position += len(block)
@@ -70,7 +88,7 @@ class FFmpegDecoder:
         raise AudioError(f"{self._source.name}: changed while it was read")
 
     def _unpacked_blocks(self, first: int, last: int) -> Iterator[Floats]:
-        unpacked = _unpacked.get(self._source.version, self._unpack)
+        unpacked = _unpacked.get((self._source.version, self._fills_gaps), self._unpack)
         channels, step = self.layout.channels, BLOCK_SECONDS * self.layout.rate
         width = channels * _SAMPLE_BYTES
         for position in range(first, last, step):
@@ -115,8 +133,8 @@ def _opened(source: Source) -> Iterator[Any]:
 class _Track:
     """One pass over an audio stream."""
 
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+    def __init__(self, stream: Any, fills_gaps: bool) -> None:
+        self._stream, self._fills_gaps = stream, fills_gaps
         self.head: Any = None  # the first frame, whose rate and channels all blocks have
         self.seconds = 0.0  # so far
         self.damaged: list[_Span] = []  # packets
@@ -127,7 +145,7 @@ class _Track:
         silence = 0.0
         for is_gap, run in groupby(self._frames(), lambda item: isinstance(item, float)):
             if is_gap:
-                silence = sum(run)
+                silence = sum(run) * self._fills_gaps
                 continue
             for _, similar in groupby(run, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
                 first = next(similar)
@@ -196,12 +214,12 @@ def _joined(frames: Iterable[Any]) -> Iterator[Any]:
         yield queue.read()
 
 
-def _scan(source: Source, max_seconds: float) -> tuple[Layout, dict[str, str]]:
+def _scan(source: Source, max_seconds: float, fills_gaps: bool) -> tuple[Layout, dict[str, str]]:
     """Decode the whole file, to find its true length. The warnings, by kind, describe what is lost or put in."""
     with _opened(source) as stream:
         if _index_leads_past_end(stream, source.size):
             raise AudioError(f"{source.name}: truncated (it is shorter than its index says)")
-        track, samples, tracks = _Track(stream), 0, list(stream.container.streams.audio)
+        track, samples, tracks = _Track(stream, fills_gaps), 0, list(stream.container.streams.audio)
         gap_seconds, counted = 0.0, 0
         for block in track.blocks():
             check_rate(track.head.sample_rate, source.name)
@@ -218,7 +236,8 @@ def _scan(source: Source, max_seconds: float) -> tuple[Layout, dict[str, str]]:
         rate, channels = track.head.sample_rate, track.head.layout.nb_channels
         codec, number = stream.codec_context.codec.canonical_name, [own.index for own in tracks].index(stream.index)
         seconds, stated = samples / rate, _stated_seconds(stream)
-        is_short = stated > 1.05 * seconds + 0.1
+        estimated = float(stream.duration * stream.time_base) if stream.duration else seconds
+        is_short = fills_gaps and stated > 1.05 * seconds + 0.1
         if is_short and stream.container.format.name in _STATE_EXACT_LENGTH:
             raise AudioError(f"{source.name}: truncated at {seconds:.2f} of {stated:.2f} s")
     if sum(end - start for start, end in track.damaged) > _MAX_DAMAGED_SHARE * seconds:
@@ -232,14 +251,15 @@ def _scan(source: Source, max_seconds: float) -> tuple[Layout, dict[str, str]]:
         warnings["damaged"] = (
             f"holds {seconds:.2f} s of audio, but states {stated:.2f} s; check whether it is truncated"
         )
-    if gaps := [span for span in track.gaps if span[0]]:
+    if gaps := [span for span in track.gaps if span[0] and fills_gaps]:
         missing = f"{sum(end - start for start, end in gaps):.2f} s of sound in {len(gaps)} gap(s)"
         warnings["gaps"] = f"lacks {missing} from {gaps[0][0]:.2f} s on; silence keeps the times that a player shows"
     if len(tracks) > 1:
         warnings["tracks"] = (
             f"has the audio tracks 0 to {len(tracks) - 1}, and only track {number} is read; {EXTRACT_TRACK}"
         )
-    facts = {"codec": codec, "tracks": len(tracks), "has_gaps": bool(track.gaps or lost)}
+    facts = {"codec": codec, "tracks": len(tracks), "has_gaps": fills_gaps and bool(track.gaps or lost)}
+    facts["misstates_length"] = abs(estimated - seconds) > _LISTED_WITHIN_SECONDS
     return Layout(rate, channels, samples, needs_ffmpeg=True, **facts), warnings
 
 

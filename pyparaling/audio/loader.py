@@ -4,10 +4,12 @@ import json
 import math
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 import soxr
@@ -29,8 +31,8 @@ def probe(audio: Audio) -> AudioInfo:
 
 def probe_in_turn() -> Callable[[Audio], AudioInfo]:
     """A `probe` for one pass over a corpus, which opens a file once for all its segments that are near each other."""
-    layout = lru_cache(_RECENT_FILES)(_layout)
-    return lambda audio: _info(audio, layout(Audio(audio.source, is_command=audio.is_command, cut=audio.cut)))
+    layout = lru_cache(_RECENT_FILES)(lambda whole, _: _layout(whole))
+    return lambda audio: _info(audio, layout(replace(audio, start=0, end=None, channel=None), audio.listed_seconds))
 
 
 def _layout(audio: Audio) -> Layout:
@@ -49,13 +51,16 @@ def read_blocks(audio: Audio, max_seconds: float = math.inf) -> Iterator[Floats]
         yield from _blocks(audio, decoder, max_seconds)
 
 
-def read_blocks_from(stream: BinaryIO, name: str, max_seconds: float = math.inf) -> Iterator[Floats]:
-    """Decode an open binary file from its current position. Messages call it `name`."""
+def read_blocks_from(stream: IO[bytes], name: str, max_seconds: float = math.inf, lock: Any = None) -> Iterator[Floats]:
+    """Decode an open binary file, from its start unless it is a pipe. Threads that share it must share a `lock`."""
     if hasattr(stream, "seekable") and stream.seekable():
-        offset = stream.tell()
-        source = Source(name, stream, offset, stream.seek(0, os.SEEK_END) - offset, object())
+        with (lock := lock or threading.Lock()):
+            stream.seek(0, os.SEEK_END)
+            source = Source(name, stream, 0, stream.tell(), object(), lock=lock)
     else:
         source = temporary_source(name, lambda file: shutil.copyfileobj(stream, file))
+        if not source.size:
+            raise AudioError(f"{name}: is empty, or was already read and cannot be rewound; pass its bytes")
     with opened_decoder(source, max_seconds) as decoder:
         yield from _blocks(Audio(name), decoder, max_seconds)
 
@@ -92,7 +97,10 @@ def sources_of(audio: Audio) -> list[tuple[str, SourceType]]:
 @contextmanager
 def _opened(audio: Audio, max_seconds: float = math.inf) -> Iterator[Decoder]:
     if audio.cut is None:
-        with opened_source(*sources_of(audio)[0]) as source, opened_decoder(source, max_seconds) as decoder:
+        with (
+            opened_source(*sources_of(audio)[0]) as source,
+            opened_decoder(source, max_seconds, audio.listed_seconds) as decoder,
+        ):
             yield decoder
     else:
         from pyparaling.audio.cuts import CutDecoder  # lhotse takes seconds to import

@@ -40,7 +40,9 @@ _PLACEHOLDER_BYTES = 0x7F000000
 
 
 @contextmanager
-def opened_decoder(source: Source, max_seconds: float = math.inf) -> Iterator[Decoder]:
+def opened_decoder(
+    source: Source, max_seconds: float = math.inf, listed_seconds: float | None = None
+) -> Iterator[Decoder]:
     """A decoder that must read all audio to find its length refuses it after `max_seconds`."""
     if not source.size:
         raise AudioError(f"{source.name}: is empty")
@@ -62,7 +64,7 @@ def opened_decoder(source: Source, max_seconds: float = math.inf) -> Iterator[De
         else:
             from pyparaling.audio.ffmpeg import FFmpegDecoder  # PyAV takes time to import
 
-            decoder = FFmpegDecoder(source, max_seconds)
+            decoder = FFmpegDecoder(source, max_seconds, listed_seconds)
         if unread > decoder.layout.rate:  # more than padding: a recorder has crashed, or files were joined
             _warn_of_unread(source.name, decoder.layout)
         yield decoder
@@ -149,8 +151,11 @@ def _stated_end(source: Source, header: bytes) -> int | None:
         if name == b"data" and mark == b"RF64":
             size = int.from_bytes(header[28:36], "little")
         if name in (b"data", b"SSND"):
-            counts_header = mark == b"RIFF" and size in (source.size, source.size - 8)  # a common mistake of writers
-            return int(position + size) if 0 < size < unknown and not counts_header else None
+            # Writers count the header in, or double the size. The size of the container shows that nothing is missing.
+            whole = (source.size, source.size - 8)
+            is_whole = mark in (b"RIFF", b"RIFX", b"FORM") and struct.unpack_from(layout, header)[1] in whole
+            is_wrong = (is_whole and position + size > source.size) or (mark == b"RIFF" and size in whole)
+            return int(position + size) if 0 < size < unknown and not is_wrong else None
         position += max(size + -size % alignment, 0)
     return None
 

@@ -1,7 +1,7 @@
 """What describes audio, and the interface of its decoders."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pyparaling.runtime.arrays import Floats
@@ -33,6 +33,8 @@ class Audio:
     channel: int | None = None
     is_command: bool = False
     cut: str | None = None  # a lhotse cut as JSON. If there is one, times and channels refer to what it loads.
+    # The length that a lhotse manifest gives the whole file. It shows whether the manifest's times count the gaps.
+    listed_seconds: float | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Layout:
     codec: str = ""  # such as PCM_16, FLAC or mp3; empty for a lhotse cut
     tracks: int = 1  # of audio, of which one is read
     has_gaps: bool = False  # silence was put in, to keep the times of a player
+    misstates_length: bool = False  # so programs that trust its header lose its end, or seek to wrong places
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -138,8 +138,14 @@ class Predictor:
         return length, hop or length / 2
 
     def warnings(self, answers: Sequence[Answers], unit: str) -> dict[tuple[str, str], str]:
-        """By target and kind: whether the audio is unlike the training audio, and whether values leave its range."""
+        """By target and kind: audio that is no speech or is unlike the training audio, and values beyond its range."""
         found = {}
+        unlabelled = sum(any(answer.label is None for answer in by_target) for by_target in answers)
+        if unit == "clips" and 3 * unlabelled > len(answers):  # at 44.1 kHz taken for 16, about half are speech
+            found["", "speech"] = (
+                f"no speech was found in {unlabelled} of {len(answers)} clip(s), which get no label; "
+                "if they hold speech, check their sample rate, and that their channels are not interleaved"
+            )
         for number, (target, classifier) in enumerate(self.targets.classifiers.items()):
             own = [by_target[number] for by_target in answers if by_target[number].label is not None]
             mismatch = mismatch_message(classifier.record, [(a.conditions, a.seconds) for a in own], unit)

@@ -5,12 +5,13 @@ import io
 import logging
 import os
 import sys
+from itertools import accumulate, pairwise, takewhile
 
 import click
 
 from pyparaling.cli import acoustic, corpora, predict, scoring, summaries
 from pyparaling.runtime import VERSION
-from pyparaling.runtime.errors import InputError, log
+from pyparaling.runtime.errors import InputError, log, some_of
 
 _SECTIONS = {
     "Start here": "fit predict score embed",
@@ -34,7 +35,33 @@ _REMEDIES: dict[int | None, str] = {
 }
 
 
+def _refuse_repeats(command: click.Command, arguments: list[str], ctx: click.Context) -> None:
+    """click would keep only the last value of an option."""
+    if isinstance(command, click.Group):
+        if arguments and arguments[0] in command.commands:
+            _refuse_repeats(command.commands[arguments[0]], arguments[1:], ctx)
+        return
+    parser = command.make_parser(click.Context(command, ctx, resilient_parsing=True))
+    for option in command.params:
+        if isinstance(option, click.Option) and not (option.is_flag or option.multiple):
+            parser.add_option(option, option.opts, option.opts[0], action="append")
+    for name, values in parser.parse_args(list(arguments))[0].items():
+        if name.startswith("--") and len(set(values)) > 1:
+            raise click.UsageError(
+                f"{name} is given as {some_of(values)}, but takes one value; "
+                "give it once, with commas in a list, or as the folder of several files"
+            )
+
+
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A recipe appends the options of each configuration file, and those are meant to overrule the ones before.
+        counts = [int(count) for count in os.environ.get("PYPARALING_CONFIGURED", "").split()]
+        names = list(takewhile(lambda word: not word.startswith("-"), args[:2]))
+        for first, last in pairwise([len(names), *accumulate(counts, initial=len(args) - sum(counts))]):
+            _refuse_repeats(self, [*names, *args[first:last]], ctx)
+        return super().parse_args(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
             with formatter.section(title):

@@ -42,6 +42,7 @@ class Clip:
     data_name: str | None = field(default=None, repr=False)  # of its corpus or split, where a study has several DATA
     # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    row: int | None = field(default=None, compare=False, repr=False)  # in a data frame, whose order results keep
 
     @property
     def recording(self) -> str:
@@ -109,6 +110,12 @@ def checked(clips: Iterable[Clip], source: object) -> list[Clip]:
     if repeated:
         log.warning("%s: listed more than once, and taken once: %s", source, some_of(repeated))
     return [by_key[key] for key in sorted(by_key)]
+
+
+def listed_order(clips: Sequence[Clip]) -> list[tuple[int, int]]:
+    """For each clip, a key for a stable sort that gives the rows of a data frame their order back."""
+    sources = {name: number for number, name in enumerate(dict.fromkeys(clip.data_name for clip in clips))}
+    return [(sources[clip.data_name], clip.row or 0) for clip in clips]
 
 
 def _refuse_disagreement(first: Clip, second: Clip, source: object) -> None:

@@ -13,6 +13,7 @@ from pyparaling.io.tables import LISTED_COLUMNS, TABLE_SUFFIXES, DataSource
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, some_of
 
+NO_FILE = "names no file)"  # ends the path of a table's row that has none
 _TOKEN = re.compile(r"\{(?P<name>[^{}/]*)\}|(?P<skip>\*+)|(?P<literal>[^{}*]+)|(?P<brace>[{}])")
 _FIELDS: dict[str, Callable[[Clip], str | None]] = {
     "id": lambda clip: clip.key,
@@ -171,6 +172,12 @@ def require_labels(clips: Sequence[Clip], source: DataSource) -> None:
     """Refuse DATA in which no clip has a label, with the remedy that fits its kind."""
     if not any(clip.label for clip in clips):
         raise InputError(f"{source}: no clip has a label; {_remedy(clips, Path(str(source)))}")
+    with_files = [clip for clip in clips if not clip.audio.source.endswith(NO_FILE)]
+    if with_files and not any(clip.label for clip in with_files):
+        raise InputError(
+            f"{source}: only rows without a file have a label, as when each person has a row of their own; "
+            "repeat the label in the row of each recording, and delete the others"
+        )
 
 
 def _remedy(clips: Sequence[Clip], source: Path) -> str:

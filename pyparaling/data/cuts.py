@@ -200,7 +200,9 @@ def _plain_audio(recording: Any, channels: list[int], start: float, end: float) 
         return None
     is_whole = start == 0 and abs(end - recording.duration) < _EPSILON
     channel = source.channels.index(channels[0]) if len(channels) == 1 < len(source.channels) else None
-    return Audio(source.source, start, None if is_whole else end, channel, source.type == "command")
+    return Audio(
+        source.source, start, None if is_whole else end, channel, source.type == "command", None, recording.duration
+    )
 
 
 def _changes_nothing_at_our_rate(transform: Any) -> bool:

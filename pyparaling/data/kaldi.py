@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from pyparaling.audio.sources import archive_of
@@ -23,11 +24,19 @@ def kaldi_directories(source: Path) -> list[Path]:
     return [source] if (source / "wav.scp").is_file() else sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
 
 
+def is_kaldi_file(path: Path) -> bool:
+    is_named_so = path.name in ("segments", "text") or path.suffix == ".scp" or _COLUMN_FILE.fullmatch(path.name)
+    return bool(is_named_so) and path.is_file() and path.with_name("wav.scp").is_file()
+
+
 def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterator[Clip]:
     def pairs(name: str) -> dict[str, str]:
         return read_pairs(folder / name, options.encoding) if (folder / name).is_file() else {}
 
     recordings = {key: _recording(key, value, folder, options) for key, value in pairs("wav.scp").items()}
+    for key, channel in _channels(pairs("reco2file_and_channel"), folder).items():
+        if key in recordings:
+            recordings[key] = replace(recordings[key], channel=channel)
     segments = recordings
     if (folder / "segments").is_file():
         segments = {key: _segment(key, value, recordings, folder) for key, value in pairs("segments").items()}
@@ -39,11 +48,19 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
     # An utterance that is its own speaker is Kaldi's way to say "unknown".
     named = {speaker for key, speaker in speakers.items() if key != speaker}
 
+    @cache
     def by_utterance(file: str) -> dict[str, str]:
         values = pairs(file)
-        if file.startswith("utt2"):
-            return values
-        return {key: values[speaker] for key, speaker in speakers.items() if speaker in values}
+        owners = speakers if file.startswith("spk2") else {key: key for key in segments}
+        found = {key: values[owner] for key, owner in owners.items() if owner in values}
+        # A subset of a directory often keeps the lines of the whole, which does no harm.
+        if len(found) < len(owners) and (others := sorted(values.keys() - owners.values())):
+            lacking = some_of(sorted({owners[key] for key in owners.keys() - found.keys()}), 3)
+            message = f"{folder / file}: has the keys {some_of(others, 3)}, but not {lacking}; spell its keys as those"
+            if not found:
+                raise InputError(message)
+            log.warning("%s", message)
+        return found
 
     files = _column_files(folder)
 
@@ -104,6 +121,15 @@ def _recording(key: str, location: str, folder: Path, options: DataOptions) -> A
     return Audio(str(next(found, places[0])))
 
 
+def _channels(lines: dict[str, str], folder: Path) -> dict[str, int]:
+    """Each line ends in the side of a call, A or B, or in a number that counts from 1, unless one is 0."""
+    sides = {key: (value.split() or [""])[-1].upper() for key, value in lines.items()}
+    first = 0 if "0" in sides.values() else 1
+    if odd := sorted(side for side in set(sides.values()) if side not in ("A", "B") and not side.isdecimal()):
+        raise InputError(f"{folder / 'reco2file_and_channel'}: has the channel {odd[0]!r}; write A or B")
+    return {key: int(side) - first if side.isdecimal() else "AB".index(side) for key, side in sides.items()}
+
+
 def _segment(key: str, value: str, recordings: dict[str, Audio], folder: Path) -> Audio:
     name, *numbers = value.split() or [""]
     start, end, *channel = [to_number(number) for number in numbers] + [None] * (2 - len(numbers))
@@ -111,5 +137,5 @@ def _segment(key: str, value: str, recordings: dict[str, Audio], folder: Path) -
         raise InputError(f"{folder / 'segments'}: {key} needs a recording, a start and a later end, not {value!r}")
     if name not in recordings:
         raise InputError(f"{folder / 'segments'}: {key} is in the recording {name}, which wav.scp lacks")
-    chosen = int(channel[0]) if channel and channel[0] is not None and channel[0] >= 0 else None
+    chosen = int(channel[0]) if channel and channel[0] is not None and channel[0] >= 0 else recordings[name].channel
     return replace(recordings[name], start=start, end=None if end == -1 else end, channel=chosen)

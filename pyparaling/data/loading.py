@@ -9,7 +9,7 @@ from pathlib import Path
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions, checked, keys_of_paths, mark_copies, split_role
 from pyparaling.data.folder import read_folder
-from pyparaling.data.kaldi import kaldi_directories, read_kaldi
+from pyparaling.data.kaldi import is_kaldi_file, kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests
 from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
@@ -48,8 +48,13 @@ def require_source(source: Path) -> None:
 def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
     """A folder is read as its manifests, or else as its Kaldi data directories, or else as its audio."""
     if isinstance(source, Frame):
-        return read_label_table(source, options)
+        audio = {"file": source.audio_column} if source.audio_column else {}
+        return read_label_table(source, replace(options, columns={**options.columns, **audio}))
     require_source(source)
+    if is_kaldi_file(source):
+        raise InputError(
+            f"{source}: is one file of a Kaldi data directory; give its folder, {source.absolute().parent}"
+        )
     if holds_manifests(source):
         _warn_of_hidden_data(source, [manifest.path for manifest in find_manifests(source)])
         clips = [clip for clip, _ in read_supervised(source, options)]
@@ -98,9 +103,12 @@ def _is_output(file: Path) -> bool:
 
 
 def load_several(sources: Sequence[DataSource], options: DataOptions) -> list[Clip]:
-    """The clips of each path in turn. A key that names different audio in two paths is prefixed with its path."""
+    """The clips of each DATA in turn. A key that names different audio in two of them is prefixed with its path."""
     paths = {os.path.abspath(str(source)): source for source in sources}
-    loaded = {path: load_data(source, options) for path, source in paths.items()}
+    loaded = {
+        path: _row_by_row(source, options) if isinstance(source, Frame) else load_data(source, options)
+        for path, source in paths.items()
+    }
     if len(loaded) == 1:
         return loaded.popitem()[1]
     if sum(map(len, loaded.values())) > MAX_CLIPS:
@@ -113,14 +121,25 @@ def load_several(sources: Sequence[DataSource], options: DataOptions) -> list[Cl
     names = {path: Path(path).relative_to(root).as_posix() for path in paths}
     prefixes = keys_of_paths(names.values())
 
-    merged: dict[str, Clip] = {}
+    merged: list[Clip] = []
+    owners: dict[str, Audio] = {}
     for path, clips in loaded.items():
         for clip in clips:
             key = clip.key
-            if len(audio_of[key]) > 1:
+            if key and len(audio_of[key]) > 1:
                 is_audio_file = os.path.abspath(clip.audio.source) == path
                 key = prefixes[names[path]] if is_audio_file else f"{prefixes[names[path]]}/{key}"
-            while key in merged and merged[key].audio != clip.audio:  # a prefixed key may meet one that was there
+            while owners.get(key, clip.audio) != clip.audio:  # a prefixed key may meet one that was there
                 key += "+"
-            merged.setdefault(key, replace(clip, key=key))
-    return list(merged.values())
+            if key not in owners or clip.row is not None:
+                merged.append(replace(clip, key=key))
+            owners[key] = clip.audio
+    return merged
+
+
+def _row_by_row(frame: Frame, options: DataOptions) -> list[Clip]:
+    """In the frame's order, and with its repeats. A blank row is a clip without a key."""
+    clips = read_data(frame, options)
+    checked(clips, frame)
+    blank = [Clip("", Audio(""), row=row) for row, cells in enumerate(frame.rows) if not any(cells)]
+    return sorted([*apply_options(clips, options, frame), *blank], key=lambda clip: clip.row or 0)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
-from pyparaling.data.columns import PackedColumns
+from pyparaling.data.columns import NO_FILE, PackedColumns
 from pyparaling.data.places import Times, channel_column, channel_numbers, time_columns, unread_column_error
 from pyparaling.data.speakers import EACH_FILE, speaker_column
 from pyparaling.data.splits import split_column
@@ -42,9 +42,10 @@ class AudioFinder:
         self._prefix = os.path.join(root, "")
         self._stems: dict[str, dict[str, list[str]]] = {}  # for each folder, the audio files of each stem
         self._deeper: dict[str, list[str]] = defaultdict(list)  # for each name and stem, the paths below the root
+        self._claimed: dict[str, list[str]] = {}  # for each of those, the folders that the table gives it
 
     def look_deeper(self) -> None:
-        """From now on, a bare name is also found in any folder below the root."""
+        """From now on, a name is also found in any folder below the root, and a path by its end."""
         for file in audio_files(self.root):
             for name in (file.name, file.stem):
                 self._deeper[normalised(name)].append(file.relative_to(self.root).as_posix())
@@ -56,10 +57,8 @@ class AudioFinder:
         for spelling in spellings:
             if os.path.isfile(self.path(spelling)):
                 return spelling
-        if paths := self._deeper.get(normalised(name)):
-            if len(paths) > 1:
-                raise InputError(f"{name}: may be {some_of(paths)} in {self.root}; write its folder in the table")
-            return paths[0]
+        if found := self._by_end(normalised(turned)):
+            return found
         if os.path.splitext(name)[1].lower() in AUDIO_SUFFIXES:
             return None
         for spelling in spellings:
@@ -83,6 +82,24 @@ class AudioFinder:
     def path(self, name: str) -> str:
         return os.path.join(self._prefix, name.replace("/", os.sep))
 
+    def _by_end(self, name: str) -> str | None:
+        """The file whose path below the root ends as `name` does, or is itself the end of `name`."""
+        *folders, last = name.split("/")
+        depths = {}
+        for path in self._deeper.get(last, []):
+            own = normalised(path).split("/")[:-1]
+            if all(a == b for a, b in zip(own[::-1], folders[::-1], strict=False)):
+                depths[path] = min(len(own), len(folders))
+        paths = [path for path, depth in depths.items() if depth == max(depths.values())]
+        if len(paths) > 1:
+            raise InputError(f"{name}: may be {some_of(paths)} in {self.root}; write its folder in the table")
+        if paths and folders and (other := self._claimed.setdefault(paths[0], folders)) != folders:
+            raise InputError(
+                f"{name} and {'/'.join([*other, last])} would both be {self.path(paths[0])}; "
+                "keep their folders below --audio-root"
+            )
+        return paths[0] if paths else None
+
     def _audio_by_stem(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._stems:
             stems = self._stems[folder] = defaultdict(list)
@@ -104,28 +121,32 @@ def audio_finder(table: DataSource, names: Collection[str], audio_root: Path | N
         if not audio_root.is_dir():
             raise InputError(f"{audio_root}: no such folder; correct --audio-root")
         finder = AudioFinder(audio_root.absolute())
-        if not any(map(finder.find, sample)):
+        if not all(map(finder.find, sample)):
             finder.look_deeper()
+        if not any(map(finder.find, sample)):
+            _say_where_names_are(table, sample, [finder.root, *_subfolders(finder.root)])
         return finder
     beside = AudioFinder(_folder_of(table))
     if not sample or any(map(beside.find, sample)):
         return beside
 
-    def holding(folders: list[Path]) -> list[AudioFinder]:
-        finders = map(AudioFinder, dict.fromkeys(folders))
-        return [finder for finder in finders if any(map(finder.find, sample))]
-
-    below = holding(_subfolders(beside.root))
+    below = [finder for finder in map(AudioFinder, _subfolders(beside.root)) if any(map(finder.find, sample))]
     if len(below) == 1:
         log.info("%s: its audio is read from %s", table, os.path.join(below[0].root, ""))
         return below[0]
     parent = beside.root.resolve().parent
-    if elsewhere := below or holding([Path.cwd(), parent, *(parent / name for name in _USUAL_FOLDERS)]):
-        log.warning(
-            "%s: %s is not beside it, but files of its names are in %s; pass --audio-root, or write the folders in it",
-            *(table, sample[0], some_of(os.path.join(finder.root, "") for finder in elsewhere)),
-        )
+    near = [Path.cwd(), parent, *(parent / name for name in _USUAL_FOLDERS)]
+    _say_where_names_are(table, sample, [beside.root, *_subfolders(beside.root), *near])
     return beside
+
+
+def _say_where_names_are(table: DataSource, sample: Sequence[str], folders: Iterable[Path]) -> None:
+    names = [*sample, *(name.replace("\\", "/").rpartition("/")[2] for name in sample)]
+    if holding := [folder for folder in dict.fromkeys(folders) if any(map(AudioFinder(folder).find, names))]:
+        log.warning(
+            "%s: %s is not found, but files of its names are in %s; pass that as --audio-root, or correct the paths",
+            *(table, sample[0], some_of(os.path.join(folder, "") for folder in holding)),
+        )
 
 
 def _folder_of(table: DataSource) -> Path:
@@ -189,7 +210,7 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
     use_ids = use_ids and _ids_are_keys(entries, names, first.origin, options)
     path_keys, uses = keys_of_paths(names.values()), Counter(names[entry.file] for entry in entries)
     commas_are_decimal = _commas_are_decimal({entry.label for entry in entries if entry.label}, first.decimal_comma)
-    clips = []
+    clips, is_frame = [], isinstance(path, Frame)
     while entries:  # each entry is freed as its clip is made
         entry = entries.pop()
         name, label = names[entry.file], entry.label
@@ -199,7 +220,8 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
             key = safe_id(entry.id)
         if commas_are_decimal and label and has_ambiguous_comma(label):
             label = label.replace(",", ".")
-        clips.append(Clip(key, audio, entry.speaker, label, entry.split, entry.fold, entry.text, columns=entry.columns))
+        fields, row = (entry.speaker, label, entry.split, entry.fold, entry.text), entry.position if is_frame else None
+        clips.append(Clip(key, audio, *fields, columns=entry.columns, row=row))
     return clips[::-1]
 
 
@@ -253,7 +275,7 @@ def _entries(
 
     for row in rows:
         # It becomes a clip whose audio is missing, which --skip-bad leaves out.
-        file = row.get(file_column) or f"(row {row.position} names no file)"
+        file = row.get(file_column) or f"(row {row.position} {NO_FILE}"
         yield _Entry(
             row.position,
             file,

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +42,9 @@ def write_manifests(found: ValidatedAudio, output: Output) -> None:
         name = names.setdefault(audio.source, clip.key)
         channels = list(range(info.channels))
         source = AudioSource("command" if audio.is_command else "file", channels, audio.source)
-        recordings[split][name] = Recording(name, [source], info.rate, info.samples, info.samples / info.rate)
+        rate = _rate_in_lhotse(audio, info)
+        samples = round(info.samples * rate / info.rate)
+        recordings[split][name] = Recording(name, [source], rate, samples, samples / rate)
         custom = {
             "label": clip.label,
             "fold": clip.fold,
@@ -60,8 +63,17 @@ def write_manifests(found: ValidatedAudio, output: Output) -> None:
         SupervisionSet.from_segments(segments).to_file(output.files / f"supervisions_{split}.jsonl.gz")
 
 
-def _is_no_lhotse_source(audio: Audio, _: AudioInfo) -> bool:
-    """lhotse reads members of a tar, but not entries of an ark."""
+def _rate_in_lhotse(audio: Audio, info: AudioInfo) -> int:
+    """FFmpeg decodes all Opus at 48 kHz. lhotse reads it from Ogg with libsndfile, at the rate of its source."""
+    with suppress(soundfile.LibsndfileError):
+        return int(soundfile.info(audio.source).samplerate) if info.codec == "opus" else info.rate
+    return info.rate
+
+
+def _is_no_lhotse_source(audio: Audio, info: AudioInfo) -> bool:
+    """lhotse reads members of a tar, but not entries of an ark. It would close gaps, and it trusts a stated length."""
+    if info.tracks > 1 or info.has_gaps or info.misstates_length:
+        return True
     archive = None if audio.is_command else archive_of(audio.source)
     return audio.cut is not None or (archive is not None and not archive.endswith(".tar"))
 

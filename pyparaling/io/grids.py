@@ -9,7 +9,7 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -134,6 +134,10 @@ class Frame:
     header: list[str]
     rows: list[list[str]] = field(repr=False)
     title: str = "the data frame"
+    audio_column: str | None = None  # the key of the column that held audio itself, and now names temporary files
+    origins: Mapping[str, str] = field(
+        default_factory=dict, repr=False
+    )  # for each of those, the path that came with it
 
     def __str__(self) -> str:
         return self.title

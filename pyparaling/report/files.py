@@ -10,7 +10,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 
-from pyparaling.data.clips import split_role
+from pyparaling.data.clips import listed_order, split_role
 from pyparaling.data.columns import kept_columns
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.io.cells import write_csv
@@ -87,7 +87,9 @@ def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str,
 
 def _write_predictions(findings: Findings, path: Path, keep_columns: Sequence[str]) -> None:
     dataset, cells = findings.dataset, _cells(findings.dataset, findings.predictions)
-    folds = sorted((int(row), fold.name) for fold in findings.plan.folds for row in fold.outer.test)
+    order = listed_order(dataset.clips)
+    folds = [(int(row), fold.name) for fold in findings.plan.folds for row in fold.outer.test]
+    folds.sort(key=lambda pair: (order[pair[0]], pair))
     header = ["id", "file", "speaker", "fold", "label", "prediction", *(f"p_{name}" for name in dataset.classes)]
     pooling = _pooling_column(findings, findings.predictions, np.arange(len(dataset.clips)))
     kept, rows = kept_columns(dataset.clips, keep_columns, [*header, *pooling]) | pooling, []

@@ -1,5 +1,6 @@
 """`predict`: a table of labels and posteriors, for whole clips, for their segments, or for windows along them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from pyparaling.data.loading import load_several
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
 from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.features.cutting import sliding_spans
+from pyparaling.io.grids import Frame
 from pyparaling.io.tables import DataSource
 from pyparaling.report.speech_summary import column_prefixes, prepare_summary, write_summary
 from pyparaling.report.timeline import prepare_page, write_timeline
@@ -55,11 +57,14 @@ def prediction_table(
     predictor: Predictor, data: Sequence[DataSource], reading: DataOptions, settings: PredictSettings
 ) -> Iterator[Sequence[Any]]:
     """The header and the rows. The files are written last, so that a failure there loses no row."""
-    unit, clips = settings.unit(predictor.allow_vad, reading.channel), load_several(data, reading)
+    unit, listed = settings.unit(predictor.allow_vad, reading.channel), load_several(data, reading)
+    clips = list({clip.key: clip for clip in listed if clip.audio.source}.values())
     places = {"segments": ["speaker", "start", "end"], "windows": ["start", "end"], "clips": []}[unit]
     classifiers = predictor.targets.classifiers
     header = _header(["id", "file", *places], classifiers)
-    kept = kept_columns(clips, settings.keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ())
+    kept = kept_columns(
+        listed, settings.keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ()
+    )
     if settings.vectors:
         answers = (_predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
         results = list(map(Labelled, clips, zip(*answers, strict=True)))
@@ -78,11 +83,19 @@ def prediction_table(
         for message in warnings.values():
             log.warning("%s", message)
     yield [*header, *kept]
-    cells = dict(zip((clip.key for clip in clips), zip(*kept.values(), strict=True), strict=False))
-    for clip, by_target in results:
-        place = {"speaker": clip.speaker, "start": round(clip.audio.start, 3), "end": round(clip.audio.end or 0, 3)}
-        said = (cell for own in by_target for cell in (own.label, *(round(p, 6) for p in own.posteriors)))
-        yield [clip.key, clip.audio.source, *map(place.get, places), *said, *cells.get(clip.key, ())]
+    origins = {file: path for own in data if isinstance(own, Frame) for file, path in own.origins.items()}
+    by_key = defaultdict(list)
+    for result in results:
+        by_key[result.clip.key].append(result)
+    for number, clip in enumerate(listed):
+        names = [clip.key or None, origins.get(clip.audio.source, clip.audio.source) or None]
+        further = [column[number] for column in kept.values()]
+        for part, by_target in by_key[clip.key]:
+            place = {"speaker": part.speaker, "start": round(part.audio.start, 3), "end": round(part.audio.end or 0, 3)}
+            said = (cell for own in by_target for cell in (own.label, *(round(p, 6) for p in own.posteriors)))
+            yield [*names, *map(place.get, places), *said, *further]
+        if not by_key[clip.key] and unit == "clips" and clip.row is not None:  # or a frame's later rows would shift
+            yield [*names, *[None] * (len(header) - len(names)), *further]
     if settings.summary:
         write_summary(settings.summary, [c for c in audio.clips if c.key not in audio.faults], results, classifiers)
     if settings.html:

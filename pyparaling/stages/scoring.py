@@ -216,6 +216,6 @@ def _depends_on(experiment: Experiment, targets: Sequence[Target], systems: Syst
         # For stored vectors, running every command of a wav.scp would take longer than scoring them.
         watched = [clip for clip in target.clips if systems.needs_audio or not clip.audio.is_command]
         yield [target.name, target.scoring, audio_fingerprint(watched)]
-        yield [clip for clip in target.clips if clip.audio.is_command]
+        yield [clip if clip.audio.is_command else clip.row for clip in target.clips]
         yield kept_columns(target.clips, experiment.keep_columns, ())
         yield [column_cells(target.clips, name, "--by") for name in target.scoring.by]
