@@ -99,6 +99,12 @@ def write_blocks(folder, vectors, names, kind="hybrid", **model):
     return folder
 
 
+def fit_head(head, blocks, targets, c_values, speakers=None):
+    """The weights and the intercepts for each C."""
+    solutions = head.fit(blocks, targets, {tuple(blocks): c_values}, speakers)
+    return solutions.weights(tuple(blocks)), solutions.intercepts[tuple(blocks)]
+
+
 def kinds(results):
     return {warning["kind"] for warning in results["warnings"]}
 

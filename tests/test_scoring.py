@@ -7,10 +7,10 @@ from sklearn.metrics import recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
-from support import blobs, kinds, read_json, read_rows, write_blocks, write_scored
+from support import blobs, fit_head, kinds, read_json, read_rows, write_blocks, write_scored
 
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
-from pyparaling.scoring.head import C_VALUES, BlockMatrix, LinearSvm, loss_for
+from pyparaling.scoring.head import C_VALUES, LinearSvm, loss_for
 from pyparaling.scoring.model import vote
 
 
@@ -62,7 +62,7 @@ def test_added_gram_matrices_equal_joined_blocks(classes):
     vectors, labels, _ = blobs(classes=classes or 5)
     vectors = StandardScaler().fit_transform(vectors)
     blocks, targets = {"a": vectors[:, :3], "b": vectors[:, 3:]}, labels if classes else scipy.stats.zscore(labels)
-    (weights,), _ = LinearSvm(classes).fit_path(BlockMatrix(blocks), targets, [0.1])
+    (weights,), _ = fit_head(LinearSvm(classes), blocks, targets, [0.1])
     oracle = SVC(C=0.1, kernel="linear", class_weight="balanced") if classes else SVR(C=0.1, kernel="linear")
     expected = oracle.fit(vectors, targets).coef_ * (-1 if classes == 2 else 1)  # scikit-learn reverses that sign
     np.testing.assert_allclose(vectors @ weights.T, vectors @ expected.T, atol=5e-3)
@@ -72,7 +72,7 @@ def test_where_classes_belong_to_speakers_the_intercept_discounts_each_speakers_
     random, who = np.random.default_rng(0), np.repeat(np.arange(7), [2, 9, 3, 4, 4, 1, 6])
     labels = (who > 1) * 1
     vectors = np.float32(random.normal(size=(7, 30))[who] + random.normal(size=(len(who), 30)))
-    (weights,), (intercept,) = LinearSvm(2).fit_path(BlockMatrix({"all": vectors}), labels, [0.01], who)
+    (weights,), (intercept,) = fit_head(LinearSvm(2), {"all": vectors}, labels, [0.01], who)
     oracle, duals = SVC(C=0.01, kernel="linear", class_weight="balanced").fit(vectors, labels), np.zeros(len(who))
     duals[oracle.support_] = -oracle.dual_coef_[0]
     outputs = []
@@ -89,7 +89,7 @@ def test_many_clips_take_the_primal_solver_and_score_alike():
     vectors, labels, _ = blobs(each=400)
     head, scaled = LinearSvm(3, loss_for(*vectors.shape)), StandardScaler().fit_transform(vectors)
     assert head.loss == "squared_hinge"
-    (weights,), (intercepts,) = head.fit_path(BlockMatrix({"all": scaled}), labels, [0.1])
+    (weights,), (intercepts,) = fit_head(head, {"all": scaled}, labels, [0.1])
     predicted = vote(scaled @ weights.T + intercepts, 3)
     assert (predicted == svm(0.1).fit(vectors, labels).predict(vectors)).mean() > 0.97
 

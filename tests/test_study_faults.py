@@ -80,9 +80,9 @@ def test_vectors_of_different_widths_are_not_seeds_of_one_model():
 
 def test_one_loss_serves_the_search_and_the_refit(monkeypatch):
     vectors, labels, who = blobs()
-    losses, fit_path = set(), svm.LinearSvm.fit_path
+    losses, fit = set(), svm.LinearSvm.fit
     monkeypatch.setattr(svm, "_MOST_GRAM_ROWS", len(who) - 1)  # only the refit is past it
-    monkeypatch.setattr(svm.LinearSvm, "fit_path", lambda self, *rest: losses.add(self.loss) or fit_path(self, *rest))
+    monkeypatch.setattr(svm.LinearSvm, "fit", lambda self, *rest: losses.add(self.loss) or fit(self, *rest))
     results = run_study(study_of(vectors, labels=labels, who=who, refit=True), 1).results
     assert losses == {"squared_hinge"} == {results.systems[0].head["loss"]}
 

@@ -19,7 +19,7 @@ from pyparaling.scoring.metrics import metrics_for
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, location_and_scale, pair_signs
 from pyparaling.scoring.selection import Outcome, calibrated_rule
 from pyparaling.scoring.splitters import Fold
-from pyparaling.scoring.training import Trainer, target_scale
+from pyparaling.scoring.training import Trainer, joined_blocks, target_scale
 
 _PENALTIES = (1.0, 0.1)  # of the ridge regression, for each column
 _CLEAR = 1.0  # standard errors by which the trust must exceed zero
@@ -112,7 +112,7 @@ def _regress(
 ) -> list[_Regressions]:
     """`scores` are those that the weights `start` give for `rows`."""
     scalers, whitening = trainer.normalisation(rows)
-    scaler, scaled = Scaler.joined(scalers.values()), np.asarray(trainer.scaled(rows, scalers), np.float32)
+    scaler, scaled = Scaler.joined(scalers.values()), joined_blocks(trainer.scaled(rows, scalers))
     scaled = whitening.training_rows(rows, scaled) if whitening else scaled
     targets, fitted = np.column_stack([labels, scores - scaler.mean @ start]), []
     for penalty in penalties:

@@ -1,17 +1,16 @@
 """The head: a linear SVM for each pair of classes, with balanced class weights, or one linear SVR."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from threading import Lock
-from typing import Any
+from functools import reduce
 
 import numpy as np
-import sklearn
-from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
+from sklearn.svm import LinearSVC, LinearSVR
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
+from pyparaling.runtime.jobs import thread_map
 from pyparaling.scoring.model import class_pairs
+from pyparaling.scoring.smo import solve_pairs, solve_regression
 
 C_VALUES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # from the strongest regularisation
 _MOST_GRAM_ROWS = 10_000
@@ -22,51 +21,42 @@ _EPSILON = 0.1  # of the targets' standard deviation
 # The share of a speaker's own pull that counts, since without one speaker the others would pull harder. It was set by
 # null studies. It fades once every class has more than a few speakers, where it would only favour a small C.
 _OWN_PULL, _FEW_SPEAKERS = 0.5, 5
-_STEPS_PER_ROW = 25  # only a large C on classes that overlap needs more, and there the fit is poor anyway
+
+Blocks = tuple[str, ...]
+Matrices = Mapping[str, Floats]  # by block: clips × columns
+Requests = Mapping[Blocks, Sequence[float]]  # the rising values of C, by choice of blocks
 
 
-class BlockMatrix:
-    """An array of clips × columns. Several threads may use it at once.
+@dataclass(frozen=True)
+class Solutions:
+    """For each request. In the dual, no weights are formed unless they are asked for."""
 
-    Joining blocks is adding their Gram matrices, so all selections of blocks share the products that were made.
-    """
+    vectors: Matrices  # of training
+    coefficients: Mapping[Blocks, Floats]  # values of C × outputs × clips; in the primal, × columns
+    intercepts: Mapping[Blocks, Floats]  # values of C × outputs
+    is_dual: bool
 
-    def __init__(self, blocks: Mapping[str, Floats], names: Sequence[str] | None = None) -> None:
-        self._blocks, self._names = blocks, list(blocks if names is None else names)
-        self._grams: dict[str, Floats] = {}
-        self._lock = Lock()
+    def weights(self, blocks: Blocks) -> Floats:
+        """Values of C × outputs × columns."""
+        own = self.coefficients[blocks]
+        return np.concatenate([own @ self.vectors[name] for name in blocks], axis=2) if self.is_dual else own
 
-    def select(self, names: Sequence[str]) -> "BlockMatrix":
-        selection = BlockMatrix(self._blocks, names)
-        selection._grams, selection._lock = self._grams, self._lock
-        return selection
+    def outputs(self, tested: Matrices) -> list[Floats]:
+        """For each request: clips × values of C × outputs."""
+        clips = len(next(iter(tested.values())))
+        sums = {blocks: np.tile(own.ravel(), (clips, 1)) for blocks, own in self.intercepts.items()}
+        for name, vectors in tested.items():  # one product serves all choices that have this block
+            users = {blocks: self._of_block(blocks, name) for blocks in sums if name in blocks}
+            factors = [vectors, *[self.vectors[name].T] * self.is_dual, np.concatenate(list(users.values())).T]
+            parts = np.split(np.linalg.multi_dot(factors), np.cumsum(list(map(len, users.values())))[:-1], axis=1)
+            for blocks, part in zip(users, parts, strict=True):
+                sums[blocks] += part
+        return [own.reshape(clips, *self.intercepts[blocks].shape) for blocks, own in sums.items()]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        return np.concatenate(self._selected(), axis=1, dtype=dtype)
-
-    def __matmul__(self, weights: Floats) -> Floats:
-        """Columns × outputs of weights give clips × outputs."""
-        blocks = self._selected()
-        parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1])
-        return np.asarray(sum(block @ part for block, part in zip(blocks, parts, strict=True)))
-
-    def combine_rows(self, coefficients: Floats) -> Floats:
-        """Outputs × clips of dual coefficients give outputs × columns of weights."""
-        return np.concatenate([coefficients @ block for block in self._selected()], axis=1)
-
-    def gram(self) -> Floats:
-        """Clips × clips, in float64."""
-        clips = len(self._selected()[0])
-        total = np.zeros((clips, clips))
-        for name in self._names:
-            with self._lock:
-                if name not in self._grams:
-                    self._grams[name] = self._blocks[name] @ self._blocks[name].T
-            total += self._grams[name]
-        return total
-
-    def _selected(self) -> list[Floats]:
-        return [self._blocks[name] for name in self._names]
+    def _of_block(self, blocks: Blocks, name: str) -> Floats:
+        own = self.coefficients[blocks].reshape(-1, self.coefficients[blocks].shape[2])
+        start = sum(self.vectors[before].shape[1] for before in blocks[: blocks.index(name)])
+        return own if self.is_dual else own[:, start : start + self.vectors[name].shape[1]]
 
 
 def loss_for(clips: int, columns: int) -> str:
@@ -82,7 +72,7 @@ def learned_pairs(classes: int, targets: Floats) -> Bools:
 
 @dataclass(frozen=True)
 class LinearSvm:
-    """The hinge loss is solved by libsvm on the Gram matrix, and the squared hinge loss in the primal, without one.
+    """The hinge loss is solved on the Gram matrix, and the squared hinge loss in the primal, without one.
 
     There is an output for each pair of classes, which is above zero for the first of the two.
     """
@@ -90,62 +80,52 @@ class LinearSvm:
     classes: int  # zero for regression
     loss: str = "hinge"
 
-    def fit_path(
-        self, vectors: BlockMatrix, targets: Floats, c_values: Sequence[float], speakers: Ints | None = None
-    ) -> tuple[Floats, Floats]:
-        """Values of C × outputs × columns of weights, and values of C × outputs of intercepts. The values must rise.
+    def fit(
+        self, vectors: Matrices, targets: Floats, requests: Requests, speakers: Ints | None = None, threads: int = 1
+    ) -> Solutions:
+        """`vectors` are standardised. `targets` are standardised values, or class indices, of which some may be absent.
 
-        `vectors` are standardised. `targets` are standardised values, or class indices, of which some may be lacking.
         `speakers` are given where the classes belong to them.
         """
-        targets = targets.astype(np.int64) if self.classes else targets
-        own_pull = None
-        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            if self.loss == "hinge":
-                duals = list(self._duals(gram := vectors.gram(), targets, c_values))
-                if speakers is not None and self.classes:
-                    own_pull = np.array(duals) @ self._own_pull(gram, targets, speakers)
-                path = np.split(vectors.combine_rows(np.concatenate(duals)), len(duals))
+        shares, is_dual = self._class_weights(targets, speakers), self.loss == "hinge"
+        learned = learned_pairs(self.classes, targets) if self.classes else np.ones(1, bool)
+        # Joining blocks is adding their Gram matrices, so all choices share the products.
+        grams = {name: np.asarray(own @ own.T, np.float32) for name, own in vectors.items() if is_dual}
+        centres = {name: grams[name] @ shares.T if is_dual else (shares @ own).T for name, own in vectors.items()}
+        pulls = (
+            {} if speakers is None else {name: self._own_pull(own, targets, speakers) for name, own in grams.items()}
+        )
+
+        def solve(blocks: Blocks) -> tuple[Floats, Floats]:
+            if is_dual:
+                found = self._dual(reduce(np.add, (grams[name] for name in blocks)), targets, learned, requests[blocks])
+                means = found @ sum(centres[name] for name in blocks)
             else:
-                joined = np.asarray(vectors, np.float64)
-                path = [self._primal(joined, targets, c) for c in c_values]
-        weights = np.array(path, np.float32)
-        return weights, self._intercepts(weights, vectors, targets, speakers, own_pull).astype(np.float32)
+                joined = np.concatenate([vectors[name] for name in blocks], axis=1, dtype=np.float64)
+                found = np.array([self._primal(joined, targets, c) for c in requests[blocks]], np.float32)
+                means = found @ np.concatenate([centres[name] for name in blocks])
+            own_pull = found @ sum(pulls[name] for name in blocks) if pulls else np.zeros_like(means)
+            return found, self._intercepts(means, own_pull, targets).astype(np.float32)
 
-    def _duals(self, gram: Floats, targets: Floats, c_values: Sequence[float]) -> Iterator[Floats]:
-        """Outputs × clips of coefficients, for each C."""
-        duals, is_final = self._zeros(len(gram)), bool(self.classes and np.ptp(targets) == 0)
-        steps = _STEPS_PER_ROW * max(len(gram), _FEW_ROWS)
-        for c in c_values:
-            if not is_final:
-                if self.classes:
-                    svm = SVC(C=c, kernel="precomputed", class_weight="balanced", max_iter=steps, random_state=0)
-                    duals = self._by_pair(svm.fit(gram, targets), targets)
-                    bounds = c * np.repeat(svm.class_weight_, svm.n_support_)
-                else:
-                    svm = SVR(C=c, kernel="precomputed", epsilon=_EPSILON, max_iter=steps).fit(gram, targets)
-                    duals, bounds = self._zeros(len(gram)), np.array(c)
-                    duals[:, svm.support_] = svm.dual_coef_
-                # Once no coefficient is at its bound, a larger C changes nothing.
-                is_final = bool((np.abs(svm.dual_coef_) < 0.999 * bounds).all())
-            yield duals
+        solved = thread_map(solve, requests, threads) if threads > 1 and len(requests) > 1 else map(solve, requests)
+        coefficients, intercepts = (dict(zip(requests, part, strict=True)) for part in zip(*solved, strict=True))
+        return Solutions(vectors, coefficients, intercepts, is_dual)
 
-    def _by_pair(self, svm: Any, targets: Floats) -> Floats:
-        """Unpack libsvm's coefficients. With two classes, scikit-learn has reversed their sign."""
-        duals, ends = self._zeros(len(targets)), np.cumsum(svm.n_support_)
-        spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        outputs = np.flatnonzero(learned_pairs(self.classes, targets))
-        for output, (i, j) in zip(outputs, combinations(range(len(spans)), 2), strict=True):
-            duals[output, svm.support_[spans[i]]] = svm.dual_coef_[j - 1, spans[i]]
-            duals[output, svm.support_[spans[j]]] = svm.dual_coef_[i, spans[j]]
-        return -duals if len(spans) == 2 else duals
+    def _dual(self, gram: Floats, targets: Floats, learned: Bools, c_values: Sequence[float]) -> Floats:
+        """Values of C × outputs × clips of coefficients."""
+        path, found = np.array(c_values, np.float64), np.zeros((len(c_values), len(learned), len(gram)), np.float32)
+        if not self.classes:
+            return solve_regression(gram, targets, _EPSILON, path)
+        found[:, learned] = solve_pairs(gram, targets.astype(np.int64), class_pairs(self.classes)[learned], path)
+        return found
 
     def _primal(self, vectors: Floats, targets: Floats, c: float) -> Floats:
         """Outputs × columns of weights."""
         if not self.classes:
             svr = LinearSVR(C=c, epsilon=_EPSILON, loss="squared_epsilon_insensitive", dual=False, tol=1e-3)
             return np.asarray(svr.fit(vectors, targets).coef_[None])
-        weights, pairs = self._zeros(vectors.shape[1]), class_pairs(self.classes)
+        pairs = class_pairs(self.classes)
+        weights = np.zeros((len(pairs), vectors.shape[1]))
         class_share = len(targets) / len(np.unique(targets))
         for output in np.flatnonzero(learned_pairs(self.classes, targets)):
             rows = np.isin(targets, pairs[output])
@@ -159,27 +139,20 @@ class LinearSvm:
                 weights[output] = svm.fit(own, is_first).coef_[0]
         return weights
 
-    def _intercepts(
-        self, weights: Floats, vectors: BlockMatrix, targets: Floats, speakers: Ints | None, own_pull: Floats | None
-    ) -> Floats:
+    def _intercepts(self, means: Floats, own_pull: Floats, targets: Floats) -> Floats:
         """Midway between the mean outputs of a pair's two classes; for regression, the one that leaves no mean error.
 
-        A solver's own intercept may follow the sizes of the classes: with a small C, libsvm's favours the smaller one.
+        A solver's own intercept may follow the sizes of the classes: with a small C, it favours the smaller one.
         That is the class of a speaker who was left out, so it would predict test labels that the voice does not.
 
         A training speaker also pulls the weights towards their own voice, the more so in a class of few speakers, and
-        a new speaker does not. `own_pull` is that part of the mean outputs: values of C × outputs × classes.
+        a new speaker does not. `own_pull` is that part of the `means`, which are values of C × outputs × classes.
         """
         if not self.classes:
-            mean = vectors.combine_rows(np.full((1, len(targets)), 1 / len(targets), np.float32))[0]
-            return np.asarray(targets.mean() - weights @ mean)
+            return np.asarray(targets.mean() - means[..., 0])
         pairs, sizes = class_pairs(self.classes), np.bincount(targets.astype(np.int64), minlength=self.classes)
-        centres = vectors.combine_rows(self._class_weights(targets, speakers))
-        means = np.take_along_axis(weights @ centres.T, pairs[None], axis=2)
-        midpoints = means.mean(axis=2)
-        if own_pull is not None:
-            midpoints -= np.take_along_axis(own_pull, pairs[None], axis=2).mean(axis=2)
-            midpoints = midpoints.clip(means.min(axis=2), means.max(axis=2))
+        means, own_pull = (np.take_along_axis(part, pairs[None], axis=2) for part in (means, own_pull))
+        midpoints = (means - own_pull).mean(axis=2).clip(means.min(axis=2), means.max(axis=2))
         has_first, has_second = np.sign(sizes[pairs]).T  # a class that training lacks loses every pair
         return np.asarray(np.where(sizes[pairs].all(axis=1), -midpoints, has_first - has_second))
 
@@ -188,7 +161,10 @@ class LinearSvm:
 
         That is, beyond what it would add if it were spread over the other speakers of its class.
         """
-        members, shares = np.eye(self.classes)[targets.astype(np.int64)], self._class_weights(targets, speakers).T
+        members, shares = (
+            np.eye(self.classes, dtype=np.float32)[targets.astype(np.int64)],
+            self._class_weights(targets, speakers).T,
+        )
         by_class, pull = gram @ members, np.zeros((len(targets), self.classes))
         for speaker in np.unique(speakers):
             rows = np.flatnonzero(speakers == speaker)
@@ -200,13 +176,12 @@ class LinearSvm:
 
     def _class_weights(self, targets: Floats, speakers: Ints | None) -> Floats:
         """Classes × clips: the weights that give each class's mean, over clips or else over speakers."""
+        if not self.classes:
+            return np.full((1, len(targets)), 1 / len(targets), np.float32)
         members = np.eye(self.classes, dtype=np.float32)[targets.astype(np.int64)].T
         if speakers is not None:
             members /= np.bincount(speakers)[speakers]
         return np.asarray(members / np.maximum(members.sum(axis=1, keepdims=True), 1e-9))
-
-    def _zeros(self, size: int) -> Floats:
-        return np.zeros((len(class_pairs(self.classes)) if self.classes else 1, size), np.float32)
 
 
 def _newton(vectors: Floats, signs: Floats, costs: Floats) -> Floats:

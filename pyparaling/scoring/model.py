@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -54,6 +55,7 @@ def scale_by_group(vectors: Floats, groups: Ints) -> None:
         vectors[groups == group] = Scaler.of(members).apply(members)
 
 
+@cache
 def class_pairs(classes: int) -> Ints:
     """
     >>> class_pairs(3).tolist()

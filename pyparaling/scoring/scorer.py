@@ -13,6 +13,7 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import Item
 from pyparaling.scoring import results
 from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.head import Blocks
 from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, metrics_for
 from pyparaling.scoring.model import SUREST, Prediction, location_and_scale
 from pyparaling.scoring.plan import Plan
@@ -21,7 +22,6 @@ from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import Statistics
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, forward_selection
-from pyparaling.scoring.training import Blocks
 
 POSTERIOR_DIGITS = 6
 

@@ -7,19 +7,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.jobs import tracked_map
 from pyparaling.scoring.dataset import speaker_means
-from pyparaling.scoring.head import C_VALUES, learned_pairs
+from pyparaling.scoring.head import C_VALUES, Blocks, learned_pairs
 from pyparaling.scoring.metrics import SIGNIFICANCE, metrics_for
-from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Scaler, Threshold, class_pairs, vote
+from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Threshold, class_pairs, vote
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import Statistics
-from pyparaling.scoring.training import Blocks, Trainer
+from pyparaling.scoring.training import Trainer, joined_blocks
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
 _TOLERATED_LOSS = 0.015
@@ -27,6 +26,8 @@ _TOLERATED_SHARE_OF_LEAD = 0.25  # over chance; a larger loss need not be clear
 _CERTAIN = (20.0, 0.0)  # the sigmoid of a pair whose one class training lacks, so that it is never predicted
 _UNCALIBRATED = (3.0, 0.0)  # without held-out clips, a clip on the margin gets 95%
 _OFFSET_PENALTY = 0.5  # against a weight of one for each speaker
+_LEAST_SLOPE = 0.01  # a negative one would reverse the head's answer, on nothing but chance in the held-out clips
+_NEWTON_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -70,27 +71,27 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
         augmented = not _should_hold_back(trainer, fold, tuned[0], plain[0])
         if not augmented:
             trainer, tuned = plain_trainer, plain
-    requests = {blocks: [best.C] for blocks, best in zip(choices, tuned, strict=True)}
-    scalers, trained = trainer.train(fold.outer.train, requests, threads)
-    tested, outcomes = trainer.scaled(fold.outer.test, scalers), []
-    for best, fit in zip(tuned, trained, strict=True):
-        model = None
-        if len(choices) == 1:
-            scaler = Scaler.joined(scalers[name] for name in fit.blocks)
-            model = LinearModel(scaler, *fit.in_label_units(), best.rule)
-        prediction = best.rule.apply(fit.outputs(tested)[:, 0])
+    model, outcomes = None, []
+    if len(choices) == 1:
+        model = trainer.model(fold.outer.train, tuned[0].C, tuned[0].rule)
+        predictions = [
+            model.predict(joined_blocks({name: own[fold.outer.test] for name, own in trainer.matrices.items()}))
+        ]
+    else:
+        outputs = trainer.outputs(
+            fold.outer, {own: [best.C] for own, best in zip(choices, tuned, strict=True)}, threads
+        )
+        predictions = [best.rule.apply(own[:, 0]) for best, own in zip(tuned, outputs, strict=True)]
+    for blocks, best, prediction in zip(choices, tuned, predictions, strict=True):
         threshold = best.rule.threshold
         held_out = best.held_out if trainer.settings.by or threshold else None
-        outcomes.append(Outcome(fit.blocks, best.score, best.C, prediction, augmented, model, threshold, held_out))
+        outcomes.append(Outcome(blocks, best.score, best.C, prediction, augmented, model, threshold, held_out))
     return outcomes
 
 
 def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
-    dataset, classes, by_split = trainer.dataset, trainer.head.classes, []
-    for train, test in fold.inner:
-        scalers, trained = trainer.train(train, dict.fromkeys(choices, C_VALUES), threads)
-        tested = trainer.scaled(test, scalers)
-        by_split.append([fit.outputs(tested) for fit in trained])
+    dataset, classes = trainer.dataset, trainer.head.classes
+    by_split = [trainer.outputs(split, dict.fromkeys(choices, C_VALUES), threads) for split in fold.inner]
     metric, targets, tuned = metrics_for(classes)[0], dataset.targets[fold.inner_test_rows], []
     for parts in zip(*by_split, strict=True):
         held_out = np.concatenate(parts)
@@ -157,34 +158,41 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
     All pairs share one slope. A pair's own would rest on a few speakers if one class has few, and when it falls to
     zero by chance, that class is hardly ever predicted. The offsets undo the head's lean towards large classes.
     """
-    pairs, parts = class_pairs(classes), []
-    speaker_counts = [len(np.unique(speakers[targets == target])) for target in range(classes)]
-    for pair, (first, second) in enumerate(pairs):
-        rows = np.flatnonzero(((targets == first) | (targets == second)) & ~np.isnan(outputs[:, pair]))
-        is_first = targets[rows] == first
-        if is_first.any() and not is_first.all():
-            sizes = np.where(is_first, is_first.sum(), (~is_first).sum())
-            # Platt's soft targets, by the smaller class on both sides, so that neither gains from its size.
-            doubt = 1 / (sizes.min() + 2)
-            weights = min(speaker_counts[first], speaker_counts[second]) / sizes
-            parts.append((np.full(len(rows), pair), outputs[rows, pair], np.where(is_first, 1 - doubt, doubt), weights))
-    if not parts or not np.nanstd(outputs):
+    pairs, labels = class_pairs(classes), targets.astype(np.int64)
+    rows, pair_of = np.nonzero((labels[:, None, None] == pairs).any(axis=2) & ~np.isnan(outputs))
+    sides = (labels[rows] != pairs[pair_of, 0]).astype(np.int64)
+    sizes = np.bincount(2 * pair_of + sides, minlength=2 * len(pairs)).reshape(-1, 2)
+    if not (kept := sizes.min(axis=1)[pair_of] > 0).any() or not np.nanstd(outputs):
         return np.tile(_UNCALIBRATED, (len(pairs), 1))
-    pair_of, inputs, wanted, weights = map(np.concatenate, zip(*parts, strict=True))
+    inputs, pair_of, sides = outputs[rows, pair_of][kept], pair_of[kept], sides[kept]
+    # Platt's soft targets, by the smaller class on both sides, so that neither gains from its size.
+    doubt = 1 / (sizes.min(axis=1)[pair_of] + 2)
+    wanted = np.where(sides, doubt, 1 - doubt)
+    speaker_counts = np.array([len(np.unique(speakers[labels == label])) for label in range(classes)])
+    weights = speaker_counts[pairs].min(axis=1)[pair_of] / sizes[pair_of, sides]
     spread = float(inputs.std()) or 1.0
     inputs = inputs.astype(np.float64) / spread
 
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        slope, offsets = parameters[0], parameters[1:]
-        logits = slope * inputs + offsets[pair_of]
-        entropy = weights @ ((1 - wanted) * logits - log_expit(logits))
-        errors = weights * (expit(logits) - wanted)
-        gradient = np.r_[errors @ inputs, np.bincount(pair_of, errors, len(pairs)) + _OFFSET_PENALTY * offsets]
-        return float(entropy + _OFFSET_PENALTY / 2 * offsets @ offsets), gradient
+    def loss(parameters: Floats) -> float:
+        logits, offsets = parameters[0] * inputs + parameters[1:][pair_of], parameters[1:]
+        return float(weights @ ((1 - wanted) * logits - log_expit(logits)) + _OFFSET_PENALTY / 2 * offsets @ offsets)
 
-    # A negative slope would reverse the head's answer, on nothing but chance in the held-out clips.
-    bounds = [(0.01, None)] + [(None, None)] * len(pairs)
-    found = minimize(loss, np.r_[1.0, np.zeros(len(pairs))], jac=True, method="L-BFGS-B", bounds=bounds).x
+    # Newton's method. Each offset meets only the slope, so the step needs no matrix.
+    found = np.r_[1.0, np.zeros(len(pairs))]
+    for _ in range(_NEWTON_STEPS):
+        shares, before = expit(found[0] * inputs + found[1:][pair_of]), loss(found)
+        errors, bends = weights * (shares - wanted), weights * shares * (1 - shares)
+        pulls = np.bincount(pair_of, errors, len(pairs)) + _OFFSET_PENALTY * found[1:]
+        own = np.bincount(pair_of, bends, len(pairs)) + _OFFSET_PENALTY
+        mixed = np.bincount(pair_of, bends * inputs, len(pairs))
+        change = (mixed @ (pulls / own) - errors @ inputs) / max(bends @ inputs**2 - mixed @ (mixed / own), 1e-12)
+        change = max(change, _LEAST_SLOPE - found[0])
+        step = np.r_[change, -(pulls + mixed * change) / own]
+        while (after := loss(found + step)) > before:
+            step /= 2
+        found = found + step
+        if before - after <= 1e-9 * before:
+            break
     return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)
 
 

@@ -15,12 +15,12 @@ from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.adaptation import Start, adapt
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
-from pyparaling.scoring.head import LinearSvm, loss_for
+from pyparaling.scoring.head import Blocks, LinearSvm, loss_for
 from pyparaling.scoring.model import Scaler, scale_by_group
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.selection import Outcome, run_folds
 from pyparaling.scoring.splitters import Fold
-from pyparaling.scoring.training import Blocks, Copies, Trainer, balanced_samples
+from pyparaling.scoring.training import Copies, Trainer, balanced_samples
 
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _CLUSTER_DIMENSIONS = 50

@@ -6,26 +6,24 @@ degraded copies. With S the covariance of the copies about those means, all rows
 normalisation, with each clip as a class. It is linear, so it folds into the head's weights.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import scipy.linalg
 
 from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.runtime.jobs import thread_map
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
-from pyparaling.scoring.head import BlockMatrix, LinearSvm
-from pyparaling.scoring.model import Scaler, location_and_scale
+from pyparaling.scoring.head import LinearSvm, Matrices, Requests, Solutions
+from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, location_and_scale
+from pyparaling.scoring.splitters import Split
 
 _MOST_CONTRASTS = 1700  # the cost grows with their square
 _SHIFT_SHARE = 0.7  # the whole way costs about a point on clean speech
 _STRENGTH = 0.25
 _MOST_SPREAD = 10  # of the copies, in standard deviations of the clean vectors
-Blocks = tuple[str, ...]
-Requests = Mapping[Blocks, Sequence[float]]  # the values of C, by choice of blocks
 
 
 @dataclass(frozen=True)
@@ -78,9 +76,11 @@ class Whitening:
         has_copies = np.isin(self._copies.rows, rows)
         averaged = scaled.copy()
         averaged[np.searchsorted(rows, self._copies.rows[has_copies])] += self._copies.shifts[has_copies] * self._factor
-        solved = _solve(self._lower_plus_one, _solve(self._lower, self._contrasts @ averaged.T), transposed=True)
-        averaged -= solved.T @ self._contrasts
-        return averaged
+        return self.apply(averaged)
+
+    def apply(self, scaled: Floats) -> Floats:
+        solved = _solve(self._lower_plus_one, _solve(self._lower, self._contrasts @ scaled.T), transposed=True)
+        return np.asarray(scaled - solved.T @ self._contrasts)
 
     def fold_into(self, weights: Floats) -> Floats:
         """From columns × outputs of weights for whitened vectors, those for standardised ones."""
@@ -92,55 +92,35 @@ def _solve(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
     return np.asarray(scipy.linalg.solve_triangular(lower, right, int(transposed), lower=True, check_finite=False))
 
 
-class Fitted(NamedTuple):
-    """For standardised vectors, and for several values of C at once."""
-
-    blocks: Blocks
-    weights: Floats  # columns × values of C × outputs
-    bias: Floats  # values of C × outputs
-    scale: float  # from the head's outputs to the units of regression labels
-    location: float
-
-    def outputs(self, scaled: BlockMatrix) -> Floats:
-        """Clips × values of C × outputs."""
-        products = scaled.select(self.blocks) @ self.weights.reshape(len(self.weights), -1)
-        return (products.reshape(-1, *self.bias.shape) + self.bias).astype(np.float64) * self.scale + self.location
-
-    def in_label_units(self) -> tuple[Floats, Floats]:
-        """The weights and bias of the first C. Regression labels may need the range and precision of float64."""
-        if (self.scale, self.location) == (1, 0):
-            return self.weights[:, 0], self.bias[0]
-        weights, bias = (part.astype(np.float64) * self.scale for part in (self.weights[:, 0], self.bias[0]))
-        return weights, bias + self.location
-
-
 @dataclass(frozen=True)
 class Trainer:
     dataset: Dataset
     settings: ScoreSettings
     head: LinearSvm
-    matrices: Mapping[str, Floats]  # by block: clips × columns
+    matrices: Matrices
     gains: Mapping[str, float] | None = None  # by block, applied after standardisation
     copies: Copies | None = None  # for multi-condition training, which needs all blocks joined
 
-    def train(self, rows: Ints, requests: Requests, threads: int) -> tuple[dict[str, Scaler], list[Fitted]]:
-        scalers, whitening = self.normalisation(rows)
-        location, scale = target_scale(self.dataset, rows)
-        repeats, by_speaker = [], bool(self.dataset.classes) and self.dataset.labels_follow_speakers(rows)
-        for sample in balanced_samples(self.dataset, self.settings, rows):
-            vectors = self.scaled(sample, scalers)
-            if whitening:
-                vectors = BlockMatrix({"all": whitening.training_rows(sample, np.asarray(vectors, np.float32))})
-            targets = self.dataset.targets[sample] / scale - location / scale
-            speakers = self.dataset.people[sample] if by_speaker else None
-            repeats.append(self._fit(vectors, targets, speakers, requests, threads))
-        trained = []
-        for blocks, fits in zip(requests, zip(*repeats, strict=True), strict=True):
-            weights, bias = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
-            if whitening:
-                weights = whitening.fold_into(weights.reshape(len(weights), -1)).reshape(weights.shape)
-            trained.append(Fitted(blocks, weights, bias, scale, location))
-        return scalers, trained
+    def outputs(self, split: Split, requests: Requests, threads: int) -> list[Floats]:
+        """For each request: test clips × values of C × outputs. A regressor's are in the units of its labels."""
+        scalers, whitening = self.normalisation(split.train)
+        (location, scale), tested = target_scale(self.dataset, split.train), self.scaled(split.test, scalers)
+        if whitening:
+            tested = self._by_block(whitening.apply(joined_blocks(tested)))
+        repeats = [own.outputs(tested) for own in self._solutions(split.train, scalers, whitening, requests, threads)]
+        return [np.array(own, np.float64).mean(axis=0) * scale + location for own in zip(*repeats, strict=True)]
+
+    def model(self, rows: Ints, c: float, rule: DecisionRule) -> LinearModel:
+        """On all blocks."""
+        (scalers, whitening), blocks = self.normalisation(rows), tuple(self.matrices)
+        solutions = self._solutions(rows, scalers, whitening, {blocks: [c]}, 1)
+        repeats = [(own.weights(blocks)[0].T, own.intercepts[blocks][0]) for own in solutions]
+        weights, bias = (np.mean(part, axis=0) for part in zip(*repeats, strict=True))
+        weights = whitening.fold_into(weights) if whitening else weights
+        if not self.dataset.classes:  # labels may need the range and precision of float64
+            location, scale = target_scale(self.dataset, rows)
+            weights, bias = weights.astype(np.float64) * scale, bias.astype(np.float64) * scale + location
+        return LinearModel(Scaler.joined(scalers.values()), weights, bias, rule)
 
     def normalisation(self, rows: Ints) -> tuple[dict[str, Scaler], Whitening | None]:
         """What is learned from the vectors of `rows` without their labels."""
@@ -148,22 +128,32 @@ class Trainer:
         if not self.copies:
             return scalers, None
         joined = self.copies.limit(Scaler.joined(scalers.values()), rows)
-        ends = np.cumsum([len(scaler.mean) for scaler in scalers.values()])[:-1]
-        scalers = dict(zip(scalers, map(Scaler, *(np.split(part, ends) for part in joined)), strict=True))
+        means, factors = map(self._by_block, joined)
+        scalers = {name: Scaler(means[name], factors[name]) for name in scalers}
         return scalers, Whitening(self.copies, rows, joined)
 
-    def scaled(self, rows: Ints, scalers: Mapping[str, Scaler]) -> BlockMatrix:
-        return BlockMatrix({name: scaler.apply(self.matrices[name][rows]) for name, scaler in scalers.items()})
+    def scaled(self, rows: Ints, scalers: Mapping[str, Scaler]) -> Matrices:
+        return {name: scaler.apply(self.matrices[name][rows]) for name, scaler in scalers.items()}
 
-    def _fit(
-        self, vectors: BlockMatrix, targets: Floats, speakers: Ints | None, requests: Requests, threads: int
-    ) -> list[tuple[Floats, ...]]:
-        def fit(blocks: Blocks) -> tuple[Floats, Floats]:
-            chosen = vectors if self.copies else vectors.select(blocks)
-            weights, intercepts = self.head.fit_path(chosen, targets, requests[blocks], speakers)
-            return np.moveaxis(weights, -1, 0), intercepts
+    def _solutions(
+        self, rows: Ints, scalers: Mapping[str, Scaler], whitening: Whitening | None, requests: Requests, threads: int
+    ) -> Iterator[Solutions]:
+        """One for each repeat."""
+        location, scale = target_scale(self.dataset, rows)
+        by_speaker = bool(self.dataset.classes) and self.dataset.labels_follow_speakers(rows)
+        for sample in balanced_samples(self.dataset, self.settings, rows):
+            vectors = self.scaled(sample, scalers)
+            if whitening:
+                vectors = self._by_block(whitening.training_rows(sample, joined_blocks(vectors)))
+            targets = self.dataset.targets[sample] / scale - location / scale
+            yield self.head.fit(
+                vectors, targets, requests, self.dataset.people[sample] if by_speaker else None, threads
+            )
 
-        return list(thread_map(fit, requests, threads) if threads > 1 and len(requests) > 1 else map(fit, requests))
+    def _by_block(self, joined: Floats) -> Matrices:
+        """Of the last axis."""
+        ends = np.cumsum([own.shape[1] for own in self.matrices.values()])[:-1]
+        return dict(zip(self.matrices, np.split(joined, ends, axis=-1), strict=True))
 
     def _scaler(self, name: str, rows: Ints) -> Scaler:
         gain = np.float32(self.gains[name] if self.gains else 1)
@@ -172,6 +162,10 @@ class Trainer:
             return Scaler(zeros, zeros + gain)
         scaler = Scaler.of(self.matrices[name][rows])
         return Scaler(scaler.mean, scaler.factor * gain)
+
+
+def joined_blocks(matrices: Matrices) -> Floats:
+    return np.concatenate(list(matrices.values()), axis=1)
 
 
 def balanced_samples(dataset: Dataset, settings: ScoreSettings, rows: Ints) -> Iterator[Ints]:
