@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # ONNX Runtime reads this when it loads. Else it stores a device id, and queues events to send to its maker.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# Else transformers sends the name of a model without safetensors to a conversion service.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 __version__ = VERSION
 __all__ = [

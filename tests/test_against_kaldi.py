@@ -1,11 +1,14 @@
 """Kaldi's own binaries as the oracle."""
 
+import re
+
 import numpy as np
 import pytest
-from support import distance, load_scp, shell, write_table
+from media import chirp, encode
+from support import ROOT, distance, load_scp, shell, write_table, write_wav
 
 from pyparaling import read_ark
-from pyparaling.audio.loader import read_blocks
+from pyparaling.audio.loader import read_blocks, read_samples
 from pyparaling.audio.types import Audio
 from pyparaling.features.spectra import FRONT_ENDS, MFCC, speaker_features
 from pyparaling.io.ark import ArkWriter
@@ -74,3 +77,47 @@ def test_kaldi_reads_our_data_directory(kaldi, cli, emodb, tmp_path):
     cli("prepare", "table", "--format", "kaldi", write_table(tmp_path / "t.csv", rows), tmp_path / "d")
     found = kaldi("extract-segments scp,s:d/wav.scp d/segments ark:- | compute-mfcc-feats ark,s:-")
     assert [len(frames) for frames in found.values()] == [38, 38]
+
+
+def test_the_manuals_first_steps_give_kaldi_each_clips_own_sound(kaldi, program, script, tmp_path):
+    program("ffmpeg")
+    rising = chirp(1, 48000)
+    stereo = np.c_[rising[::-1], rising]
+    files = {
+        "a.mp3": encode(stereo, "mp3", "libmp3lame", 48000),
+        "a.opus": encode(stereo, "ogg", "libopus", 48000),
+        "opus.ogg": encode(stereo, "ogg", "libopus", 48000),
+        "it's a.mp4": encode(stereo, "mp4", "aac", 48000, video=True),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    paths = [tmp_path / name for name in files]
+    paths += [
+        write_wav(tmp_path / f"a.{kind}", stereo, 48000) for kind in ("wav", "flac", "aiff", "nist", "paf", "w64")
+    ]
+    paths.append(write_wav(tmp_path / "six.ogg", np.c_[stereo, stereo[::-1, [1] * 4]], 48000))
+    rows = [{"file": path, "channel": "right"} for path in paths]
+    rows.append({"file": write_wav(tmp_path / "phone.wav", chirp(1, 8000), 8000, subtype="ULAW"), "channel": ""})
+    write_table(tmp_path / "table.csv", [row | {"id": f"u{n:02d}", "speaker": "a"} for n, row in enumerate(rows)])
+    (tmp_path / "conf").mkdir()
+    (tmp_path / "conf/mfcc.conf").write_text("--sample-frequency=16000\n--dither=0")
+    steps = re.search(r"From Kaldi.*?```sh\n(.*?)steps/", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)[1]
+    script("bash", "-ec", steps, cwd=tmp_path)
+    mfccs = "compute-mfcc-feats --config=conf/mfcc.conf scp:data/mine/wav.scp ark:-"
+    assert [len(flags) for flags in kaldi(f"{mfccs} | compute-vad ark:-").values()] == pytest.approx(
+        [98] * len(rows), abs=3
+    )
+    (tmp_path / "copies.scp").write_text("".join(f"u{n:02d} {n}.wav\n" for n in range(len(rows))))
+    shell("wav-copy", "scp:data/mine/wav.scp", "scp:copies.scp", cwd=tmp_path)
+    for number, row in enumerate(rows):
+        ours = read_samples(Audio(str(row["file"]), channel=1 if row["channel"] else None))
+        assert distance(read_samples(Audio(str(tmp_path / f"{number}.wav"))), ours) < 0.01, row
+
+
+def test_kaldi_gets_one_channel_of_a_command(kaldi, program, cli, tmp_path):
+    program("ffmpeg")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/wav.scp").write_text(f"a cat {write_wav(tmp_path / 'a.flac', np.c_[chirp(1)[::-1], chirp(1)])} |\n")
+    cli("prepare", "kaldi", "--allow-pipes", "--channel", 1, "--format", "kaldi", tmp_path / "in", tmp_path / "out")
+    shell("wav-copy", (tmp_path / "out/wav.scp").read_text().split(" ", 1)[1].strip(), tmp_path / "a.wav")
+    assert distance(read_samples(Audio(str(tmp_path / "a.wav"))), chirp(1)) < 1e-3

@@ -15,6 +15,7 @@ import soundfile
 from support import shell, voice, write_table, write_wav
 
 from pyparaling import InputError
+from pyparaling.corpora import known
 from pyparaling.corpora.known import unpack
 from pyparaling.data.loading import load_data
 from pyparaling.io.textgrids import Interval, write_tiers
@@ -165,6 +166,9 @@ def test_download_from_a_local_server(cli, refused, tmp_path, monkeypatch):
         assert not (tmp_path / "out").exists()
         cli(*command, f"{site}/d.zip", "--md5", checksum.upper())
         assert checksum in cli(*command, f"{site}/d.zip").err
+        assert known.official_url("emodb").startswith("https://")
+        monkeypatch.setitem(known._URLS, "emodb", f"{site}/d.zip")
+        assert f"{checksum}, not {known.PUBLISHED_MD5['emodb']}" in refused("download", "emodb", tmp_path / "swapped")
         server.shutdown()
     assert "up to date" in cli(*command, f"{site}/d.zip").err
     assert (tmp_path / "out" / "wav" / "03a01Fa.wav").read_bytes() == (tmp_path / "a.wav").read_bytes()

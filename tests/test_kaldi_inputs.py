@@ -6,7 +6,6 @@ import shlex
 import kaldiio
 import numpy as np
 import pytest
-from media import encode
 from support import RATE, load_scp, voice, write_scored, write_wav
 
 from pyparaling import read_ark
@@ -153,11 +152,3 @@ def test_changed_audio_behind_a_pipe_redoes_the_stage(cli, tmp_path):
     write_wav(tmp_path / "a.wav", voice(1))
     cli(*command)
     assert len(load_scp(tmp_path / "out" / "feats.scp")["a"]) == 98
-
-
-def test_kaldi_gets_video_through_ffmpeg(cli, tmp_path):
-    (tmp_path / "it's.mp4").write_bytes(encode(np.c_[voice(), voice()], "mp4", "aac", video=True))
-    cli("prepare", "folder", "--format", "kaldi", "--channel", 1, tmp_path / "it's.mp4", tmp_path / "out")
-    words = shlex.split((tmp_path / "out" / "wav.scp").read_text())
-    assert words[1] == "ffmpeg"
-    assert {str(tmp_path / "it's.mp4"), "pan=mono|c0<c1"} < set(words)

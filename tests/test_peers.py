@@ -1,16 +1,24 @@
 """Other people's extractors, against their own libraries. The models are tiny and untrained, so nothing is fetched."""
 
+import hashlib
+import json
 import os
 import shutil
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import COMMAND, RATE, distance, read_json, read_rows, shell, voice
+from support import COMMAND, RATE, ROOT, distance, read_json, read_rows, shell, voice
 
 from pyparaling import Embedder, InputError, load_model
+from pyparaling.embed import hugging_face
+from pyparaling.runtime.files import content_digest, digest
 
 pytestmark = pytest.mark.slow
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
@@ -162,6 +170,118 @@ def test_a_classifier_knows_its_hugging_face_model(cli, refused, tones, tmp_path
     assert sum(right) >= 20  # of 24, with random weights
     saved("hubert", tmp_path / "model")
     assert "another model" in refused("predict", tmp_path / "c", tones)
+
+
+COMMIT = "c0ffee00" * 5
+FROM_THE_HUB = """
+import os, sys, threading, pyparaling
+from huggingface_hub import file_exists
+
+pyparaling.fit(sys.argv[1], "c", model="hf:clinic/voices", augment=False, controls=False)
+for thread in threading.enumerate():
+    if "conversion" in thread.name:
+        thread.join()
+file_exists("clinic/voices", "mark")  # in the log of requests
+os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "0"
+pyparaling.load_model("hf:clinic/voices")
+"""
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """A mock of the hub with one model, which has no safetensors. Its API answers 404, which ends any conversion."""
+    model, _ = saved("wav2vec2", folder := tmp_path / "published")
+    (folder / "model.safetensors").unlink()
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            server.requests.append(self.path)
+            file = folder / self.path.rpartition("/")[2]
+            content = file.read_bytes() if "/resolve/" in self.path and file.is_file() else b""
+            self.send_response(200 if content else 404)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("Content-Length", str(len(content)))
+            if content:
+                self.send_header(
+                    "ETag", hashlib.new("sha256" if file.suffix == ".bin" else "sha1", content).hexdigest()
+                )
+            else:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_hub_model_is_only_downloaded_and_its_copies_serve_its_classifier(hub, cli, refused, tones, tmp_path):
+    environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR") if name in os.environ}
+    environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "home")}
+    shell(sys.executable, "-c", FROM_THE_HUB, tones, cwd=tmp_path, env=environment)
+    mark = hub.requests.index("/clinic/voices/resolve/main/mark")
+    conversion = "/api/models/clinic/voices"  # its first request
+    assert conversion not in hub.requests[:mark] and conversion in hub.requests[mark:]
+
+    classifier, copy = tmp_path / "c", tmp_path / "published"
+    assert read_json(classifier / "classifier.json")["extractor"]["fingerprint"] == digest(COMMIT)[:16]  # as released
+    (copy / "vocab.json").write_text("{}")
+    (snapshot,) = tmp_path.glob(f"home/hub/*/snapshots/{COMMIT}")
+    expected = cli("predict", "--model", snapshot, classifier, tones).out
+    assert sum(row["label"] in row["id"] for row in read_rows(expected)) >= 20
+    assert cli("predict", "--model", copy, classifier, tones).out == expected
+    assert len(read_rows(cli("predict", "--model", copy, f"{classifier},sex-v1", tones).out)) == 24
+    settings = copy / "preprocessor_config.json"
+    settings.write_text(json.dumps(read_json(settings) | {"do_normalize": False}))
+    assert "another model" in refused("predict", "--model", copy, classifier, tones)
+
+
+def test_a_local_model_keeps_the_fingerprint_that_released_classifiers_know(tmp_path):
+    saved("whisper", tmp_path)
+    plain, own_length = (load_model(f"{prefix}:{tmp_path}")._extractor.description for prefix in ("hf", "whisper"))
+    assert plain["fingerprint"] == digest(content_digest(sorted(tmp_path.iterdir())))[:16]
+    assert own_length["fingerprint"] == digest("whisper:", plain["fingerprint"])[:16]
+    files = (tmp_path / name for name in ("config.json", "preprocessor_config.json", "model.safetensors"))
+    assert plain["content"] == digest("hf:", [hashlib.sha256(file.read_bytes()).digest() for file in files])[:16]
+    assert plain["content"] != own_length["content"]
+
+
+def test_emotion_large_knows_the_content_of_w2v_bert():
+    """These are the SHA-256 hashes of config.json, preprocessor_config.json and model.safetensors at its commit."""
+    hashes = (
+        "f5572bd5998b68182e9c328a43127ed21fed687f6910497136b91a4e3b0e3675",
+        "8e6281aad64f97e40534135a59dcc5d33571efae376f2a25adf5551951897ab4",
+        "eb890c9660ed6e3414b6812e27257b8ce5454365d5490d3ad581ea60b93be043",
+    )
+    recorded = read_json(ROOT / "pyparaling/models/emotion-large-v1/classifier.json")["extractor"]
+    assert recorded["content"] == digest("hf:", list(map(bytes.fromhex, hashes)))[:16]
+
+
+@pytest.mark.parametrize(("limit", "at_once"), [(0, 1), (float("inf"), 2)])
+def test_only_as_many_windows_run_at_once_as_memory_allows(tmp_path, monkeypatch, limit, at_once):
+    saved("wav2vec2", tmp_path)
+    monkeypatch.setattr(hugging_face, "memory_limit", lambda: limit)
+    monkeypatch.setattr(hugging_face, "_WINDOW_BYTES", 1 << 20)
+    extractor, both = load_model(tmp_path)._extractor, threading.Barrier(2)
+
+    def wait_for_the_other(*_):
+        with suppress(threading.BrokenBarrierError):
+            both.wait(timeout=1 if at_once == 1 else 60)
+
+    extractor._encoder.register_forward_pre_hook(wait_for_the_other)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: extractor.matrix([[voice()]], ["layer1_mean"]), range(2))
+    assert both.broken == (at_once == 1)
+    np.testing.assert_array_equal(first, second)
 
 
 def test_without_the_network_or_the_extra_the_remedy_is_named(refused, tones, tmp_path, monkeypatch):

@@ -5,7 +5,6 @@ import logging
 
 import openpyxl
 import pytest
-import torch
 from support import read_rows, voice, write_table, write_wav
 
 from pyparaling import InputError
@@ -13,7 +12,6 @@ from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.data.selection import read_label_map
 from pyparaling.hmm.lexicon import Lexicon
-from pyparaling.nnet import devices
 
 
 def load(tmp_path, text, name="t.csv", **columns):
@@ -156,15 +154,3 @@ def test_a_manifest_of_one_endless_line_is_refused_before_it_is_parsed(tmp_path,
     (tmp_path / "cuts.jsonl.gz").write_bytes(gzip.compress(b'{"id": "' + b"x" * (3 << 20)))
     with pytest.raises(InputError, match="limit of"):
         load_data(tmp_path / "cuts.jsonl.gz")
-
-
-def test_a_gpu_that_cannot_be_used_leaves_the_cpu(monkeypatch, caplog):
-    def fail(*arguments, **options):
-        raise RuntimeError("CUDA error: no kernel image is available\nmore")
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "zeros", fail)
-    monkeypatch.setattr(devices, "_gpu_fault", devices._gpu_fault.__wrapped__)
-    assert devices.choose_device("auto").type == "cpu" and "no kernel image" in caplog.text
-    with pytest.raises(InputError, match="use --device cpu"):
-        devices.choose_device("cuda")

@@ -16,7 +16,7 @@ from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.classifier.mismatch import mismatch_message
 from pyparaling.classifier.stored import StoredClassifier, load_classifiers
 from pyparaling.data.clips import Clip
-from pyparaling.embed.extractor import Extractor, Runtime, Signal
+from pyparaling.embed.extractor import Extractor, Runtime, Signal, same_model
 from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.features.cutting import Span, pieces_of, sliding_windows
 from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
@@ -52,12 +52,13 @@ class Targets:
     @cached_property
     def extractors(self) -> list[Extractor]:
         """One for each target. Targets on the same network share it."""
-        loaded: dict[str, Extractor] = {}
-        keys = [own.record["extractor"].get("fingerprint") for own in self.classifiers.values()]
-        for key, own in zip(keys, self.classifiers.values(), strict=True):
-            may_have_moved = len(keys) == 1 or own.record["extractor"].get("local")
-            loaded[key] = loaded.get(key) or extractor_of(own, self.runtime, self.model if may_have_moved else None)
-        return [loaded[key] for key in keys]
+        loaded, chosen = [load_extractor(self.model, self.runtime)] if self.model else [], list[Extractor]()
+        for own in self.classifiers.values():
+            wanted = own.record["extractor"]
+            shared = next((other for other in loaded + chosen if same_model(other.description, wanted)), None)
+            has_moved = len(self.classifiers) == 1 or wanted.get("local")
+            chosen.append(shared or extractor_of(own, self.runtime, self.model if has_moved else None))
+        return chosen
 
     def vectors(self, signals: Sequence[Signal]) -> list[Floats]:
         """For each target. With several extractors, the signals stay in memory until the last has read them."""

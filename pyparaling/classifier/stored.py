@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from pyparaling.data.clips import Clip
+from pyparaling.embed.extractor import same_model
 from pyparaling.io.stored import SHIPPED, damaged, read_arrays, read_record, write_arrays, write_record
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -131,7 +132,7 @@ class StoredClassifier:
 
     def require_extractor(self, model: Json, source: object) -> None:
         wanted = self.record["extractor"]
-        if model.get("fingerprint") != wanted.get("fingerprint"):
+        if not same_model(model, wanted):
             raise InputError(
                 f"{source}: of another model or front end ({model['name']}) than the classifier's "
                 f"({wanted['name']}, {wanted.get('fingerprint', 'stored vectors')}); use that model, or fit again"

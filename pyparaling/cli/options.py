@@ -107,6 +107,12 @@ def _jobs(nj: int | None, cluster: str = "local", slurm_options: str = "") -> An
     return Jobs(nj or core_count(), slurm_options if cluster == "slurm" else None)
 
 
+def _device(name: str) -> str:
+    from pyparaling.runtime.jobs import device_name
+
+    return device_name(name)
+
+
 def _runtime(precision: str, device: str) -> Any:
     from pyparaling.embed.extractor import Runtime
 
@@ -138,7 +144,8 @@ def _reading(**given: Any) -> Any:
 _FORCE = flag("--force", "Redo the work even if OUT is up to date, and overwrite edited files.", "PYPARALING_FORCE")
 out = Group("out", _destination, click.argument("out", type=PATH), _FORCE)
 
-device = choice("--device", "auto cpu cuda", "Where to compute. auto uses a GPU if there is one.", "PYPARALING_DEVICE")
+_DEVICE = "Where to compute: auto, cpu, cuda, or one GPU such as cuda:1. auto uses a GPU if there is one."
+device = option("--device", _device, _DEVICE, default="auto", envvar="PYPARALING_DEVICE", metavar="DEVICE")
 _BACKEND = choice(
     "--backend", "numba k2", "The Viterbi search: numba on the CPU, or k2 on --device.", "PYPARALING_BACKEND"
 )

@@ -7,7 +7,7 @@ from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip, DataOptions
 from pyparaling.data.walk import audio_files
 
-URL = "http://emodb.bilderbar.info/download/download.zip"
+URL = "https://zenodo.org/records/7447302/files/emodb.zip"
 PUBLISHED_CLIPS = {"all": 535}
 _NAME = re.compile(r"(?P<speaker>\d\d)(?P<sentence>[ab]\d\d)(?P<emotion>[WLNFATE])[a-z]")
 _EMOTIONS = {

@@ -26,6 +26,7 @@ _URLS = {
     "speechocean762": "https://www.openslr.org/resources/101/speechocean762.tar.gz",
 }
 PUBLISHED_MD5 = {  # as OpenSLR and Zenodo publish them; the other corpora come without one
+    "emodb": "9d21362dbc5676ef3ab4745d83ced0db",
     "ravdess": "bc696df654c87fed845eb13823edef8a",
     "librispeech/train-clean-5": "5df7d4e78065366204ca6845bb08f490",
     "librispeech/dev-clean-2": "6d7ab67ac6a1d2c993d050e16d61080d",

@@ -1,5 +1,6 @@
 """What `prepare` writes: lhotse manifests, or a Kaldi data directory."""
 
+import os
 import re
 import shlex
 from collections import defaultdict
@@ -25,7 +26,7 @@ from pyparaling.runtime.errors import log
 
 AUDIO_FOLDER = "audio"
 _MAX_NAME_LENGTH = 60  # of a column, such as a question in a survey, within a file's name
-_SOX_CODECS = (".mp3", ".ogg")
+_PCM_OF_FFMPEG = ("WAV", "WAVEX", "RF64", "W64", "FLAC", "AIFF", "AU", "CAF", "NIST")  # by the names of libsndfile
 
 
 def write_manifests(found: ValidatedAudio, output: Output) -> None:
@@ -112,13 +113,14 @@ def _values_by_file(clip: Clip) -> dict[str, str | None]:
 def _is_no_kaldi_source(audio: Audio, info: AudioInfo) -> bool:
     """Of all that lies in archives, Kaldi reads only plain WAV entries of an ark.
 
-    ffmpeg might choose another track, and would close the gaps.
+    ffmpeg might choose another track, would close the gaps, and numbers the channels of surround sound in its own way.
     """
-    if info.tracks > 1 or info.has_gaps:
+    is_surround = info.needs_ffmpeg and info.channels > 2
+    if info.tracks > 1 or info.has_gaps or is_surround or audio.cut is not None:
         return True
-    archive = None if audio.is_command else archive_of(audio.source)
-    if audio.cut is not None or archive is None:
-        return audio.cut is not None
+    if audio.is_command or (archive := archive_of(audio.source)) is None:
+        is_other_pcm = not (audio.is_command or info.plain_wav or info.needs_ffmpeg)
+        return is_other_pcm and soundfile.info(os.fsencode(audio.source)).format not in _PCM_OF_FFMPEG
     if archive.endswith(".tar") or not info.plain_wav:
         return True
     with open(archive, "rb") as ark:
@@ -127,19 +129,17 @@ def _is_no_kaldi_source(audio: Audio, info: AudioInfo) -> bool:
 
 
 def _location(audio: Audio, info: AudioInfo) -> str:
-    """Kaldi reads only 16-bit WAV by itself, so other audio goes through sox or ffmpeg."""
+    """Kaldi reads only 16-bit WAV by itself, so other audio goes through ffmpeg."""
     channel = None if info.channels == 1 else audio.channel
-    to_wav = f"-t wav -e signed -b 16 - remix {'-' if channel is None else channel + 1} |"
-    if audio.is_command:
-        return f"{audio.source} |" if channel is None else f"{audio.source} | sox -D - {to_wav}"
+    if audio.is_command and info.plain_wav:
+        return f"{audio.source} |"
     looks_like_ark = re.search(r":\d+$", audio.source) and not archive_of(audio.source)
     if info.plain_wav and not looks_like_ark:
         return audio.source
-    if not info.needs_ffmpeg or audio.source.lower().endswith(_SOX_CODECS):
-        return f"sox -D {shlex.quote(audio.source)} {to_wav}"
     mixed = range(info.channels) if channel is None else [channel]
     mix = shlex.quote(f"pan=mono|c0<{'+'.join(f'c{number}' for number in mixed)}")
-    return f"ffmpeg -nostdin -v error -i {shlex.quote(audio.source)} -vn -af {mix} -bitexact -f wav - |"
+    pipe, source = (f"{audio.source} | ", "-") if audio.is_command else ("", shlex.quote(audio.source))
+    return f"{pipe}ffmpeg -nostdin -v error -i {source} -vn -af {mix} -bitexact -f wav - |"
 
 
 def _with_saved_audio(

@@ -15,7 +15,7 @@ from pyparaling.features.cutting import pieces_of
 from pyparaling.features.spectra import WINDOW
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.runtime.jobs import network_threads, thread_map
+from pyparaling.runtime.jobs import device_name, network_threads, thread_map
 
 Signal = Iterable[Floats]  # a waveform at 16 kHz, as a stream of arrays of shape (samples,)
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
@@ -29,9 +29,13 @@ class Runtime:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        for name, choices in (("precision", PRECISIONS), ("device", ("auto", "cpu", "cuda"))):
-            if getattr(self, name) not in choices:
-                raise InputError(f"there is no {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
+        if self.precision not in PRECISIONS:
+            raise InputError(f"there is no precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
+        object.__setattr__(self, "device", device_name(self.device))  # it may be a torch.device
+
+    @property
+    def demands_gpu(self) -> bool:
+        return self.device.startswith("cuda")
 
     @property
     def float_precision(self) -> str:
@@ -133,6 +137,12 @@ def pooled(stream: Iterable[Activations], clips: int, blocks: Sequence[str]) -> 
             layer, pool = parsed
             vectors[name] = moments[layer].pooled(pool)
     return vectors
+
+
+def same_model(first: Json, second: Json) -> bool:
+    """Compare two descriptions. A copy of a model from a hub has another fingerprint, but the same content."""
+    same_content = "content" in first and first["content"] == second.get("content")
+    return bool(same_content or first.get("fingerprint") == second.get("fingerprint"))
 
 
 def one_owner(clip: int, frames: int) -> Ints:

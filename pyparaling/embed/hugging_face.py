@@ -1,7 +1,9 @@
 """Speech models from Hugging Face: the wav2vec2 family, w2v-BERT, and Whisper's encoder."""
 
 import copy
+import hashlib
 import math
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,9 +22,10 @@ from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, 
 from pyparaling.features.spectra import STEP, WINDOW
 from pyparaling.io.stored import require_stored_file
 from pyparaling.nnet.devices import as_array, choose_device, choose_dtype
-from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, import_extra, some_of
-from pyparaling.runtime.files import content_digest, digest
+from pyparaling.runtime.files import digest
+from pyparaling.runtime.jobs import memory_limit
 
 _HF, _WHISPER = "hf:", "whisper:"
 _W2V_BERT = "wav2vec2-bert"
@@ -31,6 +34,10 @@ _KINDS = ("wav2vec2", "hubert", "wavlm", _W2V_BERT, "whisper")
 _UNUSED_WEIGHTS = ("masked_spec_embed", "decoder.")
 _WINDOW_SAMPLES = 20 * SAMPLE_RATE  # the last window is up to 1.5 times as long, which fills the table of positions
 _LEAST_DEPTH = 6  # these layers are loaded at once, so that an unusable checkpoint is refused before any audio is read
+_WINDOW_BYTES = 1 << 30  # the memory that the longest window needs while it runs, in a model of w2v-BERT's size
+_SETTINGS_FILES = ("config.json", "preprocessor_config.json", "processor_config.json")
+# The library reads the first of these that it finds.
+_WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin", "pytorch_model-*.bin")
 
 
 class _DeepEnough(Exception):
@@ -45,14 +52,16 @@ class _CheckpointExtractor(Extractor):
         self._dtype = choose_dtype(runtime.float_precision, self._device)
         self.precision = str(self._dtype).removeprefix("torch.")
         self._checkpoint = checkpoint = _Checkpoint(prefix, source)
-        self.description, self.layers = checkpoint.description, range(1, checkpoint.config.num_hidden_layers + 1)
+        self.layers = range(1, checkpoint.config.num_hidden_layers + 1)
         self._step, self._shortest = checkpoint.frame_samples()
         self.frames_per_second = checkpoint.front_end.sampling_rate / self._step
         self._lock = threading.Lock()
         self._load(min(_LEAST_DEPTH, len(self.layers)))
+        self.description = checkpoint.describe()
 
     def _load(self, depth: int) -> None:
         self._depth, self._encoder = depth, self._checkpoint.encoder(depth).to(self._device, self._dtype)
+        self._room = threading.Semaphore(max(1, int(_free_bytes(self._device) // _WINDOW_BYTES)))
 
     def _encoder_to(self, depth: int) -> Any:
         with self._lock:
@@ -60,17 +69,33 @@ class _CheckpointExtractor(Extractor):
                 self._load(depth)
             return self._encoder
 
-    def _windows(self, signals: Sequence[Signal]) -> Iterator[tuple[int, Floats]]:
-        """Each window at the model's sample rate, after the index of its clip."""
-        rate = self._checkpoint.front_end.sampling_rate
+    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+        """Each window runs alone, so none is padded to another's length. Only as many run at once as memory allows."""
+        encoder, rate = self._encoder_to(max(layers)), self._checkpoint.front_end.sampling_rate
         for clip, signal in enumerate(signals):
             for window in windows_of(signal, _WINDOW_SAMPLES):
                 samples = window if rate == SAMPLE_RATE else soxr.resample(window, SAMPLE_RATE, rate)
-                yield clip, np.pad(samples, (0, max(0, self._shortest - len(samples))))
+                samples = np.pad(samples, (0, max(0, self._shortest - len(samples))))
+                with self._room:
+                    states = self._states(encoder, samples, layers)
+                for layer in layers:  # the library pads Whisper's input to 30 s, and those frames are dropped
+                    frames = as_array(states[layer][0, : math.ceil(len(samples) / self._step)].contiguous())
+                    yield Activations(layer, frames, one_owner(clip, len(frames)))
+
+    def _states(self, encoder: Any, samples: Floats, layers: Sequence[int]) -> dict[int, Tensor]:
+        """By layer, with shape (1, frames, width)."""
+        raise NotImplementedError
+
+
+def _free_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    psutil = import_extra("psutil", "hf")
+    return float(min(psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss))
 
 
 class HuggingFaceExtractor(_CheckpointExtractor):
-    """Layer k is the library's `hidden_states[k]`. Each window runs alone, so none is padded to another's length."""
+    """Layer k is the library's `hidden_states[k]`, but the last layer is its `last_hidden_state`."""
 
     def __init__(self, source: str, runtime: Runtime) -> None:
         self._pass = threading.local()
@@ -88,24 +113,16 @@ class HuggingFaceExtractor(_CheckpointExtractor):
         for number, layer in zip(self.layers[:-1], layers, strict=False):
             layer.register_forward_hook(partial(self._keep, number))
 
-    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
-        for clip, samples in self._windows(signals):
-            # Whisper's input is always 30 s long; the frames past the end of the audio are dropped.
-            count = math.ceil(len(samples) / self._step)
-            for layer, values in self._states(samples, layers).items():
-                frames = as_array(values[0, :count].contiguous())
-                yield Activations(layer, frames, one_owner(clip, len(frames)))
-
-    def _states(self, samples: Floats, layers: Sequence[int]) -> dict[int, Tensor]:
+    def _states(self, encoder: Any, samples: Floats, layers: Sequence[int]) -> dict[int, Tensor]:
         inputs = self._checkpoint.inputs(samples, pad_to_multiple_of=None).to(self._device, self._dtype)
-        self._pass.deepest, self._pass.states = max(layers), (states := dict[int, Tensor]())
+        self._pass.layers, self._pass.states = layers, dict[int, Tensor]()
         with suppress(_DeepEnough):
-            states[self.layers[-1]] = self._encoder_to(max(layers))(inputs).last_hidden_state
-        return {layer: states[layer] for layer in layers}
+            self._pass.states[self.layers[-1]] = encoder(inputs).last_hidden_state
+        return {layer: self._pass.states[layer] for layer in layers}
 
     def _keep(self, number: int, module: Any, inputs: Any, output: Any) -> None:
         self._pass.states[number] = output[0] if isinstance(output, tuple) else output
-        if number == self._pass.deepest:
+        if number == max(self._pass.layers):
             raise _DeepEnough
 
 
@@ -119,30 +136,27 @@ class WhisperExtractor(_CheckpointExtractor):
         self.description["fingerprint"] = digest(_WHISPER, self.description["fingerprint"])[:16]
         self.recommended = block_names([max(1, len(self.layers) // 3)], ["mean", "std"])
 
-    def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
+    def _states(self, encoder: Any, samples: Floats, layers: Sequence[int]) -> dict[int, Tensor]:
         """The library's encoder insists on 30 seconds, so its parts are called one by one."""
-        encoder = self._encoder_to(max(layers))
-        for clip, samples in self._windows(signals):
-            states = self._checkpoint.inputs(samples, padding="longest").to(self._device, self._dtype)
-            for convolution in (encoder.conv1, encoder.conv2):
-                states = nn.functional.gelu(convolution(states))
-            states = states.mT + encoder.embed_positions.weight[: states.shape[-1]]
-            for number, block in enumerate(encoder.layers[: max(layers)], 1):
-                output = block(states, None)
-                states = output[0] if isinstance(output, tuple) else output
-                if number in layers:
-                    frames = as_array(nn.functional.layer_norm(states[0], states.shape[-1:]))
-                    yield Activations(number, frames, one_owner(clip, len(frames)))
+        states, found = self._checkpoint.inputs(samples, padding="longest").to(self._device, self._dtype), {}
+        for convolution in (encoder.conv1, encoder.conv2):
+            states = nn.functional.gelu(convolution(states))
+        states = states.mT + encoder.embed_positions.weight[: states.shape[-1]]
+        for number, block in enumerate(encoder.layers[: max(layers)], 1):
+            output = block(states, None)
+            found[number] = states = output[0] if isinstance(output, tuple) else output
+        return {layer: nn.functional.layer_norm(found[layer], states.shape[-1:]) for layer in layers}
 
 
 class _Checkpoint:
     def __init__(self, prefix: str, source: str) -> None:
         """`source` is a folder, a name on the hub, or NAME@REVISION."""
         self._library, self._is_local = import_extra("transformers", "hf"), Path(source).is_dir()
-        self._title = prefix + source
+        self._prefix, self._title = prefix, prefix + source
         self._name, _, revision = (str(Path(source).resolve()), "", "") if self._is_local else source.partition("@")
         self._options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
-        self._files = [p for p in sorted(Path(self._name).glob("*")) if p.suffix in (".json", ".safetensors", ".bin")]
+        self._folder = Path(self._name)
+        self._files = [p for p in sorted(self._folder.glob("*")) if p.suffix in (".json", ".safetensors", ".bin")]
         self._library.logging.set_verbosity_error()
         self._library.logging.disable_progress_bar()
         with self._explained():
@@ -152,12 +166,31 @@ class _Checkpoint:
                 raise InputError(f"{self._title}: is a {self.kind} model; use one of {', '.join(_KINDS)}")
             if not self._is_local:  # the hub's cache names each snapshot after its commit
                 download = import_extra("huggingface_hub", "hf").hf_hub_download
-                path = download(self._name, "config.json", revision=self._options["revision"])
-                self._options["revision"] = Path(path).parent.name
+                self._folder = Path(download(self._name, "config.json", revision=self._options["revision"])).parent
+                self._options["revision"] = self._folder.name
             self.front_end = self._library.AutoFeatureExtractor.from_pretrained(self._name, **self._options)
+
+    def describe(self) -> Json:
+        """Call it once the weights are downloaded. `content` is the same for every copy of the files that are read."""
+        weights = next(filter(None, (sorted(self._folder.glob(pattern)) for pattern in _WEIGHT_FILES)), [])
+        used = [*filter(Path.is_file, (self._folder / name for name in _SETTINGS_FILES)), *weights]
+        hashes = {path: self._sha256(path) for path in {*self._files, *used}}
         commit = None if self._is_local else self._options["revision"]
-        fingerprint = digest(commit or content_digest(self._files))[:16]
-        self.description = {"name": prefix + self._name, "kind": "hf", "revision": commit, "fingerprint": fingerprint}
+        origin = commit or hashlib.sha256(b"".join(hashes[path] for path in self._files)).hexdigest()
+        return {
+            "name": self._prefix + self._name,
+            "kind": "hf",
+            "revision": commit,
+            "fingerprint": digest(origin)[:16],
+            "content": digest(self._prefix, [hashes[path] for path in used])[:16],
+        }
+
+    def _sha256(self, path: Path) -> bytes:
+        """The hub's cache names a large file after its hash, which saves reading gigabytes at each start."""
+        if not self._is_local and re.fullmatch("[0-9a-f]{64}", name := path.resolve().name):
+            return bytes.fromhex(name)
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").digest()
 
     def frame_samples(self) -> tuple[int, int]:
         """The samples from one frame to the next, and the fewest that give a frame."""
@@ -193,7 +226,7 @@ class _Checkpoint:
             for path in self._files:
                 require_stored_file(path)
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            remedy = "check its name and the network, or name a folder that holds it"
+            remedy = "check its name and the network, or give a folder with a copy of its files as --model"
             if self._is_local:
                 remedy = "check that the folder is a whole copy of what save_pretrained wrote"
             raise InputError(f"{self._title}: cannot be loaded ({cause}); {remedy}") from error

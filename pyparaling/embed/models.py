@@ -24,7 +24,7 @@ _RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay", "chunk_frame
 
 def load_extractor(model: str | Path | None, runtime: Runtime, on_cluster: bool = False) -> Extractor:
     """With `on_cluster`, other machines do the work, so this one's processor and GPU must not decide anything."""
-    precision = runtime.float_precision if runtime.device == "cuda" else runtime.precision
+    precision = runtime.float_precision if runtime.demands_gpu else runtime.precision
     here = Runtime(precision, "cpu") if on_cluster else runtime
     extractor = _extractor(model or DEFAULT_MODEL, here)
     extractor.reload = partial(_reloaded, extractor.description, Runtime(extractor.precision, runtime.device))

@@ -39,8 +39,8 @@ class NetworkExtractor(Extractor):
         is_made_for_int8 = network.kind == "robust" and platform.machine().lower() in _INT8_PROCESSORS
         if runtime.precision == "auto" and is_made_for_int8 and not on_gpu:
             self.precision = "int8"
-        in_torch = on_gpu or self.precision == "bfloat16"
-        self._engine = TorchEngine(network, self.precision, on_gpu) if in_torch else OnnxEngine(network, self.precision)
+        in_torch, device = on_gpu or self.precision == "bfloat16", runtime.device if on_gpu else "cpu"
+        self._engine = TorchEngine(network, self.precision, device) if in_torch else OnnxEngine(network, self.precision)
 
     def activations(self, signals: Sequence[Signal], layers: Sequence[int]) -> Iterator[Activations]:
         for segments, outputs in self._engine.run(self._batches(signals), [f"layer{layer}" for layer in layers]):
@@ -84,13 +84,14 @@ class OnnxEngine:
 
 
 class TorchEngine:
-    def __init__(self, network: Network, precision: str, on_gpu: bool) -> None:
+    def __init__(self, network: Network, precision: str, device: str) -> None:
         from pyparaling.nnet.devices import choose_device, choose_dtype
         from pyparaling.nnet.modules import module_of
 
-        self._device = choose_device("cuda" if on_gpu else "cpu")
+        self._device = choose_device(device)
         self._module = module_of(network).to(self._device, choose_dtype(precision, self._device))
-        self.batch_frames, self.row_step = (16384, 1) if on_gpu else (512, 32)  # oneDNN compiles a kernel for each size
+        # On a CPU, oneDNN compiles a kernel for each size.
+        self.batch_frames, self.row_step = (512, 32) if device == "cpu" else (16384, 1)
 
     def run(self, batches: Iterable[Batch], outputs: Sequence[str]) -> Iterator[Batch]:
         from pyparaling.nnet.compact import take
@@ -103,7 +104,7 @@ class TorchEngine:
 
 def _uses_gpu(runtime: Runtime) -> bool:
     """Importing torch takes longer than labelling a clip, so it is asked only where there is a driver."""
-    if runtime.precision == "int8" and runtime.device == "cuda":
+    if runtime.precision == "int8" and runtime.demands_gpu:
         raise InputError("--precision int8 runs only on a CPU; use --device cpu, or --precision auto")
     if runtime.device == "cpu" or runtime.precision == "int8":
         return False

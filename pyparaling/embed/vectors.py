@@ -175,7 +175,7 @@ def _warn_of_mixed_models(source: Path, index: Mapping[str, Entry]) -> None:
     records = [ark.with_name(BLOCKS_FILE) for ark in {entry.path for entry in index.values()}]
     if len(records) > 1:
         models = [_read_blocks_record(path)["model"] for path in sorted(records) if path.is_file()]
-        names = {str(model["fingerprint"]): model["name"] for model in models if "fingerprint" in model}
+        names = {own.get("content", own["fingerprint"]): own["name"] for own in models if "fingerprint" in own}
         if len(names) > 1:
             log.warning("%s: joins vectors of different models (%s); use one model", source, some_of(names.values()))
 

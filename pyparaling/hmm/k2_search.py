@@ -28,14 +28,13 @@ class K2Search:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        if not _import_k2().with_cuda and self.device == "cuda":
+        if not _import_k2().with_cuda and self.device.startswith("cuda"):
             raise InputError("--device cuda: this k2 is built without CUDA; install its CUDA wheel, or use the CPU")
 
     def __call__(self, graphs: Sequence[Graph], scores: Sequence[Floats], beam: float) -> list[Ints | None]:
         k2 = _import_k2()
-        gpu_available = k2.with_cuda and torch.cuda.is_available()
-        on_gpu = gpu_available if self.device == "auto" else self.device == "cuda"
-        device = torch.device("cuda" if on_gpu else "cpu")
+        best_device = "cuda" if k2.with_cuda and torch.cuda.is_available() else "cpu"
+        device = torch.device(best_device if self.device == "auto" else self.device)
         # k2 needs the longest utterance first, and refuses a graph without an initial or a final state.
         order = [index for index, graph in enumerate(graphs) if min(graph.initial.max(), graph.final.max()) > -np.inf]
         order.sort(key=lambda index: -len(scores[index]))

@@ -104,7 +104,10 @@ def _power(frames: Tensor, cosines: Floats, sines: Floats) -> Tensor:
     """The power spectrum, as a matrix product. Cosines are even and sines odd, which halves the work."""
     half = len(cosines) // 2
     first, mirrored = frames[:, :half], frames[:, half:].flip(1)
-    real, imaginary = (first + mirrored) @ like(cosines[:half], frames), (first - mirrored) @ like(sines[:half], frames)
+    # PyTorch may be set to multiply float32 as TF32, whose rounding would fill the empty bands of telephone speech.
+    exact = torch.float32 if torch.onnx.is_in_onnx_export() else torch.float64
+    even, odd = (first + mirrored).to(exact), (first - mirrored).to(exact)
+    real, imaginary = (even @ like(cosines[:half], even)).float(), (odd @ like(sines[:half], odd)).float()
     return real * real + imaginary * imaginary
 
 

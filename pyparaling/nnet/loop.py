@@ -16,7 +16,14 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size, run_in_all_processes
+from pyparaling.nnet.devices import (
+    choose_device,
+    choose_dtype,
+    mixed_precision,
+    rank_and_size,
+    run_in_all_processes,
+    seeded,
+)
 from pyparaling.nnet.stored import Weights
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError, log
@@ -89,8 +96,8 @@ def _train(
     rank, world_size = rank_and_size()
     device = choose_device(settings.device)
     dtype = choose_dtype(settings.precision, device)
-    torch.manual_seed(settings.seed)
-    network = dataset.network().to(device)
+    with seeded(settings.seed):
+        network = dataset.network().to(device)
     optimisers = make_optimisers(network, settings)
     state: Json = {"rounds": 0, "seconds": 0.0, "cpu_seconds": 0.0, "history": []}
     if checkpoint.exists():

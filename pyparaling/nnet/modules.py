@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pyparaling.nnet.compact import Compact, Robust
+from pyparaling.nnet.devices import seeded
 from pyparaling.nnet.hybrid import FoldedHybrid, Hybrid
 from pyparaling.nnet.loop import weights_of, with_weights
 from pyparaling.nnet.shapes import CompactShape, HybridShape
@@ -27,8 +28,7 @@ def module_of(network: Network, precision: str = "float32") -> Any:
 def untrained(stored: StoredNetwork) -> Network:
     """With the random weights that its training started from. A hybrid keeps the measured scaling of its input."""
     network = stored.network()
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(stored.record["training"]["seed"])
+    with seeded(stored.record["training"]["seed"]):
         if network.kind != "hybrid":
             return replace(network, weights=weights_of(_compact(network)))
         weights = weights_of(Hybrid(HybridShape(**network.shape), stored.record["states"]))

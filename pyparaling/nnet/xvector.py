@@ -18,7 +18,7 @@ from pyparaling.audio.loader import read_blocks
 from pyparaling.data.clips import Clip
 from pyparaling.features.spectra import FRAMES_PER_SECOND, FrontEnd, speaker_features
 from pyparaling.io.ark import Entry, read_entries
-from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size
+from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size, seeded
 from pyparaling.nnet.loop import Batch, BatchLoader, Muon, Optimisers, TrainSettings, split_into_rounds, with_weights
 from pyparaling.nnet.stored import StoredNetwork
 from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
@@ -159,8 +159,7 @@ class Xvector(nn.Module):
 
 def load_xvector(stored: StoredNetwork, trained: bool = True) -> Xvector:
     """If not `trained`, it has the random weights that its training started from."""
-    with torch.random.fork_rng(devices=[]), torch.device("meta" if trained else "cpu"):
-        torch.manual_seed(stored.record.get("training", {}).get("seed", 0))
+    with seeded(stored.record.get("training", {}).get("seed", 0)), torch.device("meta" if trained else "cpu"):
         network = Xvector(stored.front_end.width, **stored.record["shape"])
     # Some stored networks hold the head of their training.
     weights = {name: array for name, array in stored.weights().items() if not name.startswith("head.")}

@@ -1,6 +1,8 @@
 """Parallel work in threads, with progress bars. The heavy loops release the GIL, so threads use all cores."""
 
+import math
 import os
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -8,16 +10,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
+
+from pyparaling.runtime.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _ONLY_ERRORS = 3
 _counts = [1]
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @cache
@@ -34,7 +40,35 @@ def progress_bar(title: str, total: float, done: float = 0) -> Any:
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within the quota of its container."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [*_group_limits("cpu.max"), *_group_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
+
+
+def memory_limit() -> float:
+    """The bytes that a container or a cluster allows this process, or infinity."""
+    limits = [*_group_limits("memory.max"), *_group_limits("memory.limit_in_bytes")]
+    return min((limit for (limit,) in limits), default=math.inf)
+
+
+def _group_limits(*names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each of Linux's control groups around this process that sets such a limit."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        own = Path(group.lstrip("/"))
+        for folder in (_GROUPS / controllers / path for path in (own, *own.parents)):
+            if os.access(folder / names[0], os.R_OK):
+                words = [word for name in names for word in (folder / name).read_text().split()]
+                if words[0].isdigit():  # no limit is written as max, or as -1
+                    yield list(map(int, words))
+
+
+def device_name(name: str) -> str:
+    """Check the value of --device."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", str(name)):
+        raise InputError(f"there is no device {name!r}; choose from auto, cpu, cuda, or one GPU such as cuda:1")
+    return str(name)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from pyparaling.data.clips import Clip, DataOptions, with_prefix
 from pyparaling.data.corpora import load_corpora
 from pyparaling.data.labels import check_labels
 from pyparaling.data.selection import select_labels
-from pyparaling.embed.extractor import Extractor, Runtime
+from pyparaling.embed.extractor import Extractor, Runtime, same_model
 from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_extractor
 from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors
@@ -273,9 +273,9 @@ def _whole_folder(path: Path) -> Path:
 def _joined(parts: Sequence[Vectors], data_names: Sequence[str | None]) -> Vectors:
     first = parts[0]
     for other in parts[1:]:
-        same_model = other.model.get("fingerprint") == first.model.get("fingerprint")
         same_names = "fingerprint" not in first.model or list(other.blocks) == list(first.blocks)
-        if not (same_model and same_names and list(other.blocks.values()) == list(first.blocks.values())):
+        same_widths = list(other.blocks.values()) == list(first.blocks.values())
+        if not (same_model(other.model, first.model) and same_names and same_widths):
             raise InputError(f"{other.source}: of another model or other blocks than {first.source}; embed them alike")
     if len(parts) == 1:
         return first
@@ -303,7 +303,7 @@ def _maker_of(vectors: Vectors, experiment: Experiment) -> Extractor | None:
         if "fingerprint" not in vectors.model:
             raise InputError(f"{vectors.source}: was not made by pyparaling's embed; drop --model")
         extractor = load_extractor(experiment.model or exact_name(vectors.model), experiment.runtime)
-        if extractor.description["fingerprint"] != vectors.model["fingerprint"]:
+        if not same_model(extractor.description, vectors.model):
             made_by = vectors.model["name"]
             raise InputError(f"{vectors.source}: was made by {made_by}, not {experiment.model}; drop --model")
     except InputError:
