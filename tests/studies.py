@@ -5,8 +5,9 @@ from in_memory import Study
 
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.systems import System
+from pyparaling.settings.scoring import ScoreSettings
 
 
 def study_of(*matrices, labels, who, roles=("candidate", "control"), models=({}, {}), regression=False, **options):

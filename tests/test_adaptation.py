@@ -14,8 +14,8 @@ from support import kinds, read_json, read_rows, write_scored, write_table, writ
 
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.scoring.adaptation import Start
-from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, pair_signs
+from pyparaling.settings.scoring import ScoreSettings
 
 QUICK = "--no-augment", "--no-controls", "--no-audit"
 

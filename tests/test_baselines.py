@@ -20,9 +20,10 @@ from pyparaling.features.spectra import speaker_features
 from pyparaling.io.ark import ArkWriter
 from pyparaling.nnet.stored import open_network
 from pyparaling.nnet.xvector import equal_error_rate, load_xvector
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.head import C_VALUES
 from pyparaling.scoring.plan import make_plan
+from pyparaling.settings.scoring import ScoreSettings
 
 POOLS, LAYERS, CLIPS, WIDTH = ("mean", "std", "zero_ratio"), (1, 2), 96, 6
 LABELS, SPEAKERS = np.arange(CLIPS) % 2, np.arange(CLIPS) // 16

@@ -12,10 +12,10 @@ from support import blobs, kinds, read_json, read_rows, write_scored, write_tabl
 
 from pyparaling.diagnostics.breakdown import grouped
 from pyparaling.report.wording import verdict
-from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.metrics import UAR
 from pyparaling.scoring.selection import choose_threshold
 from pyparaling.scoring.statistics import Statistics
+from pyparaling.settings.scoring import ScoreSettings
 
 
 def patients(speakers=40, each=4, shift=1.2, seed=0):

@@ -77,7 +77,7 @@ def test_targets_are_the_teachers_frames_with_any_number_of_jobs(cli, real_data,
     assert len(stored.samples) == len(stored.targets) == 102
     expected = load_model("fbank").frames(stored.integers(77), RATE)
     assert distance(stored.frames(77).astype(np.float32), expected) < 0.02
-    cli(*TEACH, "--hours", 0.05, "--nj", 2, real_data / "LibriSpeech" / "dev-clean", tmp_path / "fewer")
+    cli(*TEACH[:-1], 0.05, "--nj", 2, real_data / "LibriSpeech" / "dev-clean", tmp_path / "fewer")
     np.testing.assert_array_equal(open_distillation_data(tmp_path / "fewer").samples, stored.samples[:57])
 
 
@@ -124,7 +124,7 @@ def test_unusable_teachers_and_data_are_refused(cli, refused, distillation_data,
     fixtures, out = ROOT / "tests/fixtures/v1", tmp_path / "out"
     assert "has no frames" in refused("teach", "--teacher", fixtures / "xvector", tones, out)
     assert "no layer 3" in refused("teach", "--teacher", fixtures / "hybrid", "--layer", 3, tones, out)
-    assert "limit of 1000" in refused(*TEACH, "--hours", 1e9, tones, out)
+    assert "limit of 1000" in refused(*TEACH[:-1], 1e9, tones, out)
     assert "lessons.json is missing" in refused("train", "compact", tones.parent, out)
     assert "holds only 0.09" in refused("train", "compact", "--hours", 1, distillation_data, out)
     cli("teach", "--teacher", fixtures / "hybrid", "--hours", 0.001, tones, tmp_path / "other")

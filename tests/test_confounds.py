@@ -17,9 +17,10 @@ from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.measurements import Sample
 from pyparaling.features.recording import measure_envelope
 from pyparaling.report.wording import audit_summary, verdict
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.plan import make_plan
 from pyparaling.scoring.scorer import Scorer
+from pyparaling.settings.scoring import ScoreSettings
 
 PATIENTS, MEN = ("03", "08", "11", "14", "15"), ("03", "10", "11", "12", "15")
 LOW_PASS = scipy.signal.butter(6, 4000, fs=RATE, output="sos")

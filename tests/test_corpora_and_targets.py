@@ -9,10 +9,10 @@ from sklearn.metrics import balanced_accuracy_score
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table, write_tones
 
 import pyparaling
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.corpora import corpus_names
 from pyparaling.embed.baselines import FbankExtractor
-from pyparaling.scoring.dataset import ScoreSettings
+from pyparaling.settings.common import DataOptions
+from pyparaling.settings.scoring import ScoreSettings
 from pyparaling.stages.experiment import load_targets
 
 QUICK = ["--model", "fbank", "--no-augment"]

@@ -12,15 +12,15 @@ from pyparaling import InputError
 from pyparaling.audio.types import AudioError
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data import validation
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.model import class_pairs, posteriors
 from pyparaling.scoring.selection import fit_sigmoids
+from pyparaling.settings.common import DataOptions
 from pyparaling.stages.audio_pass import hear
-from pyparaling.stages.experiment import Embedding
+from pyparaling.stages.systems import NamedExtractor
 
 
 @pytest.mark.slow
@@ -165,7 +165,7 @@ def hear_tones(tones, scratch):
         validation.validate_audio(load_data(tones, DataOptions()), False, 1),
         load_extractor("fbank", Runtime()),
     )
-    embeddings = [Embedding(name, "control", fbank, fbank.recommended) for name in "ab"]
+    embeddings = [NamedExtractor(name, "control", fbank, fbank.recommended) for name in "ab"]
     heard = hear(audio, embeddings, True, scratch, Jobs(1))
     return heard, heard.systems[0].read([clip.key for clip in audio.clips], fbank.recommended)
 

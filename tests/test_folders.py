@@ -8,11 +8,11 @@ from test_tables import save_workbook, touch, warnings_reach_caplog  # noqa: F40
 
 from pyparaling import InputError
 from pyparaling.audio.loader import read_samples
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.columns import PathPattern, kept_columns, require_labels
 from pyparaling.data.loading import load_data
 from pyparaling.data.selection import read_label_map
 from pyparaling.runtime.cache import Destination, cached_stage
+from pyparaling.settings.common import DataOptions
 
 
 def load(source, *fields, **options):

@@ -11,13 +11,15 @@ from in_memory import heard
 from support import RATE, kinds, read_json, read_rows, write_table, write_wav
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.corpora import load_corpora
 from pyparaling.data.loading import load_data
 from pyparaling.features.landmarks import pairs_of_same_sound
 from pyparaling.runtime.errors import InputError
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.plan import make_plan
+from pyparaling.settings.common import DataOptions
+from pyparaling.settings.scoring import ScoreSettings
 
 QUICK = ["--model", "fbank", "--no-augment", "--no-controls", "--no-audit"]
 SAVED_AGAIN = {

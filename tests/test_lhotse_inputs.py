@@ -20,10 +20,11 @@ from support import RATE, voice, write_wav
 from pyparaling.audio.loader import probe, read_samples
 from pyparaling.audio.types import Audio, AudioError
 from pyparaling.data import manifest_files
-from pyparaling.data.clips import DataOptions, audio_fingerprint
+from pyparaling.data.clips import audio_fingerprint
 from pyparaling.data.loading import load_data
 from pyparaling.data.manifests import holds_manifests
 from pyparaling.runtime.errors import InputError
+from pyparaling.settings.common import DataOptions
 
 PIPES = DataOptions(allow_pipes=True)
 

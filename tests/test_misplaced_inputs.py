@@ -9,9 +9,9 @@ from support import ROOT, shell, voice, write_table, write_wav
 
 from pyparaling.audio.loader import read_samples
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.runtime.errors import InputError
+from pyparaling.settings.common import DataOptions
 
 
 def write_kaldi(folder, **files):

@@ -11,8 +11,8 @@ from studies import study_of
 from pyparaling import load_model
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
-from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.plan import make_plan
+from pyparaling.settings.scoring import ScoreSettings
 
 MARGINS = {"uar": 2.5, "auc": 0.05, "ccc": 0.1, "spearman": 0.1, "pearson": 0.1}
 

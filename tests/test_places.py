@@ -8,10 +8,10 @@ import pytest
 from support import read_rows, voice, write_table, write_wav
 
 from pyparaling import InputError
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.data.selection import read_label_map
 from pyparaling.hmm.lexicon import Lexicon
+from pyparaling.settings.common import DataOptions
 
 
 def load(tmp_path, text, name="t.csv", **columns):

@@ -30,11 +30,9 @@ def emodb_rows(emodb, speakers):
     return [{"file": path, "speaker": path.name[:2], "label": LABELS[path.name[5]]} for path in chosen]
 
 
-def fit(folder, rows, *flags):
+def fit(folder, rows, *flags, model="fbank"):
     table = write_table(folder / "train.csv", rows)
-    assert (
-        main(["fit", "--no-controls", "--no-augment", "--model", "fbank", *flags, str(table), str(folder / "c")]) == 0
-    )
+    assert main(["fit", "--no-controls", "--no-augment", "--model", model, *flags, str(table), str(folder / "c")]) == 0
     return folder / "c"
 
 
@@ -384,7 +382,7 @@ def test_a_pilot_study_stores_a_classifier_as_good_as_its_score(cli, emodb, tmp_
 
     pilot = takes(["03", "08", "09"], "T")[:10] + takes(["03", "08", "09"], "W")[:11]
     folder = fit(
-        tmp_path, [{"file": path, "label": path.name[5]} for path in pilot], "--model=compact-v2", "--same-speakers"
+        tmp_path, [{"file": path, "label": path.name[5]} for path in pilot], "--same-speakers", model="compact-v2"
     )
     new = takes(["13", "14"], "T") + takes(["13", "14"], "W")
     assert read_json(folder / "results.json")["uar"] > 90

@@ -17,8 +17,8 @@ from support import ROOT, distance, read_rows, shell, voice, write_wav
 import pyparaling
 
 ORDER = (
-    "runtime audio io data corpora features augment hmm nnet embed scoring diagnostics classifier report summarize "
-    "stages api cli"
+    "runtime settings audio io data corpora features augment hmm nnet embed scoring diagnostics classifier "
+    "report summarize stages api cli"
 )
 
 

@@ -7,13 +7,15 @@ from support import kinds, read_json, read_rows, write_scored, write_table
 
 from pyparaling.audio.types import Audio
 from pyparaling.cli import main
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.corpora import load_corpora
 from pyparaling.data.labels import check_labels
 from pyparaling.data.loading import load_data
 from pyparaling.runtime.errors import InputError
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.plan import make_plan
+from pyparaling.settings.common import DataOptions
+from pyparaling.settings.scoring import ScoreSettings
 
 SPEAKERS, EACH = 24, 6
 COLUMNS = ["speaker", "Speaker ID", "speaker_id", "spk", "SubjectID", "participant", "patient", "client_id", "who"]

@@ -14,9 +14,10 @@ from pyparaling.data.clips import Clip
 from pyparaling.io.stored import write_json
 from pyparaling.report.wording import verdict
 from pyparaling.scoring import head as svm
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.plan import make_plan
 from pyparaling.scoring.results import Results
+from pyparaling.settings.scoring import ScoreSettings
 
 
 def test_blank_splits_train_and_a_submission_never_saw_its_clips(evaluate, tmp_path):

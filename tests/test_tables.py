@@ -15,12 +15,12 @@ import openpyxl
 import pytest
 
 from pyparaling import InputError
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.io import text as text_files
 from pyparaling.io.cells import write_csv
 from pyparaling.io.grids import MAX_LINE_CHARACTERS, MAX_LINES, MAX_ROWS
 from pyparaling.io.tables import open_table, read_table
+from pyparaling.settings.common import DataOptions
 
 ROWS = [["file", "speaker", "label"], ["a.wav", "03", "NA"], ["b, c.wav", "3", "None"], ["d.wav", "Jürgen", "0"]]
 CLEAN = [("a", "03", "NA"), ("b,%20c", "3", "None"), ("d", "Jürgen", "0")]

@@ -14,10 +14,10 @@ from support import distance, load_scp, read_json, read_rows, shell, write_table
 from pyparaling import read_ark
 from pyparaling.cli import main
 from pyparaling.corpora.emodb import read_emodb
-from pyparaling.data.clips import DataOptions
 from pyparaling.hmm.aligner import read_ctm
 from pyparaling.hmm.lexicon import Lexicon, read_lexicon
 from pyparaling.nnet.xvector import Xvector, _CosineHead, equal_error_rate
+from pyparaling.settings.common import DataOptions
 
 SMALL = ["--width", 32, "--epochs", 1, "--batch-size", 128]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -20,11 +20,12 @@ from pyparaling.embed.vectors import open_vectors
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import core_count
 from pyparaling.scoring.adaptation import Start
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import UAR
 from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.splitters import nested_fold
 from pyparaling.scoring.systems import System, score_system
+from pyparaling.settings.scoring import ScoreSettings
 
 CORPORA, LABELS, DRAWS = ("ravdess", "emovo", "turevdb"), (20, 40, 80, 160), 20
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from pyparaling.corpora.known import CORPORA
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.io.cells import write_csv
+from pyparaling.settings.common import DataOptions
 
 HEADER = ["id", "file", "speaker", "label", "source", "use", "sex", "intensity"]
 EMOTIONS = {"anger": "angry", "happiness": "happy", "sadness": "sad"} | {

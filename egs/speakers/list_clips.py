@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.io.cells import write_csv
+from pyparaling.settings.common import DataOptions
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.hmm.aligner import ALIGNMENT_FILE
 from pyparaling.io.ark import read_index
 from pyparaling.io.cells import write_csv
 from pyparaling.io.stored import read_record
+from pyparaling.settings.common import DataOptions
 
 
 @click.command()

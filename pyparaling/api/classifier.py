@@ -5,21 +5,20 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyparaling.api.frames import Data, sources_of_data
-from pyparaling.api.options import checked_options, reading_of, refuse_others, taken
+from pyparaling.api.options import checked, documented, reading_of
 from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of_sounds
 from pyparaling.classifier.predictor import Answer, Answers, Predictor
-from pyparaling.classifier.segments import NOT_SPEECH, SegmentSettings, find_segments, label_segments
+from pyparaling.classifier.segments import NOT_SPEECH, find_segments, label_segments
 from pyparaling.embed.extractor import SIGNALS_PER_BATCH, Runtime
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.io.cells import to_number, unescaped
@@ -28,9 +27,14 @@ from pyparaling.io.tables import DataSource
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.runtime.jobs import Jobs, core_count
-from pyparaling.stages.predict import PredictSettings, prediction_table
+from pyparaling.settings.common import RunSettings
+from pyparaling.settings.declaration import RUNNING, SECONDS, Option, built, declared
+from pyparaling.settings.predicting import PREDICT_OPTIONS, PredictSettings
+from pyparaling.settings.scoring import ReportSettings
+from pyparaling.stages.predict import prediction_table
 
 _WINDOWS_PER_CHECK = 20
+_OPTIONS = declared(PREDICT_OPTIONS, "predict")
 
 
 class Segment(NamedTuple):
@@ -166,18 +170,18 @@ class Classifier:
             raise InputError("a regressor has no class probabilities; call predict")
         return np.array([answer.posteriors for (answer,) in self._predict(sounds, sample_rate)])
 
-    def predict_table(self, data: Data, **options: Any) -> list[dict[str, Any]]:
+    @documented(_OPTIONS)
+    def predict_table(self, data: Data, *, sample_rate: int | None = None, **options: Any) -> list[dict[str, Any]]:
         """Give the rows that ``pyparaling predict`` prints.
 
         Parameters
         ----------
         data : str, path or data frame, or a list of them
             Any DATA: an audio file, a folder of audio, a table, a Kaldi data directory, or lhotse manifests. A data
-            frame has the columns of a table, and its column of files may hold any sounds. Arrays there need
-            ``sample_rate``, as an option or a column.
-        **options
-            The options of the command that `load_classifier` does not take, with underscores for hyphens, such as
-            ``segments=True``, ``html="calls.html"`` or ``keep_columns=["speaker"]``.
+            frame has the columns of a table, and its column of files may hold any sounds.
+        sample_rate : int, optional
+            The sample rate of the arrays that a data frame holds, in Hz. A column of that name may give it too.
+        {options}
 
         Returns
         -------
@@ -192,8 +196,9 @@ class Classifier:
         >>> [(row["id"], row["label"]) for row in rows]
         [('low', 'low'), ('high', 'high')]
         """
-        with sources_of_data(data, options.get("file_column"), options.pop("sample_rate", None)) as sources:
-            header, *rows = table_of(self._predictor, sources, **options)
+        values = checked(_OPTIONS, options)
+        with sources_of_data(data, values.get("file_column"), sample_rate) as sources:
+            header, *rows = table_of(self._predictor, sources, values)
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     def segments(
@@ -229,12 +234,12 @@ class Classifier:
         >>> classifier.segments([0.0] * 48000, sample_rate=16000)  # silence holds no speech
         []
         """
-        checked_options(min_pause=min_pause, max_segment=max_segment)
+        settings = PredictSettings(**checked(_OPTIONS, {"min_pause": min_pause, "max_segment": max_segment}))
         self._require_one_target()
         if not self._predictor.is_for_speech:
             warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
         with rereadable(sound, sample_rate, self._max_seconds) as signal:
-            spans = list(find_segments(self._predictor, signal(), SegmentSettings(min_pause, max_segment)))
+            spans = list(find_segments(self._predictor, signal(), settings))
             predictions = list(label_segments(self._predictor, cut_spans(signal(), spans)))
         self._warn_once(predictions, "segments", stacklevel=3)
         return [self._segment(span, prediction) for span, prediction in zip(spans, predictions, strict=True)]
@@ -269,23 +274,23 @@ class Classifier:
         >>> [(window.start, window.label) for window in classifier.stream(chunks, 16000, window=1, hop=1)]
         [(0.0, 'low'), (1.0, 'high')]
         """
-        checked_options(window=window, hop=hop)
+        settings = PredictSettings(**checked(_OPTIONS, {"window": window, "hop": hop}))
         self._require_one_target()
-        length, step = self._predictor.window_and_hop(window, hop)
+        length, step = self._predictor.window_and_hop(settings.window, settings.hop)
         rate = checked_rate(sample_rate)
         return self._windows(self._predictor.stream(mono_chunks(chunks, rate), rate, length, step))
 
     def _windows(self, windows: Iterable[tuple[Span, Answers]]) -> Iterator[Segment]:
         recent: list[Answers] = []
-        checked = False
+        has_checked = False
         for span, prediction in windows:
             yield self._segment(span, prediction)
             if prediction[0].label is not None:
                 recent.append(prediction)
             if len(recent) == _WINDOWS_PER_CHECK:
                 self._warn_once(recent, "windows", stacklevel=3)
-                recent, checked = [], True
-        if not checked:
+                recent, has_checked = [], True
+        if not has_checked:
             self._warn_once(recent, "windows", stacklevel=3)
 
     def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Answers]:
@@ -357,17 +362,17 @@ def load_classifier(
     ...     classifier.predict([upload]).tolist()
     ['high']
     """
-    checked_options(max_duration=max_duration)
+    limit = checked({"max_duration": Option(None, RUNNING, "", SECONDS)}, {"max_duration": max_duration})
     predictor = Predictor.load(folder, Runtime(precision, device), os.fspath(model) if model else None, vad)
     predictor.targets.extractors  # noqa: B018  # loaded now, since threads may share the classifier
-    return Classifier(predictor, max_duration or math.inf)
+    return Classifier(predictor, limit.get("max_duration", math.inf))
 
 
-def table_of(predictor: Predictor, data: Sequence[DataSource], **given: Any) -> Iterator[Sequence[Any]]:
+def table_of(predictor: Predictor, data: Sequence[DataSource], values: Mapping[str, Any]) -> Iterator[Sequence[Any]]:
     """The header and the rows of `Classifier.predict_table`, which the command line prints."""
-    options = checked_options(**given)
-    predictor, reading = replace(predictor, threads=Jobs(options.pop("nj", core_count())).count), reading_of(options)
-    vectors = Path(options.pop("vectors")) if "vectors" in options else None
-    settings = taken(PredictSettings, options, vectors=vectors, encoding=reading.encoding)
-    refuse_others(options)
-    return prediction_table(predictor, data, reading, settings)
+    run, report = built(RunSettings, "predict", values), built(ReportSettings, "predict", values)
+    predictor, settings = (
+        replace(predictor, threads=Jobs(run.nj or core_count()).count),
+        built(PredictSettings, "predict", values),
+    )
+    return prediction_table(predictor, data, reading_of(values), settings, report.keep_columns, run.skip_bad)

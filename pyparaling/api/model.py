@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyparaling.api.options import checked
 from pyparaling.api.sounds import Sound, signal_of_sound, signals_of_sounds
 from pyparaling.embed.blocks import pools_by_layer
 from pyparaling.embed.extractor import Extractor, Runtime, extract
@@ -17,6 +17,8 @@ from pyparaling.embed.vectors import open_vectors
 from pyparaling.io.ark import read_entries, read_index
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.jobs import core_count
+from pyparaling.settings.declaration import declared
+from pyparaling.settings.scoring import SystemSettings
 
 Layers = int | Sequence[int] | str | None
 Pools = Sequence[str] | str | None
@@ -61,7 +63,8 @@ class Model:
         >>> pyparaling.load_model().blocks(layers=[2, 4], pool="mean")
         ['layer2_mean', 'layer4_mean']
         """
-        return self._extractor.choose_blocks(*layers_and_pools(layers, pool))
+        chosen = checked(declared([SystemSettings], "fit"), {"layers": layers, "pool": pool})
+        return self._extractor.choose_blocks(chosen.get("layers"), chosen.get("pool"))
 
     def embed(
         self, sound: Sound, sample_rate: int | None = None, *, layers: Layers = None, pool: Pools = None
@@ -167,20 +170,6 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
     ['layer4_mean', 'layer4_std', 'layer4_zero_ratio']
     """
     return Model(load_extractor(Path(name) if isinstance(name, os.PathLike) else name, Runtime(precision, device)))
-
-
-def layers_and_pools(layers: Layers, pool: Pools) -> tuple[Any, Any]:
-    """As lists, unless they are None or "all"."""
-    chosen: Any = [layers] if isinstance(layers, Integral) else _listed(layers)
-    if isinstance(layers, str) and layers != "all":
-        chosen = [int(layer) if layer.isdecimal() else layer for layer in chosen]
-    return chosen, _listed(pool)
-
-
-def _listed(choice: Any) -> Any:
-    if choice is None or (isinstance(choice, str) and choice == "all"):
-        return choice
-    return [part.strip() for part in choice.split(",")] if isinstance(choice, str) else list(choice)
 
 
 def read_ark(source: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:

@@ -1,85 +1,83 @@
-"""From the flat options of a command, or of a Python function, to the settings that the stages take."""
+"""From the options that Python or the command line gives to the settings that the stages take."""
 
 import inspect
 import os
-from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-import numpy as np
+import click
 
 from pyparaling.api.frames import as_text
-from pyparaling.classifier.stored import classifier_folder
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.selection import read_label_map
-from pyparaling.data.table import TEXT_FIELDS
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.settings.common import DataOptions
+from pyparaling.settings.declaration import CommaList, Option, built
 
-Settings = TypeVar("Settings")
-_PATHS = ("audio_root", "noise", "rirs", "rttm", "html", "summary")
-_CLASSIFIERS = ("classifier", "init")
-_LISTS = ("by", "classes", "keep_columns")  # which may also be text with commas
-_CHOICES = {
-    "balance": ("weights", "downsample"),
-    "scale": ("train", "speaker", "corpus"),
-    "decision": ("posterior", "svm"),
-}
-_LOWEST = {"folds": 2, "nj": 1, "seed": 0, "repeats": 1, "speaker_clusters": 1, "channel": 0}
-_SECONDS = ("min_pause", "max_segment", "window", "hop", "max_duration")
-_MOST_SECONDS = 1_000_000_000
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def paths_of(data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> tuple[Path, ...]:
-    return (Path(data),) if isinstance(data, str | os.PathLike) else tuple(map(Path, data))
-
-
-def checked_options(**options: Any) -> dict[str, Any]:
-    """Without those that are None, and with the types that the command line gives."""
-    options = {name: value for name, value in options.items() if value is not None}
-    for name, value in options.items():
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise InputError(f"there is no {name} {value!r}; choose from {', '.join(_CHOICES[name])}")
-        if name in _LOWEST and value < _LOWEST[name]:
-            raise InputError(f"{name} is {value}; give a whole number of at least {_LOWEST[name]}")
-        if name in _SECONDS and not 0 < value < _MOST_SECONDS:
-            raise InputError(f"{name} is {value}; give a number of seconds above zero, and below {_MOST_SECONDS:,}")
-        if name in _LISTS:
-            options[name] = tuple(
-                map(
-                    as_text,
-                    value.split(",")
-                    if isinstance(value, str)
-                    else np.atleast_1d(np.array(list(value) if isinstance(value, Iterable) else value, object)),
+def checked(options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value passes the same check as on the command line. None leaves an option at its default."""
+    if others := given.keys() - options.keys():
+        raise InputError(f"there is no option {some_of(sorted(others))}; the command's --help lists them")
+    values = {}
+    for name, value in given.items():
+        try:
+            if value is not None:
+                own = options[name]
+                values[name] = (
+                    tuple(_converted(own, v) for v in _items(value)) if own.multiple else _converted(own, value)
                 )
-            )
-        if name in _PATHS:
-            options[name] = Path(value)
-        if name in _CLASSIFIERS:
-            options[name] = classifier_folder(value)
-    return options
+        except click.BadParameter as error:
+            raise InputError(f"{name}: {error.message}") from error
+    return values
 
 
-def taken(kind: type[Settings], options: dict[str, Any], **given: Any) -> Settings:
-    """Settings from those options that are their fields and are not `given`. They are removed from `options`."""
-    names = [name for name in inspect.signature(kind).parameters if name in options and name not in given]
-    return kind(**given, **{name: options.pop(name) for name in names})
+def _converted(option: Option, value: Any) -> Any:
+    if isinstance(option.kind, CommaList) and not isinstance(value, str):
+        value = [normalised(as_text(item)) for item in _items(value)]
+    elif not isinstance(value, str | os.PathLike) and option.kind is not click.UNPROCESSED:
+        value = ",".join(map(as_text, _items(value)))
+    return option.kind.convert(value, None, None)
 
 
-def reading_of(options: dict[str, Any]) -> DataOptions:
-    names = [f"{column}_column" for column in ("document", "file", "id", *TEXT_FIELDS, "start", "end", "channel")]
-    columns = {name.removesuffix("_column"): theirs for name in names if (theirs := as_text(options.pop(name, None)))}
-    renamed = options.pop("label_map", None) or {}
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def reading_of(values: Mapping[str, Any]) -> DataOptions:
+    columns = {
+        name.removesuffix("_column"): str(own) for name, own in values.items() if name.endswith("_column") and own
+    }
+    renamed = values.get("label_map")
     if isinstance(renamed, str | os.PathLike):
-        renamed = read_label_map(os.fspath(renamed), options.get("encoding", "utf-8"))
-    return taken(
-        DataOptions,
-        options,
-        columns=columns,
-        label_map={normalised(as_text(old)): normalised(as_text(new)) for old, new in dict(renamed).items()},
-    )
+        renamed = read_label_map(os.fspath(renamed), values.get("encoding", DataOptions.encoding))
+    elif renamed is not None and not hasattr(renamed, "items"):
+        raise InputError(f"label_map: this {type(renamed).__name__} is no mapping; pass a dict of old and new labels")
+    pairs = () if renamed is None else renamed.items()
+    label_map = {normalised(as_text(old)): normalised(as_text(new)) for old, new in pairs}
+    return built(DataOptions, "predict", values, columns=columns, label_map=label_map)
 
 
-def refuse_others(options: Collection[str]) -> None:
-    if options:
-        raise InputError(f"there is no option {some_of(options)}; the command's --help lists them")
+def documented(options: Mapping[str, Option]) -> Callable[[Function], Function]:
+    """For a function with `**options`: show each of them in its signature, and in its docstring for {options}."""
+
+    def decorate(function: Function) -> Function:
+        signature, keyword = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        *own, rest = signature.parameters.values()
+        more = [inspect.Parameter(name, keyword, default=option.default) for name, option in options.items()]
+        function.__signature__ = signature.replace(parameters=[*own, *more, rest])  # type: ignore[attr-defined]
+        lines = (
+            f"{name}\n{textwrap.indent(textwrap.fill(_in_python(o.help), 110), '    ')}" for name, o in options.items()
+        )
+        function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("{options}", "\n".join(lines))
+        return function
+
+    return decorate
+
+
+def _in_python(help: str) -> str:
+    return re.sub(r"--([a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_').replace('map', 'label_map')}`", help)

@@ -42,7 +42,7 @@ Answers = tuple[Answer, ...]  # one for each target
 
 
 @dataclass(frozen=True)
-class Targets:
+class Classifiers:
     """Classifiers by what they predict. Their extractors are loaded at the first need, for stored vectors have none."""
 
     classifiers: Mapping[str, StoredClassifier]
@@ -75,7 +75,7 @@ class Targets:
 class Predictor:
     """Threads may share it if `threads` is None: no setting of the process then changes."""
 
-    targets: Targets
+    targets: Classifiers
     allow_vad: bool = True
     threads: int | None = None
 
@@ -83,7 +83,7 @@ class Predictor:
     def load(
         cls, names: str | os.PathLike[str], runtime: Runtime, model: str | Path | None = None, allow_vad: bool = True
     ) -> Self:
-        return cls(Targets(load_classifiers(names), runtime, model), allow_vad)
+        return cls(Classifiers(load_classifiers(names), runtime, model), allow_vad)
 
     @property
     def classifiers(self) -> list[StoredClassifier]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,23 +21,12 @@ from pyparaling.io.text import normalised
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import batched, progress_bar
+from pyparaling.settings.predicting import PredictSettings
 
 NOT_SPEECH = "this classifier was not trained on speech, but segments are found by detecting speech; {remedy}"
 _MIN_PAUSE_SECONDS = 0.5
 _MAX_SEGMENT_SECONDS = 10.0
 _MAX_LATE_SECONDS = 10.0  # diarisers pad their last window; a turn that ends later belongs to other audio
-
-
-@dataclass(frozen=True)
-class SegmentSettings:
-    min_pause: float | None = None  # seconds
-    max_segment: float | None = None
-    each_channel: bool = False
-    rttm: Path | None = None
-    encoding: str = "utf-8"
-
-    def longest(self, predictor: Predictor) -> float:
-        return self.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * predictor.clip_seconds)
 
 
 class _Track(NamedTuple):
@@ -61,8 +50,12 @@ def part_of(clip: Clip, span: Span) -> Clip:
     return replace(clip, audio=replace(clip.audio, start=offset + span[0], end=offset + span[1]))
 
 
-def find_segments(predictor: Predictor, signal: Signal, settings: SegmentSettings) -> Iterator[Span]:
-    return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, settings.longest(predictor))
+def find_segments(predictor: Predictor, signal: Signal, settings: PredictSettings) -> Iterator[Span]:
+    return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, _longest(predictor, settings))
+
+
+def _longest(predictor: Predictor, settings: PredictSettings) -> float:
+    return settings.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * predictor.clip_seconds)
 
 
 def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speech: bool = True) -> Iterator[Answers]:
@@ -71,10 +64,12 @@ def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speec
     return predictor.predict(([[samples] for samples in batch] for batch in batches), known_speech)
 
 
-def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: SegmentSettings) -> list[Labelled]:
+def predict_segments(
+    predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings, encoding: str
+) -> list[Labelled]:
     """Segments are labelled while later ones are still being found, because the detector can use only one core."""
     if settings.rttm:
-        tracks = _tracks_of_turns(audio, settings.rttm, settings, settings.longest(predictor))
+        tracks = _tracks_of_turns(audio, settings.rttm, encoding, settings.each_channel, _longest(predictor, settings))
     else:
         tracks = _tracks_of_speech(predictor, audio, settings)
     segments: list[Clip] = []
@@ -101,7 +96,7 @@ def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: Segm
     return sorted(results, key=lambda result: (order[result.clip.key], result.clip.audio.start))
 
 
-def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: SegmentSettings) -> list[_Track]:
+def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings) -> list[_Track]:
     def track(clip: Clip, info: AudioInfo) -> _Track:
         spans = find_segments(predictor, signal_of(clip, audio.faults), settings)
         return _Track(clip, info.seconds, ((span, clip.speaker) for span in spans))
@@ -118,8 +113,10 @@ def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: Seg
     return tracks
 
 
-def _tracks_of_turns(audio: ValidatedAudio, rttm: Path, settings: SegmentSettings, longest: float) -> list[_Track]:
-    recordings = read_rttm(rttm, settings.encoding)
+def _tracks_of_turns(
+    audio: ValidatedAudio, rttm: Path, encoding: str, each_channel: bool, longest: float
+) -> list[_Track]:
+    recordings = read_rttm(rttm, encoding)
     names = _names_in_rttm(audio.clips, recordings, rttm)
     tracks = []
     for clip, info in audio:
@@ -132,7 +129,7 @@ def _tracks_of_turns(audio: ValidatedAudio, rttm: Path, settings: SegmentSetting
             )
         if end > file_end + MAX_OVERSHOOT_SECONDS:
             warn("late turn", clip.audio.source, f"ends at {file_end:g} s, so a turn up to {end:g} s is shortened")
-        by_channel = _turns_by_channel(turns, info, rttm) if settings.each_channel else {clip.audio.channel: turns}
+        by_channel = _turns_by_channel(turns, info, rttm) if each_channel else {clip.audio.channel: turns}
         for channel, channel_turns in by_channel.items():
             parts = []
             for turn in channel_turns:  # their times count from the start of the file

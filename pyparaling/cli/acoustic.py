@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import COUNT, EXISTING, PATH, choice, comma_list, flag, option, stacked
+from pyparaling.cli.options import choice, comma_list, flag, option, stacked
+from pyparaling.settings.declaration import COUNT, EXISTING, PATH, POSITIVE, SEED, CommaList
 
 _STATES = click.IntRange(1, 30_000)
 _LAYERS = click.IntRange(1, 32)
-_NUMBERS = options.CommaList(click.INT)
+_NUMBERS = CommaList(click.INT)
 
 
 @click.command()
@@ -93,9 +94,9 @@ def decode(
     default="hf:facebook/wav2vec2-base-960h",
 )
 @option("--layer layers", _NUMBERS, "The teacher's layers, such as 4 or 4,8.  [default: its deepest recommended one]")
-@option("--hours", options.POSITIVE, "Hours of data to write. With the default teacher, each takes 0.4 GB.", default=10)
+@option("--hours", POSITIVE, "Hours of data to write. With the default teacher, each takes 0.4 GB.", default=10)
 @flag("--plain", "Do not change the voices.")
-@option("--seed", options.SEED, "Random seed for the choice of segments and their augmentation.", default=0)
+@option("--seed", SEED, "Random seed for the choice of segments and their augmentation.", default=0)
 @stacked(options.runtime, options.skip_bad, options.jobs, options.reading_options)
 def teach(data: Any, out: Any, teacher: str, runtime: Any, jobs: Any, reading: Any, **settings: Any) -> None:
     """Write distillation data for `train compact`.
@@ -151,7 +152,7 @@ def hybrid(
 @train.command()
 @click.argument("distillation_data", type=EXISTING, nargs=-1, required=True)
 @options.out
-@option("--hours", options.POSITIVE, "Train on only this many hours of the data.  [default: all]")
+@option("--hours", POSITIVE, "Train on only this many hours of the data.  [default: all]")
 @option("--init start_from", str, "Start from this network of the same size, such as compact-v2.", metavar="MODEL")
 @option("--noise", EXISTING, "A folder of noises to add, beside synthetic ones.")
 @option("--rirs", EXISTING, "A folder of room impulse responses, beside simulated ones.")

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, choice, comma_list, flag, option, repeatable, stacked
+from pyparaling.cli.options import choice, comma_list, flag, option, repeatable, stacked
+from pyparaling.settings.declaration import EXISTING, PATH
 
 
 @click.command()

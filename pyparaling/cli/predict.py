@@ -7,44 +7,20 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, POSITIVE, flag, option, stacked
+from pyparaling.cli.options import command_with, flag, option, stacked
 from pyparaling.embed.blocks import AGGREGATIONS
+from pyparaling.settings.declaration import EXISTING, PATH, CommaList
+from pyparaling.settings.predicting import PREDICT_OPTIONS
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_MOVED_MODEL = option("--model", str, "The new place of the classifier's model, if it has moved.", metavar="MODEL")
 
 
-@click.command()
+@command_with(PREDICT_OPTIONS)
 @click.argument("classifier")
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@flag("--segments", "Find each stretch of speech in long recordings, and label it.")
-@option("--rttm", PATH, "Label the speaker turns of this RTTM file, or folder of them. Implies --segments.")
-@flag("--each-channel", "Treat each channel as one speaker. Implies --segments.")
-@option("--min-pause", POSITIVE, "The pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]")
-@option(
-    "--max-segment",
-    click.FloatRange(0.5, 3600),
-    "The longest segment, in seconds. Implies --segments.  "
-    "[default: 10, or twice the median length of the training clips if that is more]",
-)
-@flag("--timeline", "Label a sliding window along each clip.")
-@option("--window", POSITIVE, "A window's length in seconds. Implies --timeline.  [default: the median training clip]")
-@option("--hop", POSITIVE, "Seconds from one window to the next. Implies --timeline.  [default: half the window]")
-@option(
-    "--html",
-    click.Path(dir_okay=False, path_type=Path),
-    "Also write a page that shows the segments or windows and plays them. The page contains the audio.",
-)
-@option(
-    "--summary",
-    click.Path(dir_okay=False, path_type=Path),
-    "Also write a CSV with a row for each recording and speaker. Implies --segments, unless --timeline is given.",
-)
 @flag("--no-vad", "Label audio without speech too: turn off voice activity detection.")
-@options.keep_columns
-@option("--vectors", EXISTING, "Use these vectors, which embed wrote for DATA, instead of the audio.")
-@stacked(options.moved_model, options.runtime)
-@stacked(options.skip_bad, options.local_jobs.flat, options.reading_options.flat)
-def predict(classifier: str, no_vad: bool, model: str | None, runtime: Any, **given: Any) -> None:
+@stacked(_MOVED_MODEL, options.runtime)
+def predict(classifier: str, data: Any, no_vad: bool, model: str | None, runtime: Any, **values: Any) -> None:
     """Print each clip's label and class probabilities, as CSV.
 
     CLASSIFIER is the output folder of fit, or a ready one: emotion-v1, emotion-large-v1, arousal-v1 or sex-v1. Several,
@@ -55,7 +31,7 @@ def predict(classifier: str, no_vad: bool, model: str | None, runtime: Any, **gi
     from pyparaling.classifier.predictor import Predictor
     from pyparaling.io.cells import write_rows
 
-    table = table_of(Predictor.load(classifier, runtime, model, not no_vad), **given)
+    table = table_of(Predictor.load(classifier, runtime, model, not no_vad), data, values)
     write_rows(sys.stdout, next(table), table)
 
 
@@ -91,7 +67,7 @@ def embed(
 @options.out
 @option(
     "--pool",
-    options.CommaList(click.Choice(AGGREGATIONS), "all"),
+    CommaList(click.Choice(AGGREGATIONS), "all"),
     f"The pooling functions: any of {', '.join(AGGREGATIONS)}, or all. zero_ratio is the share of frames above zero.",
     default="mean,std",
 )
@@ -109,7 +85,7 @@ def aggregate(frames: Path, out: Any, pool: Any, jobs: Any) -> None:
 @click.argument("source")
 @click.argument("file", type=PATH)
 @flag("--force", "Replace FILE if it exists.")
-@stacked(options.moved_model, options.blocks)
+@stacked(_MOVED_MODEL, options.blocks)
 def export(source: str, file: Path, force: bool, model: str | None, layers: Any, pool: Any) -> None:
     """Write a model as an .onnx FILE, or vectors as .csv, .npz or .arff.
 

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from pyparaling.cli import options
-from pyparaling.cli.options import EXISTING, PATH, choice, flag, option, reading_with, stacked, switch
+from pyparaling.cli.options import choice, flag, option, reading_with, stacked, switch
+from pyparaling.settings.declaration import EXISTING, PATH, CommaList
 
 _reading = reading_with("document", "start", "end", "speaker", "file", "label", "split", "fold", "text")
 _audio = switch("--audio", "Read the audio files that SENTENCES names, or use only the timing.")
@@ -34,7 +35,7 @@ def summarize() -> None:
 )
 @option(
     "--bins",
-    options.CommaList(click.IntRange(1, 64)),
+    CommaList(click.IntRange(1, 64)),
     "The numbers of position bins to try. A document is divided into that many parts, each with its own states.",
     default="1,2,4,8",
 )

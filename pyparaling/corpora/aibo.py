@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions, clean_label
+from pyparaling.data.clips import Clip, clean_label
 from pyparaling.data.folder import warn_of_missing_audio
 from pyparaling.data.walk import audio_files, input_files
 from pyparaling.io.text import read_pairs
 from pyparaling.runtime.errors import InputError
+from pyparaling.settings.common import DataOptions
 
 PUBLISHED_CLIPS = {"train": 7578, "dev": 2381, "test": 8257}
 _DEV = {f"Ohm_{number}" for number in (25, 27, 28, 29, 31, 32)}

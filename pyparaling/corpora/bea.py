@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions, safe_id
+from pyparaling.data.clips import Clip, safe_id
 from pyparaling.data.folder import warn_of_missing_audio
 from pyparaling.data.walk import audio_files, input_files
 from pyparaling.io.text import read_lines, read_text
 from pyparaling.io.textgrids import read_tiers
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 _SUBSET = re.compile(r"(train|dev|eval)-\w+")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
-from pyparaling.data.clips import Clip, DataOptions, clean_label
+from pyparaling.data.clips import Clip, clean_label
 from pyparaling.data.folder import warn_of_missing_audio
 from pyparaling.data.speakers import speaker_column
 from pyparaling.data.walk import input_files, is_audio
@@ -14,6 +14,7 @@ from pyparaling.io.cells import column_key
 from pyparaling.io.tables import NoHeaderError, Table, open_table
 from pyparaling.io.text import read_lines
 from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.settings.common import DataOptions
 
 URTIC_CLIPS = {"train": 9505, "dev": 9596, "test": 9551}
 EAT_CLIPS = {"train": 658, "dev": 287, "test": 469}

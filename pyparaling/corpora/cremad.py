@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.walk import audio_files
+from pyparaling.settings.common import DataOptions
 
 PUBLISHED_CLIPS = {"train": 3671, "test": 3771}
 LAST_HEARD_ACTOR = 1045  # shipped networks learned from the actors up to this one, so they must not be tested

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.walk import audio_files
+from pyparaling.settings.common import DataOptions
 
 URL = "https://zenodo.org/records/7447302/files/emodb.zip"
 PUBLISHED_CLIPS = {"all": 535}

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyparaling.corpora import aibo, bea, challenges, cremad, emodb, emovo, librispeech, ravdess, turevdb, voiced
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.runtime import USER_AGENT
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import progress_bar
+from pyparaling.settings.common import DataOptions
 
 _URLS = {
     "emodb": emodb.URL,

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.walk import input_files
 from pyparaling.io.text import read_pairs
+from pyparaling.settings.common import DataOptions
 
 
 def part_url(part: str) -> str:

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.walk import audio_files
+from pyparaling.settings.common import DataOptions
 
 URL = "https://zenodo.org/record/1188976/files/Audio_Speech_Actors_01-24.zip"
 PUBLISHED_CLIPS = {"all": 1440}

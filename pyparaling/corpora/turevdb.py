@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions, safe_id
+from pyparaling.data.clips import Clip, safe_id
 from pyparaling.data.walk import audio_files
+from pyparaling.settings.common import DataOptions
 
 PUBLISHED_CLIPS = {"all": 1735}
 _EMOTIONS = ("angry", "calm", "happy", "sad")

@@ -9,10 +9,11 @@ import numpy as np
 import soundfile
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.data.writing import AUDIO_FOLDER
 from pyparaling.io.text import read_text
 from pyparaling.runtime.errors import InputError
+from pyparaling.settings.common import DataOptions
 
 URL = "https://physionet.org/static/published-projects/voiced/voiced-database-1.0.0.zip"
 PUBLISHED_CLIPS = {"all": 208}

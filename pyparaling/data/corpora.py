@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions, with_prefix
+from pyparaling.data.clips import MAX_CLIPS, Clip, with_prefix
 from pyparaling.data.columns import require_labels
 from pyparaling.data.loading import load_data
 from pyparaling.data.splits import as_splits
 from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
+from pyparaling.settings.common import DataOptions
 
 Loaded = Mapping[str, Sequence[Clip]]  # by the name of each DATA
 

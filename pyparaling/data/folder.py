@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, split_role
+from pyparaling.data.clips import Clip, clean_label, keys_of_paths, split_role
 from pyparaling.data.columns import PackedColumns, PathPattern
 from pyparaling.data.speakers import EACH_FILE
 from pyparaling.data.table import TEXT_FIELDS, read_label_table, segment_key
@@ -18,6 +18,7 @@ from pyparaling.io.cells import column_key
 from pyparaling.io.tables import NoHeaderError
 from pyparaling.io.text import normalised, read_text
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 MAX_TRANSCRIPT_BYTES = 1 << 20
 _METADATA = ("metadata.csv", "metadata.jsonl")

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from pyparaling.audio.sources import archive_of
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, DataOptions, clean_label, is_copy_of
+from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, clean_label, is_copy_of
 from pyparaling.data.speakers import EACH_FILE
 from pyparaling.io.cells import column_key, to_number
 from pyparaling.io.text import normalised, read_pairs
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 _COLUMN_FILE = re.compile(r"(?P<level>utt|spk)2(?P<name>[\w-]+)")
 NO_COLUMNS = ("utt", "spk")  # spk2utt and utt2spk

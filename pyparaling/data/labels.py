@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.io.cells import is_placeholder, to_number
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 _MOST_NUMBERED_CLASSES = 10
 _SMALL = 0.75  # of the other classes' mean size

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions, checked, keys_of_paths, mark_copies, split_role
+from pyparaling.data.clips import MAX_CLIPS, Clip, checked, keys_of_paths, mark_copies, split_role
 from pyparaling.data.folder import read_folder
 from pyparaling.data.kaldi import is_kaldi_file, kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests
@@ -20,6 +20,7 @@ from pyparaling.data.walk import is_audio, is_audio_input, own_and_written_files
 from pyparaling.io.grids import Frame
 from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
+from pyparaling.settings.common import DataOptions
 
 # `prepare` leaves this file, which holds "..", in an output that lies directly in its source.
 SOURCE_NOTE = ".source"

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, DataOptions, clean_label, safe_id
+from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, clean_label, safe_id
 from pyparaling.data.manifest_files import Manifest, find_manifests, lhotse_errors, read_items, resolve_sources
 from pyparaling.data.speakers import EACH_FILE
 from pyparaling.io.cells import column_key
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 if TYPE_CHECKING:
     from pyparaling.data.cuts import Supervised

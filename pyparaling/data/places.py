@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from pyparaling.data.clips import DataOptions
 from pyparaling.io.cells import column_key, to_seconds
 from pyparaling.io.tables import Row
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 END_COLUMNS = ("end", "stop", "end_time")
 _ROLES = {

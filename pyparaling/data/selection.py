@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyparaling.data.clips import Clip, DataOptions, clean_label
+from pyparaling.data.clips import Clip, clean_label
 from pyparaling.io.tables import read_two_columns
 from pyparaling.io.text import normalised
 from pyparaling.runtime.arrays import Ints
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 _LISTED_LABELS = 20
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pyparaling.data.clips import Clip, DataOptions
+from pyparaling.data.clips import Clip
 from pyparaling.io.cells import column_key, is_placeholder
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import log, some_of
+from pyparaling.settings.common import DataOptions
 
 EACH_FILE = "file"  # as --speaker-column: each file is another person
 # In order of preference.

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pyparaling.data.clips import Clip, DataOptions, split_role
+from pyparaling.data.clips import Clip, split_role
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import DataSource
+from pyparaling.settings.common import DataOptions
 
 _WORD = re.compile(r"(?:train(?:ing)?|dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?)(?:set)?")
 _USUAL_COLUMN = re.compile(r"(?:data[\W_]*)?(?:split|set|subset|part|partition)(?:[\W_]*name)?")

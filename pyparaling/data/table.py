@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
-from pyparaling.data.clips import Clip, DataOptions, clean_label, keys_of_paths, safe_id
+from pyparaling.data.clips import Clip, clean_label, keys_of_paths, safe_id
 from pyparaling.data.columns import NO_FILE, PackedColumns
 from pyparaling.data.places import Times, channel_column, channel_numbers, time_columns, unread_column_error
 from pyparaling.data.speakers import EACH_FILE, speaker_column
@@ -22,6 +22,7 @@ from pyparaling.io.grids import Frame
 from pyparaling.io.tables import LISTED_COLUMNS, DataSource, NoHeaderError, Row, open_table
 from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 _SAMPLED_NAMES, _SAMPLED_ROWS = 10, 1000
 _SEARCHED_FOLDERS = 200
@@ -144,7 +145,7 @@ def _say_where_names_are(table: DataSource, sample: Sequence[str], folders: Iter
     names = [*sample, *(name.replace("\\", "/").rpartition("/")[2] for name in sample)]
     if holding := [folder for folder in dict.fromkeys(folders) if any(map(AudioFinder(folder).find, names))]:
         log.warning(
-            "%s: %s is not found, but files of its names are in %s; pass that as --audio-root, or correct the paths",
+            "%s: %s is not found, but files of its names are in %s; pass --audio-root with that folder, or correct the paths",
             *(table, sample[0], some_of(os.path.join(folder, "") for folder in holding)),
         )
 

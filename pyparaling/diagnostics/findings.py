@@ -32,7 +32,7 @@ from pyparaling.scoring.results import (
 )
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
-from pyparaling.scoring.study import Trial
+from pyparaling.scoring.study import Study
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, groups_by_role, seed_families, winners
 
 _PROJECTED_CLIPS = 1500
@@ -58,48 +58,48 @@ class Findings:
 
 
 def diagnose(
-    trial: Trial, measurements: Measurements | None, skipped: Sequence[str] = (), target: str = "label"
+    study: Study, measurements: Measurements | None, skipped: Sequence[str] = (), target: str = "label"
 ) -> Findings:
     """Without `measurements`, there is no audit. `skipped` has the keys of the clips that were left out."""
-    scorer, dataset = trial.scorer, trial.scorer.dataset
-    outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
+    scorer, dataset = study.scorer, study.scorer.dataset
+    outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(study.scored).values())))]
     predictions = scorer.pooled(outcomes)
     speakers, labels = decide_speakers(scorer, predictions, scorer.rows), dataset.targets[dataset.labelled]
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
     results = replace(
-        _results(trial, skipped, predictions.of(scorer.rows)),
+        _results(study, skipped, predictions.of(scorer.rows)),
         target=target,
         label_range=None if dataset.classes else (float(labels.min()), float(labels.max())),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
-        subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
-        added_value=added_value(scorer, trial.audit_folds, outcomes, predictions, trial.settings.by),
+        subgroups=[group for name in study.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
+        added_value=added_value(scorer, study.audit_folds, outcomes, predictions, study.settings.by),
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
-        classifier_range=trial.classifier_range,
-        errors=[] if trial.classifier_range else find_mistakes(scorer, predictions),
+        classifier_range=study.classifier_range,
+        errors=[] if study.classifier_range else find_mistakes(scorer, predictions),
     )
     if measurements is not None:
-        sample = Sample.of(dataset, trial.audit_folds, measurements)
-        columns = list(dict.fromkeys([*trial.settings.by, *["corpus"] * bool(corpora)]))
+        sample = Sample.of(dataset, study.audit_folds, measurements)
+        columns = list(dict.fromkeys([*study.settings.by, *["corpus"] * bool(corpora)]))
         with quiet_solvers():
             audit = audit_confounds(sample, scorer, predictions.values, columns)
             results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
     measurements = measurements or {}
     warnings = find_warnings(dataset, scorer.plan, results, measurements)
-    results = replace(results, warnings=[*trial.warnings, *warnings])
-    projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
+    results = replace(results, warnings=[*study.warnings, *warnings])
+    projection = _project(dataset, next(system for system in study.scored if system.name == results.system))
     return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
 
 
-def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Results:
-    scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
+def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Results:
+    scorer, scored, settings, dataset = study.scorer, study.scored, study.settings, study.scorer.dataset
     (_, ours), *rivals = groups_by_role(scored).items()
     chosen = winners(ours)
     outcomes = [outcome for _, outcome in chosen]
     folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
     figures = scorer.figures(scorer.rows, tested)
     systems = [scorer.system_score(system) for system in scored]
-    conditions, condition_sample = scorer.conditions(scored[0], trial.degraded) if trial.degraded else (None, None)
+    conditions, condition_sample = scorer.conditions(scored[0], study.degraded) if study.degraded else (None, None)
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
     baseline, fair_baseline = _baselines(scorer, outcomes, *rivals[0]) if rivals else (None, None)
     results = Results(
@@ -123,11 +123,11 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
         baseline=baseline,
         fair_baseline=fair_baseline,
-        fusion=trial.fusion,
+        fusion=study.fusion,
         adaptation=scorer.adaptation(scored[0]),
-        learning_curve=trial.learning_curve,
-        corpus_pairs=trial.corpus_pairs,
-        stored_model=trial.stored_model,
+        learning_curve=study.learning_curve,
+        corpus_pairs=study.corpus_pairs,
+        stored_model=study.stored_model,
         protocol=scorer.plan.protocol,
         unseen=scorer.plan.shown.unseen,
         speaker_independent=scorer.plan.shown.speaker_independent,

@@ -1,15 +1,14 @@
 """Excel workbooks, read with openpyxl."""
 
 import io
-import re
 import warnings
 import zipfile
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 from pyparaling.io.cells import UnusableCell, unescaped
 from pyparaling.io.grids import HEADER_WITHIN_ROWS, Records, check_table_size
@@ -20,28 +19,20 @@ MAX_UNPACKED_BYTES = 512 << 20
 MAX_COMPRESSION = 100  # spreadsheets reach about 20
 _SMALL_BYTES = 8 << 20  # so little may be compressed any amount
 _UNNAMED_COLUMNS = 100  # further right, a column without a name is not read
-_ROW_TAG = re.compile(rb"[<:]row[ >]")
-_MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _BATCH_ROWS = 100
 
 
 def visible_sheets(path: Path) -> list["Sheet"]:
     with _reading(path):
-        rows, merged = _outline(path)
-        # openpyxl does not say in public which part of the archive a sheet is.
-        return [
-            Sheet(path, sheet, rows[sheet._worksheet_path], merged[sheet._worksheet_path])
-            for sheet in _load(path, values=True).worksheets
-            if sheet.sheet_state == "visible"
-        ]
+        _check_size(path)
+        return [Sheet(path, sheet) for sheet in _load(path, values=True).worksheets if sheet.sheet_state == "visible"]
 
 
 class Sheet:
     decimal_comma = False
 
-    def __init__(self, path: Path, sheet: Any, row_count: int, merged_ranges: set[bytes]) -> None:
+    def __init__(self, path: Path, sheet: Any) -> None:
         self.path, self.title, self._sheet = path, str(sheet.title), sheet
-        self._row_count, self._merged_ranges = row_count, merged_ranges
         self.place = f"{path}, sheet {self.title!r}, row"
         sheet.reset_dimensions()  # some programs state a wrong size
         self.top = [[_as_text(value) for value in row] for row in islice(sheet.values, HEADER_WITHIN_ROWS)]
@@ -51,9 +42,24 @@ class Sheet:
 
     def below(self, header_index: int) -> tuple[list[str], Records]:
         header = self.top[header_index]
-        check_table_size(self.path, 0, self._row_count * len(header))
+        merged = self._merged_ranges(len(header))
         columns = [index for index, name in enumerate(header) if name or index < _UNNAMED_COLUMNS]
-        return [header[index] for index in columns], self._batched(self._records(header_index + 2, columns))
+        return [header[index] for index in columns], self._batched(self._records(header_index + 2, columns, merged))
+
+    def _merged_ranges(self, width: int) -> list[str]:
+        """Such as B2:B5. This also checks the sheet's size. openpyxl tells both only after it has loaded every cell."""
+        ranges, rows, parser = [], count(), expat.ParserCreate(namespace_separator=" ")
+
+        def note(name: str, attributes: dict[str, str]) -> None:
+            if name.endswith(" row"):
+                check_table_size(self.path, number := next(rows), number * width)
+            elif name.endswith(" mergeCell"):
+                ranges.append(attributes["ref"])
+
+        parser.StartElementHandler = note
+        with _reading(self.path), zipfile.ZipFile(self.path) as archive:
+            parser.ParseFile(archive.open(self._sheet._worksheet_path))  # openpyxl does not say this in public
+        return ranges
 
     def _batched(self, records: Records) -> Records:
         """Batches keep the handling of openpyxl's errors and warnings away from the caller's code."""
@@ -64,12 +70,11 @@ class Sheet:
                 return
             yield from batch
 
-    def _records(self, first: int, columns: list[int]) -> Records:
+    def _records(self, first: int, columns: list[int], ranges: list[str]) -> Records:
         from openpyxl.cell.read_only import EMPTY_CELL
         from openpyxl.utils import range_boundaries
 
-        ranges = (range_boundaries(name.decode()) for name in self._merged_ranges)
-        merged_until = {(top, left - 1): bottom for left, top, _, bottom in ranges}
+        merged_until = {(top, left - 1): bottom for left, top, _, bottom in map(range_boundaries, ranges)}
         merged: dict[int, tuple[int, str]] = {}  # for a column: the last row of its merged cell, and the text
         formulas = self._formula_rows(first, columns[-1] + 1)
         formula_number, formula_row, previous = 0, (), None
@@ -111,30 +116,15 @@ def _load(path: Path, values: bool) -> Any:
     return openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=values, keep_links=False)
 
 
-def _outline(path: Path) -> tuple[Counter[str], dict[str, set[bytes]]]:
-    """Check the workbook's size, and find each part's number of rows and its merged ranges, such as B2:B5.
-
-    openpyxl tells both only after it has loaded every cell. zipfile never unpacks more than a part's stated size.
-    """
-    rows: Counter[str] = Counter()
-    merged = defaultdict[str, set[bytes]](set)
+def _check_size(path: Path) -> None:
+    """zipfile never unpacks more than a part's stated size."""
     with zipfile.ZipFile(path) as archive:
         unpacked = sum(part.file_size for part in archive.infolist())
-        if unpacked > min(MAX_UNPACKED_BYTES, max(_SMALL_BYTES, MAX_COMPRESSION * path.stat().st_size)):
-            raise InputError(
-                f"{path}: unpacks to {unpacked >> 20:,} MiB, past the limit of {MAX_UNPACKED_BYTES >> 20} MiB "
-                f"or {MAX_COMPRESSION} times its size; save the table as CSV"
-            )
-        for name in archive.namelist():
-            if "worksheets/" in name and name.endswith(".xml"):
-                with archive.open(name) as part:
-                    unfinished = b""
-                    while block := part.read(1 << 20):
-                        tags, end, unfinished = (unfinished[-100:] + block).rpartition(b">")
-                        rows[name] += len(_ROW_TAG.findall(tags + end))
-                        merged[name].update(_MERGED_RANGE.findall(tags))
-                        check_table_size(path, rows[name] - 1)
-    return rows, merged
+    if unpacked > min(MAX_UNPACKED_BYTES, max(_SMALL_BYTES, MAX_COMPRESSION * path.stat().st_size)):
+        raise InputError(
+            f"{path}: unpacks to {unpacked >> 20:,} MiB, past the limit of {MAX_UNPACKED_BYTES >> 20} MiB "
+            f"or {MAX_COMPRESSION} times its size; save the table as CSV"
+        )
 
 
 @contextmanager

@@ -3,25 +3,41 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import mean
+from typing import NamedTuple
 
 from pyparaling.augment.corpus import CONDITIONS
 from pyparaling.corpora.emobox import PUBLISHED
 from pyparaling.io.cells import write_csv
 from pyparaling.report.tables import ReportTable
 from pyparaling.scoring.metrics import UAR
-from pyparaling.scoring.protocols import ACROSS, DEGRADED, EMOBOX, MOST_CLIPS_ACROSS, UNSEEN, Measurement
 
 SCORES_FILE, MARKDOWN_FILE, LATEX_FILE = BENCHMARK_FILES = ("scores.csv", "benchmark.md", "benchmark.tex")
-Scores = Mapping[str, Sequence[Measurement]]  # by model
+UNSEEN, DEGRADED, ACROSS, EMOBOX = "unseen speakers", "degraded", "across corpora", "EmoBox"
+MOST_CLIPS_ACROSS = 600
+
+
+class BenchmarkScore(NamedTuple):
+    protocol: str
+    corpus: str
+    condition: str
+    metric: str
+    score: float
+    low: float | None  # of the 95% interval over speakers
+    high: float | None
+    clips: int
+    shares_speakers: bool = False
+
+
+Scores = Mapping[str, Sequence[BenchmarkScore]]  # by model
 
 
 def write_benchmark(scores: Scores, conditions: Mapping[str, str], synthetic: bool, folder: Path) -> None:
     rows = [
-        [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in measurement), synthetic]
-        for model, measurements in scores.items()
-        for measurement in measurements
+        [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in own), synthetic]
+        for model, cells in scores.items()
+        for own in cells
     ]
-    write_csv(folder / SCORES_FILE, ["model", *Measurement._fields, "synthetic"], rows)
+    write_csv(folder / SCORES_FILE, ["model", *BenchmarkScore._fields, "synthetic"], rows)
     tables = list(_tables(scores, conditions, "Synthetic data. " if synthetic else ""))
     (folder / MARKDOWN_FILE).write_text("\n".join(table.markdown() for table in tables), encoding="utf-8")
     (folder / LATEX_FILE).write_text("\n".join(table.latex() for table in tables), encoding="utf-8")
@@ -66,15 +82,15 @@ def _tables(scores: Scores, conditions: Mapping[str, str], prefix: str) -> Itera
         yield ReportTable(ours.name, ours.title, ours.header, [*ours.rows, *published], note)
 
 
-def _heading(measurement: Measurement) -> str:
-    name = measurement.condition if measurement.protocol == DEGRADED else measurement.corpus
-    return name if measurement.metric == UAR.title else f"{name} ({measurement.metric})"
+def _heading(own: BenchmarkScore) -> str:
+    name = own.condition if own.protocol == DEGRADED else own.corpus
+    return name if own.metric == UAR.title else f"{name} ({own.metric})"
 
 
-def _cell(measurement: Measurement) -> str:
-    return f"{measurement.score:.{1 if measurement.metric == UAR.title else 3}f}"
+def _cell(own: BenchmarkScore) -> str:
+    return f"{own.score:.{1 if own.metric == UAR.title else 3}f}"
 
 
-def _mean(measurements: Sequence[Measurement], averaged: Sequence[bool]) -> list[str]:
-    chosen = [measurement for measurement, counts in zip(measurements, averaged, strict=False) if counts]
+def _mean(cells: Sequence[BenchmarkScore], averaged: Sequence[bool]) -> list[str]:
+    chosen = [own for own, counts in zip(cells, averaged, strict=False) if counts]
     return [_cell(chosen[0]._replace(score=mean(m.score for m in chosen)))] if len(chosen) > 1 else []

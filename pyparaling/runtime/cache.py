@@ -45,10 +45,12 @@ def cached_stage(
     depends_on: Iterable[object],
     write: Callable[[Output], None],
     writes: Iterable[str] = (),
+    replaces: Iterable[str] = (),
 ) -> None:
     """Call `write` to fill the destination, unless it already holds the result of the same settings and inputs.
 
     `writes` names files that the stage always writes, so that a clash with the user's own is refused before the work.
+    `replaces` names other stages whose output this one may replace.
     A stage is also redone when pyparaling's source changes, unless it has a number in STAGE_VERSIONS.
     """
     out = Path(os.path.realpath(destination.path))
@@ -61,6 +63,9 @@ def cached_stage(
     stamp_path = Stamp.path(out, command)
     out.parent.mkdir(parents=True, exist_ok=True)
     with _locked(out) as work:
+        for other in (Stamp.path(out, name) for name in replaces):
+            if other.exists() and not stamp_path.exists():
+                other.rename(stamp_path)
         earlier = _earlier_stamp(stamp_path, writes, destination.force)
         if not destination.force:
             _refuse_edited(out, earlier)

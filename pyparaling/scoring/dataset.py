@@ -21,24 +21,6 @@ MAX_CLASSES = 100
 NO_SPEAKER = -1
 
 
-@dataclass(frozen=True)
-class ScoreSettings:
-    regression: bool = False
-    balance: str = "weights"  # or downsample
-    repeats: int = 3  # of downsampling; their heads are averaged
-    scale: str = "train"  # or speaker, or corpus
-    speaker_clusters: int | None = None
-    decision: str = "posterior"  # or svm, the vote of the pairs of classes
-    folds: int | None = None
-    seed: int = 0
-    cross_corpus: bool = False
-    same_speakers: bool = False  # the test clips' speakers may be in training
-    positive: str | None = None  # the class to detect, by a threshold on its posterior
-    sensitivity: float | None = None  # as a share, that the threshold must reach; else it is balanced
-    by: tuple[str, ...] = ()  # the columns of subgroups
-    learning_curve: bool = False
-
-
 def joined(groups: Ints, links: Ints) -> Ints:
     """Join the groups whose clips share a link."""
     import scipy.sparse.csgraph  # not at the top, so that `predict` starts without it

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.results import CurvePoint
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import nested_fold
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, score_system
 from pyparaling.scoring.training import target_scale
+from pyparaling.settings.scoring import ScoreSettings
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 

@@ -17,10 +17,11 @@ from pyparaling.io.tables import LISTED_COLUMNS
 from pyparaling.runtime.arrays import Ints
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring import splitters
-from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.overlaps import Learned, find_overlaps, shared_speakers
 from pyparaling.scoring.results import Alert
 from pyparaling.scoring.splitters import Division, Fold, Split
+from pyparaling.settings.scoring import ScoreSettings
 
 _SAME_SPEAKERS = "pass --same-speakers to score on other clips of the same people"
 _AUDIT_FOLDS = 5
@@ -52,10 +53,8 @@ class Plan:
         return [number for number, fold in enumerate(self.folds) if len(fold.scored_rows(dataset))]
 
 
-def without_learned(clips: Sequence[Clip], learned: Learned | None) -> Sequence[Clip]:
+def without_learned(clips: Sequence[Clip], learned: Learned) -> Sequence[Clip]:
     """The clips of a study in which a stored classifier is tested or adapted."""
-    if not learned or not learned.clips:
-        return clips
     kept = [clip for clip in clips if clip.key not in learned.clips]
     if not any(clip.label for clip in kept):
         raise InputError(

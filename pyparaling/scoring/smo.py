@@ -2,8 +2,8 @@
 
 The coefficients b maximise targets·b - epsilon Σ|b| - bᵀKb / 2. They sum to zero, and each lies between its bounds.
 Each step moves two of them, which are chosen as in libsvm (Fan, Chen and Lin 2005). Unlike libsvm, it starts each C
-from the solution for the one before, and it runs without the interpreter's lock. The compiled functions use plain loops,
-because operations on whole arrays would take numba several times as long to compile.
+from the solution for the one before, and it runs without the interpreter's lock. The compiled functions use plain
+loops, because operations on whole arrays would take numba several times as long to compile.
 """
 
 import numpy as np

@@ -9,7 +9,8 @@ from sklearn.model_selection import GroupKFold
 from pyparaling.data.clips import split_role
 from pyparaling.runtime.arrays import Ints
 from pyparaling.runtime.errors import InputError
-from pyparaling.scoring.dataset import Dataset, ScoreSettings, speaker_means
+from pyparaling.scoring.dataset import Dataset, speaker_means
+from pyparaling.settings.scoring import ScoreSettings
 
 INNER_FOLDS = 3
 _MOST_SPEAKERS_LEFT_OUT = 20

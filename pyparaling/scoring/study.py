@@ -8,7 +8,7 @@ import numpy as np
 
 from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
-from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.learning_curve import learning_curve
 from pyparaling.scoring.metrics import Bounds, metrics_for
 from pyparaling.scoring.overlaps import Learned
@@ -18,12 +18,13 @@ from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold, nested_fold
 from pyparaling.scoring.systems import ScoredSystem, System, fuse, groups_by_role, score_system, winners
+from pyparaling.settings.scoring import ScoreSettings
 
 _LISTED = 12
 
 
 @dataclass(frozen=True)
-class Trial:
+class Study:
     """What a study has computed."""
 
     scorer: Scorer
@@ -62,7 +63,7 @@ def cross_validate(
     threads: int,
     choose_blocks: bool = False,
     refit: bool = False,
-) -> Trial:
+) -> Study:
     labelled, scored = np.flatnonzero(dataset.labelled), []
     # The refit is one more fold, so that it has the same head as those that are scored.
     refits = [nested_fold(dataset, "all", labelled, labelled[:0], settings.seed)] if refit else []
@@ -79,7 +80,7 @@ def cross_validate(
     ours = [candidate.system for candidate in next(iter(groups.values()))]
     pairs = _pair_scores(dataset, ours, settings, choose_blocks, threads) if settings.cross_corpus else None
     curve = learning_curve(scorer, scored[0], settings, threads) if settings.learning_curve else None
-    return Trial(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
+    return Study(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
 
 
 def positive_class(dataset: Dataset, settings: ScoreSettings) -> int | None:

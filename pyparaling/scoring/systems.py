@@ -14,13 +14,14 @@ from pyparaling.embed.blocks import XVECTOR, layer_and_pool, pools_by_layer
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.adaptation import Start, adapt
-from pyparaling.scoring.dataset import NO_SPEAKER, Dataset, ScoreSettings
+from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.head import Blocks, LinearSvm, loss_for
 from pyparaling.scoring.model import Scaler, scale_by_group
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
 from pyparaling.scoring.selection import Outcome, run_folds
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.training import Copies, Trainer, balanced_samples
+from pyparaling.settings.scoring import ScoreSettings
 
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _CLUSTER_DIMENSIONS = 50

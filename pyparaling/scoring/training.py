@@ -15,10 +15,11 @@ import numpy as np
 import scipy.linalg
 
 from pyparaling.runtime.arrays import Floats, Ints
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.head import LinearSvm, Matrices, Requests, Solutions
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, location_and_scale
 from pyparaling.scoring.splitters import Split
+from pyparaling.settings.scoring import ScoreSettings
 
 _MOST_CONTRASTS = 1700  # the cost grows with their square
 _SHIFT_SHARE = 0.7  # the whole way costs about a point on clean speech

@@ -32,7 +32,8 @@ from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.scorer import DegradedSample
 from pyparaling.scoring.systems import System
 from pyparaling.scoring.training import Copies
-from pyparaling.stages.experiment import Embedding, Experiment
+from pyparaling.stages.experiment import Experiment
+from pyparaling.stages.systems import NamedExtractor
 
 _VOICE_CLIPS = 2000  # get every measure, and are audited
 _CHECKED_CLIPS = 20_000  # are searched for silence and clipping
@@ -49,13 +50,13 @@ class Heard(NamedTuple):
     measurements: dict[str, Measured]
 
 
-def hear(audio: ValidatedAudio, embeddings: Sequence[Embedding], audit: bool, scratch: Path, jobs: Jobs) -> Heard:
+def hear(audio: ValidatedAudio, extractors: Sequence[NamedExtractor], audit: bool, scratch: Path, jobs: Jobs) -> Heard:
     """Clips that fail to decode are noted in `audio.faults`. The vectors in `scratch` survive an interruption."""
     heard, infos = Heard([], {}, {}), {clip.key: info for clip, info in audio}
     mixed = (audio.clips[row] for row in in_turns([clip.label or "" for clip in audio.clips]).tolist())
     checked = sorted(mixed, key=lambda clip: clip.label is None)[: _CHECKED_CLIPS * audit]
     places = {clip.key: place for place, clip in enumerate(checked)}
-    widths = [own.extractor.widths(own.blocks) for own in embeddings]
+    widths = [own.extractor.widths(own.blocks) for own in extractors]
 
     def work(part: Part[Clip]) -> list[Floats]:
         kept = {c.key: list(signal_of(c, audio.faults)) for c in part.items if infos[c.key].seconds < _KEPT_SECONDS}
@@ -68,13 +69,13 @@ def hear(audio: ValidatedAudio, embeddings: Sequence[Embedding], audit: bool, sc
             if clip.key in places and clip.key not in audio.faults:
                 heard.measurements[clip.key] = _measure(signal(clip), infos[clip.key], places[clip.key] < _VOICE_CLIPS)
         if any(clip.key in audio.faults for clip in part.items):  # a fault may pass, so keep these from a later run
-            return [own.extractor.matrix(list(map(signal, part.items)), own.blocks) for own in embeddings]
-        return [embedded(part, own, lambda: map(signal, part.items)) for own in embeddings]
+            return [own.extractor.matrix(list(map(signal, part.items)), own.blocks) for own in extractors]
+        return [embedded(part, own, lambda: map(signal, part.items)) for own in extractors]
 
-    by_part = in_parts(work, audio.groups(), scratch / "clips", jobs, "embedding" if embeddings else "measuring")
+    by_part = in_parts(work, audio.groups(), scratch / "clips", jobs, "embedding" if extractors else "measuring")
     rows = {key: row for row, key in enumerate(infos)}
-    for embedding, own_widths, matrices in zip(embeddings, widths, zip(*by_part, strict=True), strict=False):
-        heard.systems.append(_system(embedding, own_widths, np.concatenate(matrices), rows))
+    for named, own_widths, matrices in zip(extractors, widths, zip(*by_part, strict=True), strict=False):
+        heard.systems.append(_system(named, own_widths, np.concatenate(matrices), rows))
     return heard
 
 
@@ -85,33 +86,33 @@ def in_parts(
         return list(tracked_map(work, parts_in(folder, groups), jobs.count, title))
 
 
-def embedded(part: Part[Clip], embedding: Embedding, signals: Callable[[], Iterable[Signal]]) -> Floats:
+def embedded(part: Part[Clip], named: NamedExtractor, signals: Callable[[], Iterable[Signal]]) -> Floats:
     """The vectors of a part's signals, unless an interrupted run has left them."""
-    if not (path := part.file(f"{digest(embedding.name)[:16]}.npy")).exists():
-        save_array(path, embedding.extractor.matrix(list(signals()), embedding.blocks))
+    if not (path := part.file(f"{digest(named.name)[:16]}.npy")).exists():
+        save_array(path, named.extractor.matrix(list(signals()), named.blocks))
     return np.asarray(np.load(path))
 
 
-def timed_pass(audio: ValidatedAudio, embedding: Embedding, scratch: Path, jobs: Jobs) -> System:
+def timed_pass(audio: ValidatedAudio, named: NamedExtractor, scratch: Path, jobs: Jobs) -> System:
     """In a pass of its own. A resumed one would seem faster, so none outlives this run."""
 
     def work(part: Part[Clip]) -> Floats:
-        return embedding.extractor.matrix([signal_of(clip, audio.faults) for clip in part.items], embedding.blocks)
+        return named.extractor.matrix([signal_of(clip, audio.faults) for clip in part.items], named.blocks)
 
-    widths, start = embedding.extractor.widths(embedding.blocks), time.perf_counter()  # which compiles what it needs
-    vectors = np.concatenate(in_parts(work, audio.groups(), scratch / "clips", jobs, f"timing {embedding.name}"))
-    system = _system(embedding, widths, vectors, {clip.key: row for row, clip in enumerate(audio.clips)})
+    widths, start = named.extractor.widths(named.blocks), time.perf_counter()  # which compiles what it needs
+    vectors = np.concatenate(in_parts(work, audio.groups(), scratch / "clips", jobs, f"timing {named.name}"))
+    system = _system(named, widths, vectors, {clip.key: row for row, clip in enumerate(audio.clips)})
     return replace(system, speed=audio.seconds / (time.perf_counter() - start))
 
 
-def _system(embedding: Embedding, widths: Mapping[str, int], vectors: Floats, rows: Mapping[str, int]) -> System:
+def _system(named: NamedExtractor, widths: Mapping[str, int], vectors: Floats, rows: Mapping[str, int]) -> System:
     columns = dict(zip(widths, np.split(vectors, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
 
     def read(keys: Sequence[str], blocks: Sequence[str]) -> Floats:
         chosen = [rows[key] for key in keys]
         return np.concatenate([columns[block][chosen] for block in blocks], axis=1)
 
-    name, role, extractor, _ = embedding
+    name, role, extractor, _ = named
     return System(name, role, extractor.description, widths, read, extractor.precision)
 
 
@@ -134,10 +135,10 @@ _TESTING, _SLOW_TESTING = _Limit(200, 450), _Limit(100, 300)
 
 class DegradedCorpus:
     def __init__(
-        self, audio: ValidatedAudio, dataset: Dataset, embedding: Embedding, experiment: Experiment, scratch: Path
+        self, audio: ValidatedAudio, dataset: Dataset, named: NamedExtractor, experiment: Experiment, scratch: Path
     ) -> None:
-        self._audio, self._dataset, self._embedding = audio.of(dataset.clips), dataset, embedding
-        self._scratch, self._jobs, self._kind = scratch, experiment.jobs, embedding.extractor.description["kind"]
+        self._audio, self._dataset, self._named = audio.of(dataset.clips), dataset, named
+        self._scratch, self._jobs, self._kind = scratch, experiment.jobs, named.extractor.description["kind"]
         clips = {row: dataset.clips[row] for row in np.flatnonzero(dataset.labelled).tolist()}
         speakers = {clip.key: (dataset.groups[row], clip.speaker, clip.split, clip.fold) for row, clip in clips.items()}
         self.degrader = CorpusDegrader(recordings_of(audio), speakers, experiment.degrader, experiment.scoring.seed)
@@ -154,7 +155,7 @@ class DegradedCorpus:
         """Rows × copies × columns. `copies` gives the waveforms of a key. Targets with the same rows share the work."""
 
         def work(part: Part[Clip]) -> Floats:
-            return embedded(part, self._embedding, lambda: ([wave] for clip in part.items for wave in copies(clip.key)))
+            return embedded(part, self._named, lambda: ([wave] for clip in part.items for wave in copies(clip.key)))
 
         audio = self._audio.of([self._dataset.clips[row] for row in rows.tolist()])
         folder = self._scratch / digest(title, count, [clip.key for clip in audio.clips])[:16]

@@ -1,80 +1,158 @@
-"""`benchmark`: several extractors on several corpora. It has the steps of `stages.scoring`, with other protocols."""
+"""`benchmark`: the steps of `stages.scoring`, for each corpus, model and protocol."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
 
 import numpy as np
 
 from pyparaling.augment.corpus import with_recordings
-from pyparaling.corpora.emobox import read_folds
-from pyparaling.data.clips import Clip, audio_fingerprint
+from pyparaling.corpora.emobox import FoldLists, read_folds
+from pyparaling.data.clips import Clip, split_role
 from pyparaling.data.corpora import corpus_names
-from pyparaling.data.labels import check_labels
-from pyparaling.data.loading import load_data
-from pyparaling.data.validation import ValidatedAudio, validate_audio
-from pyparaling.report.benchmark import BENCHMARK_FILES, write_benchmark
-from pyparaling.runtime.arrays import Floats
+from pyparaling.report.benchmark import (
+    ACROSS,
+    BENCHMARK_FILES,
+    DEGRADED,
+    EMOBOX,
+    MOST_CLIPS_ACROSS,
+    UNSEEN,
+    BenchmarkScore,
+    write_benchmark,
+)
+from pyparaling.runtime.arrays import Bools, Floats
 from pyparaling.runtime.cache import Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import digest
-from pyparaling.scoring import protocols
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.duplicates import with_duplicates
-from pyparaling.scoring.protocols import Measurement
-from pyparaling.stages.audio_pass import DegradedCorpus, hear
-from pyparaling.stages.experiment import Experiment, Systems, embeddings_of
+from pyparaling.scoring.metrics import METRICS, UAR
+from pyparaling.scoring.results import CANDIDATE, Results
+from pyparaling.scoring.splitters import Division, nested_fold
+from pyparaling.scoring.systems import System
+from pyparaling.settings.scoring import BenchmarkSettings, ScoreSettings
+from pyparaling.stages.experiment import Experiment, Target, load_targets
+from pyparaling.stages.scoring import Embedded, embed_clips, inputs_of, plan_target, score_target
+from pyparaling.stages.systems import open_systems
+
+_SHARED_EMOTIONS = {  # each under the names that corpora give it, in order of preference
+    "angry": ("angry", "anger"),
+    "happy": ("happy", "happiness"),
+    "sad": ("sad", "sadness"),
+    "neutral": ("neutral", "calm"),
+}
 
 
-def run_benchmark(
-    experiment: Experiment, degrade: Sequence[str], regression: Sequence[str], emobox: Path | None
-) -> None:
-    """`degrade` and `regression` name corpora. By default, the first one is degraded."""
-    named = zip(corpus_names(experiment.data), experiment.data, strict=True)
-    corpora, jobs = {name: load_data(path, experiment.reading) for name, path in named}, experiment.jobs
-    for option, names in (("--degrade", degrade), ("--regression", regression)):
-        if unknown := [name for name in names if name not in corpora]:
-            raise InputError(f"{option}: there is no corpus {some_of(unknown)}; choose from {', '.join(corpora)}")
-    embeddings, conditions = embeddings_of(experiment), with_recordings(experiment.degrader)
-    folds = {name: read_folds(emobox, name) if emobox else {} for name in corpora}
-    scores: dict[str, list[Measurement]] = {embedding.name: [] for embedding in embeddings}
-
-    def planned(name: str) -> tuple[ValidatedAudio, Dataset]:
-        check_labels(corpora[name], experiment.reading, name in regression)
-        audio = validate_audio(corpora[name], experiment.skip_bad, jobs.count, decode=True)
-        dataset = Dataset.of(audio.clips, name in regression)
-        if not dataset.knows_speakers(np.flatnonzero(dataset.labelled)):
+def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
+    experiment = replace(experiment, report=replace(experiment.report, audit=False))
+    names, conditions = corpus_names(experiment.data), with_recordings(experiment.degrader)
+    for option, given in (("--degrade", settings.degrade), ("--regression", settings.regression)):
+        if unknown := [name for name in given if name not in names]:
+            raise InputError(f"{option}: there is no corpus {some_of(unknown)}; choose from {', '.join(names)}")
+    corpora, systems = {}, open_systems(experiment, [], None)
+    for name, source in zip(names, experiment.data, strict=True):
+        corpora[name], *_ = load_targets([source], experiment.reading, ScoreSettings(name in settings.regression))
+        if not plan_target(experiment, corpora[name])[1].shown.speaker_independent:
             raise InputError(f"{name}: the benchmark tests unseen speakers, so every clip needs a speaker; add them")
-        protocols.speaker_plan(dataset)  # refuses unsound splits before any extraction
-        return audio, dataset
+    folds = {name: read_folds(settings.emobox, name) if settings.emobox else {} for name in names}
 
     def write(output: Output) -> None:
+        scores: dict[str, list[BenchmarkScore]] = {own.name: [] for own in systems.extractors}
         shared: dict[str, list[tuple[Clip, Floats]]] = {name: [] for name in scores}
-        for corpus, (audio, dataset) in {name: planned(name) for name in corpora}.items():
-            log.info("corpus %s", corpus)
-            # Targets on the same audio, such as sex and age, share their vectors.
-            scratch = output.scratch / digest([(clip.key, clip.audio) for clip in audio.clips])[:16]
+        for corpus, target in corpora.items():
+            # Corpora on the same audio, such as sex and age, share their vectors.
+            scratch = output.scratch / digest([(clip.key, clip.audio) for clip in target.clips])[:16]
             scratch.mkdir(exist_ok=True)
-            heard, emotions = hear(audio, embeddings, False, scratch, jobs), protocols.shared_emotions(corpus, dataset)
-            for embedding, system in zip(embeddings, heard.systems, strict=True):
-                sample, own = None, scores[system.name]
-                if corpus in (degrade or list(corpora)[:1]):
-                    degraded = DegradedCorpus(audio, dataset, embedding, experiment, scratch)
-                    sample = degraded.under(conditions, protocols.speaker_plan(dataset).scored_rows(dataset))
-                unique = with_duplicates(dataset, system, heard.landmarks)
-                own += protocols.on_unseen_speakers(corpus, unique, system, sample, jobs.count)
-                own += protocols.on_published_folds(corpus, dataset, system, folds[corpus], jobs.count)
-                vectors = system.read(list(emotions), embedding.blocks)
-                shared[system.name] += zip(emotions.values(), vectors, strict=True)
+            embedded = embed_clips(experiment, target.clips, systems, replace(output, scratch=scratch))
+            dataset = plan_target(experiment, target, embedded=embedded)[0]
+            degraded = replace(target, conditions=conditions) if corpus in (settings.degrade or names[:1]) else target
+            for extractor, system in zip(systems.extractors, embedded.systems, strict=True):
+                alone = replace(embedded, systems=[system], makers={system.name: extractor})
+                results = score_target(experiment, degraded, alone, scratch).findings.results
+                for warning in results.warnings:
+                    log.warning("%s, %s: %s", corpus, system.name, warning.message)
+                scores[system.name] += _on_unseen_speakers(corpus, results)
+                if dataset.classes and _published_folds(folds[corpus], dataset).folds:
+                    published = replace(target, division=partial(_published_folds, folds[corpus]))
+                    findings = score_target(experiment, published, alone, scratch).findings
+                    tests, predicted = [fold.outer.test for fold in findings.plan.folds], findings.outcomes
+                    by_fold = [
+                        UAR(findings.dataset.targets[test], own.prediction.values, len(dataset.classes))
+                        for test, own in zip(tests, predicted, strict=True)
+                    ]
+                    facts = None, None, sum(map(len, tests)), not findings.results.speaker_independent
+                    mean = float(np.mean(by_fold))  # as EmoBox reports it
+                    scores[system.name].append(BenchmarkScore(EMOBOX, corpus, "clean", UAR.title, mean, *facts))
+                emotions = _shared_emotions(corpus, dataset)
+                shared[system.name] += zip(
+                    emotions.values(), system.read(list(emotions), extractor.blocks), strict=True
+                )
         for name, clips in shared.items():
-            scores[name] += protocols.across_corpora(name, clips, jobs.count)
+            scores[name] += _across_corpora(experiment, name, clips, output)
         descriptions = {name: condition.description for name, condition in conditions.items()}
-        synthetic = any(clip.synthetic for clips in corpora.values() for clip in clips)
+        synthetic = any(clip.synthetic for target in corpora.values() for clip in target.clips)
         write_benchmark(scores, descriptions, synthetic, output.files)
 
-    inputs = [
-        [(name, audio_fingerprint(clips)) for name, clips in corpora.items()],
-        [{fold: list(map(sorted, sides)) for fold, sides in lists.items()} for lists in folds.values()],
-        *Systems([], embeddings).fingerprints(),
-        *(degrade, regression, experiment.skip_bad, *experiment.degrader.files),
+    lists = [{fold: list(map(sorted, sides)) for fold, sides in own.items()} for own in folds.values()]
+    inputs = [names, settings, lists, *inputs_of(experiment, list(corpora.values()), systems)]
+    cached_stage(experiment.destination, experiment.command, inputs, write, BENCHMARK_FILES)
+
+
+def _on_unseen_speakers(corpus: str, results: Results) -> Iterator[BenchmarkScore]:
+    """The classifiers learn from clean clips alone, also where they are tested on degraded ones."""
+    metric, sample = METRICS[results.metric].title, results.condition_sample
+    yield BenchmarkScore(UNSEEN, corpus, "clean", metric, results.score, *results.interval, results.data.scored)
+    for name, value in (results.conditions or {}).items():
+        assert sample
+        yield BenchmarkScore(DEGRADED, corpus, name, metric, value, *sample.intervals[name], sample.clips)
+
+
+def _published_folds(lists: FoldLists, dataset: Dataset) -> Division:
+    """It has no folds if the lists do not name the corpus's files."""
+    names, testable = np.array([PurePath(clip.audio.source).stem for clip in dataset.clips]), _may_be_tested(dataset)
+    sides = {name: [np.isin(names, list(side)) & dataset.labelled for side in pair] for name, pair in lists.items()}
+    folds = [
+        nested_fold(dataset, name, np.flatnonzero(train), np.flatnonzero(test & testable))
+        for name, (train, test) in sides.items()
+        if train.any() and (test & testable).any()
     ]
-    cached_stage(experiment.out, "benchmark", inputs, write, BENCHMARK_FILES)
+    return Division(EMOBOX, folds)
+
+
+def _shared_emotions(corpus: str, dataset: Dataset) -> Mapping[str, Clip]:
+    """By key, a sample of the clips that are angry, happy, sad or neutral. It is empty if the corpus lacks one."""
+    labels = {
+        next((name for name in names if name in dataset.classes), None): shared
+        for shared, names in _SHARED_EMOTIONS.items()
+    }
+    if None in labels:
+        return {}
+    rows = np.flatnonzero(_may_be_tested(dataset) & [clip.label in labels for clip in dataset.clips])
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_CLIPS_ACROSS])
+    return {
+        clip.key: Clip(
+            f"{corpus}/{clip.key}", clip.audio, f"{corpus}/{clip.speaker or ''}", labels[clip.label], corpus=corpus
+        )
+        for clip in (dataset.clips[row] for row in rows.tolist())
+    }
+
+
+def _across_corpora(
+    experiment: Experiment, name: str, pairs: Sequence[tuple[Clip, Floats]], output: Output
+) -> Iterator[BenchmarkScore]:
+    """Test each corpus on a classifier of all others. No corpus is standardised apart."""
+    if len({clip.corpus for clip, _ in pairs}) < 2:
+        return
+    vectors, target = {clip.key: vector for clip, vector in pairs}, [clip for clip, _ in pairs]
+    system = System(
+        name, CANDIDATE, {}, {"all": len(pairs[0][1])}, lambda keys, _: np.array([vectors[k] for k in keys])
+    )
+    across = Target("label", "", target, ScoreSettings(cross_corpus=True))
+    for own in score_target(experiment, across, Embedded([system]), output.scratch).findings.results.corpora or []:
+        yield BenchmarkScore(ACROSS, own.group, "clean", UAR.title, own.score, *own.interval, own.clips)
+
+
+def _may_be_tested(dataset: Dataset) -> Bools:
+    """An extractor may have learned from the audio of a corpus's training split, so no protocol tests it."""
+    is_training = np.array([split_role(clip.split or "") == "train" for clip in dataset.clips])
+    return np.asarray(~is_training | is_training.all())

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pyparaling.classifier.predictor import Answer, Predictor
-from pyparaling.classifier.segments import Labelled, SegmentSettings, part_of, predict_segments
+from pyparaling.classifier.segments import Labelled, part_of, predict_segments
 from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.data.clips import MAX_CLIPS, Clip, DataOptions
+from pyparaling.data.clips import MAX_CLIPS, Clip
 from pyparaling.data.columns import kept_columns
 from pyparaling.data.loading import load_several
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
@@ -21,62 +21,55 @@ from pyparaling.report.speech_summary import column_prefixes, prepare_summary, w
 from pyparaling.report.timeline import prepare_page, write_timeline
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar
+from pyparaling.settings.common import DataOptions
+from pyparaling.settings.predicting import PredictSettings
 
 
-@dataclass(frozen=True)
-class PredictSettings(SegmentSettings):
-    segments: bool = False
-    timeline: bool = False
-    window: float | None = None
-    hop: float | None = None
-    html: Path | None = None
-    summary: Path | None = None
-    vectors: Path | None = None
-    keep_columns: Sequence[str] = ()
-    skip_bad: bool = False
-
-    def unit(self, uses_vad: bool, channel: int | None) -> str:
-        """What gets a row: clips, segments or windows."""
-        timeline = self.timeline or self.window or self.hop
-        implied = self.rttm or self.each_channel or self.min_pause or self.max_segment
-        segments = self.segments or implied or ((self.html or self.summary) and not timeline)
-        if segments and timeline:
-            raise InputError("the options of --segments and of --timeline do not go together; choose one")
-        if self.vectors and (segments or timeline):
-            raise InputError("segments and timelines need the audio; drop --vectors")
-        if segments and not uses_vad and not self.rttm:
-            raise InputError("--segments finds speech with the detector; drop --no-vad, or add --rttm")
-        if self.each_channel and channel is not None:
-            raise InputError("--each-channel reads every channel; drop --channel")
-        if self.html and self.html.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"--html: {self.html} must end in .html")
-        return "segments" if segments else "windows" if timeline else "clips"
+def _unit(settings: PredictSettings, uses_vad: bool, channel: int | None) -> str:
+    """What gets a row: clips, segments or windows."""
+    timeline = settings.timeline or settings.window or settings.hop
+    implied = settings.rttm or settings.each_channel or settings.min_pause or settings.max_segment
+    segments = settings.segments or implied or ((settings.html or settings.summary) and not timeline)
+    if segments and timeline:
+        raise InputError("the options of --segments and of --timeline do not go together; choose one")
+    if settings.vectors and (segments or timeline):
+        raise InputError("segments and timelines need the audio; drop --vectors")
+    if segments and not uses_vad and not settings.rttm:
+        raise InputError("--segments finds speech with the detector; drop --no-vad, or add --rttm")
+    if settings.each_channel and channel is not None:
+        raise InputError("--each-channel reads every channel; drop --channel")
+    if settings.html and settings.html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html: {settings.html} must end in .html")
+    return "segments" if segments else "windows" if timeline else "clips"
 
 
 def prediction_table(
-    predictor: Predictor, data: Sequence[DataSource], reading: DataOptions, settings: PredictSettings
+    predictor: Predictor,
+    data: Sequence[DataSource],
+    reading: DataOptions,
+    settings: PredictSettings,
+    keep_columns: Sequence[str],
+    skip_bad: bool,
 ) -> Iterator[Sequence[Any]]:
     """The header and the rows. The files are written last, so that a failure there loses no row."""
-    unit, listed = settings.unit(predictor.allow_vad, reading.channel), load_several(data, reading)
+    unit, listed = _unit(settings, predictor.allow_vad, reading.channel), load_several(data, reading)
     clips = list({clip.key: clip for clip in listed if clip.audio.source}.values())
     places = {"segments": ["speaker", "start", "end"], "windows": ["start", "end"], "clips": []}[unit]
     classifiers = predictor.targets.classifiers
     header = _header(["id", "file", *places], classifiers)
-    kept = kept_columns(
-        listed, settings.keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ()
-    )
+    kept = kept_columns(listed, keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ())
     if settings.vectors:
         answers = (_predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
         results = list(map(Labelled, clips, zip(*answers, strict=True)))
     else:
         predictor.targets.extractors  # noqa: B018  # a missing model is named before any audio is read
-        audio = validate_audio(clips, settings.skip_bad, predictor.threads or 1)
+        audio = validate_audio(clips, skip_bad, predictor.threads or 1)
         if settings.html:
             prepare_page(settings.html, audio)
         if settings.summary:
             prepare_summary(settings.summary)
         if unit == "segments":
-            results = predict_segments(predictor, audio, settings)
+            results = predict_segments(predictor, audio, settings, reading.encoding)
         else:
             results = _predict(predictor, _windows(predictor, audio, settings) if unit == "windows" else audio, unit)
         warnings = predictor.warnings([result.answers for result in results], unit)

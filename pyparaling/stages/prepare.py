@@ -14,7 +14,7 @@ from pyparaling.audio.types import Audio
 from pyparaling.corpora.ami import Act, read_ami
 from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url, unpack
 from pyparaling.corpora.synthetic import write_synthetic
-from pyparaling.data.clips import Clip, DataOptions, audio_fingerprint, checked
+from pyparaling.data.clips import Clip, audio_fingerprint, checked
 from pyparaling.data.columns import columns_fingerprint
 from pyparaling.data.kaldi import kaldi_directories
 from pyparaling.data.loading import SOURCE_NOTE, apply_options, kaldi_input, read_data, read_directories, require_source
@@ -25,6 +25,7 @@ from pyparaling.data.writing import write_kaldi, write_manifests
 from pyparaling.io.cells import write_csv
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.settings.common import DataOptions
 
 DATA_KINDS = ("table", "folder", "lhotse", "kaldi")  # every command reads these
 

@@ -4,17 +4,18 @@
 and a system is one source of vectors. All targets share the first three steps, and each gets the last three alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pyparaling.classifier import testing
+from pyparaling.classifier.applying import apply_classifier, mismatch_warnings, settings_for
 from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
+from pyparaling.classifier.starts import check_start, start_warnings
 from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
 from pyparaling.classifier.training_set import find_learned, write_training_clips
 from pyparaling.data.clips import Clip, audio_fingerprint
@@ -24,85 +25,90 @@ from pyparaling.diagnostics.findings import Findings, diagnose
 from pyparaling.diagnostics.measurements import Measurements
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
-from pyparaling.runtime.cache import Destination, Output, cached_stage
+from pyparaling.runtime.cache import Output, cached_stage
 from pyparaling.runtime.errors import InputError, log
-from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.adaptation import Start
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
-from pyparaling.scoring.plan import Plan, plan_test, without_learned
+from pyparaling.scoring.plan import Plan, plan_of, plan_test, without_learned
 from pyparaling.scoring.results import Alert, Results
-from pyparaling.scoring.study import Trial, check_settings, cross_validate, plan_study
+from pyparaling.scoring.study import Study, check_settings, cross_validate, plan_study
 from pyparaling.scoring.systems import System
 from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
-from pyparaling.stages.experiment import Embedding, Experiment, Systems, Target, all_clips, load_targets, open_systems
+from pyparaling.stages.experiment import Experiment, Target, all_clips, load_targets
+from pyparaling.stages.systems import NamedExtractor, Systems, open_systems
+
+_REPORTING = ("evaluate", "study", "compare", "score", "test")  # stages that write only a report, and may replace one
 
 
-class _Embedded(NamedTuple):
+@dataclass(frozen=True)
+class Embedded:
     """What step 3 gives all targets."""
 
     systems: list[System]  # the first gives the classifier
-    landmarks: dict[str, Landmarks]  # fingerprints of the sound, by which copies of a recording are found
-    measurements: Measurements  # of the recordings and the voices, for the diagnostics
-    skipped: set[str]  # the keys of clips that cannot be used
-    audio: ValidatedAudio | None  # None if the experiment needs only stored vectors
-    maker: Embedding | None  # the extractor behind the first system, if it is at hand
+    landmarks: Mapping[str, Landmarks] = field(default_factory=dict)  # by which copies of a recording are found
+    measurements: Measurements = field(default_factory=dict)  # of the recordings and the voices, for the diagnostics
+    skipped: Collection[str] = ()  # the keys of clips that cannot be used
+    audio: ValidatedAudio | None = None  # None if the experiment needs only stored vectors
+    makers: Mapping[str, NamedExtractor] = field(default_factory=dict)  # by system, to embed degraded audio
+
+
+class Scored(NamedTuple):
+    """What steps 4 and 5 give for one target."""
+
+    findings: Findings
+    study: Study
+    degraded: DegradedCorpus | None
 
 
 def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     """The results, by the folder of each target."""
     # 1. Load the labels and the systems, and the classifier that `score` tests or that `fit --init` adapts.
-    classifier, start = (
-        StoredClassifier.load(folder) if folder else None for folder in (experiment.classifier, experiment.init)
-    )
-    scoring = testing.settings_for(classifier, experiment.scoring) if classifier else experiment.scoring
-    targets = load_targets(experiment.data, experiment.reading, scoring, classifier)
-    systems = open_systems(experiment, all_clips(targets), classifier or start)
+    stored = StoredClassifier.load(experiment.stored_folder) if experiment.stored_folder else None
+    tested = stored if experiment.command == "score" else None
+    scoring = settings_for(tested, experiment.scoring) if tested else experiment.scoring
+    targets = load_targets(experiment.data, experiment.reading, scoring, tested)
+    systems = open_systems(experiment, all_clips(targets), stored)
 
     # 2. Plan the folds, only to refuse unsound settings before any work. Step 4 plans them for the clips that remain.
     for target in targets:
-        if start:
-            testing.check_start(start, target.scoring)
-        _plan(experiment, target, classifier or start)
+        plan_target(experiment, target, stored)
 
     def work(output: Output) -> None:  # not called if OUT is up to date
         # 3. Embed and measure the clips, in one pass over their audio.
-        embedded = _embed(experiment, all_clips(targets), systems, output)
+        embedded = embed_clips(experiment, all_clips(targets), systems, output)
         for target in targets:
-            # 4. Cross-validate, with duplicates kept in one fold. `score` applies its classifier instead.
-            dataset, plan = _plan(experiment, target, classifier or start, embedded)
-            degraded = _degraded(experiment, dataset, embedded, output.scratch)
-            if classifier:
-                trial = _test(target, dataset, plan, embedded, classifier)
-            else:
-                trial = _cross_validate(experiment, target, dataset, plan, embedded, degraded, start)
-
-            # 5. Diagnose: the scores with their intervals, the audit and the warnings.
-            measurements = embedded.measurements if experiment.audit else None
-            findings = diagnose(trial, measurements, sorted(embedded.skipped), target.name)
+            # 4 and 5. Cross-validate, or for `score` apply its classifier. Then diagnose.
+            scored = score_target(experiment, target, embedded, output.scratch, stored)
 
             # 6. Write the report, and meanwhile, for `fit`, the classifier. The folder is later moved to its home.
             folder, home = output.files / target.folder, output.home / target.folder
-            contents = experiment.keep_columns, experiment.embed_audio
+            contents = experiment.report.keep_columns, experiment.report.embed_audio
             folder.mkdir(exist_ok=True)
             with ThreadPoolExecutor(1) as pool:
-                report = pool.submit(write_findings, findings, folder, home, *contents)
-                if experiment.store:
-                    _store(experiment, target, findings, trial, embedded, degraded, folder)
+                report = pool.submit(write_findings, scored.findings, folder, home, *contents)
+                if experiment.command == "fit":
+                    _store(experiment, target, scored, embedded, folder)
                 report.result()
 
-    files = [*REPORT_FILES, *CLASSIFIER_FILES] if experiment.store else REPORT_FILES
+    files, alike = (
+        ([*REPORT_FILES, *CLASSIFIER_FILES], ()) if experiment.command == "fit" else (REPORT_FILES, _REPORTING)
+    )
     writes = [Path(target.folder, name).as_posix() for target in targets for name in files]
-    cached_stage(experiment.out, experiment.stage, _depends_on(experiment, targets, systems), work, writes)
-    folders = (experiment.out.path / target.folder for target in targets)
-    return {folder: read_results(folder) for folder in folders}
+    cached_stage(
+        experiment.destination, experiment.command, inputs_of(experiment, targets, systems), work, writes, alike
+    )
+    return {folder: read_results(folder) for folder in (experiment.out / target.folder for target in targets)}
 
 
-def _plan(
-    experiment: Experiment, target: Target, stored: StoredClassifier | None, embedded: _Embedded | None = None
+def plan_target(
+    experiment: Experiment, target: Target, stored: StoredClassifier | None = None, embedded: Embedded | None = None
 ) -> tuple[Dataset, Plan]:
     """`stored` is the classifier to test or to adapt. Before step 3, nothing is known of the clips' sound."""
-    scoring, classes = target.scoring, stored.classes if stored and experiment.classifier else ()
+    scoring, tested = target.scoring, stored if experiment.command == "score" else None
+    if stored and not tested:
+        check_start(stored, scoring)
+    classes = tested.classes if tested else ()
     dataset_of = partial(
         Dataset.of, regression=scoring.regression, classes=classes, same_speakers=scoring.same_speakers
     )
@@ -112,11 +118,11 @@ def _plan(
         dataset = replace(dataset_of(without_learned(dataset.clips, learned)), is_diarised=dataset.is_diarised)
     if embedded:
         dataset = with_duplicates(dataset, embedded.systems[0], embedded.landmarks)
-    if learned and experiment.classifier:
+    if learned and tested:
         check_settings(dataset, scoring)
         return dataset, plan_test(dataset, learned)
-    plan = plan_study(dataset, scoring, learned)
-    if experiment.refit is False and len(plan.scored_folds(dataset)) > 1:
+    plan = plan_of(dataset, target.division(dataset)) if target.division else plan_study(dataset, scoring, learned)
+    if experiment.fitting.refit is False and len(plan.scored_folds(dataset)) > 1:
         raise InputError(
             "--no-refit stores the one model that was scored, but cross-validation scores several; "
             "mark the test clips in a column called split, or drop --no-refit"
@@ -124,31 +130,52 @@ def _plan(
     return dataset, plan
 
 
-def _embed(experiment: Experiment, clips: Sequence[Clip], systems: Systems, output: Output) -> _Embedded:
-    jobs, kept = experiment.jobs, systems.with_vectors(clips, experiment.skip_bad)
-    audio = (validate_audio if systems.needs_audio else probe_clips)(kept, experiment.skip_bad, jobs.count)
-    embeddings = [] if experiment.is_timed else systems.embeddings  # `compare` times each in a pass of its own
-    embedded, landmarks, measurements = hear(audio, embeddings, experiment.audit, output.scratch, jobs)
+def embed_clips(experiment: Experiment, clips: Sequence[Clip], systems: Systems, output: Output) -> Embedded:
+    jobs, skip_bad, is_timed = experiment.jobs, experiment.run.skip_bad, experiment.command == "compare"
+    kept = systems.with_vectors(clips, skip_bad)
+    audio = (validate_audio if systems.needs_audio else probe_clips)(kept, skip_bad, jobs.count)
+    extractors = [] if is_timed else systems.extractors  # each is timed in a pass of its own
+    embedded, landmarks, measurements = hear(audio, extractors, experiment.report.audit, output.scratch, jobs)
     if systems.needs_audio:
         audio.raise_or_skip(folder=output.files)
         kept = audio.clips
     elif audio.faults:
         log.info("the audio of %d clip(s) cannot be read, so the diagnostics leave it out", len(audio.faults))
-    if experiment.is_timed:
-        embedded = [timed_pass(audio, embedding, output.scratch, jobs) for embedding in systems.embeddings]
+    if is_timed:
+        embedded = [timed_pass(audio, named, output.scratch, jobs) for named in systems.extractors]
     # The experiment's own system comes first, then stored baselines, and last the controls.
     stored = [system for system, _ in systems.stored]
-    ordered = [*stored, *embedded] if experiment.vectors else [embedded[0], *stored, *embedded[1:]]
+    ordered = [*stored, *embedded] if experiment.systems.vectors else [embedded[0], *stored, *embedded[1:]]
     skipped = {clip.key for clip in clips} - {clip.key for clip in kept}
-    return _Embedded(ordered, landmarks, measurements, skipped, audio if systems.needs_audio else None, systems.maker)
+    return Embedded(ordered, landmarks, measurements, skipped, audio if systems.needs_audio else None, systems.makers)
 
 
-def _degraded(experiment: Experiment, dataset: Dataset, embedded: _Embedded, scratch: Path) -> DegradedCorpus | None:
-    """Only `fit` degrades audio. With stored vectors and --no-augment, it embeds nothing at all."""
-    is_wanted = experiment.store and (experiment.augment or not experiment.vectors)
-    if is_wanted and embedded.audio and embedded.maker:
-        return DegradedCorpus(embedded.audio, dataset, embedded.maker, experiment, scratch)
-    return None
+def score_target(
+    experiment: Experiment, target: Target, embedded: Embedded, scratch: Path, stored: StoredClassifier | None = None
+) -> Scored:
+    """Duplicates share a fold. The findings have the scores with their intervals, the audit and the warnings."""
+    (dataset, plan), first = plan_target(experiment, target, stored, embedded), embedded.systems[0]
+    maker, augments = embedded.makers.get(first.name), _augments(experiment, first)
+    # With stored vectors and without copies, `fit` embeds nothing at all.
+    degrades = target.conditions or augments or (experiment.command == "fit" and not experiment.systems.vectors)
+    degraded = None
+    if degrades and embedded.audio and maker:
+        degraded = DegradedCorpus(embedded.audio, dataset, maker, experiment, scratch)
+    if stored and experiment.command == "score":
+        study = apply_classifier(stored, dataset, plan, first, target.scoring)
+        study = replace(study, warnings=list(mismatch_warnings(stored, embedded.measurements, study)))
+    else:
+        study = _cross_validate(experiment, target, dataset, plan, embedded, degraded, stored)
+    measurements = embedded.measurements if experiment.report.audit else None
+    return Scored(diagnose(study, measurements, sorted(embedded.skipped), target.name), study, degraded)
+
+
+def _augments(experiment: Experiment, system: System) -> bool:
+    """On average, degraded copies gain nothing with a network that is robust by itself."""
+    fitting = experiment.fitting
+    if experiment.command != "fit" or fitting.augment is not None:
+        return bool(fitting.augment)
+    return bool(fitting.noise or fitting.rirs) or system.model["kind"] != "robust"
 
 
 def _cross_validate(
@@ -156,66 +183,58 @@ def _cross_validate(
     target: Target,
     dataset: Dataset,
     plan: Plan,
-    embedded: _Embedded,
+    embedded: Embedded,
     degraded: DegradedCorpus | None,
     start: StoredClassifier | None,
-) -> Trial:
-    systems, jobs = list(embedded.systems), experiment.jobs.count
-    refit = experiment.store and (not plan.tests_a_split if experiment.refit is None else experiment.refit)
-    if degraded and experiment.augment:
+) -> Study:
+    systems, stores, asked = list(embedded.systems), experiment.command == "fit", experiment.fitting.refit
+    refit, augments = stores and (not plan.tests_a_split if asked is None else asked), _augments(experiment, systems[0])
+    warnings = list(start_warnings(start, dataset)) if start else []
+    if augments and degraded:
         systems[0] = replace(systems[0], copies=degraded.training_copies(systems[0]))
-    if start:
-        systems[0] = replace(systems[0], start=Start(start.name, start.model, start.classes))
-    trial = cross_validate(dataset, plan, systems, target.scoring, jobs, experiment.choose_blocks, refit)
-    warnings = list(testing.start_warnings(start, dataset)) if start else []
-    if degraded:
-        trial = replace(trial, degraded=degraded.test_sample(systems[0], plan.scored_rows(dataset)))
-    elif experiment.augment:
+    elif augments:
         lacking = "the model that made the vectors" if embedded.audio else "the audio"
         message = f"{lacking} is not at hand, so the classifier was trained without degraded copies"
         warnings.append(Alert("no_augmentation", f"{message}; --no-augment says that this is meant"))
-    stored_model = ("refitted" if refit else "scored") if experiment.store else None
-    return replace(trial, warnings=warnings, stored_model=stored_model)
+    if start:
+        systems[0] = replace(systems[0], start=Start(start.name, start.model, start.classes))
+    choose_blocks = experiment.command == "study"
+    study = cross_validate(dataset, plan, systems, target.scoring, experiment.jobs.count, choose_blocks, refit)
+    if degraded:
+        rows, conditions = plan.scored_rows(dataset), target.conditions
+        study = replace(
+            study, degraded=degraded.under(conditions, rows) if conditions else degraded.test_sample(systems[0], rows)
+        )
+    return replace(study, warnings=warnings, stored_model=("refitted" if refit else "scored") if stores else None)
 
 
-def _test(target: Target, dataset: Dataset, plan: Plan, embedded: _Embedded, classifier: StoredClassifier) -> Trial:
-    trial = testing.apply_classifier(classifier, dataset, plan, embedded.systems[0], target.scoring)
-    return replace(trial, warnings=list(testing.mismatch_warnings(classifier, embedded.measurements, trial)))
-
-
-def _store(
-    experiment: Experiment,
-    target: Target,
-    findings: Findings,
-    trial: Trial,
-    embedded: _Embedded,
-    degraded: DegradedCorpus | None,
-    folder: Path,
-) -> None:
+def _store(experiment: Experiment, target: Target, scored: Scored, embedded: Embedded, folder: Path) -> None:
+    findings, study, degraded = scored
     dataset, number = findings.dataset, findings.plan.scored_folds(findings.dataset)[0]
-    outcome = trial.refitted or findings.outcomes[number]
-    rows = np.flatnonzero(dataset.labelled) if trial.refitted else findings.plan.folds[number].outer.train
+    outcome = study.refitted or findings.outcomes[number]
+    rows = np.flatnonzero(dataset.labelled) if study.refitted else findings.plan.folds[number].outer.train
     clips = [dataset.clips[row] for row in rows.tolist()]
     audio = embedded.audio.of(clips) if embedded.audio else None
     degrader = degraded.degrader if degraded and outcome.augmented else None
     facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
     save_classifier(findings, outcome, rows, embedded.systems[0], {"target": target.name, **facts}, folder)
-    write_training_clips(folder, clips, embedded.landmarks, experiment.init)
-    if embedded.maker:
-        copy_network(embedded.maker.extractor, folder)
+    write_training_clips(folder, clips, embedded.landmarks, experiment.stored_folder)
+    if maker := embedded.makers.get(embedded.systems[0].name):
+        copy_network(maker.extractor, folder)
 
 
-def _depends_on(experiment: Experiment, targets: Sequence[Target], systems: Systems) -> Iterator[object]:
+def inputs_of(experiment: Experiment, targets: Sequence[Target], systems: Systems) -> Iterator[object]:
     """A change in any of these makes the output stale. Columns count only where they are used."""
-    jobs = experiment.jobs if experiment.is_timed else Jobs(1)  # they change only the speeds that `compare` measures
-    # Data and vectors count by what they hold, below.
-    yield replace(experiment, data=(), vectors=(), baseline=(), control=(), out=Destination(Path()), jobs=jobs)
-    yield from [experiment.classifier, experiment.init, *systems.fingerprints()]
+    # Data and vectors count by what they hold, below. The jobs change only the speeds that `compare` measures.
+    run = replace(experiment.run, force=False, nj=experiment.jobs.count if experiment.command == "compare" else 1)
+    own = replace(experiment.systems, vectors=(), baseline=(), control=())
+    yield replace(experiment, data=(), out=Path(), systems=own, run=run)
+    yield from [experiment.stored_folder, *systems.fingerprints()]
     yield from experiment.degrader.files
     for target in targets:
         # For stored vectors, running every command of a wav.scp would take longer than scoring them.
         watched = [clip for clip in target.clips if systems.needs_audio or not clip.audio.is_command]
         yield [target.name, target.scoring, audio_fingerprint(watched)]
         yield [clip if clip.audio.is_command else clip.row for clip in target.clips]
-        yield kept_columns(target.clips, experiment.keep_columns, ())
+        yield kept_columns(target.clips, experiment.report.keep_columns, ())
         yield [column_cells(target.clips, name, "--by") for name in target.scoring.by]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyparaling.data.clips import DataOptions, audio_fingerprint, split_role
+from pyparaling.data.clips import audio_fingerprint, split_role
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.io.stored import read_record, write_record
@@ -14,6 +14,7 @@ from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import progress_bar
+from pyparaling.settings.common import DataOptions
 from pyparaling.summarize.budget import Budget, costs, fill_by_score
 from pyparaling.summarize.documents import Document, Sentence, SentenceSpool, Summary, group_documents, spooled
 from pyparaling.summarize.features import DocumentFeatures, check_audio, measure_audio

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import SAMPLE_RATE, Audio
-from pyparaling.data.clips import MAX_CLIPS, DataOptions, clean_label
+from pyparaling.data.clips import MAX_CLIPS, clean_label
 from pyparaling.data.loading import load_data
 from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.places import END_COLUMNS, seconds_in
@@ -26,6 +26,7 @@ from pyparaling.io.grids import delimited_grids
 from pyparaling.io.tables import NoHeaderError, Row, open_table
 from pyparaling.io.text import TextFile, normalised
 from pyparaling.runtime.errors import InputError, log
+from pyparaling.settings.common import DataOptions
 from pyparaling.summarize.documents import Sentence
 
 MAX_SECONDS = 1_000_000

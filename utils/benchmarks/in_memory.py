@@ -8,10 +8,11 @@ from pyparaling.api.fit import experiment_of
 from pyparaling.data.validation import validate_audio
 from pyparaling.diagnostics.findings import diagnose
 from pyparaling.runtime.jobs import Jobs
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.scorer import DegradedSample
 from pyparaling.scoring.study import cross_validate, plan_study
+from pyparaling.settings.scoring import ScoreSettings
 from pyparaling.stages.audio_pass import DegradedCorpus, hear
 
 
@@ -43,6 +44,6 @@ def heard(clips, embeddings=(), audit=False, threads=1):
 
 def degraded_corpus(clips, embedding, work, seed=0):
     """As `fit` degrades it by default."""
-    experiment = experiment_of([], work, seed=seed)
+    experiment = experiment_of("fit", [], Path(work), {"seed": seed})
     audio = validate_audio(clips, False, experiment.jobs.count)
     return DegradedCorpus(audio, Dataset.of(clips, regression=False), embedding, experiment, Path(work))

@@ -9,12 +9,12 @@ import soundfile
 
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.corpora.emodb import read_emodb
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.embed.blocks import AGGREGATIONS, block_names
 from pyparaling.embed.vectors import write_vectors
 from pyparaling.io.ark import ArkWriter, read_index
 from pyparaling.io.cells import write_csv
+from pyparaling.settings.common import DataOptions
 
 
 def table(emodb, work):

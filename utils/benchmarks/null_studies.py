@@ -23,13 +23,14 @@ from pyparaling.diagnostics.findings import diagnose
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.scoring.adaptation import Start
-from pyparaling.scoring.dataset import Dataset, ScoreSettings, speaker_means
+from pyparaling.scoring.dataset import Dataset, speaker_means
 from pyparaling.scoring.metrics import SIGNIFICANCE, metrics_for
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, apply_threshold
 from pyparaling.scoring.results import BASELINE, CANDIDATE
 from pyparaling.scoring.systems import System
 from pyparaling.scoring.training import Copies
-from pyparaling.stages.experiment import Embedding
+from pyparaling.settings.scoring import ScoreSettings
+from pyparaling.stages.systems import NamedExtractor
 
 UNEQUAL, VERY_UNEQUAL = tuple(range(1, 17)), (2, 2, 4, 8, 20, 40)  # numbers of clips to draw from
 DETECTION = {"positive": "0"}
@@ -114,7 +115,7 @@ class Voices:
         clips = [clip for own in by_speaker.values() for clip in own[:most_clips]]
         dataset, extractor = Dataset.of(clips, regression=False), load_extractor(None, Runtime())
         blocks = extractor.choose_blocks([2, 4], ["mean", "std"])
-        voices = Embedding("voices", CANDIDATE, extractor, extractor.recommended)
+        voices = NamedExtractor("voices", CANDIDATE, extractor, extractor.recommended)
         system, pooled = heard(clips, [voices, voices._replace(name="layers", blocks=blocks)], threads=2).systems
         with tempfile.TemporaryDirectory() as work:
             copies = degraded_corpus(clips, voices, work).training_copies(system)

@@ -15,10 +15,11 @@ from pyparaling.data.loading import load_data
 from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.runtime.jobs import core_count
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.results import CANDIDATE
 from pyparaling.scoring.scorer import DegradedSample
-from pyparaling.stages.experiment import Embedding
+from pyparaling.settings.scoring import ScoreSettings
+from pyparaling.stages.systems import NamedExtractor
 
 FOLDER = click.Path(exists=True, path_type=Path)
 
@@ -32,7 +33,10 @@ FOLDER = click.Path(exists=True, path_type=Path)
 def main(data, rirs, noise, voices, model):
     """Print a Markdown table of the UAR on DATA, with every clip degraded in each of five ways."""
     clips, extractor = load_data(data), load_extractor(model, Runtime())
-    dataset, embedding = Dataset.of(clips, regression=False), Embedding("", CANDIDATE, extractor, extractor.recommended)
+    dataset, embedding = (
+        Dataset.of(clips, regression=False),
+        NamedExtractor("", CANDIDATE, extractor, extractor.recommended),
+    )
     rooms, noises, talkers = (
         [recording.excerpt(6, 0) for recording in recordings_in(folder, "")] for folder in (rirs, noise, voices)
     )

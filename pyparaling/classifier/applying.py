@@ -8,15 +8,16 @@ import numpy as np
 from pyparaling.classifier.mismatch import differences_from_training
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.diagnostics.measurements import Measurements
-from pyparaling.runtime.errors import InputError, some_of
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.runtime.errors import InputError
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import SPEARMAN, Bounds
 from pyparaling.scoring.plan import Plan, folds_to_audit
 from pyparaling.scoring.results import Alert
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
-from pyparaling.scoring.study import Trial, positive_class
+from pyparaling.scoring.study import Study, positive_class
 from pyparaling.scoring.systems import ScoredSystem, System
+from pyparaling.settings.scoring import ScoreSettings
 
 _MOST_OUTSIDE, _LEAST_OVERLAP = 0.4, 0.15  # of the labels, outside the classifier's range; of the two ranges
 
@@ -37,7 +38,7 @@ def settings_for(classifier: StoredClassifier, asked: ScoreSettings) -> ScoreSet
 
 def apply_classifier(
     classifier: StoredClassifier, dataset: Dataset, plan: Plan, system: System, settings: ScoreSettings
-) -> Trial:
+) -> Study:
     blocks, model, record = tuple(system.widths), classifier.model, classifier.record
     vectors = classifier.standardise(system.read(dataset.keys, blocks), dataset.clips)
     prediction = model.predict(vectors[dataset.testable])
@@ -46,7 +47,7 @@ def apply_classifier(
     scored = ScoredSystem(system, None, {None: blocks}, None, {blocks: [outcome]})
     other_scale = _other_scale(classifier, dataset)
     scorer = Scorer(dataset, plan, positive_class(dataset, settings), SPEARMAN if other_scale else None)
-    return Trial(
+    return Study(
         scorer, [scored], settings, folds_to_audit(dataset), stored_model="given", classifier_range=other_scale
     )
 
@@ -62,24 +63,9 @@ def _other_scale(classifier: StoredClassifier, dataset: Dataset) -> Bounds | Non
     return (low, high) if outside > (0 if is_bounded else _MOST_OUTSIDE) or shared < _LEAST_OVERLAP * joint else None
 
 
-def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, trial: Trial) -> Iterator[Alert]:
+def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, study: Study) -> Iterator[Alert]:
     heard = [(own.conditions, own.seconds) for own in measurements.values() if own.voice is not None]
     if differences := "; ".join(differences_from_training(classifier.record, heard)):
         yield Alert("audio_mismatch", f"this audio differs from all that the classifier was trained on: {differences}")
-    if message := classifier.beyond_labels(trial.scored[0].best()[0].prediction.values.tolist()):
+    if message := classifier.beyond_labels(study.scored[0].best()[0].prediction.values.tolist()):
         yield Alert("out_of_range", message)
-
-
-def check_start(start: StoredClassifier, settings: ScoreSettings) -> None:
-    if settings.regression == bool(start.classes):
-        kind, remedy = ("classes", "drop") if start.classes else ("a number", "add")
-        raise InputError(f"--init: {start.name} predicts {kind}; {remedy} --regression, or name another classifier")
-    if settings.scale != start.scale:
-        raise InputError(f"--init: {start.name} was trained with --scale {start.scale}; give the same here")
-
-
-def start_warnings(start: StoredClassifier, dataset: Dataset) -> Iterator[Alert]:
-    new = [name for name in dataset.classes if name not in start.classes]
-    if new and (unused := [name for name in start.classes if name not in dataset.classes]):
-        message = f"{start.name} knows no class {some_of(new)}, and the data has no {some_of(unused)}"
-        yield Alert("unmatched_classes", f"{message}; if some are the same, rename them with --map OLD=NEW")
