@@ -268,12 +268,12 @@ def test_labels_prepared_into_the_audio_folder_are_input_with_a_warning(tmp_path
     assert "no data added later" not in cli("prepare", "lhotse", tmp_path / "out", tmp_path / "again").err
 
 
-def test_prepared_folders_beside_the_audio_are_input_only_as_splits(tmp_path, cli):
+def test_prepared_folders_beside_the_audio_are_its_splits(tmp_path, cli):
     for name in ("train", "test", "kaldi"):
         write_wav(tmp_path / f"{name}.wav")
         (tmp_path / "t.csv").write_text(f"file\n{name}.wav\n")
         cli("prepare", "table", "--format", "kaldi", tmp_path / "t.csv", tmp_path / name)
-    assert load(tmp_path, "split") == [("test", "test"), ("train", "train")]
+    assert load(tmp_path, "split") == [("kaldi", "kaldi"), ("test", "test"), ("train", "train")]
 
 
 @pytest.mark.parametrize(("form", "out"), [("lhotse", "all"), ("kaldi", "all")])

@@ -22,7 +22,7 @@ from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.settings.common import DataOptions
 
-# `prepare` leaves this file, which holds "..", in an output that lies directly in its source.
+# `prepare` leaves this file in an output that lies directly in its source.
 SOURCE_NOTE = ".source"
 
 
@@ -71,19 +71,8 @@ def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
 
 
 def kaldi_input(source: Path) -> list[Path]:
-    """The Kaldi data directories of `source`, without what `prepare` made of `source` itself.
-
-    Beside audio, any other sub-folder that `prepare` wrote counts only if it is named like a split.
-    """
-
-    def is_input(folder: Path) -> bool:
-        if folder == source or not _is_output(folder / "wav.scp"):
-            return True
-        if (folder / SOURCE_NOTE).is_file() and (folder / SOURCE_NOTE).read_bytes() == b"..":
-            return False
-        return bool(split_role(folder.name)) or not any(map(is_audio, own_and_written_files(source)[0]))
-
-    return list(filter(is_input, kaldi_directories(source)))
+    """The Kaldi data directories of `source`, without a sub-folder that `prepare` made of `source` itself."""
+    return [own for own in kaldi_directories(source) if own == source or not (own / SOURCE_NOTE).is_file()]
 
 
 def read_directories(source: Path, folders: Sequence[Path], options: DataOptions) -> list[Clip]:

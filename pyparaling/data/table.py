@@ -145,7 +145,7 @@ def _say_where_names_are(table: DataSource, sample: Sequence[str], folders: Iter
     names = [*sample, *(name.replace("\\", "/").rpartition("/")[2] for name in sample)]
     if holding := [folder for folder in dict.fromkeys(folders) if any(map(AudioFinder(folder).find, names))]:
         log.warning(
-            "%s: %s is not found, but files of its names are in %s; pass --audio-root with that folder, or correct the paths",
+            "%s: %s is not found, but files of its names are in %s; pass --audio-root, or correct the paths",
             *(table, sample[0], some_of(os.path.join(folder, "") for folder in holding)),
         )
 

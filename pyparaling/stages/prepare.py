@@ -51,7 +51,7 @@ def prepare_corpus(
         write_data = write_kaldi if settings.format == "kaldi" else write_manifests
         write_data(found, output)
         if in_source:
-            (output.files / SOURCE_NOTE).write_text("..")
+            (output.files / SOURCE_NOTE).touch()
 
     if name not in (*DATA_KINDS, *CORPORA):
         raise InputError(f"there is no KIND {name!r}; choose from {', '.join([*DATA_KINDS, *CORPORA])}")
