@@ -56,6 +56,7 @@ class Firefox(Browser):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         prefs = {"media.autoplay.default": 0, "network.dns.disabled": True, "media.cubeb.backend": "null"}
+        prefs["security.fileuri.strict_origin_policy"] = False  # so that a test may record a linked file
         self._folder = folder
         self._driver = Marionette(
             port=port, bin=program, headless=True, prefs=prefs, workspace=str(folder), gecko_log=str(folder)

@@ -172,7 +172,20 @@ def browser(program):
 
     quiet = "gpu quic background-networking component-update sync"
     with sync_playwright() as driver:
-        flags = ["--no-first-run", *(f"--disable-{name}" for name in quiet.split())]
+        flags = ["--no-first-run", "--allow-file-access-from-files", "--autoplay-policy=no-user-gesture-required"]
+        flags += [f"--disable-{name}" for name in quiet.split()]
         chromium = driver.chromium.launch(executable_path=program("chromium"), args=flags)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def viewer(request, program, tmp_path):
+    from browsers import Chromium, Firefox
+
+    program("pdftotext")
+    if request.param == "chromium":
+        yield Chromium(request.getfixturevalue("browser"))
+    else:
+        yield (firefox := Firefox(program("firefox-esr"), tmp_path))
+        firefox.close()

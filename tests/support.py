@@ -107,6 +107,13 @@ def distance(ours, reference):
     return np.linalg.norm(np.asarray(ours) - reference) / np.linalg.norm(reference)
 
 
+def run(*arguments):
+    """Run a command that must succeed, in a fixture that outlives one test."""
+    from pyparaling.cli import main
+
+    assert not main(list(map(str, arguments)))
+
+
 def shell(*command, status=0, **options):
     run = subprocess.run([str(part) for part in command], capture_output=True, text=True, **options)
     assert bool(run.returncode) == bool(status), run.stdout[-3000:] + run.stderr[-3000:]

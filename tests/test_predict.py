@@ -248,8 +248,8 @@ def test_a_click_on_the_page_plays_that_segment(cli, browser, classifier, call, 
     assert page.locator("main img, main b").count() == 0
     start, end = times_of(rows)[1]
     page.locator(".bar").nth(1).click()
-    player = "document.querySelector('audio')"
-    page.wait_for_function(f"{player}.played.length && {player}.paused")
+    player = "[...document.querySelectorAll('audio')].find(audio => audio.played.length)"
+    page.wait_for_function(f"{player}?.paused")
     played = page.evaluate(f"[{player}.played.start(0), {player}.played.end(0), {player}.duration]")
     assert played[0] == pytest.approx(start, abs=0.05) and end - 0.05 < played[1] < played[2]
     assert not errors

@@ -12,6 +12,7 @@ from support import ROOT, blobs, kinds, read_json, read_rows, voice, write_score
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.io.stored import write_json
+from pyparaling.report.result_tables import compared_systems
 from pyparaling.report.wording import verdict
 from pyparaling.scoring import head as svm
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
@@ -56,6 +57,7 @@ def test_a_mixture_of_systems_is_called_one():
     results = run_study(study_of(*rivals, labels=labels, who=who, roles=["candidate"] * 2), 1).results
     assert sum(results.mixture.values()) == 8
     assert verdict(results)[0].startswith("A mixture of systems (system")
+    assert compared_systems(results)[0][2].score == results.score  # the first row of the top figure
 
 
 @pytest.mark.parametrize(("kind", "option"), [("hybrid", "epochs"), ("xvector", "margin")])

@@ -95,7 +95,7 @@ def predict_segments(predictor: Predictor, audio: ValidatedAudio, settings: Segm
     order = {clip.key: number for number, clip in enumerate(audio.clips)}
     results = [result for result in results if result.clip.key in order]
     with_rows = {result.clip.key for result in results}
-    if without := [key for key in order if key not in with_rows]:
+    if without := [unquote(key) for key in order if key not in with_rows]:
         cause = f"{settings.rttm} has no turns" if settings.rttm else "no speech was found"
         log.warning("%s in %d recording(s), which have no rows: %s", cause, len(without), some_of(without))
     return sorted(results, key=lambda result: (order[result.clip.key], result.clip.audio.start))

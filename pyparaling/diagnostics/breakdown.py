@@ -118,8 +118,8 @@ def grouped(cells: Sequence[str], as_text: bool = False) -> tuple[list[str], Int
     return names, np.array(list(map(names.index, labels)))
 
 
-def find_mistakes(scorer: Scorer, by_clip: Prediction) -> list[Mistake]:
-    """The doubtful labels come first, and each kind is in the order of confidence."""
+def find_mistakes(scorer: Scorer, by_clip: Prediction) -> tuple[list[Mistake], bool]:
+    """The doubtful labels first, each kind in the order of confidence; and whether any label could be doubted."""
     dataset, rows, targets = scorer.dataset, scorer.rows, scorer.statistics.targets
     found, positions = by_clip.of(rows), np.arange(len(rows))
     if found.posteriors is not None:  # even where the vote decided, since votes are no confidence
@@ -137,7 +137,7 @@ def find_mistakes(scorer: Scorer, by_clip: Prediction) -> list[Mistake]:
         posterior = None if found.posteriors is None else float(found.posteriors[position, int(value)])
         is_doubtful = bool(doubtful[position])
         mistakes.append(Mistake(clip.key, clip.speaker, clip.label or "", prediction, is_doubtful, posterior))
-    return mistakes
+    return mistakes, bool(doubtful.any()) or not dataset.classes
 
 
 def _in_trusted_range(confidence: Floats, predicted: Floats, targets: Floats) -> Bools:

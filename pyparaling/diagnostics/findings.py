@@ -55,6 +55,7 @@ class Findings:
     speakers: SpeakerDecisions | None
     measurements: Measurements
     projection: Components
+    can_doubt: bool  # whether some predictions are reliable enough to dispute a label
 
 
 def diagnose(
@@ -66,6 +67,7 @@ def diagnose(
     predictions = scorer.pooled(outcomes)
     speakers, labels = decide_speakers(scorer, predictions, scorer.rows), dataset.targets[dataset.labelled]
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
+    errors, can_doubt = ([], False) if trial.classifier_range else find_mistakes(scorer, predictions)
     results = replace(
         _results(trial, skipped, predictions.of(scorer.rows)),
         target=target,
@@ -76,7 +78,7 @@ def diagnose(
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
         classifier_range=trial.classifier_range,
-        errors=[] if trial.classifier_range else find_mistakes(scorer, predictions),
+        errors=errors,
     )
     if measurements is not None:
         sample = Sample.of(dataset, trial.audit_folds, measurements)
@@ -88,7 +90,7 @@ def diagnose(
     warnings = find_warnings(dataset, scorer.plan, results, measurements)
     results = replace(results, warnings=[*trial.warnings, *warnings])
     projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
-    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
+    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection, can_doubt)
 
 
 def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Results:

@@ -23,6 +23,8 @@ from pyparaling.scoring.training import target_scale
 
 VALUE = "value"  # in place of a class, for regression
 _FEWEST_CLIPS, _FOLDS, _TREES = 20, 5, 30
+_LOUDNESS_RANGE, _SPEECH_RATE = map(VoiceMeasures._fields.index, ("loudness_range", "speech_rate"))
+_STEADY_DB = 8  # the loudness of a held vowel varies by about 2 dB, and that of speech by over 10
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def explain(sample: Sample, scorer: Scorer, by_clip: Prediction) -> Explanation 
     if not sample.measured or not sample.splits or len(sample.tested) < _FEWEST_CLIPS:
         return None
     dataset, rows, voices = sample.dataset, sample.rows[sample.tested], sample.voices
+    steady = voices[:, _LOUDNESS_RANGE] < _STEADY_DB
+    voices[steady | (steady.mean() > 0.5), _SPEECH_RATE] = np.nan  # among held vowels, a shaky one has no rate either
     statistics, scores = scorer.statistics_of(rows, sample.folds), linear_scores(by_clip.of(rows), dataset)
     predicted = sample.cross_predict(linear_estimator(dataset), lambda train: standardised(voices, train))
     tested = voices[sample.tested]

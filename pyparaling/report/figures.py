@@ -19,12 +19,11 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.metrics import roc_curve
 
 from pyparaling.diagnostics.findings import Findings
-from pyparaling.report.result_tables import cells_by_layer, speaker_scores, studied_systems
-from pyparaling.report.wording import baseline_name
+from pyparaling.report.result_tables import cells_by_layer, compared_systems, speaker_scores, studied_systems
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.model import Prediction
-from pyparaling.scoring.results import CANDIDATE, Explanation, Figures, Results, Score, SystemScore
+from pyparaling.scoring.results import Explanation, Figures, Results, SystemScore
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with a dollar sign is no formula
@@ -38,7 +37,7 @@ STYLE: dict[Any, Any] = {
 BLUE, PALE, ORANGE, GREY = "#0072b2", "#a6cfe8", "#d55e00", "#8a8f98"
 MOST_NAMED = 30
 _LONGEST_NAME = 28
-_ROLE_COLOURS = {"candidate": BLUE, "baseline": ORANGE, "control": GREY}
+_ROLE_COLOURS = {"candidate": BLUE, "baseline": ORANGE, "control": GREY, "result": BLUE, "fusion": BLUE}
 _Level = tuple[str, Figures | Results, Bools, Prediction]  # a name, its figures, the truth, and the predictions
 
 
@@ -132,10 +131,7 @@ def shortened(names: Sequence[str]) -> list[str]:
 
 def _systems(results: Results) -> Figure:
     """It is narrow, with each name above its interval, so that it can be read on a phone."""
-    systems: list[tuple[str, str, Score]] = [(system.name, system.role, system) for system in results.systems]
-    systems += [(baseline_name(own), own.role, own) for own in results.baselines if own.frame_layers is False]
-    if results.fusion:
-        systems.append(("fusion", CANDIDATE, results.fusion))
+    systems = compared_systems(results)
     figure, (axes,) = canvas(5, 0.7 + 0.4 * len(systems))
     for row, (name, role, score) in enumerate(systems):
         axes.plot(score.interval, [row, row], color=_ROLE_COLOURS[role], linewidth=2)

@@ -16,8 +16,9 @@ from pyparaling.diagnostics.findings import Findings
 from pyparaling.io.cells import write_csv
 from pyparaling.io.stored import RESULTS_FILE, read_record, write_record
 from pyparaling.report.figures import ORANGE, STYLE, result_figures, save_pdf
-from pyparaling.report.pages import embedded_audio, linked, write_page
+from pyparaling.report.pages import write_page
 from pyparaling.report.result_tables import PUBLISHED, data_tables, marked, result_tables
+from pyparaling.report.sounds import report_player
 from pyparaling.report.wording import audit_summary, caveats, choice_in_words, explanation_summary, method, verdict
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.arrays import Ints, Json
@@ -56,9 +57,10 @@ def write_findings(
     words["pooling"] = list(_pooling_column(findings, findings.predictions, np.arange(0)))
     wrong = {error.id for error in results.errors or []}
     audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in wrong}
-    sounds = {key: embedded_audio(own) if embed_audio else linked(own, home) for key, own in audio.items()}
+    sounds = {key: report_player(own, home, embed_audio) for key, own in audio.items()}
     pictures = {name: picture for name, *picture in _write_figures(findings, folder / "figures")}
     parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "clips": audio, "has_audio": embed_audio}
+    parts["can_doubt"] = findings.can_doubt
     write_page(
         folder / "report.html", "report.html", results=results, choice_in_words=choice_in_words, **parts, **words
     )

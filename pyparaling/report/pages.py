@@ -1,63 +1,30 @@
-"""Self-contained HTML pages, and the audio in them. Whatever goes into a page is escaped."""
+"""Self-contained HTML pages. Whatever goes into a page is escaped."""
 
-import base64
-import io
-import os
 import re
-import tempfile
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, TextIO
-from urllib.parse import quote, unquote
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
-import soundfile
-
-from pyparaling.audio.loader import probe, read_blocks
-from pyparaling.audio.types import SAMPLE_RATE, Audio, AudioError
 from pyparaling.runtime.errors import listed
 
-_MP3_COMPRESSION = 0.84  # 32 kbit/s
-_BASE64_STEP = 3 << 18  # a multiple of three bytes, so that the encoded pieces join
-_EMBEDDED_SECONDS = 60
+if TYPE_CHECKING:
+    import jinja2
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as page:
+        page.writelines(_templates().get_template(template).generate(**content))
+
+
+@cache
+def _templates() -> "jinja2.Environment":
     import jinja2  # `predict` starts faster without it
 
     loader = jinja2.PackageLoader("pyparaling.report")
-    page = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(template)
-    path.write_text(page.render(clock=clock, listed=listed, unquote=unquote, **content), "utf-8", "backslashreplace")
-
-
-def linked(audio: Audio, folder: Path) -> str | None:
-    """A URL for a page in `folder`, of the whole file in which the audio lies, if there is one."""
-    if audio.cut or audio.is_command or not os.path.isfile(audio.source):
-        return None
-    return quote(os.fsencode(Path(os.path.relpath(os.path.realpath(audio.source), folder)).as_posix()))
-
-
-def embedded_audio(audio: Audio) -> str | None:
-    """A URL that holds the first minute of the audio, if that can be read."""
-    try:
-        if probe(audio).seconds > _EMBEDDED_SECONDS:
-            audio = replace(audio, end=audio.start + _EMBEDDED_SECONDS)
-        write_mp3(text := io.StringIO(), audio)
-    except AudioError:
-        return None
-    return f"data:audio/mpeg;base64,{text.getvalue()}"
-
-
-def write_mp3(page: TextIO, audio: Audio) -> None:
-    """As base64. Every browser plays MP3, and at a constant bit rate it seeks exactly."""
-    settings = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": _MP3_COMPRESSION}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "audio.mp3")
-        with soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, **settings) as mp3:
-            for block in read_blocks(audio):
-                mp3.write(block.clip(-1, 1))
-        with path.open("rb") as stream:
-            while data := stream.read(_BASE64_STEP):
-                page.write(base64.b64encode(data).decode())
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    templates.globals.update(clock=clock, listed=listed, unquote=unquote)
+    return templates
 
 
 def natural(name: str) -> list[str | int]:

@@ -44,7 +44,7 @@ def summary(results: Results) -> str:
 def result_tables(results: Results) -> list[ReportTable]:
     metric = METRICS[results.metric]
     tables = [_systems(results, metric), _confusion(results, metric) if results.classes else _regression(results)]
-    tables += _conditions(results, metric)
+    tables += [*_recalls(results, metric), *_conditions(results, metric)]
     if results.seeds:
         tables.append(_seeds(results, metric))
     for prefix, system in studied_systems(results):
@@ -123,7 +123,8 @@ def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
             yield f"system{number}_", system
 
 
-def _systems(results: Results, metric: Metric) -> ReportTable:
+def compared_systems(results: Results) -> list[tuple[str, str, Score]]:
+    """The name, the role and the score of each."""
     named: list[tuple[str, str, Score]] = [(system.name, system.role, system) for system in results.systems]
     if results.mixture:
         named.insert(0, ("the best system of each fold", "result", results))
@@ -131,7 +132,11 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
     named += [(baseline_name(own), own.role, replace(own, blocks=[])) for own in selected]
     if results.fusion:
         named.append(("fusion", "fusion", replace(results.fusion, blocks=[])))
-    rows = [[name, role, *_cells(score, metric)] for name, role, score in named]
+    return named
+
+
+def _systems(results: Results, metric: Metric) -> ReportTable:
+    rows = [[name, role, *_cells(score, metric)] for name, role, score in compared_systems(results)]
     rows.append(["chance", CONTROL, "", "", metric.format(results.chance), ""])
     header = ["system", "role", "blocks", *_SCORE_COLUMNS]
     note = (
@@ -146,7 +151,7 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
     if speeds := {s.name: Numbers.of(f"{s.speed:.0f}×", {"": round(s.speed, 1)}) for s in results.systems if s.speed}:
         header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
         note += " Speed is in seconds of audio per second."
-    return ReportTable("systems", f"Systems, by {metric.title}", header, rows, note, 3, ("dev", "test"))
+    return ReportTable("systems", f"Systems, by {metric.title}", header, rows, note, 3, bold=("dev", "test"))
 
 
 def _cells(score: Score, metric: Metric) -> list[str]:
@@ -161,7 +166,20 @@ def _confusion(results: Results, metric: Metric) -> ReportTable:
         [name, *map(str, counts), metric.format(recall[name]) if name in recall else ""]
         for name, counts in zip(classes, results.confusion or [], strict=True)
     ]
-    return ReportTable("confusion", "Confusion matrix, with a row for each true class", ["", *classes, "recall"], rows)
+    shares = [[count / (sum(counts) or 1) for count in counts] for counts in results.confusion or []]
+    title = "Confusion matrix, with a row for each true class"
+    return ReportTable("confusion", title, ["", *classes, "recall"], rows, shares=shares)
+
+
+def _recalls(results: Results, metric: Metric) -> Iterator[ReportTable]:
+    classes, recall, rows = results.classes or [], results.recall or {}, []
+    for name in sorted(recall, key=recall.__getitem__):
+        counts = Counter(dict(zip(classes, (results.confusion or [])[classes.index(name)], strict=True)))
+        mistaken = next((other for other, count in counts.most_common() if count and other != name), "")
+        rows.append([name, mistaken, str(counts.total()), metric.format(recall[name])])
+    if len(classes) > 2:
+        header = ["class", "most often taken for", "clips", "recall"]
+        yield ReportTable("recalls", "The recall of each class, from the lowest", header, rows, labels=2)
 
 
 def _regression(results: Results) -> ReportTable:
@@ -203,7 +221,9 @@ def _study(prefix: str, system: SystemScore, baselines: Sequence[BaselineScore],
 
     def table(name: str, title: str, first_columns: list[str], rows: list[list[str]]) -> ReportTable:
         header, words = [*first_columns, "blocks", *_SCORE_COLUMNS], len(first_columns) + 1
-        return ReportTable(prefix + name, f"{system.name}: {title}", header, rows, _NOT_RESULTS, words, ("dev", "test"))
+        return ReportTable(
+            prefix + name, f"{system.name}: {title}", header, rows, _NOT_RESULTS, words, bold=("dev", "test")
+        )
 
     aggregations = [[entry.aggregation, *_cells(entry, metric)] for entry in system.by_aggregation or []]
     for own in baselines:

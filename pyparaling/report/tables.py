@@ -1,13 +1,15 @@
 """A table for people to read, and its Markdown, LaTeX and plain forms."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from pyparaling.io.cells import to_number
 
 _LINE_LETTERS, _PADDING_LETTERS, _WRAPPED_LETTERS = 76, 3, 12  # of small type, in the class article
+_PAGE_LETTERS, _WORDS_LETTERS = 92, 14  # of a printed page; and the least that a column of words is given
+_MANY_COLUMNS = 10
 _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -33,11 +35,34 @@ class ReportTable:
     rows: Sequence[Sequence[str]]
     note: str = ""
     labels: int = 1  # columns of words, before those of numbers
+    shares: Sequence[Sequence[float]] = ()  # from 0 to 1, by which a page shades the first cells of numbers
     bold: Sequence[str] = ()  # in LaTeX, the columns whose highest value is bold
 
     def counting(self, unit: str) -> Self:
         """With a note on what its scores count."""
         return replace(self, note=f"Each {unit.removesuffix('s')} counts once. {self.note}".strip())
+
+    def parts(self) -> Iterator[list[int]]:
+        """The columns in groups that fit the width of paper. Each group repeats the columns of words."""
+        columns = zip(*[self.header] * (not self.has_upright_headings), *self.rows, strict=True)
+        widths = [2 + max(map(len, " ".join(column).split()), default=0) for column in columns]
+        room = _PAGE_LETTERS - sum(max(width, _WORDS_LETTERS) for width in widths[: self.labels])
+        group: list[int] = []
+        for column in range(self.labels, len(widths)):
+            if group and sum(widths[own] for own in (*group, column)) > room:
+                yield [*range(self.labels), *group]
+                group = []
+            group.append(column)
+        yield [*range(self.labels), *group]
+
+    @property
+    def is_grid(self) -> bool:
+        """A phone shows such a table of short numbers as it is, and stacks the cells of others."""
+        return self.labels == 1 and all(len(cell) <= 6 for row in self.rows for cell in row[1:])
+
+    @property
+    def has_upright_headings(self) -> bool:
+        return self.is_grid and len(self.header) > _MANY_COLUMNS
 
     def markdown(self) -> str:
         rule = ["---"] * self.labels + ["--:"] * (len(self.header) - self.labels)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -12,15 +13,15 @@ from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
 from pyparaling.data.validation import ValidatedAudio
 from pyparaling.features.cutting import Span
-from pyparaling.report.pages import clock, natural, write_mp3, write_page
+from pyparaling.report.pages import clock, natural, write_page
+from pyparaling.report.sounds import data_url
 from pyparaling.report.speech_summary import summary_cells
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import replacing
 
-_MAX_HOURS = 12  # the page holds the audio, at 19 MB an hour
+_MAX_HOURS = 12  # the page holds the audio, at 24 MB an hour
 _MAX_PLAYERS = 500  # browsers refuse to load many more
-_AUDIO_PLACE = "<audio-data>"  # users' text is escaped, so it never holds this
 _ROW_SECONDS = (60, 120, 300, 600, 1200)
 _MAX_ROWS = 12
 _TICKS_PER_ROW = 6
@@ -30,14 +31,17 @@ _STRIPES = (None, 45, 135, 0, 90)  # degrees
 _NO_SPEECH, _NO_SPEECH_COLOUR = "no speech", "#d8dee4"
 
 
-def prepare_page(path: Path, audio: ValidatedAudio) -> None:
+def prepare_page(path: Path, audio: ValidatedAudio, each_channel: bool) -> None:
     """Refuse before the work what would fail after it."""
     if path.exists() and path.stat().st_size and not _is_timeline(path):
         raise InputError(f"--html: {path} exists and is not a timeline page; choose another name, or delete it")
-    if audio.seconds > _MAX_HOURS * 3600 or len(audio.clips) > _MAX_PLAYERS:
+    lengths = [
+        i.seconds for c, i in audio for _ in range(i.channels if each_channel and c.audio.channel is None else 1)
+    ]
+    if sum(lengths) > _MAX_HOURS * 3600 or len(lengths) > _MAX_PLAYERS:
         raise InputError(
-            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings, and "
-            f"this is {audio.seconds / 3600:.1f} hours in {len(audio.clips)}; give fewer files at a time"
+            f"--html: a page holds at most {_MAX_HOURS} hours of audio in {_MAX_PLAYERS} recordings or channels, and "
+            f"this is {sum(lengths) / 3600:.1f} hours in {len(lengths)}; give fewer files at a time"
         )
     path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -56,10 +60,10 @@ def write_timeline(
     notes: list[str],
 ) -> None:
     """`unit` is segments, turns or windows."""
-    targets: list[_Target] = []
+    targets: list[_Lane] = []
     for name, classifier in classifiers.items():
         labels = [result.answers[len(targets)].label for result in results]
-        targets.append(_Target(name, classifier, labels, sum(len(earlier.classes) for earlier in targets)))
+        targets.append(_Lane(name, classifier, labels, sum(len(earlier.classes) for earlier in targets)))
     by_key = defaultdict(list)
     for result in results:
         by_key[result.clip.key].append(result)
@@ -71,24 +75,14 @@ def write_timeline(
     content = {"sections": sections, "targets": targets, "notes": notes, "has_silence": has_silence}
     with replacing(path) as draft:
         write_page(draft, "timeline.html", unit=unit.removesuffix("s"), **content)
-        first, *rest = draft.read_text("utf-8").split(_AUDIO_PLACE)
-        with draft.open("w", encoding="utf-8") as page:
-            page.write(first)
-            for (clip, _), text in zip(shown, rest, strict=True):
-                write_mp3(page, clip.audio)
-                page.write(text)
 
 
-class _Target:
+class _Lane:
     """How one classifier's answers are drawn: classes as coloured bars, and values as a curve."""
 
     def __init__(self, name: str, classifier: StoredClassifier, labels: Sequence[object], first_colour: int) -> None:
-        self.name, self.classifier, self.classes, self._first_colour = (
-            name,
-            classifier,
-            classifier.classes,
-            first_colour,
-        )
+        self.name, self.classifier, self.classes = name, classifier, classifier.classes
+        self._first_colour = first_colour
         # The range of the training labels is the same on every page. Earlier classifiers do not record it.
         values = [label for label in labels if isinstance(label, float)] or [0.0]
         known = (0, 1) if classifier.model.rule.is_bounded else classifier.record.get("label_range")
@@ -117,9 +111,7 @@ class _Cell(NamedTuple):
     moment: int | None = None  # the number of the segment to hear
 
 
-def _section(
-    clip: Clip, seconds: float, results: Sequence[Labelled], targets: Sequence[_Target], windows: bool
-) -> Json:
+def _section(clip: Clip, seconds: float, results: Sequence[Labelled], targets: Sequence[_Lane], windows: bool) -> Json:
     """Times count from the start of the clip, as the player's do."""
     origin, speakers = clip.audio.start, sorted({result.clip.speaker or "" for result in results}, key=natural)
     row_seconds = next((size for size in _ROW_SECONDS if seconds <= size * _MAX_ROWS), _ROW_SECONDS[-1])
@@ -133,8 +125,10 @@ def _section(
         for number in range(math.ceil(seconds / row_seconds))
     ]
     spans = [(own.audio.start - origin, (own.audio.end or 0) - origin) for own, _ in results]
+    channels = sorted({own.audio.channel for own, _ in results} or {clip.audio.channel}, key=lambda own: own or 0)
     segments = [
         {"number": number, "start": start, "end": end, "speaker": own.speaker or "", "answers": answers}
+        | {"player": channels.index(own.audio.channel)}
         for number, ((own, answers), (start, end)) in enumerate(zip(results, spans, strict=True))
     ]
     for segment, (start, end) in zip(segments, _drawn_spans(spans) if windows else spans, strict=True):
@@ -143,11 +137,13 @@ def _section(
             place = {"left": 100 * max(start - row, 0), "right": 100 * min(end - row, 1)}
             rows[row]["lanes"][segment["speaker"]].append(segment | place)
     overview = {speaker: list(_overview(results, speaker, targets)) for speaker in speakers}
-    facts = {"name": unquote(clip.key), "seconds": seconds, "origin": origin, "row_seconds": row_seconds}
+    facts: Json = {"name": unquote(clip.key), "seconds": seconds, "origin": origin, "row_seconds": row_seconds}
+    facts["players"] = {channel: data_url(replace(clip.audio, channel=channel)) for channel in channels}
+    facts["player_of"] = {segment["speaker"]: segment["player"] for segment in segments}
     return facts | {"has_speakers": any(speakers), "rows": rows, "segments": segments, "overview": overview}
 
 
-def _overview(results: Sequence[Labelled], speaker: str, targets: Sequence[_Target]) -> Iterator[_Cell]:
+def _overview(results: Sequence[Labelled], speaker: str, targets: Sequence[_Lane]) -> Iterator[_Cell]:
     """The figures of `predict --summary`. A class leads to its surest segment, and an extreme to its own."""
     own = {n: result for n, result in enumerate(results) if (result.clip.speaker or "") == speaker}
     own = {n: result for n, result in own.items() if any(answer.label is not None for answer in result.answers)}

@@ -226,8 +226,7 @@ def method(results: Results) -> str:
         f"{results.data.copies} are perturbed copies, which are not scored." if results.data.copies else "",
         _decision_rule(results) if results.classes else "",
         "Training also used degraded copies of the clips." if any(fold.augmented for fold in results.choices) else "",
-        f"Ranges are {results.bootstrap.confidence:.0%} confidence intervals, "
-        f"by the {results.bootstrap.method} over {results.bootstrap.over}.",
+        f"Ranges are {results.bootstrap.confidence:.0%} confidence intervals over {results.bootstrap.over}.",
     ]
     return " ".join(filter(None, sentences))
 
@@ -268,11 +267,13 @@ def explanation_summary(results: Results) -> str:
     if not explanation:
         return ""
     strengths = {m.title.partition(" (")[0]: max(map(abs, m.with_scores.values())) for m in explanation.measures}
+    absent = [m.title.partition(" (")[0] for m in explanation.measures if not m.clips]
     strong = sorted((name for name in strengths if strengths[name] >= _STRONG_CORRELATION), key=lambda n: -strengths[n])
     return (
-        f"On {explanation.clips} test clips, {len(strengths)} acoustic measures of the voice explain "
+        f"On {explanation.clips} test clips, {len(strengths) - len(absent)} acoustic measures of the voice explain "
         f"{explanation.explained:.0f}% of the variance of the classifier's scores. "
         + (f"The scores correlate most with {listed(strong[:3])}. " if strong else "No measure stands out. ")
         + f"A linear model of the measures alone scores a {metric.title} of {metric.format(explanation.score)} "
         f"({span(explanation.interval, metric)}). These are associations, and do not show what the classifier uses."
+        + (f" No clip has a {listed(absent)}: held vowels lack syllables, and whispers pitch." if absent else "")
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pyparaling.classifier.predictor import Answer, Predictor
 from pyparaling.classifier.segments import Labelled, SegmentSettings, part_of, predict_segments
@@ -67,7 +68,7 @@ def prediction_table(
         predictor.targets.extractors  # noqa: B018  # a missing model is named before any audio is read
         audio = validate_audio(clips, settings.skip_bad, predictor.threads or 1)
         if settings.html:
-            prepare_page(settings.html, audio)
+            prepare_page(settings.html, audio, settings.each_channel)
         if settings.summary:
             prepare_summary(settings.summary)
         if unit == "segments":
@@ -133,6 +134,6 @@ def _predict(predictor: Predictor, audio: ValidatedAudio, unit: str) -> list[Lab
             bar.update()
     audio.raise_or_skip()
     results = [result for result in results if result.clip.key not in audio.faults]
-    if silent := [clip.key for clip, own in results if unit == "clips" and any(a.label is None for a in own)]:
+    if silent := [unquote(c.key) for c, own in results if unit == "clips" and any(a.label is None for a in own)]:
         log.info("%d clip(s) hold no speech and have no label (--no-vad labels them): %s", len(silent), some_of(silent))
     return results

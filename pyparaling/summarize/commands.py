@@ -63,7 +63,7 @@ def summarise(model: str, source: SentenceSource, out: Destination, budget: Budg
 
     def write(output: Output) -> None:
         scores, selected = np.zeros(len(spool)), np.zeros(len(spool), np.bool_)
-        writer, seconds, empty = SummaryWriter(output, budget), 0.0, []
+        writer, seconds, empty = SummaryWriter(output.files, budget), 0.0, []
         inputs_used = []
         for document, inputs, summary in _summaries(summariser, spool, with_audio, budget, threads):
             scores[list(document.rows)], selected[list(document.rows)] = summary

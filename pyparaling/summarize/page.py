@@ -1,20 +1,19 @@
-"""The files that present summaries: a WAV and Audacity labels for each document, and the HTML pages."""
+"""The files that present summaries: audio and Audacity labels for each document, and the HTML pages."""
 
 import re
 import wave
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from hashlib import sha256
+from itertools import count
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.report.pages import linked, write_page
+from pyparaling.report.pages import write_page
+from pyparaling.report.sounds import mp3
 from pyparaling.runtime.arrays import Floats
-from pyparaling.runtime.cache import Output
 from pyparaling.runtime.errors import InputError
 from pyparaling.summarize.budget import PAUSE_SECONDS, Budget, costs, passed_over
 from pyparaling.summarize.documents import Document, Sentence, Summary
@@ -23,7 +22,7 @@ PAGE_FILE = "summary.html"
 SENTENCES_PER_PAGE, DOCUMENTS_PER_PAGE = 20_000, 200  # more would make a browser slow
 _MAX_WAV_HOURS = 36  # a WAV holds 4 GiB
 _MAX_STEM = 150  # bytes
-_UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f/\\:*?"<>|%\ud800-\udfff]')
+_UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]')
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,16 @@ class _Section:
     passed_over: dict[int, float]  # with the seconds of the budget that were left at its turn
     cut_off: float | None  # the score that decided, if one did
     budget: float | None  # seconds
-    wav: str | None  # a URL
     by_prosody: bool
-    recordings: dict[str, str | None]  # the URL of each source of audio
+    stem: str  # of its files
+    heard: list[float]  # the second at which each sentence starts in the recording, if there is audio
 
 
 class SummaryWriter:
     """Takes one document at a time, and keeps only those of the current page."""
 
-    def __init__(self, output: Output, budget: Budget | None) -> None:
-        self._folder, self._home, self._budget = output.files, output.home, budget
+    def __init__(self, folder: Path, budget: Budget | None) -> None:
+        self._folder, self._budget, self._stems = folder, budget, set[str]()
         self._sections: list[_Section] = []
         self._page = 1
 
@@ -56,26 +55,35 @@ class SummaryWriter:
         if self._sections and is_full:
             self.write_page(has_next=True)
         scores, selected = summary
-        indices, stem = np.flatnonzero(selected).tolist(), _stem(document.name)
+        indices, stem = np.flatnonzero(selected).tolist(), self._stem(document.name)
         chosen = [document.sentences[index] for index in indices]
         _write_labels(chosen, self._folder / f"{stem}.labels.txt")
-        wav = f"{stem}.summary.wav" if chosen and document.has_audio else None
         cut_off, seconds, skipped, pause = threshold, None, {}, PAUSE_SECONDS
         if self._budget:
             cut_off = float(scores[selected].min()) if chosen else None
             seconds = self._budget.seconds_for(document.durations)
             each, whole = costs(document, self._budget)
-            skipped = passed_over(scores, each, selected, whole)
+            # What is left for a sentence's own speech, after its pause.
+            skipped = {n: left - (whole - seconds) for n, left in passed_over(scores, each, selected, whole).items()}
             spare = max(seconds - float(document.durations[selected].sum()), 0)
             pause = min(pause, spare / max(len(chosen) - 1, 1))  # so that the audio keeps the budget
-        offsets = _write_wav(chosen, pause, self._folder / wav) if wav else [0.0] * len(chosen)
-        sources = {sentence.audio.source: sentence.audio for sentence in document.sentences if sentence.audio}
-        recordings = {source: linked(audio, self._home) for source, audio in sources.items()}
+        offsets, heard = [0.0] * len(chosen), list[float]()
+        if document.has_audio:
+            offsets = _write_wav(chosen, pause, self._folder / f"{stem}.summary.wav") if chosen else []
+            recording = mp3(_joined(document.sentences, PAUSE_SECONDS, heard))
+            (self._folder / f"{stem}.recording.mp3").write_bytes(recording)
         starts = dict(zip(indices, offsets, strict=True))
-        url = wav and quote(wav)
         self._sections.append(
-            _Section(document, scores.tolist(), starts, skipped, cut_off, seconds, url, by_prosody, recordings)
+            _Section(document, scores.tolist(), starts, skipped, cut_off, seconds, by_prosody, stem, heard)
         )
+
+    def _stem(self, name: str) -> str:
+        """A document's name may hold slashes and dots, and must not lead out of the folder or to another's files."""
+        plain = _UNSAFE.sub("_", name).encode()[:_MAX_STEM].decode(errors="ignore")
+        stems = (plain + f" ({number})" * (number > 1) for number in count(1))
+        stem = next(stem for stem in stems if stem.casefold() not in self._stems)
+        self._stems.add(stem.casefold())
+        return stem
 
     def write_page(self, has_next: bool) -> None:
         write_page(
@@ -93,14 +101,6 @@ def _page_name(number: int) -> str:
     return PAGE_FILE if number == 1 else f"summary-{number}.html"
 
 
-def _stem(name: str) -> str:
-    """A document's name may hold slashes and dots, and must not lead out of the folder."""
-    stem = _UNSAFE.sub(
-        lambda sign: "".join(f"%{byte:02X}" for byte in sign[0].encode(errors="surrogatepass")), name
-    ).encode()
-    return stem[:_MAX_STEM].decode(errors="ignore") + f"-{sha256(stem).hexdigest()[:12]}" * (len(stem) > _MAX_STEM)
-
-
 def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace") as labels:
         for sentence in chosen:
@@ -109,30 +109,35 @@ def _write_labels(chosen: Sequence[Sentence], path: Path) -> None:
 
 
 def _write_wav(chosen: Sequence[Sentence], pause: float, path: Path) -> list[float]:
-    """Return the second at which each sentence starts in the WAV. Where two overlap, the audio is written once."""
+    """Return the second at which each sentence starts in it."""
     if sum(sentence.end - sentence.start + pause for sentence in chosen) > _MAX_WAV_HOURS * 3600:
         raise InputError(
             f"{chosen[0].document}: its summary is longer than a WAV's {_MAX_WAV_HOURS} hours; pass a smaller --budget"
         )
-    offsets, reached, source = list[float](), 0.0, None
+    offsets: list[float] = []
     # Unlike soundfile, wave reports a full disk as an OSError with its cause.
     with path.open("wb") as stream, wave.open(stream, "wb") as wav:
         wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        for sentence in chosen:
-            audio = sentence.audio
-            assert audio
-            if source != (audio.source, audio.channel) or sentence.start > reached:
-                if offsets:
-                    wav.writeframesraw(_pcm16(np.zeros(int(pause * SAMPLE_RATE))))
-                reached, source = sentence.start, (audio.source, audio.channel)
-            overlap = reached - sentence.start
-            offsets.append(wav.tell() / SAMPLE_RATE - overlap)
-            if sentence.end > reached:
-                for block in read_blocks(replace(audio, start=audio.start + overlap)):
-                    wav.writeframesraw(_pcm16(block))
-                reached = sentence.end
+        for block in _joined(chosen, pause, offsets):
+            wav.writeframesraw(np.rint(block * 32768).clip(-32768, 32767).astype(np.int16).tobytes())
     return offsets
 
 
-def _pcm16(samples: Floats) -> bytes:
-    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes()
+def _joined(sentences: Sequence[Sentence], pause: float, offsets: list[float]) -> Iterator[Floats]:
+    """Their audio in turn, and only once where two overlap. `offsets` gets the second at which each starts."""
+    samples, reached, track = 0, 0.0, None
+    for sentence in sentences:
+        audio = sentence.audio
+        assert audio
+        if track != (own := replace(audio, start=0.0, end=None)) or sentence.start > reached:
+            if offsets:
+                yield (silence := np.zeros(int(pause * SAMPLE_RATE)))
+                samples += len(silence)
+            reached, track = sentence.start, own
+        overlap = reached - sentence.start
+        offsets.append(samples / SAMPLE_RATE - overlap)
+        if sentence.end > reached:
+            for block in read_blocks(replace(audio, start=audio.start + overlap)):
+                yield block
+                samples += len(block)
+            reached = sentence.end
