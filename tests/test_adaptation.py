@@ -51,7 +51,9 @@ def test_a_start_helps_few_labels_and_the_stored_classifier_is_the_adapted_one(f
     assert found["start"] == pytest.approx(100 * balanced_accuracy_score(few[1], start.predict(few[0])[0]))
     scores = [balanced_accuracy_score(labels[24:], own.predict(vectors[24:])[0]) for own in (adapted, start, plain)]
     assert scores[0] > scores[1] and scores[0] > scores[2] + 0.08
-    assert "start alone scores" in (tmp_path / "adapted/report.html").read_text("utf-8")
+    page, gain = (tmp_path / "adapted/report.html").read_text("utf-8"), found["gain_over_start"]["difference"]
+    assert gain == pytest.approx(found["adapted"] - found["start"]) and "Did adapting help" in page
+    assert f"start alone ({found['start']:.1f})" in page and f"your labels alone ({found['alone']:.1f})" in page
 
 
 def test_the_adapted_scores_are_the_starts_plus_a_ridge_regression_of_its_errors(fit, tmp_path):

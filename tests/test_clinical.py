@@ -11,7 +11,7 @@ from studies import study_of
 from support import blobs, kinds, read_json, read_rows, write_scored, write_table
 
 from pyparaling.diagnostics.breakdown import grouped
-from pyparaling.report.wording import verdict
+from pyparaling.report.verdict import verdict
 from pyparaling.scoring.dataset import ScoreSettings
 from pyparaling.scoring.metrics import UAR
 from pyparaling.scoring.selection import choose_threshold

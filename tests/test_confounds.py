@@ -16,7 +16,7 @@ from pyparaling.data.clips import Clip
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.measurements import Sample
 from pyparaling.features.recording import measure_envelope
-from pyparaling.report.wording import audit_summary, verdict
+from pyparaling.report.verdict import verdict
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.plan import make_plan
 from pyparaling.scoring.scorer import Scorer
@@ -110,8 +110,8 @@ def test_variables_that_explain_the_result_only_together_are_a_confound():
     study = replace(study, dataset=replace(study.dataset, clips=clips), settings=ScoreSettings(by=("sex", "site")))
     results = run_study(study, 1).results
     assert results.is_above_chance and not results.audit.confounds and "confound" in kinds(results.to_json())
-    assert "only sex and site scores" in verdict(results)[1] and "adds nothing clear" in verdict(results)[1]
-    assert "No confound was found" not in audit_summary(results)
+    trust = verdict(results)[-2]
+    assert trust.startswith("Can it be trusted: No. A model of only sex and site") and "adds nothing clear" in trust
 
 
 @pytest.mark.slow
@@ -149,9 +149,9 @@ def test_the_report_leads_with_the_confound_and_plays_the_errors(embed, cli, emo
     page, errors = browser.new_page(viewport={"width": 1280 if embed else 360, "height": 800}), []
     page.on("pageerror", lambda error: errors.append(error))
     page.goto((tmp_path / "out/report.html").as_uri())
-    assert page.get_attribute("main > :first-child", "data-kind") == "confound"
+    assert page.get_attribute("main > .caveat", "data-kind") == "confound"
     assert "confounded with sample rate" in page.inner_text("#verdict")
-    assert "unweighted average recall" in page.inner_text("#verdict") and "<b>well" in page.inner_text("#data")
+    assert "unweighted average recall" in page.inner_text("#method") and "<b>well" in page.text_content("#data")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
     page.evaluate("() => { const audio = document.querySelector('audio'); audio.muted = true; return audio.play(); }")

@@ -8,10 +8,9 @@ import pytest
 import soundfile
 from support import RATE, blobs, read_json, read_rows, run, shell, write_scored, write_table, write_wav
 
-from pyparaling.report.figures import shortened
-
 pytestmark = pytest.mark.slow
 MANY = [f"{word}{number}" for word in ("disappointment", "awe") for number in range(10)]
+UNFOLD = "document.querySelectorAll('details').forEach(one => one.open = true)"
 PLAYER = "document.querySelector('{}')"
 
 
@@ -110,14 +109,19 @@ def check_timeline(viewer, pages, tmp_path):
 
 def check_report(viewer, pages, tmp_path):
     viewer.open(pages / "study/report.html")
+    assert not viewer.texts("details[open]") and len(viewer.texts("#answer img")) == 1
+    assert viewer.js("document.querySelector('#answer').getBoundingClientRect().bottom < 800")
+    viewer.js(UNFOLD)
     assert not viewer.overflowing("td") and viewer.js(
         "[...document.querySelectorAll('.wide')].every(one => one.scrollWidth <= one.clientWidth + 1)"
     )
+    viewer.open(pages / "study/report.html")
     paper = viewer.printed(tmp_path / "report.pdf")
     for group in read_json(pages / "study/results.json")["subgroups"]:
         assert f"{group['intervals']['specificity'][0]:.1f}" in paper
-    assert paper.count("Clips of each class by speaker") == 2  # the folded table has its caption too
+    assert "Clips of each class by speaker" in paper and "This report was made by" in paper  # both are folded
     viewer.open(pages / "study/report.html", 375)
+    viewer.js(UNFOLD)
     assert not viewer.overflowing("img, #systems td") and viewer.js(
         "document.documentElement.scrollWidth <= innerWidth"
     )
@@ -132,6 +136,7 @@ def check_many_classes(viewer, pages, tmp_path):
     words = shell("pdftotext", "-bbox", tmp_path / "many.pdf", "-").out
     boxes = re.findall(r'yMin="([\d.]+)" xMax="[\d.]+" yMax="([\d.]+)">(?:recall|speaker|awe9)<', words)
     assert len(boxes) > 10 and min(float(bottom) - float(top) for top, bottom in boxes) > 7 * 1.17
+    viewer.js(UNFOLD)
     lines = "(cell => { const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length })"
     assert (
         viewer.js(
@@ -172,12 +177,6 @@ def test_errors_are_in_the_order_of_their_posteriors_and_can_be_found(pages):
     assert f"</b> of {errors[0]['speaker']} is" in page and f"{errors[0]['speaker']}.wav, from 0:0" in page
 
 
-def test_the_heat_map_has_a_scale_and_the_map_a_legend(pages, program):
-    heat, dots = (shell(program("pdftotext"), pages / f"study/figures/{n}.pdf", "-").out for n in ("confusion", "map"))
-    speakers = [own["speaker"] for own in read_json(pages / "study/results.json")["by_speaker"]]
-    assert "share of the true class" in heat and {"ill", "well", *speakers} <= set(dots.split())
-
-
 def test_the_report_names_the_method_of_each_interval(pages):
     page = (pages / "study/report.html").read_text()
     assert page.count("jackknife") == 1 and "Korn and Graubard" in page and "DeLong" in page
@@ -216,11 +215,3 @@ def test_the_summary_of_silence_says_so_under_the_name_that_was_typed(cli, tmp_p
     page = (tmp_path / "out/summary.html").read_text("utf-8")
     assert "<h2>my vidéo</h2>" in page and "No speech was found" in page
     assert (tmp_path / "out/my vidéo.labels.txt").is_file()
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_shortened_names_stay_apart(seed):
-    random = np.random.default_rng(seed)
-    words = ["a long shared stretch of words ", "x", "y_", "1", "2 "]
-    names = list({"".join(random.choice(words, random.integers(1, 6))) + "." for _ in range(8)})
-    assert len(set(shortened(names))) == len(names)

@@ -36,7 +36,7 @@ def test_times_with_units_are_read_and_reported(tmp_path, caplog, header, cells)
     with caplog.at_level(logging.INFO, "pyparaling"):
         (clip,) = load(tmp_path, f"file,{header},notes\na.wav,{cells},x\n")
     assert (clip.audio.start, clip.audio.end) == (1.5, 4)
-    assert " as " in caplog.text and "others are notes" in caplog.text and "WARNING" not in caplog.text
+    assert " as " in caplog.text and "notes" not in caplog.text and "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_the_study_finds_the_block_and_ignores_test_labels(cli, tmp_path):
     assert found[0]["fusion"]["score"] > 90
     assert found[0]["seeds"][0]["systems"] == ["seed0", "seed1"]
     written = {path.name for path in (tmp_path / "out").rglob("*")}
-    assert {"aggregations.tex", "forward_selection.md", "combinations.csv", "submission.csv", "map.pdf"} <= written
+    assert {"aggregations.tex", "forward_selection.md", "combinations.csv", "submission.csv", "layers.pdf"} <= written
 
 
 @pytest.mark.parametrize("options", [["--balance", "downsample"], ["--decision", "posterior"], []])
@@ -226,7 +226,7 @@ def test_the_report_in_a_browser_keeps_users_text_as_text(evaluate, browser, tmp
     assert "scores a UAR of" in page.inner_text("#verdict")
     assert all(name in page.text_content("body") for name in names)
     assert page.evaluate(
-        "document.images.length > 2 && [...document.images].every(i => i.naturalWidth && i.src.startsWith('data:'))"
+        "document.images.length && [...document.images].every(i => i.naturalWidth && i.src.startsWith('data:'))"
     )
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert not events

@@ -66,7 +66,7 @@ def people(seed):
 
 @pytest.mark.slow
 def test_random_labels_end_at_chance_or_in_a_refusal(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("pyparaling.report.files.result_figures", lambda findings: ())  # most of a small run's time
+    monkeypatch.setattr("pyparaling.report.figures.result_figures", lambda findings: ())  # most of a small run's time
     scores, refusals = [], 0
     for seed, (naming, division) in enumerate((n, d) for n in NAMES for d in DIVISIONS):
         (vectors, labels), random, folder = people(seed), np.random.default_rng(seed), tmp_path / str(seed)

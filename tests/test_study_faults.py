@@ -13,7 +13,7 @@ from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.io.stored import write_json
 from pyparaling.report.result_tables import compared_systems
-from pyparaling.report.wording import verdict
+from pyparaling.report.verdict import verdict
 from pyparaling.scoring import head as svm
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.plan import make_plan
@@ -46,7 +46,7 @@ def test_a_control_that_wins_is_named():
     vectors, labels, who = blobs()
     results = run_study(study_of(vectors[:, :1], vectors, labels=labels, who=who), 1).results
     assert [warning.kind for warning in results.warnings] == ["control_wins"]
-    assert "The control system1 scores higher" in verdict(results)[-1]
+    assert "The control system1 scores higher" in verdict(results)[1]
 
 
 def test_a_mixture_of_systems_is_called_one():
@@ -56,7 +56,7 @@ def test_a_mixture_of_systems_is_called_one():
     rivals[1] = np.roll(rivals[0], 18, axis=0)  # equally good, with the speakers' luck exchanged
     results = run_study(study_of(*rivals, labels=labels, who=who, roles=["candidate"] * 2), 1).results
     assert sum(results.mixture.values()) == 8
-    assert verdict(results)[0].startswith("A mixture of systems (system")
+    assert verdict(results)[0].startswith("How good: A mixture of systems (system")
     assert compared_systems(results)[0][2].score == results.score  # the first row of the top figure
 
 

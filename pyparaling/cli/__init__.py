@@ -87,9 +87,19 @@ for module in (corpora, acoustic, scoring, predict, summaries):
 
 
 class _LineHandler(logging.Handler):
+    """A note is printed once, although a table is read again for each target."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._notes: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        _print_line(prefix + record.getMessage())
+        message = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            _print_line(f"warning: {message}")
+        elif message not in self._notes:
+            self._notes.add(message)
+            _print_line(message)
 
 
 def _print_line(message: str) -> None:

@@ -201,7 +201,7 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
     sample = [entry.columns for entry in entries[:: 1 + len(entries) // _SAMPLED_ROWS]]
     roles = {"file": file_column, **times._asdict(), "channel": channel if channels else None}
     found = {"speaker": speaker_column(sample, options), "split": split_column(sample, options)}
-    _say_what_is_read(path, header, {name: options.column(name) for name in ("id", *TEXT_FIELDS)} | found | roles)
+    _say_what_is_read(path, header, {role: own for role, own in (found | roles).items() if role not in options.columns})
     written = dict.fromkeys(entry.file for entry in entries)
     finder = audio_finder(path, written, options.audio_root)
     names = {file: finder.relative_name(file) for file in written}
@@ -235,13 +235,10 @@ def segment_key(file_key: str, audio: Audio) -> str:
 
 
 def _say_what_is_read(path: DataSource, header: Sequence[str], roles: Mapping[str, str | None]) -> None:
-    """Unless every column is read under its own name."""
-    by_key = {column_key(column): role for role, column in roles.items() if column}
-    read = {name: by_key[column_key(name)] for name in header if column_key(name) in by_key}
-    said = [name if column_key(name) == role else f"{name} as {role}" for name, role in read.items()]
-    if (others := [name for name in header if name and name not in read]) or said != list(read):
-        rest = f"; the others are {some_of(others, LISTED_COLUMNS)}" * bool(others)
-        log.info("%s: read the columns %s%s", path, ", ".join(said), rest)
+    """Only the columns that were recognised under another name."""
+    by_key = {column_key(column): role for role, column in roles.items() if column and column_key(column) != role}
+    if said := [f"{name} as {by_key[column_key(name)]}" for name in header if column_key(name) in by_key]:
+        log.info("%s: read %s", path, ", ".join(said))
 
 
 def require_named_columns(path: DataSource, header: Sequence[str], options: DataOptions) -> None:

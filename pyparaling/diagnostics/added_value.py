@@ -8,6 +8,7 @@ from the columns too, and the voice must beat the better of the two.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,10 +40,24 @@ class _Units(NamedTuple):
 def added_value(
     scorer: Scorer, folds: Sequence[Fold], outcomes: Outcomes, by_clip: Prediction, names: Sequence[str]
 ) -> AddedValue | None:
-    """`folds` are those of `outcomes`, unless they are a stored classifier's, to which every clip is new."""
-    dataset, metric, is_stored = scorer.dataset, scorer.metric, outcomes[0].held_out is None
+    """Only for columns that predict the labels. None if none do.
+
+    `folds` are those of `outcomes`, unless they are a stored classifier's, to which every clip is new.
+    """
     if not names or not folds:
         return None
+    test, chance = cache(partial(_test, scorer, folds, outcomes, by_clip)), scorer.statistics.chance(scorer.metric)
+    telling, together = tuple(name for name in names if test((name,)).alone_interval[0] > chance), test(tuple(names))
+    # Columns that tell nothing alone may do so together.
+    if together.alone_interval[0] > (test(telling).alone if telling else chance):
+        return together
+    return test(telling) if telling else None
+
+
+def _test(
+    scorer: Scorer, folds: Sequence[Fold], outcomes: Outcomes, by_clip: Prediction, names: Sequence[str]
+) -> AddedValue:
+    dataset, metric, is_stored = scorer.dataset, scorer.metric, outcomes[0].held_out is None
     columns = np.concatenate(list(_encoded([column_cells(dataset.clips, name, "--by") for name in names])), axis=1)
     scores, parts = linear_scores(by_clip, dataset), []
     for number, fold in enumerate(folds):
@@ -60,13 +75,9 @@ def added_value(
     statistics = scorer.statistics_of(rows, folds)
     alone = max(linear, by_forest, key=lambda predicted: statistics.score(metric, predicted))
     first, second = statistics.estimate(metric, alone), statistics.estimate(metric, with_voice)
-    test_of_lead, unit = (
-        statistics.compare(metric, with_voice, alone),
-        "speakers" if dataset.labels_belong_to_speakers else "clips",
-    )
-    return AddedValue(
-        list(names), unit, *first, *second, test_of_lead.difference, test_of_lead.interval, test_of_lead.p_value
-    )
+    lead = statistics.compare(metric, with_voice, alone)
+    unit = "speakers" if dataset.labels_belong_to_speakers else "clips"
+    return AddedValue(list(names), unit, *first, *second, lead.difference, lead.interval, lead.p_value)
 
 
 def _recentred(dataset: Dataset, predictions: Floats, fold: Fold, trained: Sequence[_Units]) -> Floats:

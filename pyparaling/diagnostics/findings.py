@@ -5,21 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
-from sklearn.utils.extmath import randomized_svd
 
 from pyparaling.diagnostics.added_value import added_value
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
 from pyparaling.diagnostics.measurements import Measurements, Sample, explain
 from pyparaling.diagnostics.warnings import find_warnings
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
-from pyparaling.scoring.model import Prediction, Scaler
+from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import (
     BASELINE,
@@ -33,16 +31,7 @@ from pyparaling.scoring.results import (
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
 from pyparaling.scoring.study import Trial
-from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, groups_by_role, seed_families, winners
-
-_PROJECTED_CLIPS = 1500
-
-
-class Components(NamedTuple):
-    """The first two principal components of some clips' vectors."""
-
-    rows: Ints
-    points: Floats  # rows × 2
+from pyparaling.scoring.systems import Outcomes, ScoredSystem, groups_by_role, seed_families, winners
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,6 @@ class Findings:
     predictions: Prediction  # by clip
     speakers: SpeakerDecisions | None
     measurements: Measurements
-    projection: Components
     can_doubt: bool  # whether some predictions are reliable enough to dispute a label
 
 
@@ -89,8 +77,7 @@ def diagnose(
     measurements = measurements or {}
     warnings = find_warnings(dataset, scorer.plan, results, measurements)
     results = replace(results, warnings=[*trial.warnings, *warnings])
-    projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
-    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection, can_doubt)
+    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, can_doubt)
 
 
 def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Results:
@@ -199,12 +186,3 @@ def _data_summary(dataset: Dataset, plan: Plan) -> DataSummary:
     corpora = dataset.corpus_names if len(dataset.corpus_names) > 1 else None
     counts = len(dataset.clips), len(plan.scored_rows(dataset)), unlabelled, plan.shown.speakers
     return DataSummary(*counts, digest(facts)[:16], corpora, int((~dataset.testable).sum()), plan.left_out)
-
-
-def _project(dataset: Dataset, scored: ScoredSystem) -> Components:
-    """Principal components never see a label, so they cannot flatter the classes."""
-    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(dataset.labelled))[:_PROJECTED_CLIPS])
-    matrices = scored.matrices(dataset, commonest_blocks(scored.best()))
-    vectors = np.concatenate([matrix[rows] for matrix in matrices.values()], axis=1)
-    left, values, _ = randomized_svd(Scaler.of(vectors).apply(vectors), 2, random_state=0)
-    return Components(rows, np.pad(left * values, ((0, 0), (0, 2 - len(values)))))

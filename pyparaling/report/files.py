@@ -1,13 +1,9 @@
 """The files of a study: results.json, predictions, tables, figures and the report."""
 
-import base64
-import io
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 
 from pyparaling.data.clips import listed_order, split_role
@@ -15,15 +11,16 @@ from pyparaling.data.columns import kept_columns
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.io.cells import write_csv
 from pyparaling.io.stored import RESULTS_FILE, read_record, write_record
-from pyparaling.report.figures import ORANGE, STYLE, result_figures, save_pdf
+from pyparaling.report import wording
+from pyparaling.report.figures import write_figures
 from pyparaling.report.pages import write_page
 from pyparaling.report.result_tables import PUBLISHED, data_tables, marked, result_tables
 from pyparaling.report.sounds import report_player
-from pyparaling.report.wording import audit_summary, caveats, choice_in_words, explanation_summary, method, verdict
+from pyparaling.report.verdict import verdict
 from pyparaling.runtime import VERSION
-from pyparaling.runtime.arrays import Ints, Json
-from pyparaling.runtime.errors import log, some_of
+from pyparaling.runtime.arrays import Ints
 from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.model import Prediction, digits_for
 from pyparaling.scoring.results import Results
 from pyparaling.scoring.scorer import POSTERIOR_DIGITS, training_means
@@ -51,40 +48,24 @@ def write_findings(
         forms = {"md": table.markdown()} | ({"tex": table.latex()} if table.name.endswith(PUBLISHED) else {})
         for suffix, text in forms.items():
             (folder / "tables" / f"{table.name}.{suffix}").write_text(text, "utf-8", "backslashreplace")
-    words: Json = {"verdict": verdict(results), "caveats": caveats(results), "method": method(results)}
-    words |= {"audit": audit_summary(results), "heard": explanation_summary(results)}
-    words |= {"c_values": [f"{c:g}" for c in sorted({choice.C for choice in results.choices})], "version": VERSION}
-    words["pooling"] = list(_pooling_column(findings, findings.predictions, np.arange(0)))
     wrong = {error.id for error in results.errors or []}
     audio = {clip.key: clip.audio for clip in findings.dataset.clips if clip.key in wrong}
-    sounds = {key: report_player(own, home, embed_audio) for key, own in audio.items()}
-    pictures = {name: picture for name, *picture in _write_figures(findings, folder / "figures")}
-    parts = {"tables": tables, "pictures": pictures, "sounds": sounds, "clips": audio, "has_audio": embed_audio}
-    parts["can_doubt"] = findings.can_doubt
     write_page(
-        folder / "report.html", "report.html", results=results, choice_in_words=choice_in_words, **parts, **words
+        folder / "report.html",
+        "report.html",
+        results=results,
+        metric=METRICS[results.metric],
+        verdict=verdict(results),
+        wording=wording,
+        version=VERSION,
+        tables=tables,
+        pictures=write_figures(findings, folder / "figures"),
+        is_pooled=len(findings.plan.scored_folds(findings.dataset)) > 1,
+        can_doubt=findings.can_doubt,
+        clips=audio,
+        sounds={key: report_player(own, home, embed_audio) for key, own in audio.items()},
+        has_audio=embed_audio,
     )
-
-
-def _write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, str, str]]:
-    folder.mkdir()
-    lacking: set[str] = set()
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page draws its text in the browser's fonts
-        for name, caption, figure in result_figures(findings):
-            if findings.results.synthetic:
-                figure.supxlabel("synthetic data", color=ORANGE)
-            lacking |= save_pdf(figure, folder / f"{name}.pdf")
-            figure.set_layout_engine("none")
-            figure.savefig(drawing := io.BytesIO(), format="svg", metadata={"Date": None})
-            yield name, caption, base64.b64encode(drawing.getvalue()).decode()
-    if lacking:
-        log.warning(
-            "no installed font has %s, so the PDF figures show boxes; install one, such as Noto Sans CJK, "
-            "delete the font list in %s, and run again with --force",
-            some_of(map(repr, sorted(lacking))),
-            matplotlib.get_cachedir(),
-        )
 
 
 def _write_predictions(findings: Findings, path: Path, keep_columns: Sequence[str]) -> None:
@@ -110,12 +91,8 @@ def _write_speakers(findings: Findings, path: Path) -> None:
             [clip.speaker, counts[n], clip.label, *cells[n], *(column[n] for column in pooling.values())]
             for n, clip in enumerate(dataset.clips[row] for row in first_rows.tolist())
         )
-        posteriors = (f"p_{name}" for name in dataset.classes)
-        write_csv(
-            path,
-            ["speaker", "clips", "label", "prediction", *posteriors, *pooling],
-            sorted(rows, key=lambda row: str(row[0])),
-        )
+        header = ["speaker", "clips", "label", "prediction", *(f"p_{name}" for name in dataset.classes), *pooling]
+        write_csv(path, header, sorted(rows, key=lambda row: str(row[0])))
 
 
 def _pooling_column(findings: Findings, predictions: Prediction, rows: Ints) -> dict[str, list[Any]]:

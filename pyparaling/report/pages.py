@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -25,6 +26,18 @@ def _templates() -> "jinja2.Environment":
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     templates.globals.update(clock=clock, listed=listed, unquote=unquote)
     return templates
+
+
+def unused_name(name: str, numbered: str, taken: set[str]) -> str:
+    """For a file, so case is ignored. It is added to `taken`.
+
+    >>> unused_name("Call", "{} ({})", {"call"})
+    'Call (2)'
+    """
+    names = chain([name], (numbered.format(name, number) for number in count(2)))
+    name = next(name for name in names if name.casefold() not in taken)
+    taken.add(name.casefold())
+    return name
 
 
 def natural(name: str) -> list[str | int]:

@@ -1,16 +1,21 @@
 """The tables of a report, and their summary for a terminal."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from pyparaling.diagnostics.breakdown import SpeakerDecisions
 from pyparaling.diagnostics.findings import Findings
+from pyparaling.report.pages import natural, unused_name
 from pyparaling.report.tables import Numbers, ReportTable
-from pyparaling.report.wording import baseline_name, choice_in_words, conclusion, figure_with_interval, span, title_of
+from pyparaling.report.verdict import verdict
+from pyparaling.report.wording import baseline_name, choice_in_words, figure_with_interval, method, span, title_of
 from pyparaling.runtime.errors import listed
-from pyparaling.scoring.metrics import MAE, METRICS, Metric
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.metrics import MAE, METRICS, UAR, Metric
 from pyparaling.scoring.results import (
     CONFOUND,
     CONTROL,
@@ -22,6 +27,7 @@ from pyparaling.scoring.results import (
     Figures,
     Results,
     Score,
+    SpeakerLevel,
     Subgroup,
     SystemScore,
 )
@@ -29,7 +35,7 @@ from pyparaling.scoring.results import (
 _SCORE_COLUMNS = ("dev", "test", "interval")
 _NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
 _PRINTED = (
-    *("systems", "aggregations", "seeds", "confusion", "scores", "conditions"),
+    *("systems", "aggregations", "seeds", "confusion", "speaker_confusion", "scores", "conditions"),
     *("levels", "subgroups", "added_value", "corpora", "corpus_pairs", "adaptation", "learning_curve"),
 )
 PUBLISHED = (*_PRINTED, "forward_selection", "layers_by_pooling")  # the tables of results, which LaTeX gets
@@ -38,26 +44,30 @@ _FINDINGS = {CONFOUND: "confound", CUE: "follows the voice", None: ""}
 
 def summary(results: Results) -> str:
     tables = {table.name: table.plain() for table in result_tables(results)}
-    return "\n\n".join([*(tables[name] for name in _PRINTED if name in tables), conclusion(results)])
+    return "\n\n".join(
+        [*(tables[name] for name in _PRINTED if name in tables), method(results), "\n".join(verdict(results))]
+    )
 
 
 def result_tables(results: Results) -> list[ReportTable]:
     metric = METRICS[results.metric]
-    tables = [_systems(results, metric), _confusion(results, metric) if results.classes else _regression(results)]
+    tables = [_systems(results, metric), _confusion(results, results) if results.classes else _regression(results)]
     tables += [*_recalls(results, metric), *_conditions(results, metric)]
     if results.seeds:
         tables.append(_seeds(results, metric))
     for prefix, system in studied_systems(results):
         tables += _study(prefix, system, [] if prefix else results.baselines, metric)
-    if results.by_speaker:
-        metric, values = speaker_scores(results)
-        pairs = zip(results.by_speaker, values, strict=True)
-        rows = [[entry.speaker, str(entry.clips), metric.format(value)] for entry, value in pairs]
+    if results.by_speaker and not results.speaker_level:
+        metric = metric if results.classes else MAE
+        entries = sorted(results.by_speaker, key=lambda entry: getattr(entry, metric.name))
+        rows = [[entry.speaker, str(entry.clips), metric.format(getattr(entry, metric.name))] for entry in entries]
         tables.append(ReportTable("speakers", "By speaker", ["speaker", "clips", metric.title], rows))
     return marked([*(table.counting("clips") for table in tables), *_study_tables(results)], results)
 
 
 def _study_tables(results: Results) -> Iterator[ReportTable]:
+    if results.speaker_level and results.classes:
+        yield _confusion(results, results.speaker_level)
     if results.positive is not None or results.speaker_level:
         yield _levels(results)
     if results.subgroups:
@@ -66,7 +76,8 @@ def _study_tables(results: Results) -> Iterator[ReportTable]:
     yield from _added_value(results)
     yield from _few_labels(results)
     if results.corpora:
-        yield _groups("corpora", "By corpus", results.corpora, results, "")
+        mean = METRICS[results.metric].format(float(np.mean([corpus.score for corpus in results.corpora])))
+        yield _groups("corpora", "By corpus", results.corpora, results, f"The mean of the corpora's scores is {mean}.")
     if results.corpus_pairs:
         yield _pairs(results.corpus_pairs, results).counting("clips")
     if results.audit:
@@ -94,10 +105,23 @@ def data_tables(findings: Findings) -> Iterator[ReportTable]:
         *["shortest, s", "median, s", "longest, s"] * timed,
     ]
     yield ReportTable("data", "Classes" if dataset.classes else "Clips", header, rows)
-    if dataset.classes and dataset.speaker_names:
+    if dataset.classes and findings.speakers:
+        yield _missed(findings.speakers, dataset, findings.results.positive)
+    elif dataset.classes and dataset.speaker_names:
         counts = Counter((clip.speaker, clip.label) for clip in dataset.clips)
         rows = [[name, *(str(counts[name, label]) for label in dataset.classes)] for name in dataset.speaker_names]
         yield ReportTable("classes_by_speaker", "Clips of each class by speaker", ["speaker", *dataset.classes], rows)
+
+
+def _missed(decisions: SpeakerDecisions, dataset: Dataset, positive: str | None) -> ReportTable:
+    missed = defaultdict(list)
+    for row, value in zip(decisions.rows.tolist(), decisions.predictions.values.tolist(), strict=True):
+        if (clip := dataset.clips[row]).label != dataset.classes[int(value)]:
+            missed[clip.label or "", dataset.classes[int(value)]].append(clip.speaker or clip.key)
+    pairs = sorted(missed, key=lambda pair: (pair[0] != positive, pair))
+    rows = [[*pair, ", ".join(sorted(missed[pair], key=natural)), str(len(missed[pair]))] for pair in pairs]
+    header, note = ["label", "called", "speakers", "count"], "speaker_predictions.csv has every speaker's posteriors."
+    return ReportTable("missed", "The speakers who got a wrong decision", header, rows, note, 3)
 
 
 def marked(tables: Iterable[ReportTable], results: Results) -> list[ReportTable]:
@@ -107,20 +131,15 @@ def marked(tables: Iterable[ReportTable], results: Results) -> list[ReportTable]
     return [replace(table, note=(note + table.note).strip()) for table in tables]
 
 
-def speaker_scores(results: Results) -> tuple[Metric, list[float]]:
-    metric = METRICS[results.metric] if results.classes else MAE
-    title = RECALL if results.classes and results.speaker_level else metric.title  # each speaker then has one class
-    return replace(metric, title=title), [getattr(entry, metric.name) for entry in results.by_speaker]
-
-
 def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
     """The systems whose blocks were chosen, each after the prefix of its files. The result's own has none."""
     later_seeds = {name for family in results.seeds for name in family.systems[1:]}
-    for number, system in enumerate(results.systems, 1):
+    taken: set[str] = set()
+    for system in results.systems:
         if system.cells and system.name == results.system:
             yield "", system
         elif system.cells and system.role != CONTROL and system.name not in later_seeds:
-            yield f"system{number}_", system
+            yield unused_name(re.sub(r"[^\w-]+", "_", system.name)[:50].strip("_"), "{}_{}", taken) + "_", system
 
 
 def compared_systems(results: Results) -> list[tuple[str, str, Score]]:
@@ -146,6 +165,10 @@ def _systems(results: Results, metric: Metric) -> ReportTable:
     )
     if (baseline := results.baseline) and len(baseline.systems) > 1:
         note += f" Each fold selects its own best {baseline.role}, so that row can be below a single {baseline.role}."
+    for own in results.baselines:
+        lead = f"{metric.format(own.paired.difference)} ({span(own.paired.interval, metric)})"
+        p_value = "p < 0.001" if own.paired.p_value < 0.001 else f"p = {own.paired.p_value:.3f}"
+        note += f" The lead over {baseline_name(own)} is {lead}, with {p_value} by a paired test."
     if results.stored_model == "given":
         note = "A block is the vector of one layer and one pooling function. Dev is the score that fit measured."
     if speeds := {s.name: Numbers.of(f"{s.speed:.0f}×", {"": round(s.speed, 1)}) for s in results.systems if s.speed}:
@@ -160,15 +183,20 @@ def _cells(score: Score, metric: Metric) -> list[str]:
     return [choice_in_words(score), *numbers, span(score.interval, metric)]
 
 
-def _confusion(results: Results, metric: Metric) -> ReportTable:
-    classes, recall = results.classes or [], results.recall or {}
-    rows = [
-        [name, *map(str, counts), metric.format(recall[name]) if name in recall else ""]
-        for name, counts in zip(classes, results.confusion or [], strict=True)
+def _confusion(results: Results, level: Results | SpeakerLevel) -> ReportTable:
+    """Of the clips or of the speakers. The positive class comes first, as is usual in a 2×2 table."""
+    classes = results.classes or []
+    order = sorted(range(len(classes)), key=lambda number: classes[number] != results.positive)
+    names, counts = [classes[number] for number in order], np.array(level.confusion)[np.ix_(order, order)]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    recalls = [
+        UAR.format(100 * share) if own.any() else "" for share, own in zip(shares.diagonal(), counts, strict=True)
     ]
-    shares = [[count / (sum(counts) or 1) for count in counts] for counts in results.confusion or []]
-    title = "Confusion matrix, with a row for each true class"
-    return ReportTable("confusion", title, ["", *classes, "recall"], rows, shares=shares)
+    rows = [[name, *map(str, own), recall] for name, own, recall in zip(names, counts, recalls, strict=True)]
+    name, unit = ("confusion", "Clips") if level is results else ("speaker_confusion", "Speakers")
+    title = f"{unit} by their label (rows) and the decision"
+    headings = names if level is results else [f"called {name}" for name in names]
+    return ReportTable(name, title, ["", *headings, "recall"], rows, shares=shares.tolist())
 
 
 def _recalls(results: Results, metric: Metric) -> Iterator[ReportTable]:
@@ -317,12 +345,13 @@ def _few_labels(results: Results) -> Iterator[ReportTable]:
     if found := results.adaptation:
         titles = {"start": f"{found.classifier} alone", "alone": "your labels alone", "adapted": "both, as stored"}
         rows = [[t, metric.format(getattr(found, n)), span(found.intervals[n], metric)] for n, t in titles.items()]
-        rows.append(
-            ["the gain over your labels", metric.format(found.gain.difference), span(found.gain.interval, metric)]
-        )
-        yield ReportTable("adaptation", "Adaptation", ["learned from", metric.title, "interval"], rows).counting(
-            "clips"
-        )
+        for rival, gain in ((found.classifier, found.gain_over_start), ("your labels", found.gain)):
+            if gain:
+                rows.append([f"the gain over {rival}", metric.format(gain.difference), span(gain.interval, metric)])
+        used = sum(bool(fold.trust) for fold in results.choices)
+        note = f"Of the {len(results.choices)} fold(s), {used} used {found.classifier}."
+        header = ["learned from", metric.title, "interval"]
+        yield ReportTable("adaptation", "Adaptation", header, rows, note).counting("clips")
     if points := results.learning_curve:
         rows = [
             [p.fewer, str(p.speakers), str(p.clips), metric.format(p.score), span(p.interval, metric)] for p in points
@@ -371,12 +400,15 @@ def _measures(results: Results) -> Iterator[ReportTable]:
         rows = [[m.title, *(f"{m.medians[c]:.1f}" if c in m.medians else "" for c in labels)] for m in defined]
         yield ReportTable("measures", "The median of each voice measure, by class", ["measure", *labels], rows)
     outputs = list(explanation.measures[0].with_scores)
+    defined.sort(key=lambda measure: -max(map(abs, measure.with_scores.values())))
     rows = [
         [measure.title, *(_correlations(measure.with_scores[c], measure.with_labels.get(c, 0)) for c in outputs)]
         for measure in defined
     ]
+    shares = [[abs(measure.with_scores[c]) for c in outputs] for measure in defined]
+    title = "Voice measures against the classifier, from the strongest"
     note = "Spearman's correlation with the classifier's score, and in brackets with the true label."
-    yield ReportTable("correlations", "Voice measures against the classifier", ["measure", *outputs], rows, note)
+    yield ReportTable("correlations", title, ["measure", *outputs], rows, note, shares=shares)
 
 
 def _correlations(with_score: float, with_label: float) -> Numbers:

@@ -183,6 +183,7 @@ class Adaptation:
     adapted: float
     intervals: dict[str, Bounds]
     gain: PairedTest  # over the labels alone
+    gain_over_start: PairedTest | None = None
 
 
 @dataclass(frozen=True)

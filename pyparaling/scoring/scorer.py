@@ -142,7 +142,8 @@ class Scorer:
         answers = given, self.predicted(alone), self.predicted(adapted)
         scores, intervals = zip(*(self.statistics.estimate(self.metric, own) for own in answers), strict=True)
         named = dict(zip(("start", "alone", "adapted"), intervals, strict=True))
-        return results.Adaptation(start.name, scores[0], scores[1], scores[2], named, self.paired_test(adapted, alone))
+        gains = self.paired_test(adapted, alone), self.statistics.compare(self.metric, answers[2], given)
+        return results.Adaptation(start.name, scores[0], scores[1], scores[2], named, *gains)
 
     def by_speaker(self, predicted: Floats) -> list[results.SpeakerScore]:
         classes, speakers, scores = len(self.dataset.classes), self.dataset.speakers[self.rows], []

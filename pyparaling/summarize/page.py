@@ -4,14 +4,13 @@ import re
 import wave
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import SAMPLE_RATE
-from pyparaling.report.pages import write_page
+from pyparaling.report.pages import unused_name, write_page
 from pyparaling.report.sounds import mp3
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError
@@ -80,10 +79,7 @@ class SummaryWriter:
     def _stem(self, name: str) -> str:
         """A document's name may hold slashes and dots, and must not lead out of the folder or to another's files."""
         plain = _UNSAFE.sub("_", name).encode()[:_MAX_STEM].decode(errors="ignore")
-        stems = (plain + f" ({number})" * (number > 1) for number in count(1))
-        stem = next(stem for stem in stems if stem.casefold() not in self._stems)
-        self._stems.add(stem.casefold())
-        return stem
+        return unused_name(plain, "{} ({})", self._stems)
 
     def write_page(self, has_next: bool) -> None:
         write_page(

@@ -1,0 +1,165 @@
+"""The verdict: one line for each question that a reader has."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pyparaling.report.wording import baseline_name, caveats, figure_with_interval, span
+from pyparaling.runtime.errors import listed
+from pyparaling.scoring.metrics import METRICS, SIGNIFICANCE
+from pyparaling.scoring.results import BaselineScore, PairedTest, Results
+
+_UNCLEAR = "not clearly different from"
+
+
+def verdict(results: Results) -> list[str]:
+    """Each line is a question, a colon and the answer. A question without an answer is left out."""
+    answers = {
+        "How good": _quality(results),
+        "Detection": _detection(results),
+        "Against what": _comparisons(results),
+        "Did adapting help": _adaptation(results),
+        "Added value": _added_value(results),
+        "Can it be trusted": _trust(results),
+        "What next": _next_step(results),
+    }
+    return [f"{question}: {text}" for question, sentences in answers.items() if (text := " ".join(sentences))]
+
+
+def _quality(results: Results) -> Iterator[str]:
+    title = METRICS[results.metric].title
+    if results.recall and len(results.recall) == 1:
+        title = f"recall for {next(iter(results.recall))}, the only class that was tested,"
+    target = f" for {results.target}" * (results.target not in (None, "label"))
+    speakers = results.speaker_level
+    decisions = f", with one decision for each of {speakers.speakers} speakers" if speakers else ""
+    tested = _tested_on(results) + decisions * _counts_differ(results)
+    if results.synthetic:
+        yield "Synthetic data:"
+    figure = figure_with_interval(results.lead, results.metric)
+    yield f"{_subject(results)} scores a {title} of {figure}{target} on {tested}."
+
+
+def _subject(results: Results) -> str:
+    if results.mixture:
+        return f"A mixture of systems ({listed(list(results.mixture))})"
+    system = next(own for own in results.systems if own.name == results.system)
+    model = Path(system.model["name"]).name if system.source and "fingerprint" in system.model else system.name
+    return model if model == system.name else f"{model} (from {system.name})"  # stored vectors bear their folder's name
+
+
+def _tested_on(results: Results) -> str:
+    if not results.unseen:
+        return "these clips"
+    if results.unseen != "clips":
+        return f"unseen {results.unseen}"
+    if results.stored_model == "given" and any(own.kind == "unchecked_speakers" for own in results.warnings):
+        return "unseen clips, whose speakers were not checked"
+    return "unseen clips, whose speakers may be in training"
+
+
+def _counts_differ(results: Results) -> bool:
+    """Whether the verdict counts speakers, while the comparisons count their clips."""
+    return bool(results.speaker_level and results.speaker_level.speakers < results.data.scored)
+
+
+def _detection(results: Results) -> Iterator[str]:
+    lead, unit = results.speaker_level or results, "speakers" if results.speaker_level else "clips"
+    if results.positive is not None and results.classes and "auc" in lead.metrics:
+        counts, own = np.array(lead.confusion), results.classes.index(results.positive)
+        found, positives = counts[own, own], counts[own].sum()
+        yield (
+            f"It finds {found} of the {positives} {unit} labelled {results.positive} "
+            f"({lead.metrics['sensitivity']:.0f}%), and wrongly flags {counts[:, own].sum() - found} of the "
+            f"{counts.sum() - positives} others ({100 - lead.metrics['specificity']:.0f}%)."
+        )
+
+
+def _comparisons(results: Results) -> Iterator[str]:
+    metric = METRICS[results.metric]
+    if len(results.recall or ()) != 1:
+        yield f"It is {'above' if results.is_above_chance else 'not clearly above'} chance ({results.chance:.3g})."
+    yield from (_comparison(results, baseline) for baseline in results.baselines)
+    if results.fair_baseline:
+        yield "Only the last comparison gives both sides the same choice of layers and pooling functions."
+    if control := results.winning_control():
+        yield f"The control {control.name} scores higher ({metric.format(control.score)})."
+
+
+def _comparison(results: Results, baseline: BaselineScore) -> str:
+    rival = f"{baseline_name(baseline)} ({METRICS[results.metric].format(baseline.score)})"
+    if baseline.paired.smallest_p_value >= SIGNIFICANCE:
+        return f"Against {rival}, {results.bootstrap.units} {results.bootstrap.over} cannot give p < {SIGNIFICANCE}."
+    return f"{'Counted by clips, it' if _counts_differ(results) else 'It'} is {_relation(baseline.paired)} {rival}."
+
+
+def _relation(test: PairedTest) -> str:
+    return _UNCLEAR if test.p_value >= SIGNIFICANCE else "above" if test.difference > 0 else "below"
+
+
+def _adaptation(results: Results) -> Iterator[str]:
+    if (found := results.adaptation) and found.gain_over_start:
+        metric, relations = METRICS[results.metric], [_relation(found.gain_over_start), _relation(found.gain)]
+        yield "No." if "below" in relations else ("Not clearly.", "Partly.", "Yes.")[relations.count("above")]
+        yield (
+            f"The result is {relations[0]} {found.classifier} alone ({metric.format(found.start)}), "
+            f"and {relations[1]} your labels alone ({metric.format(found.alone)})."
+        )
+
+
+def _added_value(results: Results) -> Iterator[str]:
+    if added := results.added_value:
+        metric = METRICS[results.metric]
+        yield (
+            f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {listed(added.columns)}: the score is "
+            f"{metric.format(added.alone)} without it, and {metric.format(added.with_voice)} with it."
+        )
+
+
+def _trust(results: Results) -> Iterator[str]:
+    audit, limits = results.audit, caveats(results)
+    kinds = list(dict.fromkeys(own.kind.replace("_", " ") for own in results.warnings if own.kind != "confound"))
+    limits += [f"Read the warnings ({', '.join(kinds)})."] if kinds else []
+    if audit and audit.confounds:
+        names = [fact.name for fact in audit.confounds]
+        is_outdone = results.added_value and results.voice_adds and set(names) <= set(results.added_value.columns)
+        yield "In part." if is_outdone else "No."
+        yield f"The labels are confounded with {listed(names)}, which the classifier may have learned."
+    elif audit and (audit.finding or (audit.interval[0] > results.chance and not audit.has_clear_lead)):
+        relation = "scores clearly higher" if audit.has_clear_lead else "adds nothing clear to them"
+        yield "No." if audit.finding else "With care."
+        score = METRICS[results.metric].format(audit.score)
+        yield f"A model of only {audit.variables} scores {score}, and the voice {relation}."
+    elif not results.is_above_chance:
+        yield "No. A score like this may be luck."
+    elif limits or not results.speaker_independent:
+        yield "With care." if results.speaker_independent else "With care. It may not hold for new speakers."
+    elif audit and any(fact.of_recording for fact in audit.facts):
+        yield "Yes, for speakers and recordings like these: no confound was found."
+    else:
+        yield "With care. The recordings were not checked for confounds."
+    yield from limits
+
+
+def _next_step(results: Results) -> Iterator[str]:
+    metric = METRICS[results.metric]
+    if results.classifier_range:
+        yield "Map the classifier's scale to yours with fit --init."
+    elif any(own.kind == "confound" for own in results.warnings):
+        yield "Use groups that are matched and recorded alike, and score again."
+    elif not results.is_above_chance:
+        yield "Do not use this classifier. Check the labels, or add speakers."
+    elif results.winning_control():
+        yield "Try other models with pyparaling compare."
+    elif results.stored_model:
+        yield "Listen to the errors in the report, and test it on audio from where you will use it."
+    else:
+        yield "Listen to the errors in the report, and store a classifier with pyparaling fit."
+    if results.learning_curve == []:
+        yield "There are too few training clips for a learning curve."
+    for half in (point for point in results.learning_curve or [] if point.share == 0.5):
+        what = "speakers" if half.fewer == "speakers" else "clips of the same speakers"
+        outlook = "would probably help" if half.gain_interval[0] > 0 else "may or may not help"
+        gain = f"{metric.format(results.score - half.score)} ({span(half.gain_interval, metric)})"
+        yield f"More {what} {outlook}: the last doubling gained {gain}."
