@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import MAX_CLIPS, Clip, checked, keys_of_paths, mark_copies, split_role
+from pyparaling.data.clips import MAX_CLIPS, Clip, checked, keys_of_paths, mark_copies
 from pyparaling.data.folder import read_folder
 from pyparaling.data.kaldi import is_kaldi_file, kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests

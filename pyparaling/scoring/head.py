@@ -67,7 +67,7 @@ def loss_for(clips: int, columns: int) -> str:
 
 def learned_pairs(classes: int, targets: Floats) -> Bools:
     """For each pair of classes, whether training has both."""
-    return np.asarray(np.isin(class_pairs(classes), targets).all(axis=1))
+    return np.asarray(np.bincount(targets.astype(np.int64), minlength=classes)[class_pairs(classes)].all(axis=1))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
@@ -15,7 +14,7 @@ from pyparaling.runtime.jobs import tracked_map
 from pyparaling.scoring.dataset import speaker_means
 from pyparaling.scoring.head import C_VALUES, Blocks, learned_pairs
 from pyparaling.scoring.metrics import SIGNIFICANCE, metrics_for
-from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Threshold, class_pairs, vote
+from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Threshold, class_pairs, pair_signs, vote
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import Statistics
 from pyparaling.scoring.training import Trainer, joined_blocks
@@ -50,7 +49,11 @@ class _Tuned(NamedTuple):
     score: float
     C: float
     rule: DecisionRule
-    held_out: Prediction  # of the inner test rows
+    outputs: Floats  # for the inner test rows
+
+    @property
+    def held_out(self) -> Prediction:
+        return replace(self.rule, threshold=None).apply(self.outputs)
 
 
 def run_folds(
@@ -100,8 +103,7 @@ def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int)
         # when it has left out the speaker whom it would get right.
         best = len(scores) - 1 - int(np.round(scores[::-1], 9).clip(0).argmax())
         rule = calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
-        prediction = replace(rule, threshold=None).apply(held_out[:, best])
-        tuned.append(_Tuned(scores[best], C_VALUES[best], rule, prediction))
+        tuned.append(_Tuned(scores[best], C_VALUES[best], rule, held_out[:, best].copy()))
     return tuned
 
 
@@ -159,7 +161,7 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
     zero by chance, that class is hardly ever predicted. The offsets undo the head's lean towards large classes.
     """
     pairs, labels = class_pairs(classes), targets.astype(np.int64)
-    rows, pair_of = np.nonzero((labels[:, None, None] == pairs).any(axis=2) & ~np.isnan(outputs))
+    rows, pair_of = np.nonzero((pair_signs(classes) != 0)[labels] & ~np.isnan(outputs))
     sides = (labels[rows] != pairs[pair_of, 0]).astype(np.int64)
     sizes = np.bincount(2 * pair_of + sides, minlength=2 * len(pairs)).reshape(-1, 2)
     if not (kept := sizes.min(axis=1)[pair_of] > 0).any() or not np.nanstd(outputs):
@@ -175,24 +177,26 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
 
     def loss(parameters: Floats) -> float:
         logits, offsets = parameters[0] * inputs + parameters[1:][pair_of], parameters[1:]
-        return float(weights @ ((1 - wanted) * logits - log_expit(logits)) + _OFFSET_PENALTY / 2 * offsets @ offsets)
+        entropies = np.maximum(logits, 0) + np.log(1 + np.exp(-np.abs(logits))) - wanted * logits
+        return float(weights @ entropies + _OFFSET_PENALTY / 2 * offsets @ offsets)
 
     # Newton's method. Each offset meets only the slope, so the step needs no matrix.
-    found = np.r_[1.0, np.zeros(len(pairs))]
+    before = loss(found := np.eye(len(pairs) + 1)[0])
     for _ in range(_NEWTON_STEPS):
-        shares, before = expit(found[0] * inputs + found[1:][pair_of]), loss(found)
+        shares = 1 / (1 + np.exp(-(found[0] * inputs + found[1:][pair_of]).clip(-50, 50)))
         errors, bends = weights * (shares - wanted), weights * shares * (1 - shares)
         pulls = np.bincount(pair_of, errors, len(pairs)) + _OFFSET_PENALTY * found[1:]
         own = np.bincount(pair_of, bends, len(pairs)) + _OFFSET_PENALTY
         mixed = np.bincount(pair_of, bends * inputs, len(pairs))
         change = (mixed @ (pulls / own) - errors @ inputs) / max(bends @ inputs**2 - mixed @ (mixed / own), 1e-12)
         change = max(change, _LEAST_SLOPE - found[0])
-        step = np.r_[change, -(pulls + mixed * change) / own]
+        step = np.append(change, -(pulls + mixed * change) / own)
         while (after := loss(found + step)) > before:
             step /= 2
         found = found + step
-        if before - after <= 1e-9 * before:
+        if before - after <= 1e-7 * before:
             break
+        before = after
     return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)
 
 
