@@ -13,6 +13,7 @@ from pyparaling.runtime.arrays import Floats, Ints, compiled
 _TOLERANCE, _FLAT = np.float32(1e-3), np.float32(1e-12)  # as in libsvm
 _STEPS_PER_ROW, _FEWEST_ROWS = 25, 2000  # only a large C on classes that overlap needs more, and fits poorly anyway
 _AT_BOUND = 1e30
+_LOWEST_RANK, _POSITION = -(2**63) + 1, 2**32 - 1
 
 
 def solve_pairs(gram: Floats, classes: Ints, pairs: Ints, c_values: Floats) -> Floats:
@@ -78,39 +79,36 @@ def _rescale(gram: Floats, targets: Floats, found: Floats, epsilon: float, most:
 def _optimise(gram: Floats, slopes: Floats, found: Floats, low: Floats, high: Floats, c: float, epsilon: float) -> bool:
     """Change `found` in place, and say whether a coefficient ends at the bound that C sets."""
     size, zero = len(found), np.float32(0)
-    diagonal, merits = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    # What raising or lowering a coefficient adds to its slope. With these, the loops over all clips have no branches.
-    up, down = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    # `up` and `down` are what raising or lowering a coefficient adds to its slope, so the long loops have no branches.
+    diagonal, up, down = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.float32)
     for k in range(size):
         diagonal[k] = gram[k, k]
         up[k], down[k] = _offsets(found[k], c * low[k], c * high[k], epsilon)
+    i, j, shift = np.uintp(0), np.uintp(0), zero
     for _ in range(_STEPS_PER_ROW * max(size, _FEWEST_ROWS)):
+        steepest = _LOWEST_RANK
         for k in range(size):
-            merits[k] = slopes[k] + up[k]
-        i = _argmax(merits)
-        best, violations = merits[i], 0
+            slopes[k] -= shift * (gram[i, k] - gram[j, k])
+            steepest = max(steepest, _rank(slopes[k] + up[k], k))
+        i = np.uintp(steepest & _POSITION)
+        best, own, partner, violations = slopes[i] + up[i], diagonal[i], _LOWEST_RANK, 0
         for k in range(size):
             lead = max(best - slopes[k] - down[k], zero)
             violations += int(lead >= _TOLERANCE)
-            merits[k] = lead * lead / max(diagonal[i] + diagonal[k] - gram[i, k] - gram[i, k], _FLAT)
+            partner = max(partner, _rank(lead * lead / max(own + diagonal[k] - gram[i, k] - gram[i, k], _FLAT), k))
         if not violations:
             break
-        j = _argmax(merits)
+        j = np.uintp(partner & _POSITION)
         # A step ends at a bound, and also at zero, where the slope of epsilon's term changes.
         room = min((0.0 if found[i] < 0 else c * high[i]) - found[i], found[j] - (0.0 if found[j] > 0 else c * low[j]))
-        change = min(
-            (best - slopes[j] - down[j]) / max(diagonal[i] + diagonal[j] - gram[i, j] - gram[i, j], _FLAT), room
-        )
-        found[i] += change
-        found[j] -= change
+        change = min((best - slopes[j] - down[j]) / max(own + diagonal[j] - gram[i, j] - gram[i, j], _FLAT), room)
+        found[i], found[j], shift = found[i] + change, found[j] - change, np.float32(change)
         up[i], down[i] = _offsets(found[i], c * low[i], c * high[i], epsilon)
         up[j], down[j] = _offsets(found[j], c * low[j], c * high[j], epsilon)
-        for k in range(size):
-            slopes[k] -= np.float32(change) * (gram[i, k] - gram[j, k])
-    share = 0.0
+    is_bounded = False
     for k in range(size):
-        share = max(share, abs(found[k]) / (c * max(high[k], -low[k])))
-    return share > 0.999
+        is_bounded |= abs(found[k]) > 0.999 * c * max(high[k], -low[k])
+    return is_bounded
 
 
 @compiled
@@ -121,10 +119,7 @@ def _offsets(value: float, low: float, high: float, epsilon: float) -> tuple[flo
 
 
 @compiled
-def _argmax(values: Floats) -> int:
-    """Far quicker than NumPy's in numba, because comparisons of the floats' bits as integers vectorise."""
-    bits, largest = values.view(np.int32), np.int64(-(2**63))
-    for k in range(len(bits)):
-        ordered = np.int64(bits[k] ^ ((bits[k] >> 31) & 0x7FFFFFFF))  # negative floats sort in reverse
-        largest = max(largest, (ordered << 32) | k)
-    return int(largest & 0xFFFFFFFF)
+def _rank(value: np.float32, position: int) -> int:
+    """An integer that sorts as `value` does, with `position` in its low bits. A search for the largest vectorises."""
+    bits = np.int64(np.float32(value).view(np.int32))
+    return int((bits ^ ((bits >> 63) & 0x7FFFFFFF)) << 32 | position)  # the bits of negative floats sort in reverse
