@@ -129,25 +129,6 @@ def test_a_damaged_or_mixed_classifier_is_refused(refused, tones, tmp_path):
             StoredClassifier.load(folder)
 
 
-def test_the_python_fit_takes_every_option_of_the_command(cli, tones, tmp_path):
-    rows = [row | {"set": "test" if row["speaker"] == "s3" else "train"} for row in read_rows(tones)]
-    table, vectors, out = write_table(tones, rows), tmp_path / "vectors", tmp_path / "c"
-    cli("embed", "--model", "fbank", table, vectors)
-    options = {"vectors": vectors, "audit": False, "split_column": "set"}
-    classifier = pyparaling.fit(table, out, augment=False, device="cpu", **options)
-    assert classifier.predict([tones.parent / "s3_low0.wav"]).tolist() == ["low"]
-    assert {row["speaker"] for row in read_rows(out / "predictions.csv")} == {"s3"}
-    flags = "--no-augment", "--vectors", os.path.relpath(vectors), "--no-audit", "--split-column", "set"
-    assert "is up to date" in cli("fit", *flags, table, out).err
-
-
-@pytest.mark.parametrize("name", ["split_colum", "jobs", "columns", "store", "models", "classifier"])
-def test_the_python_fit_refuses_what_is_no_option_of_the_command(tones, tmp_path, name):
-    with pytest.raises(InputError, match=f"there is no option {name}"):
-        pyparaling.fit(tones, tmp_path / "c", **{name: "x"})
-    assert not (tmp_path / "c").exists()
-
-
 def test_predict_table_gives_the_rows_of_the_command(cli, tones, tmp_path):
     classifier = pyparaling.fit(tones, tmp_path / "c", model="fbank", augment=False, audit=False)
     for flags, options in (

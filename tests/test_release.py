@@ -14,6 +14,7 @@ INTERFACE = read_json(ROOT / "tests" / "fixtures" / RELEASE / "interface.json")
 EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # By option or parameter: the released default, and today's.
 NEW_DEFAULTS = {"--refit": (True, None), "--no-refit": (True, None), "refit": ("True", "None")}
+NEW_DEFAULTS |= {"--augment": (True, None), "--no-augment": (True, None), "augment": ("True", "None")}
 
 
 def keeps_default(name, released, ours):

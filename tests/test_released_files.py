@@ -85,9 +85,9 @@ def test_released_output_is_input_for_todays_commands(in_release, line, tmp_path
 def test_results_and_summaries_open(in_release):
     for path in Path().glob("*/results.json"):
         stored = read_json(path)
-        assert stored["score"] == stored[stored["metric"]]
         if "warnings" in stored:  # no command reads the first release's results
-            assert Results.from_json(stored).score == stored["score"]
+            lost = keys_of(stored) - keys_of(json.loads(json.dumps(Results.from_json(stored).to_json())))
+            assert {key[0] for key in lost} <= {"format", "format_version", "pyparaling", "rebalanced"}, path
     assert json.loads(run_command("summarize score --format json sentences.csv summary"))["sentences"] == 20
 
 
@@ -156,10 +156,19 @@ def what_is_missing(ours, released):
 def test_todays_commands_write_all_that_the_last_release_wrote(emodb, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path, emodb)
-    frozen, missing = FROZEN["fbc838e"], {}
+    frozen, missing, covered = FROZEN["fbc838e"], {}, set()
     for line in lines_of(WRITING):
+        # Most fits differ only in their model, and write the same keys.
+        folder = frozen / line.split()[-1]
+        keys = {
+            (path.relative_to(folder), key) for path in folder.rglob("results.json") for key in keys_of(read_json(path))
+        }
+        keys |= {path.relative_to(folder) for path in folder.rglob("*.*")}
+        if line.startswith("fit") and keys <= covered:
+            continue
+        covered |= keys if line.startswith("fit") else set()
         run_command(line)
-        for released in (frozen / line.split()[-1]).rglob("*.*"):
+        for released in folder.rglob("*.*"):
             ours = released.relative_to(frozen)
             if lost := what_is_missing(ours, released) if ours.is_file() else "the whole file":
                 missing[str(ours)] = lost

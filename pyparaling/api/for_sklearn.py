@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from pyparaling.api.model import Layers, Model, Pools, load_model
 from pyparaling.api.sounds import MAX_CHANNELS
 from pyparaling.embed.blocks import numbered_columns
+from pyparaling.embed.extractor import same_model
 from pyparaling.embed.models import DEFAULT_MODEL
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError
@@ -76,7 +77,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         model = self._loaded()
         model.blocks(layers=self.layers, pool=self.pool)
-        self.fingerprints_ = {str(self.model): model._extractor.description["fingerprint"]}
+        self.fitted_models_ = {str(self.model): model._extractor.description}
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -98,8 +99,8 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         (2, 512)
         """
         model, columns = self._loaded(), getattr(X, "shape", ())[1:]
-        fingerprint = model._extractor.description["fingerprint"]
-        if getattr(self, "fingerprints_", {}).get(str(self.model), fingerprint) != fingerprint:
+        described = model._extractor.description
+        if not same_model(getattr(self, "fitted_models_", {}).get(str(self.model), described), described):
             raise InputError(
                 f"{self.model}: is another model than at `fit`; restore that one, or fit the pipeline again"
             )

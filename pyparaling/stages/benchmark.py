@@ -33,7 +33,7 @@ from pyparaling.scoring.systems import System
 from pyparaling.settings.scoring import BenchmarkSettings, ScoreSettings
 from pyparaling.stages.experiment import Experiment, Target, load_targets
 from pyparaling.stages.scoring import Embedded, embed_clips, inputs_of, plan_target, score_target
-from pyparaling.stages.systems import open_systems
+from pyparaling.stages.systems import Systems, load_extractors
 
 _SHARED_EMOTIONS = {  # each under the names that corpora give it, in order of preference
     "angry": ("angry", "anger"),
@@ -49,7 +49,7 @@ def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
     for option, given in (("--degrade", settings.degrade), ("--regression", settings.regression)):
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"{option}: there is no corpus {some_of(unknown)}; choose from {', '.join(names)}")
-    corpora, systems = {}, open_systems(experiment, [], None)
+    corpora, systems = {}, Systems([], load_extractors(experiment, None), {}, needs_audio=True)
     for name, source in zip(names, experiment.data, strict=True):
         corpora[name], *_ = load_targets([source], experiment.reading, ScoreSettings(name in settings.regression))
         if not plan_target(experiment, corpora[name])[1].shown.speaker_independent:

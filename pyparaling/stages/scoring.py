@@ -36,7 +36,7 @@ from pyparaling.scoring.study import Study, check_settings, cross_validate, plan
 from pyparaling.scoring.systems import System
 from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
 from pyparaling.stages.experiment import Experiment, Target, all_clips, load_targets
-from pyparaling.stages.systems import NamedExtractor, Systems, open_systems
+from pyparaling.stages.systems import NamedExtractor, Systems, load_extractors, open_systems
 
 _REPORTING = ("evaluate", "study", "compare", "score", "test")  # stages that write only a report, and may replace one
 
@@ -67,8 +67,9 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     stored = StoredClassifier.load(experiment.stored_folder) if experiment.stored_folder else None
     tested = stored if experiment.command == "score" else None
     scoring = settings_for(tested, experiment.scoring) if tested else experiment.scoring
+    extractors = load_extractors(experiment, stored)  # first, because reading large DATA takes long
     targets = load_targets(experiment.data, experiment.reading, scoring, tested)
-    systems = open_systems(experiment, all_clips(targets), stored)
+    systems = open_systems(experiment, extractors, all_clips(targets), stored)
 
     # 2. Plan the folds, only to refuse unsound settings before any work. Step 4 plans them for the clips that remain.
     for target in targets:

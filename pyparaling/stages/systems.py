@@ -61,33 +61,39 @@ class Systems:
         return kept
 
 
-def open_systems(experiment: Experiment, clips: Sequence[Clip], classifier: StoredClassifier | None) -> Systems:
-    """`classifier` is the one to test or to adapt, and decides the extractor."""
-    if experiment.command in ("evaluate", "study"):
-        return Systems(_open_stored(experiment, experiment.systems, clips), [], {})
-    if experiment.command in ("compare", "benchmark"):
-        named = by_short_name([load_extractor(name, experiment.runtime) for name in experiment.systems.models])
-        extractors = [
-            NamedExtractor(n, default_role(own.description), own, own.recommended) for n, own in named.items()
-        ]
-        return Systems([], extractors, {}, needs_audio=True)
-    settings = replace(experiment.systems, vectors=tuple(map(_whole_folder, experiment.systems.vectors)))
-    stored, runtime, trains = _open_stored(experiment, settings, clips), experiment.runtime, experiment.command == "fit"
+def load_extractors(experiment: Experiment, classifier: StoredClassifier | None) -> list[NamedExtractor]:
+    """Those that the options name. `classifier` is the one to test or to adapt, and decides the extractor."""
+    settings, runtime = experiment.systems, experiment.runtime
+    if settings.vectors:
+        return []
+    if settings.models:
+        named = by_short_name([load_extractor(name, runtime) for name in settings.models])
+        return [NamedExtractor(n, default_role(own.description), own, own.recommended) for n, own in named.items()]
+    if classifier:
+        extractor, blocks = extractor_of(classifier, runtime, settings.model), classifier.record["blocks"]
+        return [NamedExtractor(_name_of(classifier, experiment), CANDIDATE, extractor, blocks)]
+    extractor = load_extractor(settings.model, runtime)
+    blocks = extractor.choose_blocks(settings.layers, settings.pool)
+    return [NamedExtractor(Path(extractor.description["name"]).name, CANDIDATE, extractor, blocks)]
+
+
+def _name_of(classifier: StoredClassifier, experiment: Experiment) -> str:
+    return f"adapted {classifier.name}" if experiment.systems.init else classifier.name
+
+
+def open_systems(
+    experiment: Experiment, extractors: list[NamedExtractor], clips: Sequence[Clip], classifier: StoredClassifier | None
+) -> Systems:
+    settings, trains = experiment.systems, experiment.command == "fit"
+    if not trains and not classifier:
+        return Systems(_open_stored(experiment, settings, clips), extractors, {}, needs_audio=bool(extractors))
+    settings = replace(settings, vectors=tuple(map(_whole_folder, settings.vectors)))
+    stored, maker = _open_stored(experiment, settings, clips), next(iter(extractors), None)
     if settings.vectors:
         stored[0], maker = _from_vectors(stored[0], experiment, classifier)
-    elif classifier:
-        name = f"adapted {classifier.name}" if trains else classifier.name
-        maker = NamedExtractor(
-            name, CANDIDATE, extractor_of(classifier, runtime, settings.model), classifier.record["blocks"]
-        )
-    else:
-        extractor = load_extractor(settings.model, runtime)
-        blocks = extractor.choose_blocks(settings.layers, settings.pool)
-        maker = NamedExtractor(Path(extractor.description["name"]).name, CANDIDATE, extractor, blocks)
     needs_audio = not settings.vectors or (trains and _has_audio(clips))
-    own = [maker] if maker and not settings.vectors else []
-    controls = _controls(maker, runtime) if maker and needs_audio and trains and settings.controls else []
-    return Systems(stored, [*own, *controls], {maker.name: maker} if maker else {}, needs_audio)
+    controls = _controls(maker, experiment.runtime) if maker and needs_audio and trains and settings.controls else []
+    return Systems(stored, [*extractors, *controls], {maker.name: maker} if maker else {}, needs_audio)
 
 
 def _from_vectors(
@@ -98,7 +104,7 @@ def _from_vectors(
     name, blocks = system.name, list(vectors.blocks)
     if classifier:
         classifier.require_extractor(vectors.model, settings.vectors[0])
-        name, blocks = f"adapted {classifier.name}" if trains else classifier.name, classifier.record["blocks"]
+        name, blocks = _name_of(classifier, experiment), classifier.record["blocks"]
     extractor = _maker_of(vectors, settings.model, experiment.runtime) if trains else None
     if settings.layers or settings.pool:
         if extractor is None:

@@ -62,8 +62,8 @@ def main(data, rirs, noise, voices, model):
     click.echo(f"| Training | {' | '.join(vectors)} | mean of the five |\n|---|{'--:|' * (len(vectors) + 1)}")
     for name, system, folds in (
         ("--no-augment", plain, None),
-        ("the default", replace(plain, copies=copies), None),
-        ("the default, on half of the speakers", replace(plain, copies=copies), 2),
+        ("--augment", replace(plain, copies=copies), None),
+        ("--augment, on half of the speakers", replace(plain, copies=copies), 2),
     ):
         study = Study(dataset, [system], ScoreSettings(folds=folds), degraded=sample, measurements=None)
         scores = list(run_study(study, core_count()).results.conditions.values())

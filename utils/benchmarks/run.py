@@ -12,7 +12,6 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean
 
 import click
 
@@ -80,24 +79,43 @@ def start_up(work, emodb, librispeech):
         row(name, f"{own.seconds:.2f} s", f"{own.seconds / best['`import torch`'].seconds:.2f} × the first row", own)
 
 
-def fitting(work, emodb, librispeech):
-    """The default `fit` beside its parts and beside another checkout, in turns; and its classifier on long audio."""
-    command = "-P", "-m", "pyparaling", "fit", "--force", "--model", "compact-v2", emodb
-    variants = {"`fit`": [sys.executable, *command, work / "default"]}
-    variants["`fit --no-augment`"] = [sys.executable, *command, "--no-augment", work / "plain"]
-    if other := click.get_current_context().params["beside"]:
-        variants["`fit` of --beside"] = ["env", f"PYTHONPATH={other}", sys.executable, *command, work / "other"]
-    turns = [{name: run(*variant) for name, variant in variants.items()} for _ in range(rounds_asked())]
+def beside_the_other(work, title, *arguments, rounds=None):
+    """A whole process, in turns with the same command of the checkout that --beside names. OUT is `work`/ours."""
+    python, other = [sys.executable, "-P", "-m", "pyparaling"], click.get_current_context().params["beside"]
+    variants = {"ours": python} | ({"other": ["env", f"PYTHONPATH={other}", *python]} if other else {})
+    turns = [
+        {name: run(*command, *arguments, "--force", work / name) for name, command in variants.items()}
+        for _ in range(rounds or rounds_asked())
+    ]
     best = {name: min((turn[name] for turn in turns), key=lambda measured: measured.seconds) for name in variants}
     for name, own in best.items():
-        results = json.loads((variants[name][-1] / "results.json").read_text())
-        degraded = mean(score for condition, score in results["conditions"].items() if condition != "clean")
-        figure = f"{own.seconds:.1f} s, UAR {results['uar']:.1f}, degraded {degraded:.1f}"
-        row(f"{name} on EmoDB", figure, f"the default takes {best['`fit`'].seconds / own.seconds:.2f} of this", own)
+        figure, results = f"{own.seconds:.1f} s", work / name / "results.json"
+        figure += f", UAR {json.loads(results.read_text())['uar']:.1f}" if results.exists() else ""
+        ratio = f"ours takes {best['ours'].seconds / own.seconds:.2f} of this" * (name == "other")
+        row(title + " of --beside" * (name == "other"), figure, ratio, own)
+
+
+def paper(work, emodb, librispeech):
+    """The paper's experiment."""
+    for name in ("embed", "study"):
+        (work / name).mkdir()
+    blocks = "--model", "hybrid-v1", "--layers", "all", "--pool", "all"
+    beside_the_other(work / "embed", "`embed` of hybrid-v1's 25 blocks", "embed", *blocks, emodb)
+    beside_the_other(work / "study", "`study` of those", "study", emodb, work / "embed" / "ours")
+
+
+def fitting(work, emodb, librispeech):
+    beside_the_other(work, "`embed` of EmoDB", "embed", emodb)
+    for name in ("ours", "other"):
+        shutil.rmtree(work / name, ignore_errors=True)
+    beside_the_other(work, "`fit` on EmoDB", "fit", emodb)
+
+
+def segments(work, emodb, librispeech):
     worker("inputs", "long", emodb, work)
     worker("inputs", "hour", emodb, work)
     for name, seconds in (("1h.wav", 3600), ("3h.wav", 3 * 3600)):
-        measured = ours("predict", "--segments", work / "default", work / name)
+        measured = ours("predict", "--segments", "emotion-v1", work / name)
         row(f"`predict --segments` on {name}", f"{seconds / measured.seconds:.0f}×", "", measured)
 
 
@@ -270,8 +288,8 @@ def summary(work, emodb, librispeech):
 
 def study(work, emodb, librispeech):
     worker("inputs", "urtic", work)
-    measured = ours("study", "--balance", "downsample", work / "urtic.csv", work / "vectors", work / "study")
-    row("`study` of synthetic vectors at URTIC's size", f"{measured.seconds:.0f} s", "", measured)
+    arguments = "study", "--balance", "downsample", work / "urtic.csv", work / "vectors"
+    beside_the_other(work, "`study` of synthetic vectors at URTIC's size", *arguments, rounds=1)
 
 
 def training(work, emodb, librispeech):
@@ -297,7 +315,7 @@ CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
         *(extraction, compact, wav2vec2, w2v_bert, whisper, start_up, short_clips),
-        *(fitting, targets, growth, summary, study, training, pipelines),
+        *(paper, fitting, segments, targets, growth, summary, study, training, pipelines),
     )
 }
 
@@ -307,7 +325,7 @@ CASES = {
 @click.option("--emodb", required=True, type=click.Path(exists=True), help="EmoDB's folder.")
 @click.option("--librispeech", type=click.Path(exists=True), help="A folder with train-clean-5 and dev-clean.")
 @click.option("--rounds", default=3, type=click.IntRange(1), help="How often the systems take turns.")
-@click.option("--beside", type=click.Path(exists=True), help="Another checkout, whose `fit` is timed too.")
+@click.option("--beside", type=click.Path(exists=True), help="Another checkout, for paper, fitting and study.")
 def main(cases, emodb, librispeech, rounds, beside):
     """Print a Markdown table of CASES, or of all. A speed such as 60× is seconds of audio per second."""
     click.echo("| What | Figure | Ratio | Peak MB |\n|---|--:|---|--:|")
