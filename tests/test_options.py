@@ -16,7 +16,7 @@ from pyparaling.api.fit import experiment_of
 from pyparaling.api.options import checked
 from pyparaling.cli import pyparaling as command_line
 from pyparaling.cli.options import command_with
-from pyparaling.settings.declaration import COUNT, MAIN, built, declared, option
+from pyparaling.settings.declaration import COUNT, MAIN, Option, built, declared
 from pyparaling.settings.scoring import SCORING_OPTIONS
 
 
@@ -69,7 +69,7 @@ def test_every_option_reaches_the_experiment_alike_from_both(name, tmp_path, mon
 def test_a_new_option_needs_only_its_declaration():
     @dataclass
     class Settings:
-        tries: int = option(2, MAIN, "How often to try.", COUNT)
+        tries: int = Option(2, MAIN, COUNT).meaning("How often to try.")
 
     @command_with([Settings])
     def fit(**values):

@@ -350,10 +350,6 @@ def load_classifier(
         Set it in a service, because a small file can hold hours of silence. It does not apply to `stream`
         and `predict_table`.
 
-    Returns
-    -------
-    Classifier
-
     Examples
     --------
     >>> import pyparaling
@@ -362,7 +358,7 @@ def load_classifier(
     ...     classifier.predict([upload]).tolist()
     ['high']
     """
-    limit = checked({"max_duration": Option(None, RUNNING, "", SECONDS)}, {"max_duration": max_duration})
+    limit = checked({"max_duration": Option(None, RUNNING, SECONDS)}, {"max_duration": max_duration})
     predictor = Predictor.load(folder, Runtime(precision, device), os.fspath(model) if model else None, vad)
     predictor.targets.extractors  # noqa: B018  # loaded now, since threads may share the classifier
     return Classifier(predictor, limit.get("max_duration", math.inf))

@@ -57,17 +57,7 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.precision, self.device = precision, device
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the settings, and note the model's fingerprint, so that `transform` refuses a replaced model.
-
-        Parameters
-        ----------
-        X, y : ignored
-            They are there for scikit-learn's interface.
-
-        Returns
-        -------
-        Embedder
-            This transformer.
+        """Check the settings, and note the model's fingerprint, so that `transform` refuses a replaced one.
 
         Examples
         --------
@@ -112,11 +102,6 @@ class Embedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Name the columns of `transform` by their layer, pooling function and unit, or as openSMILE does.
-
-        Parameters
-        ----------
-        input_features : ignored
-            It is there for scikit-learn's interface.
 
         Returns
         -------

@@ -27,9 +27,7 @@ Pools = Sequence[str] | str | None
 class Model:
     """A network that turns audio into vectors, as `load_model` returns it.
 
-    A *sound* is the path of an audio file, that file's bytes, an open binary file, or an array of samples. An array
-    needs `sample_rate`, and holds floats within ±1, int16 or int32. Its channels lie along its shorter axis, and are
-    averaged. A *block* is the vector of one layer and one pooling function.
+    A *sound* is whatever a `Classifier` takes. A *block* is the vector of one layer and one pooling function.
 
     Examples
     --------
@@ -52,10 +50,6 @@ class Model:
         pool : str, list of str, or "all", optional
             The pooling functions: any of "mean", "std", "skewness", "kurtosis" and "zero_ratio". The default is
             the model's recommended set.
-
-        Returns
-        -------
-        list of str
 
         Examples
         --------
@@ -158,10 +152,6 @@ def load_model(name: str | os.PathLike[str] | None = None, *, precision: str = "
         The arithmetic of the network. "auto" is int8 for compact-v2 and -v3 on a CPU, and else float32.
     device : {"auto", "cpu", "cuda"}, default "auto"
         Where the network runs. "auto" takes a GPU if there is one.
-
-    Returns
-    -------
-    Model
 
     Examples
     --------

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -88,31 +88,25 @@ def one_of(choices: str) -> Kind:
 class Option:
     default: Any
     group: str
-    help: str
     kind: Kind = click.BOOL
     commands: str = ""  # those that take it, if not all that take its class
-    name: str = ""  # in Python, if not that of the field
-    flag: str = ""  # on the command line, if not that name with hyphens
+    flag: str = ""  # on the command line, if not the field's name with hyphens
     metavar: str | None = None
     envvar: str | None = None  # in which recipes pass their own value
     multiple: bool = False
+    help: str = ""
 
-
-def option(default: Any, group: str, help: str, kind: Kind = click.BOOL, **more: Any) -> Any:
-    return field(default=default, metadata={"option": Option(default, group, help, kind, **more)})
+    def meaning(self, help: str) -> Any:
+        """The field of a class of settings."""
+        return field(default=self.default, metadata={"option": replace(self, help=help)})
 
 
 def declared(classes: Iterable[type], command: str) -> dict[str, Option]:
     """The options that a command takes, by their names in Python."""
-    return {name: own for kind in classes for _, name, own in _options(kind, command)}
+    options = ((own.name, own.metadata["option"]) for kind in classes for own in fields(kind) if own.metadata)
+    return {name: own for name, own in options if command in (own.commands or command).split()}
 
 
 def built(kind: type[Settings], command: str, values: Mapping[str, Any], **given: Any) -> Settings:
     """From the checked `values` of a command's options. Fields that the command does not take keep their defaults."""
-    return kind(**{own: values[name] for own, name, _ in _options(kind, command) if name in values} | given)
-
-
-def _options(kind: type, command: str) -> Iterator[tuple[str, str, Option]]:
-    for own in fields(kind):
-        if (found := own.metadata.get("option")) and command in (found.commands or command).split():
-            yield own.name, found.name or own.name, found
+    return kind(**{name: values[name] for name in declared([kind], command) if name in values} | given)

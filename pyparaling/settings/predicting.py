@@ -6,45 +6,39 @@ from pathlib import Path
 import click
 
 from pyparaling.settings.common import READING_OPTIONS, RunSettings
-from pyparaling.settings.declaration import EXISTING, LONG, MAIN, MODEL, NEW_FILE, PATH, SECONDS, option
+from pyparaling.settings.declaration import EXISTING, LONG, MAIN, MODEL, NEW_FILE, PATH, SECONDS, Option
 from pyparaling.settings.scoring import ReportSettings
 
 
 @dataclass(frozen=True)
 class PredictSettings:
-    segments: bool = option(False, MAIN, "Find each stretch of speech in long recordings, and label it.")
-    html: Path | None = option(
-        None, MAIN, "Also write a page that shows the segments or windows, and holds their audio.", NEW_FILE
+    segments: bool = Option(False, MAIN).meaning("Find each stretch of speech in long recordings, and label it.")
+    html: Path | None = Option(None, MAIN, NEW_FILE).meaning(
+        "Also write a page that shows the segments or windows, and holds their audio."
     )
-    rttm: Path | None = option(
-        None, LONG, "Label the speaker turns of this RTTM file, or folder of them. Implies --segments.", PATH
+    rttm: Path | None = Option(None, LONG, PATH).meaning(
+        "Label the speaker turns of this RTTM file, or folder of them. Implies --segments."
     )
-    each_channel: bool = option(False, LONG, "Treat each channel as one speaker. Implies --segments.")
-    min_pause: float | None = option(
-        None, LONG, "The pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]", SECONDS
+    each_channel: bool = Option(False, LONG).meaning("Treat each channel as one speaker. Implies --segments.")
+    min_pause: float | None = Option(None, LONG, SECONDS).meaning(
+        "The pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]"
     )
-    max_segment: float | None = option(
-        None,
-        LONG,
+    max_segment: float | None = Option(None, LONG, click.FloatRange(0.5, 3600)).meaning(
         "The longest segment, in seconds. Implies --segments.  "
-        "[default: 10, or twice the median length of the training clips if that is more]",
-        click.FloatRange(0.5, 3600),
+        "[default: 10, or twice the median length of the training clips if that is more]"
     )
-    timeline: bool = option(False, LONG, "Label a sliding window along each clip.")
-    window: float | None = option(
-        None, LONG, "A window's length in seconds. Implies --timeline.  [default: the median training clip]", SECONDS
+    timeline: bool = Option(False, LONG).meaning("Label a sliding window along each clip.")
+    window: float | None = Option(None, LONG, SECONDS).meaning(
+        "A window's length in seconds. Implies --timeline.  [default: the median training clip]"
     )
-    hop: float | None = option(
-        None, LONG, "Seconds from one window to the next. Implies --timeline.  [default: half the window]", SECONDS
+    hop: float | None = Option(None, LONG, SECONDS).meaning(
+        "Seconds from one window to the next. Implies --timeline.  [default: half the window]"
     )
-    summary: Path | None = option(
-        None,
-        LONG,
-        "Also write a CSV with a row for each recording and speaker. Implies --segments, unless --timeline is given.",
-        NEW_FILE,
+    summary: Path | None = Option(None, LONG, NEW_FILE).meaning(
+        "Also write a CSV with a row for each recording and speaker. Implies --segments, unless --timeline is given."
     )
-    vectors: Path | None = option(
-        None, MODEL, "Use these vectors, which embed wrote for DATA, instead of the audio.", EXISTING
+    vectors: Path | None = Option(None, MODEL, EXISTING).meaning(
+        "Use these vectors, which embed wrote for DATA, instead of the audio."
     )
 
 

@@ -52,8 +52,9 @@ def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
     corpora, systems = {}, Systems([], load_extractors(experiment, None), {}, needs_audio=True)
     for name, source in zip(names, experiment.data, strict=True):
         corpora[name], *_ = load_targets([source], experiment.reading, ScoreSettings(name in settings.regression))
-        if not plan_target(experiment, corpora[name])[1].shown.speaker_independent:
+        if not all(clip.speaker for clip in corpora[name].clips if clip.label):
             raise InputError(f"{name}: the benchmark tests unseen speakers, so every clip needs a speaker; add them")
+        plan_target(experiment, corpora[name])  # refuses unsound splits before any work
     folds = {name: read_folds(settings.emobox, name) if settings.emobox else {} for name in names}
 
     def write(output: Output) -> None:
