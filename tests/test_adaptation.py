@@ -152,7 +152,7 @@ def test_the_learning_curve_shows_what_is_lacking(fit, tmp_path, lacking):
     assert points["speakers", 0.25]["score"] < results["uar"] - 8
     assert (points["clips", 0.25]["score"] < results["uar"] - 8) == (lacking == "clips")
     assert len(read_rows(tmp_path / "curve/tables/learning_curve.csv")) == len(points)
-    assert "Going from half of the training speakers" in fit.said
+    assert "More speakers " in fit.said and "the last doubling gained" in fit.said
 
 
 def test_the_learning_curve_of_random_labels_stays_at_chance():

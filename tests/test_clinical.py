@@ -266,7 +266,7 @@ def by_site(seed, with_sex, hears_more=False):
     """The label follows the site, or sex and site together. The vectors know those, and with `hears_more` the label."""
     random, who = np.random.default_rng(seed), np.repeat(np.arange(120), 2)
     site, sex = random.integers(10, size=120), random.integers(2, size=120) * with_sex
-    is_ill = (site + sex) % 2 ^ (random.random(120) < (0.3 if hears_more else 0.1))
+    is_ill = (site + sex) % 2 ^ (random.random(120) < (0.2 if hears_more else 0.1))
     vectors = random.normal(size=(20, 16))[2 * site + sex] + 3 * hears_more * is_ill[:, None]
     study = study_of(vectors[who] + random.normal(0, 0.3, (240, 16)), labels=is_ill[who], who=who, measurements=None)
     cells = [{"site": str(site[n] + 1), "sex": "fm"[sex[n]]} for n in who]

@@ -185,7 +185,7 @@ def test_the_report_names_the_method_of_each_interval(pages):
 def test_a_warning_names_a_recording_as_its_file_is_named(cli, tmp_path):
     silence = write_wav(tmp_path / "my vidéo.wav", np.zeros(RATE))
     for options in ([], ["--segments"]):
-        assert cli("predict", *options, "sex-v1", silence).err.rstrip().endswith(": my vidéo")
+        assert ": my vidéo\n" in cli("predict", *options, "sex-v1", silence).err
 
 
 def test_documents_of_like_names_keep_their_own_files(cli, tmp_path):

@@ -17,7 +17,9 @@ from pyparaling.scoring.results import Adaptation, PairedTest
 
 def test_a_plain_run_ends_with_four_short_lines_that_name_the_model(cli, tones, tmp_path):
     cli("embed", "--model=fbank", tones, tmp_path / "vec")
-    *lines, _ = cli("evaluate", tones, tmp_path / "vec", tmp_path / "out").out.rpartition("\n\n")[2].splitlines()
+    *lines, _ = (
+        cli("evaluate", "--no-audit", tones, tmp_path / "vec", tmp_path / "out").out.rpartition("\n\n")[2].splitlines()
+    )
     assert [line.partition(": ")[0] for line in lines] == ["How good", "Against what", "Can it be trusted", "What next"]
     assert lines[0].startswith("How good: fbank (from vec) scores a UAR of 100.0")
     assert len(re.findall(r"\d[\d.]*", " ".join(lines))) <= 6 and max(map(len, lines)) <= 120
@@ -77,8 +79,8 @@ def test_what_the_voice_adds_is_tested_only_for_columns_that_predict_the_labels(
 
 def test_the_files_of_a_study_are_named_by_system(cli, tmp_path):
     vectors, labels, who = blobs(speakers=4)
-    ours = write_blocks(tmp_path / "ours", vectors, ["layer1_mean"])
-    theirs = [write_blocks(tmp_path / name, vectors, ["xvector"], "xvector") for name in ("x 50%", "X 50&")]
+    ours = write_blocks(tmp_path / "ours", vectors, blocks := ["layer1_mean", "layer1_std"])
+    theirs = [write_blocks(tmp_path / name, vectors, blocks, "xvector") for name in ("x 50%", "X 50&")]
     cli("study", write_scored(tmp_path, vectors, labels, who)[0], ours, *theirs, tmp_path / "out")
     assert read_json(tmp_path / "out/results.json")["system"] == "ours"
     names = {path.name for path in (tmp_path / "out/tables").glob("*aggregations.csv")}
