@@ -78,7 +78,7 @@ def copy_network(extractor: Extractor, folder: Path) -> None:
         write_json(copy / NETWORK_FILE, without_folders(stored.record))
 
 
-class _Measured(NamedTuple):
+class _TrainingSound(NamedTuple):
     is_speech: bool
     conditions: list[Conditions]
     seconds: list[float]  # of the degraded copies
@@ -95,7 +95,7 @@ def describe_training_audio(audio: ValidatedAudio, classes: int, degrader: Corpu
     with_copies = {clip.key for clip in sample[:_DEGRADED_CLIPS]}
     lengths = {clip.key: info.seconds for clip, info in audio}
 
-    def measure(clip: Clip) -> _Measured | None:
+    def measure(clip: Clip) -> _TrainingSound | None:
         try:
             samples = Recording(clip.audio, lengths[clip.key]).excerpt(HEAD_SECONDS, 0)
             copies = degrader.training_copies(clip.key, _COPIES) if degrader and clip.key in with_copies else []
@@ -103,7 +103,7 @@ def describe_training_audio(audio: ValidatedAudio, classes: int, degrader: Corpu
             return None
         conditions = [measure_conditions(wave[: HEAD_SECONDS * SAMPLE_RATE]) for wave in [samples, *copies]]
         seconds = [len(wave) / SAMPLE_RATE for wave in copies]
-        return _Measured(is_mostly_speech(samples), [found for found in conditions if found], seconds)
+        return _TrainingSound(is_mostly_speech(samples), [found for found in conditions if found], seconds)
 
     measured, speech = [], defaultdict(list)
     for clip, result in zip(sample, thread_map(measure, sample, threads), strict=True):

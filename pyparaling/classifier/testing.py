@@ -7,7 +7,7 @@ import numpy as np
 
 from pyparaling.classifier.mismatch import differences_from_training
 from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.diagnostics.measurements import Measurements
+from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.metrics import SPEARMAN, Bounds
@@ -62,7 +62,7 @@ def _other_scale(classifier: StoredClassifier, dataset: Dataset) -> Bounds | Non
     return (low, high) if outside > (0 if is_bounded else _MOST_OUTSIDE) or shared < _LEAST_OVERLAP * joint else None
 
 
-def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, trial: Trial) -> Iterator[Alert]:
+def mismatch_warnings(classifier: StoredClassifier, measurements: MeasuresByClip, trial: Trial) -> Iterator[Alert]:
     heard = [(own.conditions, own.seconds) for own in measurements.values() if own.voice is not None]
     if differences := "; ".join(differences_from_training(classifier.record, heard)):
         yield Alert("audio_mismatch", f"this audio differs from all that the classifier was trained on: {differences}")

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from pyparaling.data.columns import column_cells
 from pyparaling.diagnostics.breakdown import UNKNOWN, grouped, numbers_in
 from pyparaling.diagnostics.measurements import (
-    Measured,
+    ClipMeasures,
     Sample,
     forest_estimator,
     leaf_size,
@@ -89,7 +89,7 @@ def audit_confounds(sample: Sample, scorer: Scorer, predicted: Floats, by: Seque
     return auditor.together([column for column in columns if column.varies], list(map(auditor.judge, columns)))
 
 
-def _recording_columns(clips: Sequence[Measured]) -> Iterator[_Column]:
+def _recording_columns(clips: Sequence[ClipMeasures]) -> Iterator[_Column]:
     def column(name: str, unit: str, values: Sequence[float], follows_voice: bool = False) -> _Column:
         return _Column(name, unit, np.array(values, np.float64), follows_voice=follows_voice)
 

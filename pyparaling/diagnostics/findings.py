@@ -12,7 +12,7 @@ from sklearn.metrics import confusion_matrix
 from pyparaling.diagnostics.added_value import added_value
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
-from pyparaling.diagnostics.measurements import Measurements, Sample, explain
+from pyparaling.diagnostics.measurements import MeasuresByClip, Sample, explain
 from pyparaling.diagnostics.warnings import find_warnings
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.files import digest
@@ -42,12 +42,12 @@ class Findings:
     outcomes: Outcomes  # of the system that each fold chose
     predictions: Prediction  # by clip
     speakers: SpeakerDecisions | None
-    measurements: Measurements
+    measurements: MeasuresByClip
     can_doubt: bool  # whether some predictions are reliable enough to dispute a label
 
 
 def diagnose(
-    trial: Trial, measurements: Measurements | None, skipped: Sequence[str] = (), target: str = "label"
+    trial: Trial, measurements: MeasuresByClip | None, skipped: Sequence[str] = (), target: str = "label"
 ) -> Findings:
     """Without `measurements`, there is no audit. `skipped` has the keys of the clips that were left out."""
     scorer, dataset = trial.scorer, trial.scorer.dataset

@@ -28,7 +28,7 @@ _STEADY_DB = 8  # the loudness of a held vowel varies by about 2 dB, and that of
 
 
 @dataclass(frozen=True)
-class Measured:
+class ClipMeasures:
     """Of one clip."""
 
     rate: int
@@ -41,7 +41,7 @@ class Measured:
     conditions: Conditions | None = None
 
 
-Measurements = Mapping[str, Measured]  # by the clip's key
+MeasuresByClip = Mapping[str, ClipMeasures]  # by the clip's key
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Sample:
     dataset: Dataset
     rows: Ints
     folds: Sequence[Fold]  # of rows of the dataset, without inner splits
-    measured: Sequence[Measured]  # by position; empty without audio
+    measured: Sequence[ClipMeasures]  # by position; empty without audio
 
     @classmethod
-    def of(cls, dataset: Dataset, folds: Sequence[Fold], measurements: Measurements) -> Self:
+    def of(cls, dataset: Dataset, folds: Sequence[Fold], measurements: MeasuresByClip) -> Self:
         """The clips whose voice was measured, or all if there are none."""
         has_voice = np.array([key in measurements and measurements[key].voice is not None for key in dataset.keys])
         chosen = dataset.labelled & has_voice if (dataset.labelled & has_voice).any() else dataset.labelled

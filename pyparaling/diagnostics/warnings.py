@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pyparaling.diagnostics.measurements import Measurements
+from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
@@ -20,7 +20,7 @@ _FAR, _FEWEST_VALUES = 2, 3  # a gap, in spans of the values before it; the valu
 _LEARNED = "The classifier may have learned that instead of what you mean"
 
 
-def find_warnings(dataset: Dataset, plan: Plan, results: Results, measurements: Measurements) -> Iterator[Alert]:
+def find_warnings(dataset: Dataset, plan: Plan, results: Results, measurements: MeasuresByClip) -> Iterator[Alert]:
     yield from _confounds(results)
     yield from plan.shown.warnings
     yield from _few_speakers(dataset, plan, results)
@@ -57,7 +57,7 @@ def _typical(fact: FactScore) -> str:
     return some_of(f"{value} for {name}" for name, value in fact.typical.items())
 
 
-def _audio_quality(dataset: Dataset, measurements: Measurements) -> Iterator[Alert]:
+def _audio_quality(dataset: Dataset, measurements: MeasuresByClip) -> Iterator[Alert]:
     envelopes = {key: measurements[key].envelope for key in dataset.keys if key in measurements}
     if silent := [key for key, envelope in envelopes.items() if envelope.is_silent]:
         yield Alert("silent_audio", f"{len(silent)} of {len(envelopes)} clips are silent: {some_of(silent, 10)}")

@@ -9,19 +9,19 @@ from pyparaling.corpora.emobox import PUBLISHED
 from pyparaling.io.cells import write_csv
 from pyparaling.report.tables import ReportTable
 from pyparaling.scoring.metrics import UAR
-from pyparaling.scoring.protocols import ACROSS, DEGRADED, EMOBOX, MOST_CLIPS_ACROSS, UNSEEN, Measurement
+from pyparaling.scoring.protocols import ACROSS, DEGRADED, EMOBOX, MOST_CLIPS_ACROSS, UNSEEN, BenchmarkScore
 
 SCORES_FILE, MARKDOWN_FILE, LATEX_FILE = BENCHMARK_FILES = ("scores.csv", "benchmark.md", "benchmark.tex")
-Scores = Mapping[str, Sequence[Measurement]]  # by model
+Scores = Mapping[str, Sequence[BenchmarkScore]]  # by model
 
 
 def write_benchmark(scores: Scores, conditions: Mapping[str, str], synthetic: bool, folder: Path) -> None:
     rows = [
-        [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in measurement), synthetic]
-        for model, measurements in scores.items()
-        for measurement in measurements
+        [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in score), synthetic]
+        for model, own in scores.items()
+        for score in own
     ]
-    write_csv(folder / SCORES_FILE, ["model", *Measurement._fields, "synthetic"], rows)
+    write_csv(folder / SCORES_FILE, ["model", *BenchmarkScore._fields, "synthetic"], rows)
     tables = list(_tables(scores, conditions, "Synthetic data. " if synthetic else ""))
     (folder / MARKDOWN_FILE).write_text("\n".join(table.markdown() for table in tables), encoding="utf-8")
     (folder / LATEX_FILE).write_text("\n".join(table.latex() for table in tables), encoding="utf-8")
@@ -66,15 +66,15 @@ def _tables(scores: Scores, conditions: Mapping[str, str], prefix: str) -> Itera
         yield ReportTable(ours.name, ours.title, ours.header, [*ours.rows, *published], note)
 
 
-def _heading(measurement: Measurement) -> str:
-    name = measurement.condition if measurement.protocol == DEGRADED else measurement.corpus
-    return name if measurement.metric == UAR.title else f"{name} ({measurement.metric})"
+def _heading(score: BenchmarkScore) -> str:
+    name = score.condition if score.protocol == DEGRADED else score.corpus
+    return name if score.metric == UAR.title else f"{name} ({score.metric})"
 
 
-def _cell(measurement: Measurement) -> str:
-    return f"{measurement.score:.{1 if measurement.metric == UAR.title else 3}f}"
+def _cell(score: BenchmarkScore) -> str:
+    return f"{score.score:.{1 if score.metric == UAR.title else 3}f}"
 
 
-def _mean(measurements: Sequence[Measurement], averaged: Sequence[bool]) -> list[str]:
-    chosen = [measurement for measurement, counts in zip(measurements, averaged, strict=False) if counts]
+def _mean(own: Sequence[BenchmarkScore], averaged: Sequence[bool]) -> list[str]:
+    chosen = [score for score, counts in zip(own, averaged, strict=False) if counts]
     return [_cell(chosen[0]._replace(score=mean(m.score for m in chosen)))] if len(chosen) > 1 else []

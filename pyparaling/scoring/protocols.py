@@ -29,7 +29,7 @@ _SHARED_EMOTIONS = {  # each under the names that corpora give it, in order of p
 }
 
 
-class Measurement(NamedTuple):
+class BenchmarkScore(NamedTuple):
     protocol: str
     corpus: str
     condition: str
@@ -50,20 +50,20 @@ def speaker_plan(dataset: Dataset) -> Plan:
 
 def on_unseen_speakers(
     corpus: str, dataset: Dataset, system: System, degraded: DegradedSample | None, threads: int
-) -> Iterator[Measurement]:
+) -> Iterator[BenchmarkScore]:
     """The classifiers learn from clean clips alone, also where they are tested on `degraded` ones."""
     scorer, scored = _scored(system, dataset, speaker_plan(dataset), threads)
     score, metric = scorer.score(scored.best()), scorer.metric.title
-    yield Measurement(UNSEEN, corpus, "clean", metric, score.score, *score.interval, len(scorer.rows))
+    yield BenchmarkScore(UNSEEN, corpus, "clean", metric, score.score, *score.interval, len(scorer.rows))
     if degraded:
         scores, sample = scorer.conditions(scored, degraded)
         for name, value in scores.items():
-            yield Measurement(DEGRADED, corpus, name, metric, value, *sample.intervals[name], sample.clips)
+            yield BenchmarkScore(DEGRADED, corpus, name, metric, value, *sample.intervals[name], sample.clips)
 
 
 def on_published_folds(
     corpus: str, dataset: Dataset, system: System, lists: FoldLists, threads: int
-) -> Iterator[Measurement]:
+) -> Iterator[BenchmarkScore]:
     """The mean UAR of the folds, as EmoBox reports it. Nothing, if the folds do not name the corpus's files."""
     names, testable = np.array([PurePath(clip.audio.source).stem for clip in dataset.clips]), _may_be_tested(dataset)
     sides = {name: [np.isin(names, list(side)) & dataset.labelled for side in pair] for name, pair in lists.items()}
@@ -77,7 +77,7 @@ def on_published_folds(
         outcomes = zip(folds, _scored(system, dataset, plan, threads)[1].best(), strict=True)
         scores = [UAR(dataset.targets[f.outer.test], o.prediction.values, len(dataset.classes)) for f, o in outcomes]
         clips, shares = sum(len(f.outer.test) for f in folds), not plan.shown.speaker_independent
-        yield Measurement(EMOBOX, corpus, "clean", UAR.title, float(np.mean(scores)), None, None, clips, shares)
+        yield BenchmarkScore(EMOBOX, corpus, "clean", UAR.title, float(np.mean(scores)), None, None, clips, shares)
 
 
 def shared_emotions(corpus: str, dataset: Dataset) -> dict[str, Clip]:
@@ -98,7 +98,7 @@ def shared_emotions(corpus: str, dataset: Dataset) -> dict[str, Clip]:
     }
 
 
-def across_corpora(name: str, clips: Sequence[tuple[Clip, Floats]], threads: int) -> Iterator[Measurement]:
+def across_corpora(name: str, clips: Sequence[tuple[Clip, Floats]], threads: int) -> Iterator[BenchmarkScore]:
     """Test each corpus on a classifier of all others. No corpus is standardised apart."""
     if len({clip.corpus for clip, _ in clips}) < 2:
         return
@@ -108,7 +108,9 @@ def across_corpora(name: str, clips: Sequence[tuple[Clip, Floats]], threads: int
     predictions = scorer.pooled(scored.best())
     for fold in scorer.plan.folds:
         figures = scorer.figures(fold.outer.test, predictions.of(fold.outer.test))
-        yield Measurement(ACROSS, fold.name, "clean", UAR.title, figures.score, *figures.interval, len(fold.outer.test))
+        yield BenchmarkScore(
+            ACROSS, fold.name, "clean", UAR.title, figures.score, *figures.interval, len(fold.outer.test)
+        )
 
 
 def _may_be_tested(dataset: Dataset) -> Bools:

@@ -19,7 +19,7 @@ from pyparaling.augment.degradations import recordings_of
 from pyparaling.data.clips import Clip
 from pyparaling.data.selection import in_turns
 from pyparaling.data.validation import GROUP_SECONDS, ValidatedAudio, signal_of
-from pyparaling.diagnostics.measurements import Measured
+from pyparaling.diagnostics.measurements import ClipMeasures
 from pyparaling.embed.extractor import Signal
 from pyparaling.features.landmarks import Landmarks, find_landmarks
 from pyparaling.features.recording import measure_channel, measure_conditions, measure_envelope
@@ -46,7 +46,7 @@ _SLOW_KINDS = ("hf", "opensmile")
 class Heard(NamedTuple):
     systems: list[System]
     landmarks: dict[str, Landmarks]  # by key
-    measurements: dict[str, Measured]
+    measurements: dict[str, ClipMeasures]
 
 
 def hear(audio: ValidatedAudio, embeddings: Sequence[Embedding], audit: bool, scratch: Path, jobs: Jobs) -> Heard:
@@ -115,12 +115,12 @@ def _system(embedding: Embedding, widths: Mapping[str, int], vectors: Floats, ro
     return System(name, role, extractor.description, widths, read, extractor.precision)
 
 
-def _measure(signal: Signal, info: AudioInfo, with_voice: bool) -> Measured:
+def _measure(signal: Signal, info: AudioInfo, with_voice: bool) -> ClipMeasures:
     envelope, head = measure_envelope(signal)
     facts = info.rate, info.channels, info.codec, info.seconds, envelope
     if not with_voice:
-        return Measured(*facts)
-    return Measured(*facts, measure_voice(head), measure_channel(head), measure_conditions(head))
+        return ClipMeasures(*facts)
+    return ClipMeasures(*facts, measure_voice(head), measure_channel(head), measure_conditions(head))
 
 
 class _Limit(NamedTuple):

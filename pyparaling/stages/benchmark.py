@@ -20,7 +20,7 @@ from pyparaling.runtime.files import digest
 from pyparaling.scoring import protocols
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
-from pyparaling.scoring.protocols import Measurement
+from pyparaling.scoring.protocols import BenchmarkScore
 from pyparaling.stages.audio_pass import DegradedCorpus, hear
 from pyparaling.stages.experiment import Experiment, Systems, embeddings_of
 
@@ -36,7 +36,7 @@ def run_benchmark(
             raise InputError(f"{option}: there is no corpus {some_of(unknown)}; choose from {', '.join(corpora)}")
     embeddings, conditions = embeddings_of(experiment), with_recordings(experiment.degrader)
     folds = {name: read_folds(emobox, name) if emobox else {} for name in corpora}
-    scores: dict[str, list[Measurement]] = {embedding.name: [] for embedding in embeddings}
+    scores: dict[str, list[BenchmarkScore]] = {embedding.name: [] for embedding in embeddings}
 
     def planned(name: str) -> tuple[ValidatedAudio, Dataset]:
         check_labels(corpora[name], experiment.reading, name in regression)

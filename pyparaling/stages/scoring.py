@@ -21,7 +21,7 @@ from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
 from pyparaling.diagnostics.findings import Findings, diagnose
-from pyparaling.diagnostics.measurements import Measurements
+from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Destination, Output, cached_stage
@@ -43,7 +43,7 @@ class _Embedded(NamedTuple):
 
     systems: list[System]  # the first gives the classifier
     landmarks: dict[str, Landmarks]  # fingerprints of the sound, by which copies of a recording are found
-    measurements: Measurements  # of the recordings and the voices, for the diagnostics
+    measurements: MeasuresByClip  # of the recordings and the voices, for the diagnostics
     skipped: set[str]  # the keys of clips that cannot be used
     audio: ValidatedAudio | None  # None if the experiment needs only stored vectors
     maker: Embedding | None  # the extractor behind the first system, if it is at hand
