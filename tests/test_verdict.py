@@ -12,7 +12,7 @@ from support import blobs, read_json, read_rows, write_blocks, write_scored
 
 from pyparaling.report.verdict import verdict
 from pyparaling.scoring.dataset import ScoreSettings
-from pyparaling.scoring.results import Adaptation, PairedTest
+from pyparaling.scoring.results import Adaptation, Audit, FactScore, PairedTest
 
 
 def test_a_plain_run_ends_with_four_short_lines_that_name_the_model(cli, tones, tmp_path):
@@ -31,6 +31,15 @@ def test_a_score_at_chance_is_not_trusted():
     vectors, labels, who = blobs()
     results = run_study(study_of(np.random.default_rng(0).permutation(vectors), labels=labels, who=who), 1).results
     assert "not clearly above chance" in verdict(results)[1] and "trusted: No." in verdict(results)[2]
+
+
+def test_a_label_of_speakers_is_trusted_only_after_columns_were_checked():
+    random, who = np.random.default_rng(0), np.repeat(np.arange(20), 2)
+    results = run_study(study_of(random.normal(3 * (who % 2)[:, None], 1, (40, 4)), labels=who % 2, who=who), 1).results
+    clean = Audit(40, results.score, 50, (40, 60), [FactScore("level", True, {}, 50, (40, 60))])
+    assert "not checked for confounds" in verdict(results)[2]
+    assert "With care" in verdict(replace(results, audit=clean))[2]
+    assert "trusted: Yes" in verdict(replace(results, audit=clean, subgroups=["sex"]))[2]
 
 
 def test_a_clinical_report_opens_with_the_speakers_table_and_names_those_missed(evaluate, tmp_path):

@@ -118,7 +118,8 @@ def _systems(results: Results) -> Figure:
         axes.plot(score.interval, [row, row], color=_ROLE_COLOURS[role], linewidth=2)
         axes.plot(score.score, row, "o", color=_ROLE_COLOURS[role])
         text = f"{name}: {METRICS[results.metric].format(score.score)}"
-        axes.text(0.01, row - 0.2, text, transform=axes.get_yaxis_transform(), in_layout=False, wrap=True)
+        label = axes.text(0.01, row - 0.2, text, transform=axes.get_yaxis_transform(), in_layout=False, wrap=True)
+        label.set_bbox({"color": "white", "pad": 0})  # the line of chance passes behind it
     axes.axvline(results.chance, color=GREY, linestyle=":")
     axes.spines["left"].set_visible(False)
     axes.set(ylim=(len(systems) - 0.6, -0.7), yticks=[], xlabel=f"{METRICS[results.metric].title} (dotted: chance)")

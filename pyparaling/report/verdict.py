@@ -135,10 +135,12 @@ def _trust(results: Results) -> Iterator[str]:
         yield "No. A score like this may be luck."
     elif limits or not results.speaker_independent:
         yield "With care." if results.speaker_independent else "With care. It may not hold for new speakers."
-    elif audit and any(fact.of_recording for fact in audit.facts):
-        yield "Yes, for speakers and recordings like these: no confound was found."
-    else:
+    elif not audit or not any(fact.of_recording for fact in audit.facts):
         yield "With care. The recordings were not checked for confounds."
+    elif results.speaker_level and not results.subgroups:
+        yield "With care. The groups were recorded alike, but may differ in age or sex, which --by would check."
+    else:
+        yield "Yes, for speakers and recordings like these: no confound was found."
     yield from limits
 
 

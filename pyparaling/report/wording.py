@@ -60,7 +60,7 @@ def baseline_name(baseline: BaselineScore) -> str:
     kind = {None: "", False: " without frame layers", True: " with frame layers"}[baseline.frame_layers]
     if len(baseline.systems) == 1:
         return f"the {baseline.role} {baseline.systems[0]}{kind}"
-    return f"the best {baseline.role}{kind}"
+    return f"the best {baseline.role}{kind} on validation data"
 
 
 def caveats(results: Results) -> list[str]:
