@@ -80,10 +80,11 @@ def _comparisons(results: Results) -> Iterator[str]:
     metric = METRICS[results.metric]
     if len(results.recall or ()) != 1:
         yield f"It is {'above' if results.is_above_chance else 'not clearly above'} chance ({results.chance:.3g})."
-    yield from (_comparison(results, baseline) for baseline in results.baselines)
+    control = results.winning_control()
+    yield from (_comparison(results, own) for own in results.baselines if not control or own.systems != [control.name])
     if results.fair_baseline:
         yield "Only the last comparison gives both sides the same choice of layers and pooling functions."
-    if control := results.winning_control():
+    if control:
         yield f"The control {control.name} scores higher ({metric.format(control.score)})."
 
 
@@ -138,7 +139,7 @@ def _trust(results: Results) -> Iterator[str]:
     elif not audit or not any(fact.of_recording for fact in audit.facts):
         yield "With care. The recordings were not checked for confounds."
     elif results.speaker_level and not results.subgroups:
-        yield "With care. The groups were recorded alike, but may differ in age or sex, which --by would check."
+        yield "With care. The recordings show no confound. To check other traits of the speakers, pass --by."
     else:
         yield "Yes, for speakers and recordings like these: no confound was found."
     yield from limits
