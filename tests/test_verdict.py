@@ -11,13 +11,15 @@ from studies import study_of
 from support import blobs, read_json, read_rows, write_blocks, write_scored
 
 from pyparaling.report.verdict import verdict
-from pyparaling.scoring.results import Adaptation, PairedTest
+from pyparaling.scoring.results import Adaptation, Audit, FactScore, PairedTest
 from pyparaling.settings.scoring import ScoreSettings
 
 
 def test_a_plain_run_ends_with_four_short_lines_that_name_the_model(cli, tones, tmp_path):
     cli("embed", "--model=fbank", tones, tmp_path / "vec")
-    *lines, _ = cli("evaluate", tones, tmp_path / "vec", tmp_path / "out").out.rpartition("\n\n")[2].splitlines()
+    *lines, _ = (
+        cli("evaluate", "--no-audit", tones, tmp_path / "vec", tmp_path / "out").out.rpartition("\n\n")[2].splitlines()
+    )
     assert [line.partition(": ")[0] for line in lines] == ["How good", "Against what", "Can it be trusted", "What next"]
     assert lines[0].startswith("How good: fbank (from vec) scores a UAR of 100.0")
     assert len(re.findall(r"\d[\d.]*", " ".join(lines))) <= 6 and max(map(len, lines)) <= 120
@@ -29,6 +31,15 @@ def test_a_score_at_chance_is_not_trusted():
     vectors, labels, who = blobs()
     results = run_study(study_of(np.random.default_rng(0).permutation(vectors), labels=labels, who=who), 1).results
     assert "not clearly above chance" in verdict(results)[1] and "trusted: No." in verdict(results)[2]
+
+
+def test_a_label_of_speakers_is_trusted_only_after_columns_were_checked():
+    random, who = np.random.default_rng(0), np.repeat(np.arange(20), 2)
+    results = run_study(study_of(random.normal(3 * (who % 2)[:, None], 1, (40, 4)), labels=who % 2, who=who), 1).results
+    clean = Audit(40, results.score, 50, (40, 60), [FactScore("level", True, {}, 50, (40, 60))])
+    assert "not checked for confounds" in verdict(results)[2]
+    assert "With care" in verdict(replace(results, audit=clean))[2]
+    assert "trusted: Yes" in verdict(replace(results, audit=clean, subgroups=["sex"]))[2]
 
 
 def test_a_clinical_report_opens_with_the_speakers_table_and_names_those_missed(evaluate, tmp_path):
@@ -77,8 +88,8 @@ def test_what_the_voice_adds_is_tested_only_for_columns_that_predict_the_labels(
 
 def test_the_files_of_a_study_are_named_by_system(cli, tmp_path):
     vectors, labels, who = blobs(speakers=4)
-    ours = write_blocks(tmp_path / "ours", vectors, ["layer1_mean"])
-    theirs = [write_blocks(tmp_path / name, vectors, ["xvector"], "xvector") for name in ("x 50%", "X 50&")]
+    ours = write_blocks(tmp_path / "ours", vectors, blocks := ["layer1_mean", "layer1_std"])
+    theirs = [write_blocks(tmp_path / name, vectors, blocks, "xvector") for name in ("x 50%", "X 50&")]
     cli("study", write_scored(tmp_path, vectors, labels, who)[0], ours, *theirs, tmp_path / "out")
     assert read_json(tmp_path / "out/results.json")["system"] == "ours"
     names = {path.name for path in (tmp_path / "out/tables").glob("*aggregations.csv")}

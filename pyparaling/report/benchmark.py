@@ -33,9 +33,9 @@ Scores = Mapping[str, Sequence[BenchmarkScore]]  # by model
 
 def write_benchmark(scores: Scores, conditions: Mapping[str, str], synthetic: bool, folder: Path) -> None:
     rows = [
-        [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in own), synthetic]
-        for model, cells in scores.items()
-        for own in cells
+        [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in score), synthetic]
+        for model, own in scores.items()
+        for score in own
     ]
     write_csv(folder / SCORES_FILE, ["model", *BenchmarkScore._fields, "synthetic"], rows)
     tables = list(_tables(scores, conditions, "Synthetic data. " if synthetic else ""))
@@ -82,15 +82,15 @@ def _tables(scores: Scores, conditions: Mapping[str, str], prefix: str) -> Itera
         yield ReportTable(ours.name, ours.title, ours.header, [*ours.rows, *published], note)
 
 
-def _heading(own: BenchmarkScore) -> str:
-    name = own.condition if own.protocol == DEGRADED else own.corpus
-    return name if own.metric == UAR.title else f"{name} ({own.metric})"
+def _heading(score: BenchmarkScore) -> str:
+    name = score.condition if score.protocol == DEGRADED else score.corpus
+    return name if score.metric == UAR.title else f"{name} ({score.metric})"
 
 
-def _cell(own: BenchmarkScore) -> str:
-    return f"{own.score:.{1 if own.metric == UAR.title else 3}f}"
+def _cell(score: BenchmarkScore) -> str:
+    return f"{score.score:.{1 if score.metric == UAR.title else 3}f}"
 
 
-def _mean(cells: Sequence[BenchmarkScore], averaged: Sequence[bool]) -> list[str]:
-    chosen = [own for own, counts in zip(cells, averaged, strict=False) if counts]
+def _mean(own: Sequence[BenchmarkScore], averaged: Sequence[bool]) -> list[str]:
+    chosen = [score for score, counts in zip(own, averaged, strict=False) if counts]
     return [_cell(chosen[0]._replace(score=mean(m.score for m in chosen)))] if len(chosen) > 1 else []
