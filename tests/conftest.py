@@ -5,6 +5,7 @@ os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE", PYPARALING_NJ=
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that load ONNX Runtime themselves
 
 import contextlib
+import logging
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,8 @@ import pytest
 from support import ROOT, Result, read_json, read_rows, write_scored, write_table, write_tones
 
 os.environ["PYPARALING_ENV"] = sys.prefix
+# pytest gives every logger a handler. With one on this logger, torch's exporter formats each of its steps.
+logging.getLogger("torch.__trace").addHandler = lambda handler: None
 
 LONGEST = ("test_null_studies.py", "test_recipes.py", "test_docs.py", "test_released_files.py")
 # Stands in for the `pyparaling` program: it writes down its call, and waits until the test's process has made it.

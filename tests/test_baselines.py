@@ -18,8 +18,9 @@ from pyparaling.data.loading import load_data
 from pyparaling.embed.vectors import open_vectors, write_vectors
 from pyparaling.features.spectra import speaker_features
 from pyparaling.io.ark import ArkWriter
+from pyparaling.nnet.modules import module_of
 from pyparaling.nnet.stored import open_network
-from pyparaling.nnet.xvector import equal_error_rate, load_xvector
+from pyparaling.nnet.xvector import equal_error_rate
 from pyparaling.scoring.dataset import Dataset, ScoreSettings
 from pyparaling.scoring.head import C_VALUES
 from pyparaling.scoring.plan import make_plan
@@ -104,7 +105,9 @@ def test_one_name_means_one_system_and_the_steps_are_nested(study):
     scores = {}
     for name in ("systems", "aggregations", "forward_selection", "combinations"):
         for row in read_rows(study / f"out/tables/{name}.csv"):
-            assert float(row["interval low"] or 0) <= float(row["test"]) <= float(row["interval high"] or 100)
+            if row["interval low"]:  # an interval is cut to hold its score, so only a margin shows that it is right
+                low, score, high = (float(row[column]) for column in ("interval low", "test", "interval high"))
+                assert low + 1 < score < high - 1, row
             if row["blocks"].startswith("layer") and row.get("role", row.get("aggregation")) != "baseline":
                 scores.setdefault(row["blocks"], set()).add(row["test"])
     assert len(scores) == 14 and all(len(own) == 1 for own in scores.values())
@@ -132,9 +135,9 @@ def test_frame_layers_of_an_x_vector_network_are_pooled_beside_its_x_vector(cli,
     cli("train", "xvector", "--width=8", "--epochs=1", tones, tmp_path / "trained")
     cli("pack", tmp_path / "trained", tmp_path / "packed")
     model, sound = pyparaling.load_model(tmp_path / "trained"), voice(2)
-    stored = open_network(tmp_path / "trained")
-    (features,) = speaker_features(stored.front_end, [sound])
-    frames = load_xvector(stored).outputs(features, [1, 5])[1:]
+    network = open_network(tmp_path / "trained").network()
+    (features,) = speaker_features(network.front_end, [sound])
+    frames = module_of(network).outputs(features, [1, 5])[1:]
     assert len(frames[0]) == len(frames[1]) == len(features) and frames[1].min() == 0
     np.testing.assert_allclose(model.embed(sound, RATE, layers=[5], pool=["mean"]), frames[1].mean(axis=0), atol=1e-4)
     vector = model.embed(sound, RATE)

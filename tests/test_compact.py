@@ -7,6 +7,7 @@ import pytest
 import safetensors.numpy
 import torch
 from support import RATE, ROOT, distance, read_json, read_rows, shell, voice, write_table, write_wav
+from torch.utils.flop_counter import FlopCounterMode
 
 from pyparaling import load_model
 from pyparaling.cli import main
@@ -14,7 +15,7 @@ from pyparaling.features.pitch import voice_frames
 from pyparaling.nnet import distillation
 from pyparaling.nnet.distillation_data import open_distillation_data
 from pyparaling.nnet.loop import Muon
-from pyparaling.nnet.modules import untrained
+from pyparaling.nnet.modules import module_of, untrained
 from pyparaling.nnet.stored import open_network
 
 SMALL = ["--layers", 2, "--width", 32, "--batch-size", 8]
@@ -65,11 +66,17 @@ def test_nothing_passes_between_the_clips_of_a_batch():
     assert len(model.frames(waveforms[4], RATE)) == 21 * 25
 
 
-def test_it_costs_less_than_the_papers_network():
-    def operations_per_second(name, frames):
-        return 2 * frames * sum(weight.size for weight in open_network(name).weights().values())
+@pytest.mark.parametrize("name", ["compact-v1", "compact-v2"])
+def test_it_costs_less_than_the_papers_network(name):
+    def operations(name):
+        """Of the products that the module makes for one second of audio."""
+        extractor = load_model(name)._extractor
+        ((_, inputs),) = extractor._batches([[voice(1)]])
+        with FlopCounterMode(display=False) as counter:
+            list(module_of(extractor.network)(*map(torch.from_numpy, inputs)))
+        return counter.get_total_flops()
 
-    assert operations_per_second("compact-v1", 25) < operations_per_second("hybrid-v1", 100) / 3
+    assert 0 < operations(name) < operations("hybrid-v1") / 3
 
 
 def test_targets_are_the_teachers_frames_with_any_number_of_jobs(cli, real_data, distillation_data, tmp_path):
@@ -102,7 +109,7 @@ def test_the_untrained_control_is_where_training_began(cli, tones, tmp_path, tea
     cli("teach", "--teacher", teacher, "--plain", "--hours", 0.001, tones, tmp_path / "l")
     cli("train", "compact", *SMALL, "--seed", 3, "--learning-rate", 1e-9, tmp_path / "l", tmp_path / "m")
     stored = open_network(tmp_path / "m")
-    trained, control = stored.network().weights_in("int8"), untrained(stored).weights_in("int8")
+    trained, control = stored.network().weights_in("int8"), untrained(stored.network()).weights_in("int8")
     for name, weight in control.items():  # training ends by rounding the weights as int8 does
         np.testing.assert_allclose(trained[name], weight, atol=1e-6, err_msg=name)
     assert load_model(f"untrained:{tmp_path}/m").embed(voice(), RATE).shape == (2 * 32,)

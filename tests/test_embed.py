@@ -75,13 +75,33 @@ def test_the_shipped_graphs_equal_the_torch_modules(emodb, name, precision):
     extractor = load_extractor(name, Runtime(precision, "cpu"))
     network, graphs = extractor.network, read_arrays(SHIPPED / name / GRAPHS_FILE)
     batch = next(extractor._batches([[read_samples(Audio(str(path)))[:RATE]] for path in emodb[:2]]))
-    in_torch = dict(module_of(network, precision)(*map(torch.from_numpy, batch[1])))
+    in_torch = dict(module_of(network)(*map(torch.from_numpy, batch[1])))
     for depth in network.depths:
         assert network.graph_name(precision, depth) in graphs
-        ((_, outputs),) = OnnxEngine(network, precision).run([batch], network.outputs(depth))
+        ((_, outputs),) = OnnxEngine(network, precision).run([batch], list(network.outputs(depth)))
         for output, values in zip(network.outputs(depth), outputs, strict=True):
-            # In int8, a sum in another order can round an input the other way, and each layer passes that on.
             assert distance(values, in_torch[output].numpy()) < (1e-3 if precision == "float32" else 0.05), output
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("fixture", ["hybrid", "compact"])
+def test_todays_graphs_equal_those_that_a_release_exported(tmp_path, fixture, precision):
+    """Silence and a single frame are where an exporter's shortcuts go wrong."""
+    released = ROOT / "tests/fixtures/fbc838e" / fixture
+    bare = shutil.copytree(released, tmp_path / "bare", ignore=shutil.ignore_patterns(GRAPHS_FILE))
+    then, now = (load_model(folder, precision=precision) for folder in (released, bare))
+    for clips in ([voice(), np.zeros(RATE), np.pad(voice(), RATE), voice(13)], [voice()[:10]]):
+        np.testing.assert_allclose(now.embed_all(clips, RATE), then.embed_all(clips, RATE), atol=1e-4, equal_nan=False)
+    save_graphs(open_network(bare).network(), bare)
+    assert not any(b".py" in graph.tobytes() for graph in read_arrays(bare / GRAPHS_FILE).values())  # no stack traces
+
+
+def test_graphs_that_exist_are_not_exported_again(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.onnx, "export", None)
+    bare = shutil.copytree(SHIPPED / "compact-v1", tmp_path / "bare", ignore=shutil.ignore_patterns(GRAPHS_FILE))
+    for model, source in ((bare, SHIPPED / "compact-v1"), [ROOT / "tests/fixtures/fbc838e/hybrid"] * 2):
+        cli("pack", model, out := tmp_path / source.name)
+        np.testing.assert_equal(dict(read_arrays(out / GRAPHS_FILE)), dict(read_arrays(source / GRAPHS_FILE)))
 
 
 @pytest.mark.parametrize("fixture", ["v1/hybrid", "v1/compact", "robust/network"])
@@ -90,7 +110,7 @@ def test_a_network_without_graphs_runs_and_leaves_its_read_only_folder_unchanged
         return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in [bare, *bare.rglob("*")]}
 
     bare, whole = (shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / name) for name in ("bare", "whole"))
-    save_graphs(open_network(whole), whole)
+    save_graphs(open_network(whole).network(), whole)
     assert not (bare / GRAPHS_FILE).exists()
     bare.chmod(0o555)
     before = state()

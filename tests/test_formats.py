@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import kaldiio
 import numpy as np
 import pytest
 from stored_formats import behaviour, write_inputs
@@ -36,8 +37,14 @@ def test_stored_things_still_compute_the_same(cli, stored, tmp_path):
         cli("predict", *how, stored / "classifier", table).out for how in ([], ["--vectors", stored / "vectors"])
     )
     assert [row["label"] for row in read_rows(heard)] == [row["label"] for row in read_rows(read)]
-    cli("train", "hybrid", "--width", 4, table, stored / "aligner", tmp_path / "again")
-    cli("train", "compact", "--width", 8, stored / "lessons", tmp_path / "compact")
+    cli("train", "hybrid", "--layers", 2, "--width", 4, table, stored / "aligner", tmp_path / "again")
+    frames = np.bincount(np.concatenate(list(dict(kaldiio.load_ark(str(stored / "aligner/ali.ark"))).values())))
+    hybrid = open_network(tmp_path / "again")
+    np.testing.assert_allclose(np.exp(hybrid.weights()["log_priors"]), frames / frames.sum(), atol=0.03)
+    cli("train", "compact", "--layers", 2, "--width", 8, stored / "lessons", tmp_path / "compact")
+    training = read_json(tmp_path / "compact/model.json")["training"]
+    assert training["lessons"] == [read_json(stored / "lessons/lessons.json")]
+    assert 3600 * training["hours"] == pytest.approx(np.load(stored / "lessons/samples.npy").size / RATE, rel=0.01)
     assert "12 sentences" in cli("summarize", "score", tmp_path / "s.csv", stored / "summary").out
 
 
@@ -58,7 +65,14 @@ def test_a_robust_network_and_its_version_2_distillation_data_still_open(cli, tm
     assert read_json(stored / "lessons" / "lessons.json")["format_version"] == 2
     vector = load_model(stored / "network", precision="float32").embed(voice(), RATE)
     assert distance(vector, np.load(stored / "expected.npy")) < 0.01
-    cli("train", "compact", "--layers", 2, "--width", 8, "--init", stored / "network", stored / "lessons", tmp_path)
+    start = ["--layers", 2, "--width", 8, "--learning-rate", 1e-9, "--init", stored / "network"]
+    cli("train", "compact", *start, stored / "lessons", tmp_path)
+    before, after = (
+        load_model(own, precision="float32").frames(voice(), RATE) for own in (stored / "network", tmp_path)
+    )
+    assert distance(after, before) < 0.01
+    seconds = np.load(stored / "lessons/lengths.npy")[:, 0].sum() / RATE
+    assert 3600 * read_json(tmp_path / "model.json")["training"]["hours"] == pytest.approx(seconds)
 
 
 def test_a_newer_or_damaged_model_is_refused(refused, tones, tmp_path):

@@ -35,6 +35,7 @@ def test_posteriors_equal_those_of_predict_on_speech_of_any_length(cli, emodb, t
     cli("fit", *QUICK, "--model", model, write_table(tmp_path / "t.csv", rows), tmp_path / "c")
     cli("export", tmp_path / "c", tmp_path / "c.onnx")
     onnx.checker.check_model(tmp_path / "c.onnx")
+    assert str(ROOT).encode() not in (tmp_path / "c.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "c.onnx")
     classifier = load_classifier(tmp_path / "c", precision="float32", vad=False)
     assert metadata(session)["classes"] == classifier.classes_.tolist()

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib.util
 import pickle
 import sys
 
@@ -72,13 +73,24 @@ def test_help_imports_nothing_heavy():
     assert "summarize" in shell(sys.executable, "-c", check).out
 
 
+def imported_by(code, package):
+    """The full names of all that `code` imports, in any way and at any depth."""
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+
+
 def test_imports_run_one_way_and_form_no_cycle():
+    for code in ("import pyparaling.api as a", "from pyparaling import api", "def f(): from ..api import fit"):
+        assert "pyparaling.api" in imported_by(code, "pyparaling.io")
     order, imports = ORDER.split(), {}
     for path in (ROOT / "pyparaling").glob("*/*.py"):
-        own = imports[f"pyparaling.{path.parent.name}.{path.stem}"] = set()
-        for node in (node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)):
-            parts = node.module.split(".")
-            assert parts[0] != "kaldiio" or path.name == "ark.py"
-            assert parts[0] != "pyparaling" or order.index(parts[1]) <= order.index(path.parent.name), path
-            own |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        package = f"pyparaling.{path.parent.name}"
+        own = imports[f"{package}.{path.stem}"] = set(imported_by(path.read_text("utf-8"), package))
+        for top, *below in (name.split(".") for name in own):
+            assert top != "kaldiio" or path.name == "ark.py", path
+            assert top != "pyparaling" or (below and below[0] in order[: order.index(path.parent.name) + 1]), path
     graphlib.TopologicalSorter(imports).prepare()

@@ -26,6 +26,35 @@ def call(emodb, tmp_path_factory):
     return write_wav(tmp_path_factory.mktemp("call") / "call.wav", samples)
 
 
+def test_the_ready_classifiers_give_the_outputs_of_their_release(cli, emodb):
+    """The probabilities of the four emotions, the arousal, and the probability of a female voice."""
+    released = {
+        "03a01Fa": [0.0430, 0.5755, 0.3365, 0.0450, 0.6432, 0.0664],
+        "08a02Tb": [0.0410, 0.0641, 0.1742, 0.7207, 0.0775, 0.9878],
+        "10a01Nb": [0.0329, 0.0877, 0.7576, 0.1219, 0.1539, 0.0015],
+        "16a01Wb": [0.6676, 0.1903, 0.0595, 0.0826, 0.9383, 0.9951],
+    }
+    rows = read_rows(cli("predict", "--precision=float32", ALL, *(emodb[0].with_stem(key) for key in released)).out)
+    columns = [*(f"emotion_p_{name}" for name in EMOTIONS), "arousal", "sex_p_female"]
+    for row, expected in zip(rows, released.values(), strict=True):
+        assert [float(row[name]) for name in columns] == pytest.approx(expected, abs=0.002), row["id"]
+
+
+def test_the_ready_classifiers_name_their_classes_rightly(emodb):
+    """They trained on EmoDB, so these floors catch a broken classifier, and say nothing about new speakers."""
+    emotions = dict(zip("WFNT", EMOTIONS, strict=True))
+    clips = [path for path in emodb[::5] if path.name[5] in emotions]
+    rows = pyparaling.load_classifier(ALL).predict_table(clips)
+    arousal = {}
+    for code, emotion in emotions.items():
+        own = [row for row, path in zip(rows, clips, strict=True) if path.name[5] == code]
+        assert np.mean([row["emotion"] == emotion for row in own]) >= 0.75, emotion
+        arousal[emotion] = np.mean([row["arousal"] for row in own])
+    assert arousal["sad"] < arousal["neutral"] < 0.5 < arousal["happy"] < arousal["angry"]
+    sexes = ["male" if path.name[:2] in ("03", "10", "11", "12", "15") else "female" for path in clips]
+    assert np.mean([row["sex"] == sex for row, sex in zip(rows, sexes, strict=True)]) >= 0.95
+
+
 def test_ordinary_speech_of_unseen_readers_is_mostly_neutral(real_data):
     rows = pyparaling.load_classifier(ALL).predict_table(real_data / "LibriSpeech/dev-clean", segments=True)
     emotions = np.array([row["emotion"] for row in rows])

@@ -23,7 +23,7 @@ from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
 from pyparaling.nnet.distillation import learn_projection
 from pyparaling.nnet.distillation_data import open_distillation_data
 
-SMALL = ["--layers", 2, "--width", 16, "--batch-size", 8, "--precision", "float32"]
+SMALL = ["--layers", 2, "--width", 32, "--batch-size", 8, "--precision", "float32"]
 FIXTURES = ROOT / "tests" / "fixtures"
 
 

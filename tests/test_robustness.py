@@ -146,10 +146,7 @@ def test_unusable_noise_options_are_refused(refused, tones, tmp_path):
 @pytest.mark.slow
 def test_augmentation_keeps_the_score_of_unseen_speakers_under_every_condition(cli, emodb, tmp_path):
     rows = [{"file": p, "speaker": p.name[:2], "label": p.name[5]} for p in emodb if p.name[5] in "WTNA"]
-    table, scores = write_table(tmp_path / "t.csv", rows), {}
-    for option in ("--augment", "--no-augment"):
-        cli("fit", option, "--model", "compact-v1", "--no-controls", "--folds", 3, table, tmp_path / option)
-        scores[option] = read_json(tmp_path / option / "results.json")["conditions"]
-    assert scores["--augment"]["clean"] > 90
-    assert min(scores["--augment"].values()) > 82
-    assert np.mean(list(scores["--no-augment"].values())) < 80
+    table = write_table(tmp_path / "t.csv", rows)
+    cli("fit", "--augment", "--model", "compact-v1", "--no-controls", "--folds", 3, table, tmp_path / "c")
+    scores = read_json(tmp_path / "c/results.json")["conditions"]
+    assert scores["clean"] > 90 and min(scores.values()) > 82

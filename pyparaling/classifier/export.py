@@ -1,7 +1,8 @@
 """`export` to ONNX: a classifier or an extractor as one file, from waveform to result."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.onnx.ops import symbolic, symbolic_multi_out
 
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.classifier.predictor import extractor_of
@@ -18,10 +20,10 @@ from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.embed.networks import NetworkExtractor
 from pyparaling.features.spectra import WINDOW
-from pyparaling.nnet.export import traced
+from pyparaling.nnet.export import exported
 from pyparaling.nnet.front_end import like
-from pyparaling.nnet.shapes import FRAME_SAMPLES, WINDOW_SAMPLES, CompactShape
-from pyparaling.nnet.stored import Network, Projection
+from pyparaling.nnet.kinds import GraphNetwork, Projection
+from pyparaling.nnet.shapes import FRAME_SAMPLES
 from pyparaling.nnet.waveform import waveform_graph
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.arrays import Floats, Json
@@ -33,7 +35,6 @@ _EXACT = Runtime("float32", "cpu")
 _OTHER_LIBRARIES = ("hf:", "whisper:", "opensmile:")
 _OWN_NETWORKS = "only compact networks and hybrids can be exported; use one, such as compact-v2"
 _QUIET_POWER = 1e-8  # 80 dB below full scale
-_LARGE = 10_000  # values in a matrix
 
 
 def export_onnx(
@@ -60,11 +61,11 @@ def export_onnx(
         blocks, name, head, facts = extractor.choose_blocks(layers, pools), "embedding", None, {}
     if not isinstance(extractor, NetworkExtractor):
         raise InputError(f"{extractor.description['name']}: {_OWN_NETWORKS}")
-    exported = _whole_model(_Clip(extractor.network, blocks, head), name)
+    whole = _whole_model(extractor.network, blocks, head, name)
     facts |= {"sample_rate": SAMPLE_RATE, "blocks": list(blocks), "fingerprint": extractor.description["fingerprint"]}
-    onnx.helper.set_model_props(exported, {key: json.dumps(value) for key, value in facts.items()})
+    onnx.helper.set_model_props(whole, {key: json.dumps(value) for key, value in facts.items()})
     with drafting as draft:
-        draft.write_bytes(exported.SerializeToString())
+        draft.write_bytes(whole.SerializeToString())
 
 
 def _exportable(folder: Path) -> StoredClassifier:
@@ -92,78 +93,61 @@ def _decision(classifier: StoredClassifier) -> Json:
     return facts | {"classes": classifier.classes} if classifier.classes else {}
 
 
-def _whole_model(clip: "_Clip", output: str) -> Any:
-    model = traced(clip, {"samples": torch.rand(1, 5000)}, [output, *["speech"] * bool(clip.head)], axis=1)
-    window = onnx.compose.add_prefix_graph(waveform_graph(clip.network, clip.outputs), "window/")
-    for weight in window.initializer:  # a matrix is stored as float16 if that loses nothing
-        array = onnx.numpy_helper.to_array(weight)
-        if array.size > _LARGE and (array.astype(np.float16) == array).all():
-            cast = onnx.helper.make_node("Cast", [f"{weight.name}.half"], [weight.name], to=onnx.TensorProto.FLOAT)
-            window.node.insert(0, cast)
-            weight.CopyFrom(onnx.numpy_helper.from_array(array.astype(np.float16), cast.input[0]))
-    (each_window,) = (node for node in model.graph.node if node.domain)
-    each_window.domain = ""
+def _whole_model(network: GraphNetwork, blocks: Sequence[str], head: LinearModel | None, output: str) -> Any:
+    needed = {f"layer{part[0]}" if part else "sums" for part in map(layer_and_pool, blocks)}
+    needed |= {"sums"} if head else set()
+    widths = {name: width for name, width in network.outputs(network.depths[-1]).items() if name in needed}
+    clip, outputs = partial(_clip, network, widths, blocks, head), [output, "speech"] if head else [output]
+    model = exported(clip, {"samples": torch.rand(1, 5000)}, outputs, {"samples": 1})
+    window = onnx.compose.add_prefix_graph(waveform_graph(network, list(widths)), "window/")
+    (each_window,) = (node for node in model.graph.node if node.op_type == "SequenceMap")
     each_window.attribute.append(onnx.helper.make_attribute("body", window))
-    del model.opset_import[1:]
     model.producer_name, model.producer_version = "pyparaling", VERSION
     return model
 
 
-class _Clip(nn.Module):
+def _clip(
+    network: GraphNetwork, widths: Mapping[str, int], blocks: Sequence[str], head: LinearModel | None, samples: Tensor
+) -> Tensor | tuple[Tensor, Tensor]:
     """From samples of shape (1, samples) to one row: the joined blocks, or what `head` makes of them and `speech`."""
-
-    def __init__(self, network: Network, blocks: Sequence[str], head: LinearModel | None) -> None:
-        super().__init__()
-        self.network, self.head, self.parts = network, head, [layer_and_pool(block) for block in blocks]
-        self.outputs = list(dict.fromkeys(f"layer{part[0]}" if part else "sums" for part in self.parts))
-        self.outputs += ["sums"] * (bool(head) and network.kind == "robust" and "sums" not in self.outputs)
-
-    def forward(self, samples: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        has_samples = torch.as_tensor(samples.shape[1]).clamp(max=1)
-        samples = torch.cat([samples[0], samples.new_zeros(WINDOW)])[: torch.as_tensor(samples.shape[1]).clamp(WINDOW)]
-        size = 2**40 if self.network.kind == "hybrid" else WINDOW_SAMPLES
-        # As in `windows_of`, the last window takes up to 1.5 times as many samples.
-        whole: Any = torch.as_tensor((samples.shape[0] + size // 2 - 1) // size - 1).clamp(0)
-        lengths = torch.ones(whole, dtype=torch.int64) * size
-        lengths, width = torch.cat([lengths, (samples.shape[0] - lengths.sum())[None]]), self.network.shape["width"]
-        sums = 1 + 2 * len(CompactShape(self.network.shape["layers"]).upper_layers) * width
-        widths = [sums if name == "sums" else width for name in self.outputs]
-        rows = dict(zip(self.outputs, _EachWindow.apply(samples, lengths, widths), strict=True))  # type: ignore[no-untyped-call]
-        blocks = [_pooled(rows[f"layer{p[0]}"], p[1]) if p else self._utterance(rows["sums"]) for p in self.parts]
-        vector = torch.cat(blocks).view(1, -1)
-        if not self.head:
-            return vector
-        answer, classes = _classified(vector, self.head), self.head.rule.classes
-        powers = samples[: samples.shape[0] // WINDOW * WINDOW].view(-1, WINDOW).square().mean(dim=1)
-        speech = (powers > _QUIET_POWER).float().mean()
-        if "sums" in rows:  # its first column adds up the network's own belief that each frame is speech
-            speech = speech.minimum(rows["sums"][:, 0].sum() * FRAME_SAMPLES / samples.shape[0])
-        return (answer * has_samples + (1 - has_samples) / classes if classes else answer), speech.view(1, 1)
-
-    def _utterance(self, sums: Tensor) -> Tensor:
-        totals = sums.sum(dim=0)
-        means, squares = (totals[1:] / totals[:1]).view(-1, 2, self.network.shape["width"]).unbind(1)
-        statistics = torch.cat([means, (squares - means.square()).relu().sqrt()], dim=1).view(-1)
-        if (projection := Projection.stored_in(self.network.weights)) is None:
-            return statistics
-        mean, factor, nuisance = (like(array, sums) for array in projection)
-        scaled = (statistics - mean) * factor
-        return scaled - (nuisance @ scaled) @ nuisance
+    has_samples = torch.scalar_tensor(samples.shape[1]).clamp(max=1)
+    samples = nn.functional.pad(samples[0], (0, torch.sym_max(0, WINDOW - samples.shape[1])))  # type: ignore[no-untyped-call]
+    rows = _each_window(samples, network.window_samples, widths)
+    parts = map(layer_and_pool, blocks)
+    vector = torch.cat([_pooled(rows[f"layer{p[0]}"], p[1]) if p else _utterance(rows["sums"], network) for p in parts])
+    if not head:
+        return vector[None]
+    answer, classes = _classified(vector[None], head), head.rule.classes
+    frames = samples[torch.arange(samples.shape[0] // WINDOW)[:, None] * WINDOW + torch.arange(WINDOW)]
+    speech = (frames.square().mean(dim=1) > _QUIET_POWER).float().mean()
+    if "sums" in rows:  # its first column adds up the network's own belief that each frame is speech
+        speech = speech.minimum(rows["sums"][:, 0].sum() * FRAME_SAMPLES / samples.shape[0])
+    return (answer * has_samples + (1 - has_samples) / classes if classes else answer), speech.view(1, 1)
 
 
-class _EachWindow(torch.autograd.Function):
+def _each_window(samples: Tensor, size: int, widths: Mapping[str, int]) -> dict[str, Tensor]:
     """The network's rows for all windows, joined. `_whole_model` puts the network's graph into the loop."""
+    # As in `windows_of`, the last window takes up to 1.5 times as many samples.
+    lengths = torch.full([torch.sym_max(0, (samples.shape[0] + size // 2 - 1) // size - 1)], size)  # type: ignore[no-untyped-call]
+    lengths = torch.cat([lengths, (samples.shape[0] - lengths.sum())[None]])
+    # The exporter knows no sequences, so the shapes are placeholders.
+    pieces, count = symbolic("SplitToSequence", [samples, lengths], dtype=samples.dtype, shape=[]), len(widths)
+    rows = symbolic_multi_out("SequenceMap", [pieces], dtypes=[samples.dtype] * count, shapes=[[]] * count)
+    return {
+        name: symbolic("ConcatFromSequence", [own], {"axis": 0}, dtype=samples.dtype, shape=[samples.shape[0], width])
+        for (name, width), own in zip(widths.items(), rows, strict=True)
+    }
 
-    @staticmethod
-    def forward(_: Any, samples: Tensor, lengths: Tensor, widths: Sequence[int]) -> tuple[Tensor, ...]:
-        return tuple(torch.ones(2, width) for width in widths)  # the trace takes only their shapes
 
-    @staticmethod
-    def symbolic(graph: Any, samples: Any, lengths: Any, widths: Sequence[int]) -> Any:
-        pieces = graph.op("SplitToSequence", samples, lengths)
-        rows = graph.op("pyparaling::SequenceMap", pieces, outputs=len(widths))
-        joined = (graph.op("ConcatFromSequence", own, axis_i=0) for own in (rows if len(widths) > 1 else [rows]))
-        return [own.setType(samples.type().with_sizes([None, n])) for own, n in zip(joined, widths, strict=True)]
+def _utterance(sums: Tensor, network: GraphNetwork) -> Tensor:
+    totals = sums.sum(dim=0)
+    means, squares = (totals[1:] / totals[:1]).view(-1, 2, network.shape["width"]).unbind(1)
+    statistics = torch.cat([means, (squares - means.square()).relu().sqrt()], dim=1).view(-1)
+    if (projection := Projection.stored_in(network.weights)) is None:
+        return statistics
+    mean, factor, nuisance = (like(array, sums) for array in projection)
+    scaled = (statistics - mean) * factor
+    return scaled - (nuisance @ scaled) @ nuisance
 
 
 def _pooled(frames: Tensor, pool: str) -> Tensor:

@@ -8,8 +8,8 @@ from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import XVECTOR, block_names, pools_by_layer
 from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, one_owner, pooled
 from pyparaling.features.spectra import hybrid_features, speaker_features
+from pyparaling.nnet.kinds import Network
 from pyparaling.nnet.shapes import HYBRID_LAYER
-from pyparaling.nnet.stored import StoredNetwork
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, import_extra, log
 from pyparaling.runtime.files import digest
@@ -54,12 +54,11 @@ class SmileExtractor(Extractor):
 class XvectorExtractor(Extractor):
     """Its layers hear only what Kaldi's energy detector takes for speech, so their frames are only pooled."""
 
-    def __init__(self, stored: StoredNetwork, description: Json, runtime: Runtime) -> None:
+    def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
         from pyparaling.nnet.devices import choose_device
-        from pyparaling.nnet.xvector import load_xvector
+        from pyparaling.nnet.modules import module_of
 
-        self._front_end = stored.front_end
-        self._network = load_xvector(stored, description["kind"] != "untrained").to(choose_device(runtime.device))
+        self._front_end, self._network = network.front_end, module_of(network).to(choose_device(runtime.device))
         self.description, self.recommended = description, [XVECTOR]
         self.layers = range(1, 1 + len(self._network.frame_layers))
         self.usual_layer_blocks = block_names([HYBRID_LAYER], ["mean", "std"])

@@ -1,7 +1,7 @@
 """Load an extractor by its model's name. To add one, write a subclass of `Extractor` and name it in `_extractor`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,12 @@ from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.files import digest
 
 DEFAULT_MODEL = "compact-v2"
-NETWORKS = {"hybrid": HybridExtractor, "compact": CompactExtractor, "robust": RobustExtractor}
+NETWORKS: dict[str, Callable[[Any, Json, Runtime], Extractor]] = {
+    "hybrid": HybridExtractor,
+    "compact": CompactExtractor,
+    "robust": RobustExtractor,
+    "xvector": XvectorExtractor,
+}
 _UNTRAINED = "untrained:"
 # Models that differ in these are not seeds of one.
 _RECIPE = ("epochs", "learning_rate", "batch_size", "weight_decay", "chunk_frames", "margin", "speed_perturb")
@@ -42,24 +47,14 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
 
         source = name if prefix in ("hf", "whisper") else str(model)
         return (WhisperExtractor if prefix == "whisper" else HuggingFaceExtractor)(source, runtime)
-    if prefix == "untrained":
-        return _untrained(open_network(name), runtime)
-    stored = open_network(model)
-    if stored.kind == "xvector":
-        return XvectorExtractor(stored, _describe(stored), runtime)
-    return NETWORKS[stored.kind](stored.network(), _describe(stored), runtime)
+    stored = open_network(name if prefix == "untrained" else model)
+    network, description = stored.network(), _describe(stored)
+    if prefix == "untrained":  # a control: the same network, with the random weights that its training started from
+        from pyparaling.nnet.modules import untrained
 
-
-def _untrained(stored: StoredNetwork, runtime: Runtime) -> Extractor:
-    """A control: the same network and input, with the random weights that its training started from."""
-    from pyparaling.nnet.modules import untrained
-
-    trained = _describe(stored)
-    description = trained | {"name": _UNTRAINED + trained["name"], "kind": "untrained"}
-    description["fingerprint"] = digest(_UNTRAINED, trained["fingerprint"])[:16]
-    if stored.kind == "xvector":
-        return XvectorExtractor(stored, description, runtime)
-    return NETWORKS[stored.kind](untrained(stored), description, runtime)
+        network, fingerprint = untrained(network), digest(_UNTRAINED, description["fingerprint"])[:16]
+        description |= {"name": _UNTRAINED + description["name"], "kind": "untrained", "fingerprint": fingerprint}
+    return NETWORKS[network.kind](network, description, runtime)
 
 
 def _describe(stored: StoredNetwork) -> Json:

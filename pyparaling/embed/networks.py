@@ -14,10 +14,10 @@ from pyparaling.embed.blocks import block_names, pools_by_layer
 from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, pooled, windows_of
 from pyparaling.features.pitch import voice_frames
 from pyparaling.features.spectra import DELTA_CONTEXT, FBANK, FRAMES_PER_SECOND, Chunk, chunked, deltas_of_padded
-from pyparaling.io.stored import SHIPPED, read_arrays
 from pyparaling.nnet import shapes
+from pyparaling.nnet.kinds import GraphNetwork, Projection, statistics_of
 from pyparaling.nnet.shapes import CONTEXT, FOLDED_INPUTS, HYBRID_INPUTS, WINDOW_FRAMES, CompactShape
-from pyparaling.nnet.stored import GRAPHS_FILE, Network, Projection, statistics_of
+from pyparaling.nnet.stored import stored_graphs
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import allowed_threads, batched, open_session, read_ahead
@@ -33,10 +33,10 @@ _CHUNK_FRAMES = 4096
 class NetworkExtractor(Extractor):
     """A subclass cuts signals into its network's batches."""
 
-    def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
+    def __init__(self, network: GraphNetwork, description: Json, runtime: Runtime) -> None:
         self.network, self.description, self.layers = network, description, range(1, network.shape["layers"] + 1)
         self.precision, on_gpu = runtime.float_precision, _uses_gpu(runtime)
-        is_made_for_int8 = network.kind == "robust" and platform.machine().lower() in _INT8_PROCESSORS
+        is_made_for_int8 = network.is_made_for_int8 and platform.machine().lower() in _INT8_PROCESSORS
         if runtime.precision == "auto" and is_made_for_int8 and not on_gpu:
             self.precision = "int8"
         in_torch, device = on_gpu or self.precision == "bfloat16", runtime.device if on_gpu else "cpu"
@@ -54,37 +54,31 @@ class OnnxEngine:
     batch_frames = 256  # a layer's input and output then stay in the processor's cache
     row_step = 1  # a batch should have a multiple of this many frames
 
-    def __init__(self, network: Network, precision: str) -> None:
+    def __init__(self, network: GraphNetwork, precision: str) -> None:
         self._network, self._precision = network, precision
-        self._sessions: dict[int, Any] = {}
+        self._sessions: dict[str, Any] = {}
         self._lock = threading.Lock()
 
     def run(self, batches: Iterable[Batch], outputs: Sequence[str]) -> Iterator[Batch]:
         def run_batch(batch: Batch) -> Batch:
             return batch[0], session.run(outputs, {f"input{index}": array for index, array in enumerate(batch[1])})
 
-        depth = next(depth for depth in self._network.depths if set(outputs) <= set(self._network.outputs(depth)))
-        if depth not in self._sessions:
+        if (name := self._network.graph_for(self._precision, outputs)) not in self._sessions:
             with self._lock:
-                self._sessions[depth] = self._sessions.get(depth) or self._session(depth)
-        session, threads = self._sessions[depth], allowed_threads()
+                self._sessions[name] = self._sessions.get(name) or self._session(name)
+        session, threads = self._sessions[name], allowed_threads()
         return read_ahead(run_batch, batches, threads) if threads > 1 else map(run_batch, batches)
 
-    def _session(self, depth: int) -> Any:
-        network, name = self._network, self._network.graph_name(self._precision, depth)
-        files = (path for path in [network.folder / GRAPHS_FILE, *SHIPPED.glob(f"*/{GRAPHS_FILE}")] if path.is_file())
-        graphs = next((graphs for graphs in map(read_arrays, files) if name in graphs), None)
-        if graphs is None:  # a folder need not hold graphs, and may be read-only
-            from pyparaling.nnet.export import graph_of
+    def _session(self, name: str) -> Any:
+        if (graphs := stored_graphs(self._network)) is None:  # a folder need not hold graphs, and may be read-only
+            from pyparaling.nnet.export import graphs_of
 
-            graphs = graph_of(network, self._precision, depth)
-        weights = network.weights_in(self._precision)
-        needed = {key: weights[key.removeprefix("network.")] for key in graphs[f"{name}.weights"].tolist()}
-        return open_session(graphs[name].tobytes(), needed)
+            graphs = graphs_of(self._network)
+        return open_session(graphs[name].tobytes(), self._network.weights_for(graphs, name, self._precision))
 
 
 class TorchEngine:
-    def __init__(self, network: Network, precision: str, device: str) -> None:
+    def __init__(self, network: GraphNetwork, precision: str, device: str) -> None:
         from pyparaling.nnet.devices import choose_device, choose_dtype
         from pyparaling.nnet.modules import module_of
 
@@ -121,7 +115,7 @@ class CompactExtractor(NetworkExtractor):
     frames_per_second = FRAMES_PER_SECOND // shapes.STRIDE
     _inputs_per_frame = shapes.STRIDE
 
-    def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
+    def __init__(self, network: GraphNetwork, description: Json, runtime: Runtime) -> None:
         super().__init__(network, description, runtime)
         self.shape = CompactShape(**network.shape)
         self.recommended = block_names(self.shape.middle_layers, ["mean", "std"])
@@ -130,9 +124,8 @@ class CompactExtractor(NetworkExtractor):
         return voice_frames(samples)
 
     def _batches(self, signals: Sequence[Signal]) -> Iterator[Batch]:
-        windows = (
-            (clip, self._inputs(own)) for clip, s in enumerate(signals) for own in windows_of(s, shapes.WINDOW_SAMPLES)
-        )
+        size = self.network.window_samples
+        windows = ((clip, self._inputs(own)) for clip, s in enumerate(signals) for own in windows_of(s, size))
         full = self._engine.batch_frames * self._inputs_per_frame
         return map(self._joined, batched(windows, lambda window: len(window[1]), full))
 
@@ -150,7 +143,7 @@ class CompactExtractor(NetworkExtractor):
 class RobustExtractor(CompactExtractor):
     _inputs_per_frame = shapes.FRAME_SAMPLES
 
-    def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
+    def __init__(self, network: GraphNetwork, description: Json, runtime: Runtime) -> None:
         super().__init__(network, description, runtime)
         self.usual_layer_blocks = block_names(self.shape.upper_layers, ["mean", "std"])
         self.recommended = [UTTERANCE]
@@ -193,9 +186,9 @@ class HybridExtractor(NetworkExtractor):
     repeat a frame together with its deltas. These use the original layer.
     """
 
-    def __init__(self, network: Network, description: Json, runtime: Runtime) -> None:
+    def __init__(self, network: GraphNetwork, description: Json, runtime: Runtime) -> None:
         super().__init__(network, description, runtime)
-        self.recommended = block_names([min(shapes.HYBRID_LAYER, len(self.layers))], ["mean", "std", "zero_ratio"])
+        self.recommended = block_names([network.usual_depth], ["mean", "std", "zero_ratio"])
         self._mean, self._deviation = network.weights["mean"], network.weights["deviation"]
 
     def _batches(self, signals: Sequence[Signal]) -> Iterator[Batch]:

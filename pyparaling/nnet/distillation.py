@@ -4,7 +4,6 @@ After that training, its weights are rounded for int8, and its projection is lea
 """
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -21,11 +20,18 @@ from pyparaling.augment.degradations import Degradation, Degrader, Random, draw_
 from pyparaling.features.recording import foreground
 from pyparaling.nnet.compact import Robust, take
 from pyparaling.nnet.degradation import Banks, BatchDegrader, Mix
-from pyparaling.nnet.devices import choose_device, choose_dtype
 from pyparaling.nnet.distillation_data import EXAMPLE_FRAMES, DistillationData, open_distillation_data
-from pyparaling.nnet.loop import Batch, BatchLoader, Muon, TrainSettings, split_into_rounds, weights_of
+from pyparaling.nnet.kinds import Projection, RobustNetwork, Weights, statistics_of
+from pyparaling.nnet.loop import (
+    Batch,
+    BatchLoader,
+    Optimisers,
+    TrainSettings,
+    muon_and_adamw,
+    split_into_rounds,
+    weights_of,
+)
 from pyparaling.nnet.shapes import FRAME_SAMPLES, STRIDE, CompactShape
-from pyparaling.nnet.stored import INT8, Projection, Weights, quantise, statistics_of
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import log
 from pyparaling.runtime.jobs import network_threads, tracked_map
@@ -226,27 +232,20 @@ class DistillationDataset:
         return means, variance.clamp(min=1e-6).sqrt()
 
 
-def student_optimisers(student: nn.Module, settings: TrainSettings) -> list[torch.optim.Optimizer]:
-    muon_weights, adam_weights = list[Tensor](), list[Tensor]()
-    for name, weight in student.named_parameters():
-        # The rank of a context projection's gradient is at most the batch size, which is too low for Muon.
-        if weight.ndim == 2 and len(weight) > 1 and "context" not in name:
-            muon_weights.append(weight)
-        else:
-            adam_weights.append(weight)
-    rate, decay = settings.learning_rate, settings.weight_decay
-    adam = torch.optim.AdamW(adam_weights, _ADAM_RATE_FACTOR * rate, (0.9, 0.98), weight_decay=decay, fused=True)
-    return [Muon(muon_weights, rate, decay, choose_dtype(settings.precision, choose_device(settings.device))), adam]
+def student_optimisers(student: nn.Module, settings: TrainSettings) -> Optimisers:
+    def takes_muon(name: str, weight: Tensor) -> bool:
+        """The rank of a context projection's gradient is at most the batch size, which is too low for Muon."""
+        return weight.ndim == 2 and len(weight) > 1 and "context" not in name
+
+    return muon_and_adamw(student, settings, takes_muon, 1, _ADAM_RATE_FACTOR, (0.9, 0.98))
 
 
 def finish_network(network: Robust, dataset: DistillationDataset, threads: int) -> Weights:
     """The weights to store. Those that int8 multiplies are already its integers, so float32 and int8 agree."""
     weights = weights_of(network)  # they share the network's memory
-    layers, limit, _ = INT8["robust"]
-    for name, weight in weights.items():
-        if re.fullmatch(rf"({layers})\.weight", name):
-            levels, steps = quantise(weight, limit)
-            weight[:] = levels * steps[:, None]
+    for name in filter(RobustNetwork.is_int8, weights):
+        levels, steps = RobustNetwork.quantised(weights[name])
+        weights[name][:] = levels * steps[:, None]
 
     @torch.no_grad()
     def of_copies(row: int) -> Floats:

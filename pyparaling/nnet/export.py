@@ -1,82 +1,146 @@
 """The ONNX graphs that are exported from a network's module.
 
 A CPU runs those graphs without torch. They hold no weights: ONNX Runtime takes these from the network's own file.
+The exporter is slow, so it runs once for a network, and only if no graphs of that kind and size are at hand.
 """
 
-import io
+import copy
+import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 import torch
+from onnxscript.optimizer import fold_constants, remove_unused_nodes
 from torch import Tensor, nn
 
-from pyparaling.features.pitch import VOICE_FEATURES
 from pyparaling.io.stored import write_arrays
 from pyparaling.nnet.compact import take
+from pyparaling.nnet.kinds import GraphNetwork, Network, Weights
 from pyparaling.nnet.modules import module_of
-from pyparaling.nnet.shapes import FOLDED_INPUTS, FRAME_SAMPLES, HYBRID_INPUTS, STRIDE
-from pyparaling.nnet.stored import GRAPHS_FILE, INT8, WEIGHTS_FILE, Network, StoredNetwork, Weights
+from pyparaling.nnet.stored import GRAPHS_FILE, WEIGHTS_FILE, stored_graphs
 
-OPSET = 17
+OPSET, _IR_VERSION = 18, 8
+# Each frame has its own scale, so the level of one clip does not coarsen the others in its batch.
+_INT8_LINEAR = """
+<domain: "pyparaling", opset_import: ["" : 18, "com.microsoft" : 1]>
+Int8Linear (inputs, weight, bias, steps) => (outputs) {{
+    axis = Constant <value_ints = [1]> ()
+    one = Constant <value_float = 1.0> ()
+    tiny = Constant <value_float = 1e-30> ()
+    limit = Constant <value_float = {limit}.0> ()
+    zero = Constant <value = uint8 {{{zero}}}> ()
+    sizes = {sizes} (inputs)
+    largest = ReduceMax (sizes, axis)
+    exact = Div (largest, limit)
+    scales = Add (exact, tiny)
+    by_row = Squeeze (scales, axis)
+    rows = Shape (by_row)
+    zeros = Expand (zero, rows)
+    levels = QuantizeLinear <axis = 0> (inputs, by_row, zeros)
+    product = com.microsoft.MatMulIntegerToFloat (levels, weight, one, steps, zero)
+    scaled = Mul (product, scales)
+    outputs = Add (scaled, bias)
+}}"""
+_exported: dict[str, Weights] = {}
+logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # it misses torchvision
 
 
-class Selected(nn.Module):
-    """Some named outputs of a network, which runs only as far as they need."""
-
-    def __init__(self, network: nn.Module, names: Sequence[str]) -> None:
-        super().__init__()
-        self.network, self.names = network, names
-
-    def forward(self, *inputs: Tensor) -> list[Tensor]:
-        return take(self.network(*inputs), self.names)
-
-
-def traced(
-    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], axis: int = 0, weights: bool = True
+def exported(
+    function: Callable[..., Any], inputs: Mapping[str, Tensor], outputs: Sequence[str], axes: Mapping[str, int]
 ) -> Any:
-    """The ONNX model of a module, for inputs of any size along `axis`. Without `weights`, they are further inputs."""
-    with warnings.catch_warnings(action="ignore"):  # the tracer warns of every constant, and of its own age
-        torch.onnx.export(
-            module.eval(),
-            tuple(inputs.values()),
-            file := io.BytesIO(),  # type: ignore[arg-type]
+    """The ONNX model of a function. `axes` names the inputs that may have any size along one axis."""
+    module = nn.Module().eval()
+    module.forward = lambda tensors: function(*tensors)
+    with warnings.catch_warnings(action="ignore"):  # of torch's own deprecations
+        program: Any = torch.onnx.export(
+            module,
+            (list(inputs.values()),),
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes={name: {axis: name} for name in [*inputs, *outputs]},
-            export_params=weights,
-            do_constant_folding=False,
+            dynamic_shapes=[[{axes[name]: torch.export.Dim.DYNAMIC} if name in axes else None for name in inputs]],
             opset_version=OPSET,
-            dynamo=False,  # the newer exporter takes ten times as long
+            dynamo=True,
+            optimize=False,  # its rules take tiny constants for zero, and ours keep silence from dividing by zero
+            verbose=False,
         )
-    return onnx.load_from_string(file.getvalue())
+    fold_constants(program.model)
+    remove_unused_nodes(program.model)
+    model = program.model_proto
+    model.ir_version = _IR_VERSION
+    del model.graph.value_info[:]
+    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.initializer):
+        del part.metadata_props[:]  # these hold stack traces, with the paths of this machine
+    return model
 
 
-def graph_of(network: Network, precision: str, depth: int) -> Weights:
-    """The bytes of a graph that ends at a layer, and the names of the weights that it needs."""
-    rows, outputs = torch.tensor([0, 0, 1]), network.outputs(depth)
-    if network.kind == "hybrid":
-        inputs = [torch.ones(3, FOLDED_INPUTS), rows, torch.ones(3, HYBRID_INPUTS)]
-    else:
-        inputs = [torch.ones((3 * FRAME_SAMPLES,) if network.kind == "robust" else (3 * STRIDE, VOICE_FEATURES)), rows]
-    named = {f"input{index}": tensor for index, tensor in enumerate(inputs)}
-    model = traced(Selected(module_of(network, precision), outputs), named, outputs, weights=False)
-    for weight in model.graph.input[len(inputs) :]:
-        kind = weight.type.tensor_type
-        stub = model.graph.initializer.add(name=weight.name, data_type=kind.elem_type)
-        stub.dims.extend(axis.dim_value for axis in kind.shape.dim)
-        stub.data_location = onnx.TensorProto.EXTERNAL
-        stub.external_data.add(key="location", value=WEIGHTS_FILE)
-    del model.graph.input[len(inputs) :]
-    name, weights = network.graph_name(precision, depth), [stub.name for stub in model.graph.initializer]
-    return {name: np.frombuffer(model.SerializeToString(), np.uint8), f"{name}.weights": np.array(weights)}
+def inlined(model: Any, text: str) -> Any:
+    """Define the model's operator of the domain `pyparaling` by a function in ONNX's own language."""
+    model.functions.append(function := onnx.parser.parse_function(text))
+    del model.opset_import[:]
+    model.opset_import.extend([*function.opset_import, onnx.helper.make_opsetid("pyparaling", 1)])
+    model = onnx.inliner.inline_local_functions(model)
+    del model.opset_import[len(function.opset_import) :]
+    return model
 
 
-def save_graphs(stored: StoredNetwork, folder: Path) -> None:
-    if stored.kind in INT8:  # x-vectors run in torch
-        network = stored.network()
-        graphs = [graph_of(network, precision, depth) for precision in ("float32", "int8") for depth in network.depths]
-        write_arrays(folder / GRAPHS_FILE, {name: array for graph in graphs for name, array in graph.items()})
+def export_graphs(network: GraphNetwork) -> Weights:
+    """For each precision and depth: the bytes of a graph, and the names of the weights that it needs."""
+    module, names = module_of(network), list(network.outputs(network.depths[-1]))
+    inputs = {f"input{index}": torch.from_numpy(array) for index, array in enumerate(network.example_inputs())}
+    parameters, outputs = module.state_dict(), module.forward
+    module.forward = lambda *tensors: take(outputs(*tensors), names)
+
+    def run(*tensors: Tensor) -> Any:
+        """The weights are inputs too, so that the graph cannot depend on their values."""
+        given = dict(zip(parameters, tensors[len(inputs) :], strict=True))
+        return torch.func.functional_call(module, given, tensors[: len(inputs)])
+
+    whole, graphs = exported(run, inputs | parameters, names, dict.fromkeys(inputs, 0)), Weights()
+    del whole.graph.input[len(inputs) :]
+    for precision, model in (("float32", whole), ("int8", _in_int8(copy.deepcopy(whole), network))):
+        weights = network.weights_in(precision)
+        for key, array in weights.items():
+            stub = model.graph.initializer.add(name=key, dims=array.shape, data_location=onnx.TensorProto.EXTERNAL)
+            stub.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            stub.external_data.add(key="location", value=WEIGHTS_FILE)
+        for depth in reversed(network.depths):
+            keep_outputs(model, list(network.outputs(depth)))
+            name = network.graph_name(precision, depth)
+            graphs[name] = np.frombuffer(model.SerializeToString(), np.uint8)
+            graphs[f"{name}.weights"] = np.array([own.name for own in model.graph.initializer if own.name in weights])
+    return graphs
+
+
+def _in_int8(model: Any, network: GraphNetwork) -> Any:
+    for node in model.graph.node:
+        if node.op_type == "Gemm" and network.is_int8(node.input[1]):
+            node.domain, node.op_type = "pyparaling", "Int8Linear"
+            node.input.append(node.input[1].replace(".weight", ".steps"))
+            del node.attribute[:]
+    sizes = "Abs" if network.input_zero else "Identity"
+    return inlined(model, _INT8_LINEAR.format(limit=network.input_limit, zero=network.input_zero, sizes=sizes))
+
+
+def keep_outputs(model: Any, names: Sequence[str]) -> None:
+    """Remove all other outputs, with the nodes and weights that only they need."""
+    by_name = {output.name: copy.copy(output) for output in model.graph.output}
+    del model.graph.output[:]
+    model.graph.output.extend(by_name[name] for name in names)
+    remove_unused_nodes(model)
+
+
+def graphs_of(network: GraphNetwork) -> Weights:
+    size = network.graph_name("", 0)
+    if not (graphs := stored_graphs(network) or _exported.get(size)):
+        graphs = _exported[size] = export_graphs(network)
+    return graphs
+
+
+def save_graphs(network: Network, folder: Path) -> None:
+    if isinstance(network, GraphNetwork):
+        write_arrays(folder / GRAPHS_FILE, graphs_of(network))

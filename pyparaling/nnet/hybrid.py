@@ -15,9 +15,10 @@ from pyparaling.features.spectra import hybrid_features
 from pyparaling.io.ark import Entry, read_entries
 from pyparaling.nnet.compact import Outputs
 from pyparaling.nnet.devices import choose_dtype, mixed_precision
+from pyparaling.nnet.kinds import Weights
 from pyparaling.nnet.loop import Batch, BatchLoader, TrainSettings, with_weights
 from pyparaling.nnet.shapes import CONTEXT, FEATURES, FOLDED_INPUTS, HYBRID_INPUTS, WINDOW_FRAMES, HybridShape
-from pyparaling.nnet.stored import StoredNetwork, Weights
+from pyparaling.nnet.stored import StoredNetwork
 from pyparaling.runtime.arrays import Floats, Ints, Json
 from pyparaling.runtime.errors import InputError, log
 
@@ -38,7 +39,7 @@ class Hybrid(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         """From standardised windows of shape (frames, HYBRID_INPUTS) to logits (frames, states)."""
-        *_, (_, units) = hidden_outputs(self.hidden, self.hidden[0](windows))
+        *_, (_, units) = _hidden_outputs(self.hidden, self.hidden[0](windows))
         logits: Tensor = self.output(units)
         return logits
 
@@ -62,10 +63,10 @@ class FoldedHybrid(nn.Module):
 
     def forward(self, static: Tensor, edge_rows: Tensor, edges: Tensor) -> Outputs:
         first = self.folded(static.to(self.folded.bias.dtype))
-        return hidden_outputs(self.hidden, first.index_put((edge_rows,), self.hidden[0](edges.to(first.dtype))))
+        return _hidden_outputs(self.hidden, first.index_put((edge_rows,), self.hidden[0](edges.to(first.dtype))))
 
 
-def hidden_outputs(hidden: nn.ModuleList, first: Tensor) -> Outputs:
+def _hidden_outputs(hidden: nn.ModuleList, first: Tensor) -> Outputs:
     """`first` is the first layer before its ReLU."""
     yield "layer1", (units := first.relu_())
     for index in range(1, len(hidden)):

@@ -24,7 +24,7 @@ from pyparaling.nnet.devices import (
     run_in_all_processes,
     seeded,
 )
-from pyparaling.nnet.stored import Weights
+from pyparaling.nnet.kinds import Weights
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.files import replacing
@@ -77,6 +77,21 @@ OptimiserFactory = Callable[[nn.Module, TrainSettings], Optimisers]
 def _adamw(network: nn.Module, settings: TrainSettings) -> Optimisers:
     rate, decay = settings.learning_rate, settings.weight_decay
     return [torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)]
+
+
+def muon_and_adamw(
+    network: nn.Module,
+    settings: TrainSettings,
+    takes_muon: Callable[[str, Tensor], bool],
+    muon_factor: float,
+    adam_factor: float,
+    betas: tuple[float, float] = (0.9, 0.999),
+) -> Optimisers:
+    """The factors apply to the learning rate."""
+    rate, decay, named = settings.learning_rate, settings.weight_decay, list(network.named_parameters())
+    matrices, others = ([weight for name, weight in named if takes_muon(name, weight) == own] for own in (True, False))
+    muon = Muon(matrices, muon_factor * rate, decay, choose_dtype(settings.precision, choose_device(settings.device)))
+    return [muon, torch.optim.AdamW(others, adam_factor * rate, betas, weight_decay=decay, fused=True)]
 
 
 def train(

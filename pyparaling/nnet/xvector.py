@@ -8,19 +8,23 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+import scipy  # it imports its modules on first use
 import torch
-from sklearn.metrics import roc_curve
-from sklearn.metrics.pairwise import cosine_similarity
 from torch import Tensor, distributed, nn
 
 from pyparaling.audio.loader import read_blocks
 from pyparaling.data.clips import Clip
 from pyparaling.features.spectra import FRAMES_PER_SECOND, FrontEnd, speaker_features
 from pyparaling.io.ark import Entry, read_entries
-from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size, seeded
-from pyparaling.nnet.loop import Batch, BatchLoader, Muon, Optimisers, TrainSettings, split_into_rounds, with_weights
-from pyparaling.nnet.stored import StoredNetwork
+from pyparaling.nnet.devices import choose_device, choose_dtype, mixed_precision, rank_and_size
+from pyparaling.nnet.loop import (
+    Batch,
+    BatchLoader,
+    Optimisers,
+    TrainSettings,
+    muon_and_adamw,
+    split_into_rounds,
+)
 from pyparaling.runtime.arrays import Bools, Floats, Ints, Json
 from pyparaling.runtime.errors import log
 from pyparaling.runtime.jobs import network_threads, tracked_map
@@ -157,24 +161,9 @@ class Xvector(nn.Module):
         return [vector, *(frames[(len(frames) - len(features)) // 2 :][: len(features)] for frames in chosen)]
 
 
-def load_xvector(stored: StoredNetwork, trained: bool = True) -> Xvector:
-    """If not `trained`, it has the random weights that its training started from."""
-    with seeded(stored.record.get("training", {}).get("seed", 0)), torch.device("meta" if trained else "cpu"):
-        network = Xvector(stored.front_end.width, **stored.record["shape"])
-    # Some stored networks hold the head of their training.
-    weights = {name: array for name, array in stored.weights().items() if not name.startswith("head.")}
-    return with_weights(network, weights) if trained else network.eval()
-
-
 def xvector_optimisers(network: nn.Module, settings: TrainSettings) -> Optimisers:
     """Above the pooling, a gradient's rank is at most the batch size, which is too low for Muon."""
-    muon_weights, adam_weights = list[Tensor](), list[Tensor]()
-    for name, weight in network.named_parameters():
-        (muon_weights if name.endswith("affine.weight") else adam_weights).append(weight)
-    rate, decay = settings.learning_rate, settings.weight_decay
-    dtype = choose_dtype(settings.precision, choose_device(settings.device))
-    adam = torch.optim.AdamW(adam_weights, rate, weight_decay=decay, fused=True)
-    return [Muon(muon_weights, _MUON_RATE_FACTOR * rate, decay, dtype), adam]
+    return muon_and_adamw(network, settings, lambda name, _: name.endswith("affine.weight"), _MUON_RATE_FACTOR, 1)
 
 
 class ChunkDataset:
@@ -271,9 +260,8 @@ def verify_speakers(
     tested, known = vectors[: len(trials)], vectors[len(trials) :]
     if training:
         tested = (tested - known.mean(axis=0)) @ _fit_lda(known, [str(clip.speaker) for clip in training])
-    cosines = cosine_similarity(tested)
     first, second = np.triu_indices(len(trials), 1)
-    rate = equal_error_rate(cosines[first, second], speakers[first] == speakers[second])
+    rate = equal_error_rate(1 - scipy.spatial.distance.pdist(tested, "cosine"), speakers[first] == speakers[second])
     log.info("equal error rate: %.1f%% on %d clips of %d unseen speakers", rate, len(trials), len(names))
     return {"equal_error_rate": rate, "speakers": len(names), "clips": len(trials)}
 
@@ -284,6 +272,8 @@ def equal_error_rate(scores: Floats, same_speaker: Bools) -> float:
     >>> equal_error_rate(np.array([1, 2, 3, 4]), np.array([False, True, False, True]))
     50.0
     """
+    from sklearn.metrics import roc_curve  # extraction imports this module, and need not wait for it
+
     false_alarms, hits, _ = roc_curve(same_speaker, scores)
     return float(100 * np.interp(0, false_alarms - (1 - hits), false_alarms))
 

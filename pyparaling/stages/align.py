@@ -20,6 +20,7 @@ from pyparaling.io.ark import ArkWriter
 from pyparaling.io.stored import read_record, write_record
 from pyparaling.io.text import write_pairs
 from pyparaling.io.textgrids import Interval, write_tiers
+from pyparaling.nnet.kinds import HybridNetwork
 from pyparaling.nnet.stored import open_network
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, Output, cached_stage
@@ -50,7 +51,7 @@ def open_acoustic_model(name: str, prior_weight: float = 1.0) -> tuple[Path, Aco
     from pyparaling.nnet.hybrid import HybridScorer, load_hybrid
 
     stored = open_network(name)
-    if stored.kind != "hybrid" or not (stored.folder / HMM_FILE).is_file():
+    if not stored.is_a(HybridNetwork) or not (stored.folder / HMM_FILE).is_file():
         raise InputError(f"{name}: has no HMM; use the output of `align`, or a hybrid trained on phone alignments")
     return stored.folder, AcousticModel(Hmm.load(stored.folder), HybridScorer(load_hybrid(stored), prior_weight))
 

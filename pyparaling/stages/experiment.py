@@ -332,7 +332,7 @@ def _has_audio(clips: Sequence[Clip]) -> bool:
 
 
 def _controls(maker: Embedding, runtime: Runtime) -> Iterator[Embedding]:
-    if maker.extractor.description["kind"] in (*NETWORKS, "xvector"):
+    if maker.extractor.description["kind"] in NETWORKS:
         untrained = load_extractor(f"untrained:{maker.extractor.description['name']}", runtime)
         yield Embedding("untrained network", CONTROL, untrained, maker.blocks)
     if maker.extractor.description["kind"] != "fbank":

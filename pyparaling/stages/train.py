@@ -25,9 +25,10 @@ from pyparaling.nnet.distillation import DistillationDataset, finish_network, st
 from pyparaling.nnet.distillation_data import open_distillation_data, select_examples
 from pyparaling.nnet.export import save_graphs
 from pyparaling.nnet.hybrid import FrameDataset
+from pyparaling.nnet.kinds import CompactNetwork, HybridNetwork, RobustNetwork, Weights, XvectorNetwork
 from pyparaling.nnet.loop import TrainSettings, train, weights_of
 from pyparaling.nnet.shapes import CompactShape, HybridShape
-from pyparaling.nnet.stored import NETWORK_FILES, StoredNetwork, Weights, open_network, save_network, save_weights
+from pyparaling.nnet.stored import NETWORK_FILES, StoredNetwork, open_network, save_network, save_weights
 from pyparaling.nnet.xvector import (
     KALDI_CHUNK_FRAMES,
     KALDI_WIDTH,
@@ -90,7 +91,7 @@ def train_hybrid(
             "synthetic": any(clip.synthetic for clip in training),
         }
         record = {"shape": asdict(settings.shape), "states": targets.count, "training": training_record}
-        save_network(output.files, "hybrid", FBANK, weights_of(network), record)
+        save_network(output.files, HybridNetwork, FBANK, weights_of(network), record)
         if targets.hmm:
             targets.hmm.save(output.files)
         for name in SHARED_FILES:
@@ -116,8 +117,7 @@ def _initial_weights(settings: HybridSettings, states: int) -> Weights | None:
     if not settings.start_from:
         return None
     stored = open_network(settings.start_from)
-    same_layers = stored.kind == "hybrid" and stored.record["shape"] == asdict(settings.shape)
-    if not same_layers or stored.record["states"] != states:
+    if not stored.is_a(HybridNetwork, settings.shape) or stored.record["states"] != states:
         raise InputError(
             f"--init: {stored.folder} has other layers or tied states; "
             "use the hybrid that made the alignments, with its --layers and --width"
@@ -178,7 +178,7 @@ def train_xvector(
             "training": training_record,
             "verification": verify_speakers(network, front_end, for_lda, trial_clips, jobs.count),
         }
-        save_network(output.files, "xvector", front_end, weights_of(network), record)
+        save_network(output.files, XvectorNetwork, front_end, weights_of(network), record)
 
     folders = filter(None, (settings.musan, settings.noise, settings.rirs))
     sounds = [file for folder in folders for file in audio_files(folder)]
@@ -253,7 +253,7 @@ def train_compact(folders: Sequence[Path], out: Destination, settings: CompactSe
             "rooms": len(degrader.rooms),
         }
         weights = finish_network(student.network, dataset, jobs.count)
-        save_network(output.files, "robust", FINE_FBANK, weights, {"shape": asdict(shape), "training": record})
+        save_network(output.files, RobustNetwork, FINE_FBANK, weights, {"shape": asdict(shape), "training": record})
 
     inputs = [*folders, settings, initial and initial.fingerprint(), settings.noise, settings.rirs, *degrader.files]
     _training_stage(out, training, inputs, write)
@@ -263,7 +263,7 @@ def _initial_network(settings: CompactSettings) -> StoredNetwork | None:
     if settings.start_from is None:
         return None
     stored, shape = open_network(settings.start_from), settings.shape
-    if stored.kind not in ("compact", "robust") or stored.record["shape"] != asdict(shape):
+    if not stored.is_a(CompactNetwork, shape):
         raise InputError(
             f"--init: {settings.start_from} is not a compact network of {shape.layers} layers of {shape.width} units; "
             "name one, or change --layers and --width"
@@ -276,7 +276,7 @@ def _training_stage(
 ) -> None:
     def write_with_graphs(output: Output) -> None:
         write(output)
-        save_graphs(open_network(output.files), output.files)
+        save_graphs(open_network(output.files).network(), output.files)
 
     with process_group(choose_device(training.device)) as is_main:
         if is_main:
@@ -290,9 +290,9 @@ def pack_network(model: Path, out: Destination) -> None:
         for path in stored.folder.glob("[!.]*"):
             if path.is_file():
                 shutil.copyfile(path, output.files / path.name)
-        weights = stored.weights()
-        matrices = {name: array.astype(np.float16) for name, array in weights.items() if array.ndim > 1}
-        save_weights(output.files, weights | matrices)
-        save_graphs(stored, output.files)
+        network = stored.network()
+        matrices = {name: array.astype(np.float16) for name, array in network.weights.items() if array.ndim > 1}
+        save_weights(output.files, network.weights | matrices)
+        save_graphs(network, output.files)
 
     cached_stage(out, "pack", [stored.folder], write, NETWORK_FILES)
