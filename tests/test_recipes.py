@@ -28,12 +28,17 @@ SMALL = {
 }
 
 
+def configure(path, lines):
+    """Each line takes the place of any earlier one with the same option."""
+    lines = [*(path.read_text().splitlines() if path.exists() else ()), *lines.splitlines()]
+    path.write_text("".join({re.split("[= ]", line)[0]: f"{line}\n" for line in lines}.values()))
+
+
 def recipe(name, work, **changes):
     """The recipe's command, with its own settings overridden by small ones."""
     conf = shutil.copytree(ROOT / "egs" / name / "conf", work / "conf")
     for file, lines in ({} if name == "ami" else SMALL).items():  # its fit.conf is for the summariser
-        with (conf / file).open("a") as stream:
-            stream.write(lines + changes.get(file.removesuffix(".conf"), ""))
+        configure(conf / file, lines + changes.get(file.removesuffix(".conf"), ""))
     return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf]
 
 
@@ -101,9 +106,9 @@ def test_the_robust_recipe_and_then_the_benchmark_of_its_network(script, real_da
         write_wav(tmp_path / "cremad" / f"{1040 + number % 8}_IEO_ANG_XX.wav")
     command = recipe("robust", tmp_path / "r")
     for file in (tmp_path / "r/conf").glob("*_*.conf"):
-        file.write_text(file.read_text() + "--hours=0.02\n")
+        configure(file, "--hours=0.02")
     (tmp_path / "r/conf/teacher.conf").write_text("--teacher=compact-v1\n--layer=4,8\n")
-    (tmp_path / "r/conf/robust.conf").write_text("--layers=2\n--width=64\n--epochs=2\n--batch-size=8\n")
+    (tmp_path / "r/conf/robust.conf").write_text("--layers=2\n--width=32\n--epochs=2\n--batch-size=8\n")
     script(*command, "--speech", real_data / "LibriSpeech/dev-clean", "--cremad", tmp_path / "cremad")
     assert len(read_json(tmp_path / "r/exp/robust/model.json")["training"]["lessons"]) == 4
     said = script(*recipe("benchmark", tmp_path), "--models", tmp_path / "r/exp/robust", "--emodb", tmp_path / "emodb")
@@ -125,8 +130,7 @@ def test_the_paper_on_miniature_corpora_and_again_after_changes(script, tmp_path
     assert "no test labels" in results["urtic"]["protocol"]
     assert len(read_rows(tmp_path / "exp/urtic/study/submission.csv")) == 12
 
-    with (tmp_path / "conf/hybrid.conf").open("a") as conf:
-        conf.write("--epochs 0.5\n")
+    configure(tmp_path / "conf/hybrid.conf", "--epochs 0.5")
     said = script(*command, "--bea", corpora["bea"], "--stage", 2, "--stop-stage", 4).err
     assert re.findall(r"exp/(\S+) is up to date", said) == ["tri", "feats", "decode/gmm"]
 
