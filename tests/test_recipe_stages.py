@@ -108,27 +108,27 @@ def test_a_work_folder_remembers_its_options_from_any_directory(dry_template, tm
     assert "ran fit --model compact-v2" in run("--stage", 4).out
 
 
-@pytest.mark.parametrize(
-    ("options", "edited", "stale"),
-    [
-        (["--label-column", "gender"], None, 1),
-        (["--table", "nosuch.csv"], None, 1),
-        ([], "table.csv", 1),
-        (["--language", "de"], None, 2),
-        ([], "conf/tags.txt", 2),
-        ([], "exp/tri/ali.ark", 3),
-        ([], "conf/hybrid.conf", 3),
-    ],
-)
-def test_a_stale_stage_is_named_and_never_built_upon(dry_template, options, edited, stale):
+def test_a_stale_stage_is_named_and_never_built_upon(dry_template):
+    """Each change makes an earlier stage stale than the one before, and the earliest one is named."""
     run, project = dry_template
-    if edited:
-        (project / edited).write_text("--changed\n")
-    for again in (options, []):
-        said = run("--stage", 4, *again, status=1)
-        assert said.err.endswith(f"run with --stage {stale}\n") and "ran fit" not in said.out
-    run("--stage", stale)
-    assert "ran fit" in run("--stage", 4).out
+
+    def is_refused(stale, *options):
+        said = run("--stage", 4, *options, status=1)
+        return said.err.endswith(f"run with --stage {stale}\n") and "ran fit" not in said.out
+
+    for changes in (
+        [("conf/hybrid.conf", 3), ("conf/tags.txt", 2), ("table.csv", 1)],
+        [("exp/tri/ali.ark", 3), ("--language=de", 2), ("--label-column=gender", 1)],
+        [("--table=nosuch.csv", 1)],
+    ):
+        for change, stale in changes:
+            if change.startswith("--"):
+                assert is_refused(stale, change), change
+            else:
+                (project / change).write_text("--changed\n")
+            assert is_refused(stale), change
+        run("--stage", stale)
+        assert "ran fit" in run("--stage", 4).out
 
 
 def test_a_stage_that_failed_is_stale_but_a_later_setting_leaves_the_others_alone(dry_template):
@@ -145,7 +145,7 @@ def test_a_stage_that_failed_is_stale_but_a_later_setting_leaves_the_others_alon
 def test_a_copy_of_the_template_is_a_project_of_its_own(script, tmp_path):
     project = copy_of("template", tmp_path / "my study")
     write_table(project / "lists/table.csv", write_tones(project / "audio"))
-    (project / "conf/fit.conf").write_text("--no-controls\n")
+    (project / "conf/fit.conf").write_text("--no-controls\n--no-augment\n--no-audit\n")
 
     def run(*options, **expected):
         line = 'source "$0/path.sh" && exec ./run.sh --model fbank "$@"'

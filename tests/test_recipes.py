@@ -21,9 +21,10 @@ SMALL = {
     "hybrid.conf": "--width=48\n--layers=2\n--epochs=2\n--batch-size=256\n",
     "xvector.conf": "--width=8\n--epochs=2\n",
     "align.conf": "--states=150\n--gaussians=400\n",
-    **dict.fromkeys(["score.conf", "study.conf", "aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
-    "fit.conf": "--no-controls\n",
-    "embed.conf": "--pool=mean,std\n",
+    **dict.fromkeys(["aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
+    **dict.fromkeys(["score.conf", "study.conf"], "--no-audit\n--folds=2\n"),
+    "fit.conf": "--no-controls\n--no-augment\n",
+    "embed.conf": "--pool=mean\n",
     "synthesize.conf": "--sentences=8\n",
 }
 
@@ -60,7 +61,7 @@ def _appeared(work, pattern):
 
 @pytest.mark.slow
 def test_the_demo_and_the_same_results_after_a_kill(script, tmp_path):
-    command = [*recipe("demo", tmp_path / "a demo", xvector="--epochs=6\n"), "--nj", "2"]
+    command = [*recipe("demo", tmp_path / "a demo", xvector="--epochs=6\n", fit="--no-audit\n--folds=2\n"), "--nj", "2"]
     said, exp = script(*command).out, tmp_path / "a demo/exp"
     assert "Synthetic data: hybrid scores a UAR" in said
     assert read_json(exp / "study/results.json")["baseline"]["systems"] == ["xvector_mfcc", "xvector_mfcc_aug"]
@@ -89,6 +90,7 @@ def test_every_stage_on_real_speech(script, real_data, emodb, tmp_path):
         (tmp_path / "emodb" / path.name).symlink_to(path)
     held_out = sorted(path.name for path in (real_data / "LibriSpeech" / "dev-clean").iterdir())[:2]
     changes = {"align": f"--held-out={','.join(held_out)}\n", "hybrid": "--width=128\n", "score": "--folds=3\n"}
+    changes["embed"] = "--pool=mean,std\n"
     command = recipe("emodb", tmp_path, **changes)
     command += ["--librispeech", real_data / "LibriSpeech", "--emodb", tmp_path / "emodb"]
     script(*command)
@@ -119,7 +121,7 @@ def test_the_robust_recipe_and_then_the_benchmark_of_its_network(script, real_da
 @pytest.mark.slow
 def test_the_paper_on_miniature_corpora_and_again_after_changes(script, tmp_path):
     corpora = {name: getattr(miniatures, name)(tmp_path / name) for name in ("bea", "aibo", "urtic", "eat")}
-    command = recipe("paper", tmp_path)
+    command = recipe("paper", tmp_path, aibo="--repeats=2\n", urtic="--repeats=1\n")
     said = script(*command, *(f"--{name}={path}" for name, path in corpora.items())).err
     assert "tags that --tags does not list are aligned as noise: [cough]" in said
     assert " BREATH\n" in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8")
@@ -158,7 +160,7 @@ def test_the_template_trains_on_the_users_own_german(script, emodb, real_data, t
     texts = dict(line.split("\t") for line in (real_data / "emodb/sentences.tsv").read_text("utf-8").splitlines())
     rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]
     table = write_table(tmp_path / "my table.csv", rows)
-    command = recipe("template", tmp_path, score="--folds=2\n")
+    command = recipe("template", tmp_path)
     script(*command, "--table", table, "--label-column=mood", "--asr-data", table, "--language=de", "--xvectors")
     fitted, studied = (read_json(tmp_path / "exp" / name / "results.json") for name in ("classifier", "study"))
     assert fitted["system"] == studied["system"] == "hybrid" and (tmp_path / "exp/decode/hybrid").is_dir()
@@ -243,7 +245,7 @@ def test_hybrids_and_x_vectors_train_on_the_same_clips(script, real_data, emodb,
         (tmp_path / "emodb" / path.name).symlink_to(path)
     speech = few_speakers(real_data, tmp_path / "speech")
     held_out = f"--held-out={min((tmp_path / 'speech/train-clean-5').iterdir()).name}\n"
-    command = recipe("xvector", tmp_path, align=held_out, xvector=held_out, score="--folds=2\n")
+    command = recipe("xvector", tmp_path, align=held_out, xvector=held_out)
     said = script(*command, *speech, "--emodb", tmp_path / "emodb").out
     ours, theirs = (read_json(tmp_path / "exp/all" / name / "model.json") for name in ("hybrid", "xvector/fbank"))
     assert ours["training"]["clips"] == theirs["training"]["clips"]

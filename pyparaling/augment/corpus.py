@@ -5,9 +5,9 @@ Babble comes from the corpus's own voices. The same key always gets the same deg
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.signal
@@ -41,12 +41,14 @@ def _babble(samples: Floats, voices: list[Floats], random: Random) -> Floats:
     return add_noise(samples, degradations.mix_voices(voices, len(samples), random), rms(samples), 10)
 
 
-def _noise(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    return add_noise(samples, degradations.synthetic_noise(len(samples), random), rms(samples), 10)
+def _noise(samples: Floats, voices: list[Floats], random: Random, noises: Sequence[Recording] = ()) -> Floats:
+    draw = partial(degradations.recorded_noise, noises) if noises else degradations.synthetic_noise
+    return add_noise(samples, draw(len(samples), random), rms(samples), 10)
 
 
-def _room(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-    return reverberate(samples, degradations.simulate_room(0.5, 0, random))
+def _room(samples: Floats, voices: list[Floats], random: Random, rooms: Sequence[Recording] = ()) -> Floats:
+    response = degradations.recorded_room(rooms, random) if rooms else degradations.simulate_room(0.5, 0, random)
+    return reverberate(samples, response)
 
 
 def _pauses(samples: Floats, voices: list[Floats], random: Random) -> Floats:
@@ -65,18 +67,13 @@ CONDITIONS = {
 
 def with_recordings(degrader: Degrader) -> dict[str, Condition]:
     """Recorded noises take the place of the synthetic noise. Recorded rooms are one more condition."""
-
-    def noise(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-        return add_noise(samples, degradations.recorded_noise(degrader.noises, len(samples), random), rms(samples), 10)
-
-    def room(samples: Floats, voices: list[Floats], random: Random) -> Floats:
-        return reverberate(samples, degradations.recorded_room(degrader.rooms, random))
-
     conditions = dict(CONDITIONS)
     if degrader.noises:
-        conditions["noise"] = Condition("recorded noise, 10 dB below the speech", noise)
+        conditions["noise"] = Condition(
+            "recorded noise, 10 dB below the speech", partial(_noise, noises=degrader.noises)
+        )
     if degrader.rooms:
-        conditions["recorded room"] = Condition("a recorded impulse response", room)
+        conditions["recorded room"] = Condition("a recorded impulse response", partial(_room, rooms=degrader.rooms))
     return conditions
 
 

@@ -102,6 +102,7 @@ def _whole_model(network: GraphNetwork, blocks: Sequence[str], head: LinearModel
     window = onnx.compose.add_prefix_graph(waveform_graph(network, list(widths)), "window/")
     (each_window,) = (node for node in model.graph.node if node.op_type == "SequenceMap")
     each_window.attribute.append(onnx.helper.make_attribute("body", window))
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "samples"
     model.producer_name, model.producer_version = "pyparaling", VERSION
     return model
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyparaling.features.recording import Conditions
+from pyparaling.features.recording import Quality
 from pyparaling.runtime.arrays import Json
 
-_Heard = Sequence[tuple[Conditions | None, float]]  # for each clip, its conditions and its seconds
+_Heard = Sequence[tuple[Quality | None, float]]  # for each clip, its conditions and its seconds
 # New audio differs if it is this far outside the stored range, which comes from a sample.
 _BANDWIDTH_FACTOR, _SNR_MARGIN_DB, _LENGTH_FACTOR = 1.2, 4.0, 2.0
 _DIFFERING_SHARE = 0.1
@@ -32,7 +32,7 @@ def differences_from_training(record: Json, heard: _Heard, unit: str = "clips") 
     ]
 
 
-def _differences(profile: Json, conditions: Conditions | None, seconds: float, unit: str) -> Iterator[str]:
+def _differences(profile: Json, conditions: Quality | None, seconds: float, unit: str) -> Iterator[str]:
     """How one clip is unlike all of the training audio."""
     if conditions and "bandwidth_hz" in profile:
         low, high = profile["bandwidth_hz"]

@@ -19,7 +19,7 @@ from pyparaling.data.clips import Clip
 from pyparaling.embed.extractor import Extractor, Runtime, Signal, same_model
 from pyparaling.embed.models import exact_name, load_extractor
 from pyparaling.features.cutting import Span, pieces_of, sliding_windows
-from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
+from pyparaling.features.recording import HEAD_SECONDS, Quality, measure_quality
 from pyparaling.features.vad import has_speech
 from pyparaling.io.stored import RESULTS_FILE, read_record
 from pyparaling.runtime.arrays import Floats
@@ -34,7 +34,7 @@ _USUAL_SECONDS = 3.0  # of a clip, for a classifier that was trained without aud
 class Answer(NamedTuple):
     label: str | float | None  # a class or a regressor's value; None where there is no speech
     posteriors: list[float]  # one for each class
-    conditions: Conditions | None = None
+    conditions: Quality | None = None
     seconds: float = 0.0
 
 
@@ -186,7 +186,7 @@ class _Monitor:
     def __init__(self, signal: Signal, detect_speech: bool, measure: bool) -> None:
         self._signal, self._measure = signal, measure
         self.has_speech, self.samples = not detect_speech, 0
-        self.conditions: Conditions | None = None
+        self.conditions: Quality | None = None
 
     def __iter__(self) -> Iterator[Floats]:
         size = HEAD_SECONDS * SAMPLE_RATE
@@ -194,7 +194,7 @@ class _Monitor:
             self.samples += len(piece)
             self.has_speech = self.has_speech or has_speech(piece)
             if self.has_speech and self._measure:  # the first piece that holds speech
-                self.conditions, self._measure = measure_conditions(piece[:size]), False
+                self.conditions, self._measure = measure_quality(piece[:size]), False
             yield piece
 
     def suits(self, classifier: StoredClassifier) -> bool:

@@ -18,7 +18,7 @@ from pyparaling.data.validation import ValidatedAudio
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import without_folders
-from pyparaling.features.recording import HEAD_SECONDS, Conditions, measure_conditions
+from pyparaling.features.recording import HEAD_SECONDS, Quality, measure_quality
 from pyparaling.features.vad import is_mostly_speech
 from pyparaling.io.stored import write_json
 from pyparaling.nnet.stored import GRAPHS_FILE, NETWORK_FILE, WEIGHTS_FILE, open_network
@@ -80,7 +80,7 @@ def copy_network(extractor: Extractor, folder: Path) -> None:
 
 class _Measured(NamedTuple):
     is_speech: bool
-    conditions: list[Conditions]
+    conditions: list[Quality]
     seconds: list[float]  # of the degraded copies
 
 
@@ -101,7 +101,7 @@ def describe_training_audio(audio: ValidatedAudio, classes: int, degrader: Corpu
             copies = degrader.training_copies(clip.key, _COPIES) if degrader and clip.key in with_copies else []
         except AudioError:  # the extraction of vectors reports it
             return None
-        conditions = [measure_conditions(wave[: HEAD_SECONDS * SAMPLE_RATE]) for wave in [samples, *copies]]
+        conditions = [measure_quality(wave[: HEAD_SECONDS * SAMPLE_RATE]) for wave in [samples, *copies]]
         seconds = [len(wave) / SAMPLE_RATE for wave in copies]
         return _Measured(is_mostly_speech(samples), [found for found in conditions if found], seconds)
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from pyparaling.features.recording import Channel, Conditions, Envelope
+from pyparaling.features.recording import Channel, Envelope, Quality
 from pyparaling.features.voice_measures import VOICE_TITLES, VoiceMeasures
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset
@@ -36,7 +36,7 @@ class Measured:
     envelope: Envelope
     voice: VoiceMeasures | None = None  # this and the rest only for the clips of a sample
     channel: Channel = field(default_factory=Channel)
-    conditions: Conditions | None = None
+    conditions: Quality | None = None
 
 
 Measurements = Mapping[str, Measured]  # by the clip's key

@@ -95,12 +95,12 @@ def measure_channel(samples: Floats) -> Channel:
     return Channel(next(cut, _BANDS) * _BAND_HZ, max(float(floor), _LOWEST_DB))
 
 
-class Conditions(NamedTuple):
+class Quality(NamedTuple):
     bandwidth_hz: float
     snr_db: float
 
 
-def measure_conditions(samples: Floats) -> Conditions | None:
+def measure_quality(samples: Floats) -> Quality | None:
     """Measure 16 kHz samples, or return None if they are too short or digitally silent.
 
     The bandwidth ends with the highest band that is within 35 dB of the level around 2 kHz. The signal-to-noise
@@ -114,7 +114,7 @@ def measure_conditions(samples: Floats) -> Conditions | None:
     noise = np.percentile(bands, _QUIET_PERCENTILE, axis=0).sum()
     speech = np.percentile(bands.sum(axis=1), _SPEECH_PERCENTILE)
     snr = min(float(10 * np.log10(speech / noise)), _MAX_SNR_DB)
-    return Conditions(float((np.flatnonzero(audible)[-1] + 1) * _BAND_HZ), snr)
+    return Quality(float((np.flatnonzero(audible)[-1] + 1) * _BAND_HZ), snr)
 
 
 def _band_powers(samples: Floats, remove_offset: bool) -> Floats:

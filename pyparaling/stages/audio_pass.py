@@ -22,7 +22,7 @@ from pyparaling.data.validation import GROUP_SECONDS, ValidatedAudio, signal_of
 from pyparaling.diagnostics.measurements import Measured
 from pyparaling.embed.extractor import Signal
 from pyparaling.features.landmarks import Landmarks, find_landmarks
-from pyparaling.features.recording import measure_channel, measure_conditions, measure_envelope
+from pyparaling.features.recording import measure_channel, measure_envelope, measure_quality
 from pyparaling.features.voice_measures import measure_voice
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.files import digest, save_array
@@ -120,7 +120,7 @@ def _measure(signal: Signal, info: AudioInfo, with_voice: bool) -> Measured:
     facts = info.rate, info.channels, info.codec, info.seconds, envelope
     if not with_voice:
         return Measured(*facts)
-    return Measured(*facts, measure_voice(head), measure_channel(head), measure_conditions(head))
+    return Measured(*facts, measure_voice(head), measure_channel(head), measure_quality(head))
 
 
 class _Limit(NamedTuple):
