@@ -197,7 +197,7 @@ def _has_audio(clips: Sequence[Clip]) -> bool:
 
 
 def _controls(maker: NamedExtractor, runtime: Runtime) -> Iterator[NamedExtractor]:
-    if maker.extractor.description["kind"] in (*NETWORKS, "xvector"):
+    if maker.extractor.description["kind"] in NETWORKS:
         untrained = load_extractor(f"untrained:{maker.extractor.description['name']}", runtime)
         yield NamedExtractor("untrained network", CONTROL, untrained, maker.blocks)
     if maker.extractor.description["kind"] != "fbank":
