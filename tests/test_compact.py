@@ -30,7 +30,7 @@ def distillation_data(real_data, tmp_path_factory):
 
 
 def plain_layers(weights, features):
-    """The network as docs/method.md states it, for one window, in numpy."""
+    """The network as docs/networks.md states it, for one window, in numpy."""
 
     def affine(name, values):
         return values @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]

@@ -19,8 +19,14 @@ USUAL_FIT = re.compile(r'pyparaling fit table.csv classifier\s|pyparaling.fit\("
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page, target)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page, target)
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in (re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles), (
+                page,
+                anchor,
+            )
 
 
 @pytest.fixture(scope="module")
