@@ -71,7 +71,7 @@ def nested_svm(matrix, fold):
     def predictions(c, train, test):
         svm = make_pipeline(StandardScaler(), SVC(C=c, kernel="linear", class_weight="balanced"))
         outputs = svm.fit(matrix[train], LABELS[train]).decision_function(matrix)
-        midpoint = np.mean([outputs[train][LABELS[train] == label].mean() for label in (0, 1)])  # docs/scoring.md
+        midpoint = np.mean([outputs[train][LABELS[train] == label].mean() for label in (0, 1)])  # docs/methods.md
         return np.int64(outputs[test] > midpoint)
 
     truth = np.concatenate([LABELS[test] for _, test in fold.inner])

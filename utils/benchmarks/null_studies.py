@@ -1,5 +1,5 @@
 """Small studies of real voices. With random labels nothing may be found, and a planted effect must be reported as it
-is. See docs/scoring.md.
+is. See docs/methods.md.
 """
 
 import multiprocessing
