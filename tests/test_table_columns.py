@@ -88,6 +88,15 @@ def test_audio_in_another_folder_is_found_or_the_option_is_named(load, caplog, t
         load("path\na.mp3\n", audio_root=tmp_path / "none")
 
 
+def test_only_a_column_that_is_used_is_said_to_be_read(load, caplog):
+    caplog.set_level("INFO", "pyparaling")
+    text = "path,subject,set\na.wav,anna,train\nb.wav,anna,test\n"
+    assert [(clip.speaker, clip.split) for clip in load(text)] == [("anna", "train"), ("anna", "test")]
+    assert all(said in caplog.text for said in ("path as file", "subject as speaker", "set as split"))
+    assert len({clip.speaker for clip in load(text, columns={"speaker": "file"})}) == 2
+    assert "as speaker" not in caplog.text
+
+
 def test_a_column_id_may_be_the_person(load):
     text = "file,ID\na.wav,03\nb.wav,03\nc.wav,08\n"
     clips = load(text, columns={"speaker": "ID"})

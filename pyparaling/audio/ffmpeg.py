@@ -139,6 +139,7 @@ class _Track:
         self.seconds = 0.0  # so far
         self.damaged: list[_Span] = []  # packets
         self.gaps: list[_Span] = []  # in the timestamps
+        self.gap_seconds = 0.0
 
     def blocks(self) -> Iterator[Floats]:
         """Of shape (samples, channels)."""
@@ -181,6 +182,7 @@ class _Track:
                         origin += lead
                     elif lead > _JITTER_SECONDS:
                         self.gaps.append((self.seconds, self.seconds + lead))
+                        self.gap_seconds += lead
                         self.seconds += lead
                         yield lead
                 self.seconds += frame.samples / frame.sample_rate
@@ -220,13 +222,11 @@ def _scan(source: Source, max_seconds: float, fills_gaps: bool) -> tuple[Layout,
         if _index_leads_past_end(stream, source.size):
             raise AudioError(f"{source.name}: truncated (it is shorter than its index says)")
         track, samples, tracks = _Track(stream, fills_gaps), 0, list(stream.container.streams.audio)
-        gap_seconds, counted = 0.0, 0
         for block in track.blocks():
             check_rate(track.head.sample_rate, source.name)
             check_length(track.seconds, max_seconds, source.name)
             samples += len(block)
-            gap_seconds, counted = gap_seconds + sum(b - a for a, b in track.gaps[counted:]), len(track.gaps)
-            if gap_seconds > _MAX_GAP_HOURS * 3600:
+            if track.gap_seconds > _MAX_GAP_HOURS * 3600:
                 raise AudioError(
                     f"{source.name}: its timestamps leave gaps of more than the limit of {_MAX_GAP_HOURS} hours; "
                     "close them with `ffmpeg -i FILE whole.wav`"

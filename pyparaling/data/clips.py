@@ -179,8 +179,3 @@ def with_original_speakers(clips: Sequence[Clip]) -> list[Clip]:
 
     known = {clip.speaker for clip in clips if not clip.augmented}
     return [clip if clip.speaker in known else replace(clip, speaker=speaker_of(clip)) for clip in clips]
-
-
-def is_copy_of(key: str, original: str) -> bool:
-    """Some recipes keep the unchanged utterance as sp1.0-KEY."""
-    return is_perturbed(key) or without_affixes(key) != original

@@ -3,17 +3,20 @@
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lhotse import SupervisionSegment
+from lhotse import Recording, SupervisionSegment
 from lhotse.cut import MixedCut, PaddingCut
+from lhotse.cut.set import deserialize_cut
 from lhotse.utils import compute_num_samples
 
 from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, Audio
 from pyparaling.data.clips import is_perturbed, split_role, without_affixes
-from pyparaling.runtime.errors import InputError
+from pyparaling.data.manifest_files import Manifest, lhotse_errors, read_items, resolve_sources
+from pyparaling.runtime.errors import InputError, some_of
 
 _EPSILON = 1e-6  # seconds
 _PREPROCESSING = ("Resample", "LoudnessNormalization", "DereverbWPE")  # every other transform augments
@@ -29,6 +32,16 @@ class Supervised:
     recording: Any  # that holds the speech; None for pure padding
     augmented: bool
     cut_key: str | None = None  # an id that tells it from the same supervision in other cuts
+
+
+_Listed = tuple[Supervised, str | None, str]  # with the split and the place that it is listed in
+
+
+@dataclass(frozen=True)
+class _Recording:
+    recording: Any
+    description: dict[str, Any]  # its JSON
+    manifest: Manifest
 
 
 @dataclass(frozen=True)
@@ -65,13 +78,56 @@ class Origins:
         return self._by_source[source]
 
 
+def read_segments(manifests: list[Manifest], allow_pipes: bool) -> list[_Listed]:
+    return list(_of_recordings(manifests, allow_pipes)) or list(_of_cuts(manifests, allow_pipes))
+
+
+def _of_recordings(manifests: list[Manifest], allow_pipes: bool) -> Iterator[_Listed]:
+    has_supervisions = any(manifest.kind == "supervisions" for manifest in manifests)
+    by_id: dict[str, list[_Recording]] = defaultdict(list)
+    for manifest, place, item in read_items(manifests, "recordings"):
+        with lhotse_errors(place):
+            description = resolve_sources(item, place, allow_pipes)
+            recording = Recording.from_dict(item)
+            by_id[recording.id].append(_Recording(recording, description, manifest))
+            if not has_supervisions:
+                whole = SupervisionSegment(recording.id, recording.id, 0, recording.duration, recording.channel_ids)
+                yield _recording_segment(whole, recording, description, place), manifest.split, place
+    for manifest, place, item in read_items(manifests, "supervisions") if by_id else []:
+        with lhotse_errors(place):
+            supervision = SupervisionSegment.from_dict(item)
+            chosen = _recording_of(supervision, by_id.get(supervision.recording_id, []), manifest, place)
+            yield _recording_segment(supervision, chosen.recording, chosen.description, place), manifest.split, place
+
+
+def _recording_of(supervision: Any, candidates: list[_Recording], manifest: Manifest, place: str) -> _Recording:
+    """An id may name different recordings in different files, so the file that is named like `manifest` comes first."""
+    if not candidates:
+        raise InputError(f"{place}: {supervision.id} is in {supervision.recording_id}, which no manifest lists; add it")
+    same_split = [item for item in candidates if item.manifest.split == manifest.split]
+    same_corpus = [item for item in same_split or candidates if item.manifest.corpus == manifest.corpus]
+    first, *others = same_corpus or same_split or candidates
+    if any(other.description != first.description for other in others):
+        files = some_of(dict.fromkeys(item.manifest.path.name for item in [first, *others]))
+        raise InputError(f"{place}: {supervision.recording_id} names different recordings in {files}; rename them")
+    return first
+
+
+def _of_cuts(manifests: list[Manifest], allow_pipes: bool) -> Iterator[_Listed]:
+    for manifest, place, item in read_items(manifests, "cuts"):
+        with lhotse_errors(place):
+            description = resolve_sources(item, place, allow_pipes)
+            for segment in _cut_segments(deserialize_cut(item), description, place):
+                yield segment, manifest.split, place
+
+
 def is_augmented(item: Any) -> bool:
     """Whether the transforms of a recording or a mixed cut make it an augmented copy."""
     changing = (transform for transform in item.transforms or [] if getattr(transform, "factor", None) != 1)
     return any(type(transform).__name__ not in _PREPROCESSING for transform in changing)
 
 
-def recording_segment(supervision: Any, recording: Any, description: dict[str, Any], place: str) -> Supervised:
+def _recording_segment(supervision: Any, recording: Any, description: dict[str, Any], place: str) -> Supervised:
     """`description` is the recording's JSON, as `resolve_sources` returns it."""
     channels = _listed(supervision.channel)
     if not set(channels) <= set(recording.channel_ids):
@@ -88,7 +144,7 @@ def recording_segment(supervision: Any, recording: Any, description: dict[str, A
     return Supervised(supervision, audio, recording, is_augmented(recording))
 
 
-def cut_segments(cut: Any, description: dict[str, Any], place: str) -> list[Supervised]:
+def _cut_segments(cut: Any, description: dict[str, Any], place: str) -> list[Supervised]:
     """One segment for each supervision, or for the whole cut if it has none. `description` is the cut's JSON."""
     tracks = list(_tracks(cut, 0.0))
     if not (all(track.cut.has_recording for track in tracks) if tracks else cut.has_recording):

@@ -11,7 +11,6 @@ from typing import Any
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip, clean_label, keys_of_paths, split_role
 from pyparaling.data.columns import PackedColumns, PathPattern
-from pyparaling.data.speakers import EACH_FILE
 from pyparaling.data.table import TEXT_FIELDS, read_label_table, segment_key
 from pyparaling.data.walk import input_files, is_audio
 from pyparaling.io.cells import column_key
@@ -110,8 +109,7 @@ def _with_captured_columns(
     columns = {field: column_key(options.column(field)) for field in TEXT_FIELDS}
     has_metadata = any(clip.columns for clip in clips)
     for field in TEXT_FIELDS:
-        is_known = columns[field] in pattern.names or (field, columns[field]) == ("speaker", EACH_FILE)
-        if field in options.columns and not is_known and not has_metadata:
+        if field in options.columns and columns[field] not in pattern.names and not has_metadata:
             raise InputError(
                 f"--pattern has no column {options.column(field)!r} (--{field}-column), only {some_of(pattern.names)}"
             )

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from pyparaling.audio.sources import archive_of
 from pyparaling.audio.types import Audio
-from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, clean_label, is_copy_of
-from pyparaling.data.speakers import EACH_FILE
+from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, clean_label, is_perturbed, without_affixes
 from pyparaling.io.cells import column_key, to_number
 from pyparaling.io.text import normalised, read_pairs
 from pyparaling.runtime.errors import InputError, log, some_of
@@ -18,11 +17,16 @@ from pyparaling.settings.common import DataOptions
 
 _COLUMN_FILE = re.compile(r"(?P<level>utt|spk)2(?P<name>[\w-]+)")
 NO_COLUMNS = ("utt", "spk")  # spk2utt and utt2spk
+# `prepare` leaves this file in an output that lies directly in its source, so that it is not read as a part of that.
+SOURCE_NOTE = ".source"
 
 
-def kaldi_directories(source: Path) -> list[Path]:
-    """Return `source` if it is a data directory, or else its sub-folders that are. Those are taken for splits."""
-    return [source] if (source / "wav.scp").is_file() else sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
+def kaldi_directories(source: Path) -> dict[Path, str | None]:
+    """`source` if it is a data directory, or else its sub-folders that are, each with its name as the split."""
+    if (source / "wav.scp").is_file():
+        return {source: None}
+    folders = sorted(scp.parent for scp in source.glob("[!.]*/wav.scp"))
+    return {folder: folder.name for folder in folders if not (folder / SOURCE_NOTE).is_file()}
 
 
 def is_kaldi_file(path: Path) -> bool:
@@ -75,7 +79,7 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
         return by_utterance(file) if file else {}
 
     labels, splits, folds, texts = field_values("label"), field_values("split"), field_values("fold"), pairs("text")
-    if column_key(options.column("speaker")) not in ("speaker", "spk", "utt2spk", EACH_FILE):
+    if column_key(options.column("speaker")) not in ("speaker", "spk", "utt2spk"):
         speakers_given = field_values("speaker")
     else:
         speakers_given = {key: speaker for key, speaker in speakers.items() if speaker in named}
@@ -89,6 +93,8 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
     originals = {} if origins else pairs("utt2uniq")
     for key, audio in segments.items():
         original = originals.get(key) or key
+        # Some recipes keep the unchanged utterance as sp1.0-KEY.
+        is_copy = key != original and (is_perturbed(key) or without_affixes(key) != original)
         yield Clip(
             key,
             audio,
@@ -98,7 +104,7 @@ def read_kaldi(folder: Path, split: str | None, options: DataOptions) -> Iterato
             fold=folds.get(key) or None,
             text=texts.get(key),
             origin=origins.get(key) or originals.get(key) or None,
-            augmented=bool(augmented.get(key)) or (key != original and is_copy_of(key, original)),
+            augmented=bool(augmented.get(key)) or is_copy,
             columns={name: values.get(key, "") for name, values in columns.items()},
         )
 

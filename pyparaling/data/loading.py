@@ -13,7 +13,7 @@ from pyparaling.data.kaldi import is_kaldi_file, kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests
 from pyparaling.data.manifests import holds_manifests, read_supervised
 from pyparaling.data.selection import select_labels
-from pyparaling.data.speakers import with_speakers
+from pyparaling.data.speakers import is_each_file_a_speaker, with_speakers
 from pyparaling.data.splits import with_splits
 from pyparaling.data.table import read_label_table
 from pyparaling.data.walk import is_audio, is_audio_input, own_and_written_files, written_files
@@ -21,9 +21,6 @@ from pyparaling.io.grids import Frame
 from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.settings.common import DataOptions
-
-# `prepare` leaves this file in an output that lies directly in its source.
-SOURCE_NOTE = ".source"
 
 
 def load_data(source: DataSource, options: DataOptions | None = None) -> list[Clip]:
@@ -33,7 +30,7 @@ def load_data(source: DataSource, options: DataOptions | None = None) -> list[Cl
 
 def apply_options(clips: list[Clip], options: DataOptions, source: DataSource) -> list[Clip]:
     """What holds for every kind of DATA: speakers and splits, the marks of copies, --map, --classes and --channel."""
-    clips = with_splits(with_speakers(clips, options, source), options)
+    clips = with_splits(with_speakers(clips, options, source), options, source)
     clips = select_labels(mark_copies(clips), options, source)
     if options.channel is None:
         return clips
@@ -46,8 +43,10 @@ def require_source(source: Path) -> None:
         raise InputError(f"{source}: {cause}")
 
 
-def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
+def read_data(source: DataSource, options: DataOptions, as_kaldi: bool = False) -> list[Clip]:
     """A folder is read as its manifests, or else as its Kaldi data directories, or else as its audio."""
+    if is_each_file_a_speaker(options):  # that names no column, and `apply_options` sets the speakers
+        options = replace(options, columns={role: name for role, name in options.columns.items() if role != "speaker"})
     if isinstance(source, Frame):
         audio = {"file": source.audio_column} if source.audio_column else {}
         return read_label_table(source, replace(options, columns={**options.columns, **audio}))
@@ -56,11 +55,14 @@ def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
         raise InputError(
             f"{source}: is one file of a Kaldi data directory; give its folder, {source.absolute().parent}"
         )
-    if holds_manifests(source):
+    if holds_manifests(source) and not as_kaldi:
         _warn_of_hidden_data(source, [manifest.path for manifest in find_manifests(source)])
         clips = [clip for clip, _ in read_supervised(source, options)]
-    elif folders := kaldi_input(source):
-        clips = read_directories(source, folders, options)
+    elif folders := kaldi_directories(source):
+        _warn_of_hidden_data(source, [folder / "wav.scp" for folder in folders])
+        clips = [clip for folder, split in folders.items() for clip in read_kaldi(folder, split, options)]
+    elif as_kaldi:
+        raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
     elif source.is_dir() or is_audio_input(source):
         return read_folder(source, options)
     else:
@@ -70,26 +72,11 @@ def read_data(source: DataSource, options: DataOptions) -> list[Clip]:
     return clips
 
 
-def kaldi_input(source: Path) -> list[Path]:
-    """The Kaldi data directories of `source`, without a sub-folder that `prepare` made of `source` itself."""
-    return [own for own in kaldi_directories(source) if own == source or not (own / SOURCE_NOTE).is_file()]
-
-
-def read_directories(source: Path, folders: Sequence[Path], options: DataOptions) -> list[Clip]:
-    _warn_of_hidden_data(source, [folder / "wav.scp" for folder in folders])
-    splits = {folder: None if folder == source else folder.name for folder in folders}
-    return [clip for folder, split in splits.items() for clip in read_kaldi(folder, split, options)]
-
-
 def _warn_of_hidden_data(source: Path, listings: Sequence[Path]) -> None:
-    if source.is_dir() and all(map(_is_output, listings)):
+    if source.is_dir() and all(file in written_files(file.parent) for file in listings):
         own, _ = own_and_written_files(source)
         if any(is_audio(file) or file.name == "wav.scp" for file in own):
             log.warning("%s: only the clips that prepare listed there are read, and no data added later", source)
-
-
-def _is_output(file: Path) -> bool:
-    return file in written_files(file.parent)
 
 
 def load_several(sources: Sequence[DataSource], options: DataOptions) -> list[Clip]:

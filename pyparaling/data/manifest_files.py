@@ -75,11 +75,13 @@ def _first_item(path: Path) -> dict[str, Any] | None:
     return item if isinstance(item, dict) else None
 
 
-def read_items(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield the place and the JSON of each item. Cuts of a Shar folder get their audio and their other fields."""
-    items = _json_items(path)
-    tar = _shar_audio(path)
-    return _with_shar_fields(items, tar) if tar else items
+def read_items(manifests: list[Manifest], kind: str) -> Iterator[tuple[Manifest, str, dict[str, Any]]]:
+    """Yield each item of one kind with its manifest and place. Shar's cuts get their audio and their other fields."""
+    for manifest in manifests:
+        if manifest.kind == kind:
+            items, tar = _json_items(manifest.path), _shar_audio(manifest.path)
+            for place, item in _with_shar_fields(items, tar) if tar else items:
+                yield manifest, place, item
 
 
 @contextmanager

@@ -3,16 +3,15 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, clean_label, safe_id
-from pyparaling.data.manifest_files import Manifest, find_manifests, lhotse_errors, read_items, resolve_sources
-from pyparaling.data.speakers import EACH_FILE
+from pyparaling.data.manifest_files import find_manifests, lhotse_errors
 from pyparaling.io.cells import column_key
 from pyparaling.io.text import normalised
-from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.runtime.errors import log, some_of
 from pyparaling.settings.common import DataOptions
 
 if TYPE_CHECKING:
@@ -21,23 +20,15 @@ if TYPE_CHECKING:
 SUPERVISION_COLUMNS = ("gender", "language")
 
 
-@dataclass(frozen=True)
-class _Recording:
-    recording: Any
-    description: dict[str, Any]  # its JSON
-    manifest: Manifest
-
-
 def holds_manifests(source: Path) -> bool:
     return any(manifest.kind != "supervisions" for manifest in find_manifests(source))
 
 
 def read_supervised(source: Path, options: DataOptions) -> Iterator[tuple[Clip, Any]]:
     """Yield each clip with its lhotse supervision. A recording or cut that has no supervisions at all is one clip."""
-    from pyparaling.data.cuts import Origins  # lhotse takes seconds to import
+    from pyparaling.data.cuts import Origins, read_segments  # lhotse takes seconds to import
 
-    manifests = find_manifests(source)
-    found = list(_recording_segments(manifests, options)) or list(_cut_segments(manifests, options))
+    found = read_segments(find_manifests(source), options.allow_pipes)
     tracks_origins = any(segment.cut_key is not None or segment.augmented for segment, _, _ in found)
     origins, clips = Origins(), []
     for segment, split, place in found:
@@ -50,59 +41,6 @@ def read_supervised(source: Path, options: DataOptions) -> Iterator[tuple[Clip, 
     segments = [segment for segment, _, _ in found]
     for clip, key, segment in zip(clips, _distinct_keys(clips, segments), segments, strict=True):
         yield clip if key == clip.key else replace(clip, key=key), segment.supervision
-
-
-def _recording_segments(
-    manifests: list[Manifest], options: DataOptions
-) -> Iterator[tuple["Supervised", str | None, str]]:
-    """Yield each segment with the split and the place that it is listed in."""
-    from lhotse import Recording, SupervisionSegment
-
-    from pyparaling.data.cuts import recording_segment
-
-    supervised = [manifest for manifest in manifests if manifest.kind == "supervisions"]
-    by_id: dict[str, list[_Recording]] = defaultdict(list)
-    for manifest in manifests:
-        for place, item in read_items(manifest.path) if manifest.kind == "recordings" else []:
-            with lhotse_errors(place):
-                description = resolve_sources(item, place, options.allow_pipes)
-                recording = Recording.from_dict(item)
-                by_id[recording.id].append(_Recording(recording, description, manifest))
-                if not supervised:
-                    whole = SupervisionSegment(recording.id, recording.id, 0, recording.duration, recording.channel_ids)
-                    yield recording_segment(whole, recording, description, place), manifest.split, place
-    for manifest in supervised if by_id else []:
-        for place, item in read_items(manifest.path):
-            with lhotse_errors(place):
-                supervision = SupervisionSegment.from_dict(item)
-                chosen = _recording_of(supervision, by_id.get(supervision.recording_id, []), manifest, place)
-                yield recording_segment(supervision, chosen.recording, chosen.description, place), manifest.split, place
-
-
-def _recording_of(supervision: Any, candidates: list[_Recording], manifest: Manifest, place: str) -> _Recording:
-    """An id may name different recordings in different files, so the file that is named like `manifest` comes first."""
-    if not candidates:
-        raise InputError(f"{place}: {supervision.id} is in {supervision.recording_id}, which no manifest lists; add it")
-    same_split = [item for item in candidates if item.manifest.split == manifest.split]
-    same_corpus = [item for item in same_split or candidates if item.manifest.corpus == manifest.corpus]
-    first, *others = same_corpus or same_split or candidates
-    if any(other.description != first.description for other in others):
-        files = some_of(dict.fromkeys(item.manifest.path.name for item in [first, *others]))
-        raise InputError(f"{place}: {supervision.recording_id} names different recordings in {files}; rename them")
-    return first
-
-
-def _cut_segments(manifests: list[Manifest], options: DataOptions) -> Iterator[tuple["Supervised", str | None, str]]:
-    from lhotse.cut.set import deserialize_cut
-
-    from pyparaling.data.cuts import cut_segments
-
-    for manifest in manifests:
-        for place, item in read_items(manifest.path) if manifest.kind == "cuts" else []:
-            with lhotse_errors(place):
-                description = resolve_sources(item, place, options.allow_pipes)
-                for segment in cut_segments(deserialize_cut(item), description, place):
-                    yield segment, manifest.split, place
 
 
 def _clip(segment: "Supervised", split: str | None, options: DataOptions) -> Clip:
@@ -142,8 +80,6 @@ def _warn_of_unknown_columns(source: Path, clips: Sequence[Clip], options: DataO
     for field in ("label", "speaker", "split", "fold", "text"):
         column = options.column(field)
         if field == "label" and "," in column:  # several targets, each of which is checked by itself
-            continue
-        if (field, column_key(column)) == ("speaker", EACH_FILE):
             continue
         if clips and field in options.columns and not any(getattr(clip, field) for clip in clips):
             known = some_of(sorted({name for clip in clips for name in clip.columns}), 20) or "none"

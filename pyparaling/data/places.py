@@ -29,16 +29,23 @@ _NAME = re.compile(
     + r"[\W_]*"
 )
 _TIME_WORD = re.compile(r"(?<![^\W_])(?:start|begin|onset|offset|end|stop)(?![^\W_])")
-_CHANNEL_COLUMNS = ("channel", "chan", "channel_id")
+CHANNEL_COLUMNS = ("channel", "chan", "channel_id")
 _SIDES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
+_IMPOSSIBLE_SECONDS = 1e15  # larger times would overflow when they are turned into samples
+_MISSING_TIME = "NaT"  # as pandas and audformat write it
 
 
 def seconds_in(row: Row, column: str) -> float | None:
     """A column's name may state its unit, as start_ms does."""
-    name, seconds = _NAME.fullmatch(column_key(column)), row.seconds(column)
+    name, text = _NAME.fullmatch(column_key(column)), row.get(column)
     if name and name["samples"]:
         raise InputError(f"{row.place}: {column} counts samples or frames; convert it to seconds")
-    return round(seconds / 1000, 9) if seconds and name and name["milliseconds"] else seconds
+    if text is None or text == _MISSING_TIME:
+        return None
+    time = to_seconds(text, row.decimal_comma)
+    if time is None or not 0 <= time < _IMPOSSIBLE_SECONDS:
+        raise InputError(f"{row.place}: {column} is {text!r}; write a time from 0 up, such as 62.5 or 0:01:02.5")
+    return round(time / 1000, 9) if name and name["milliseconds"] else time
 
 
 class Times(NamedTuple):
@@ -94,19 +101,9 @@ def time_columns(path: object, keys: Sequence[str], first: Row, options: DataOpt
     return Times(start, end, duration), [] if start and (end or duration) else unread
 
 
-def unread_column_error(path: object, file: str, column: str) -> InputError:
-    options = (
-        "--channel-column, which counts from 0" if column in _CHANNEL_COLUMNS else "--start-column and --end-column"
-    )
-    return InputError(
-        f"{path}: the rows of {file} differ in {column}, which is not read; "
-        f"if it places each clip in the file, pass {options}; otherwise rename it"
-    )
-
-
 def channel_column(keys: Collection[str], options: DataOptions) -> str | None:
     taken = set(map(column_key, options.columns.values()))
-    usual = (key for key in _CHANNEL_COLUMNS if key in keys and key not in taken and options.channel is None)
+    usual = (key for key in CHANNEL_COLUMNS if key in keys and key not in taken and options.channel is None)
     return options.columns.get("channel") or next(usual, None)
 
 

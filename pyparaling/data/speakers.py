@@ -10,7 +10,6 @@ from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import log, some_of
 from pyparaling.settings.common import DataOptions
 
-EACH_FILE = "file"  # as --speaker-column: each file is another person
 # In order of preference.
 _PEOPLE = "speaker spk spkr talker participant subject subj proband person patient client actor user"
 _USUAL_NAME = re.compile(
@@ -43,13 +42,19 @@ def speaker_column(rows: Sequence[Mapping[str, str]], options: DataOptions) -> s
     return None
 
 
+def is_each_file_a_speaker(options: DataOptions) -> bool:
+    return column_key(options.column("speaker")) == "file"
+
+
 def with_speakers(clips: list[Clip], options: DataOptions, source: object) -> list[Clip]:
     """For every kind of DATA, after its reader has taken the speakers that the format itself names."""
-    if column_key(options.column("speaker")) == EACH_FILE:
+    if is_each_file_a_speaker(options):
         return [replace(clip, speaker=clip.audio.source) for clip in clips]
     if "speaker" in options.columns or not any(clip.speaker for clip in clips):
         column = speaker_column([clip.columns for clip in clips], options)
         if column and any(column in clip.columns for clip in clips):
+            if column != column_key(options.column("speaker")):
+                log.info("%s: read %s as speaker", source, column)
             clips = [replace(clip, speaker=normalised(clip.columns.get(column, "")) or None) for clip in clips]
     if not (unknown := _placeholders(clip.speaker for clip in clips)):
         return clips

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pyparaling.data.clips import Clip, split_role
+from pyparaling.data.columns import column_names
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import DataSource
+from pyparaling.runtime.errors import log
 from pyparaling.settings.common import DataOptions
 
 _WORD = re.compile(r"(?:train(?:ing)?|dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?)(?:set)?")
@@ -26,22 +28,17 @@ def role_in_name(name: str) -> str | None:
     return roles.pop() if len(roles) == 1 else None
 
 
-def split_column(rows: Sequence[Mapping[str, str]], options: DataOptions) -> str | None:
-    """The key of a column such as `partition`, if all its cells name splits."""
-    if "split" in options.columns:
-        return column_key(options.columns["split"])
-    keys = {key for row in rows for key in row} - set(map(column_key, options.columns.values()))
-    for key in sorted(filter(_USUAL_COLUMN.fullmatch, keys), key=lambda key: (key != "split", key)):
-        cells = {row.get(key) or "" for row in rows} - {""}
-        if cells and (key == "split" or all(map(role_in_name, cells))):
-            return key
-    return None
-
-
-def with_splits(clips: list[Clip], options: DataOptions) -> list[Clip]:
-    if any(clip.split for clip in clips) or not (column := split_column([clip.columns for clip in clips], options)):
+def with_splits(clips: list[Clip], options: DataOptions, source: object) -> list[Clip]:
+    """Clips that have no splits take them from a column such as `partition`, if all its cells name splits."""
+    if "split" in options.columns or any(clip.split for clip in clips):
         return clips
-    return [replace(clip, split=role_in_name(clip.columns.get(column, ""))) for clip in clips]
+    keys = set(column_names(clips)) - set(map(column_key, options.columns.values()))
+    for key in sorted(filter(_USUAL_COLUMN.fullmatch, keys)):
+        roles = {cell: role_in_name(cell) for cell in {clip.columns.get(key, "") for clip in clips} if cell}
+        if roles and all(roles.values()):
+            log.info("%s: read %s as split", source, key)
+            return [replace(clip, split=roles.get(clip.columns.get(key, ""))) for clip in clips]
+    return clips
 
 
 def as_splits(sources: Sequence[DataSource], loaded: Sequence[list[Clip]]) -> list[list[Clip]] | None:

@@ -13,9 +13,7 @@ from typing import NamedTuple
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, clean_label, keys_of_paths, safe_id
 from pyparaling.data.columns import NO_FILE, PackedColumns
-from pyparaling.data.places import Times, channel_column, channel_numbers, time_columns, unread_column_error
-from pyparaling.data.speakers import EACH_FILE, speaker_column
-from pyparaling.data.splits import split_column
+from pyparaling.data.places import CHANNEL_COLUMNS, Times, channel_column, channel_numbers, time_columns
 from pyparaling.data.walk import audio_files
 from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
 from pyparaling.io.grids import Frame
@@ -24,7 +22,7 @@ from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.settings.common import DataOptions
 
-_SAMPLED_NAMES, _SAMPLED_ROWS = 10, 1000
+_SAMPLED_NAMES = 10
 _SEARCHED_FOLDERS = 200
 _USUAL_FOLDERS = ("audio", "clips", "wav", "wavs")  # beside the table's own folder
 TEXT_FIELDS = ("speaker", "label", "split", "fold", "text")
@@ -199,10 +197,8 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
         entries = [entry._replace(channel=None) for entry in entries]
         unread += [channel] if channel and all(map(str.isdecimal, cells)) else []
     _refuse_unread_places(path, entries, unread)
-    sample = [entry.columns for entry in entries[:: 1 + len(entries) // _SAMPLED_ROWS]]
     roles = {"file": file_column, **times._asdict(), "channel": channel if channels else None}
-    found = {"speaker": speaker_column(sample, options), "split": split_column(sample, options)}
-    _say_what_is_read(path, header, {role: own for role, own in (found | roles).items() if role not in options.columns})
+    _say_what_is_read(path, header, {role: own for role, own in roles.items() if role not in options.columns})
     written = dict.fromkeys(entry.file for entry in entries)
     finder = audio_finder(path, written, options.audio_root)
     names = {file: finder.relative_name(file) for file in written}
@@ -244,7 +240,7 @@ def _say_what_is_read(path: DataSource, header: Sequence[str], roles: Mapping[st
 
 def require_named_columns(path: DataSource, header: Sequence[str], options: DataOptions) -> None:
     for ours, theirs in options.columns.items():
-        if column_key(theirs) not in map(column_key, header) and (ours, column_key(theirs)) != ("speaker", EACH_FILE):
+        if column_key(theirs) not in map(column_key, header):
             found = some_of(filter(None, header), LISTED_COLUMNS)
             raise InputError(f"{path}: has no column {theirs!r} (--{ours}-column), only {found}")
 
@@ -292,10 +288,14 @@ def _entries(
 def _refuse_unread_places(path: DataSource, entries: Sequence[_Entry], unread: Iterable[str]) -> None:
     """A column in which the rows of one file differ is no time of day, and no fact about the whole file."""
     for column in unread:
-        cells: dict[str, str] = {}
+        is_channel, cells = column in CHANNEL_COLUMNS, dict[str, str]()
         for entry in entries:
             if cells.setdefault(entry.file, entry.columns[column]) != entry.columns[column]:
-                raise unread_column_error(path, entry.file, column)
+                options = "--channel-column, which counts from 0" if is_channel else "--start-column and --end-column"
+                raise InputError(
+                    f"{path}: the rows of {entry.file} differ in {column}, which is not read; "
+                    f"if it places each clip in the file, pass {options}; otherwise rename it"
+                )
 
 
 def _refuse_two_labels(entries: Sequence[_Entry], names: dict[str, str], origin: str) -> None:

@@ -9,7 +9,7 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -25,21 +25,20 @@ MAX_LINES = 4 * MAX_ROWS  # with blank lines, and line breaks in cells
 MAX_LINE_CHARACTERS = BLOCK_CHARACTERS
 HEADER_WITHIN_ROWS = 100
 
+Rows = list[list[str]]
 Records = Iterator[tuple[int, list[str]]]  # each row's number in the file, and its trimmed cells
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class Grid(Protocol):
-    """One way to see a file as rows of cells: a sheet of a workbook, or text split at one separator."""
+    """Rows of cells: a text file, a sheet of a workbook, or a table in memory."""
 
     place: str  # what a row's number follows in a message
-    decimal_comma: bool  # whether the format itself implies decimal commas
-    top: list[list[str]]  # the first rows, among which the header is
+    top: Rows  # the first rows, among which the header is
 
     def below(self, header_index: int) -> tuple[list[str], Records]:
         """The header at this index of `top`, and the rows below it that are not blank."""
-        ...
 
 
 def check_table_size(place: object, rows: int, cells: int = 0) -> None:
@@ -66,8 +65,6 @@ def check_lines(file: TextFile) -> None:
 
 
 class JsonLines:
-    decimal_comma = False
-
     def __init__(self, file: TextFile) -> None:
         check_lines(file)
         rows = sum(1 for line in file.lines() if line.strip())
@@ -127,76 +124,68 @@ def _as_text(value: object) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Frame:
     """A table in memory, such as a data frame, with its cells as text. Its rows are counted from 0."""
 
     header: list[str]
-    rows: list[list[str]] = field(repr=False)
+    rows: Rows = field(repr=False)
     title: str = "the data frame"
     audio_column: str | None = None  # the key of the column that held audio itself, and now names temporary files
-    origins: Mapping[str, str] = field(
-        default_factory=dict, repr=False
-    )  # for each of those, the path that came with it
+    # For each of those, the path that came with it.
+    origins: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        self.place, self.top = f"{self.title}, row", [self.header]
 
     def __str__(self) -> str:
         return self.title
 
-
-class FrameGrid:
-    decimal_comma = False
-
-    def __init__(self, frame: Frame) -> None:
-        check_table_size(frame, len(frame.rows), len(frame.rows) * len(frame.header))
-        self._rows, self.place, self.top = frame.rows, f"{frame}, row", [frame.header]
-
     def below(self, header_index: int) -> tuple[list[str], Records]:
-        return self.top[0], ((number, row) for number, row in enumerate(self._rows) if any(row))
+        return self.header, ((number, row) for number, row in enumerate(self.rows) if any(row))
 
 
 class _QuotingError(InputError):
     """The text cannot be read with quotation marks around its cells."""
 
 
-def delimited_grids(file: TextFile) -> list["DelimitedText"]:
-    """The text under each separator, the likeliest first."""
-    check_lines(file)
-    separators = "\t,;|" if ".tsv" in file.path.name.lower() else ",;\t|"
-    return [*(DelimitedText(file, separator) for separator in separators), DelimitedText(file, "\t", quoted=False)]
-
-
 class DelimitedText:
-    def __init__(self, file: TextFile, separator: str, quoted: bool = True) -> None:
-        self.file, self.separator, self.quoted = file, separator, quoted
-        self.place = f"{file.path}, row"
-        self.decimal_comma = separator == ";"
-        self.top: list[list[str]] = []
-        cell_count = 0
-        with suppress(csv.Error):  # under a wrong separator, quotation marks need not pair up
-            for cells in islice(self._split(file.lines()), HEADER_WITHIN_ROWS):
-                self.top.append([cell.strip() for cell in cells])
-                cell_count += len(cells)
-                if cell_count > MAX_ROWS:  # enough to find a header in
-                    break
-        cell = rf' *"[^"]*(?:""[^"]*)*" *|[^"{separator}\n]*'
-        self._well_quoted = re.compile(rf"(?:{cell})(?:[{separator}](?:{cell}))*\n?")
+    def __init__(self, file: TextFile, fit: Callable[[Rows], tuple[int, ...]]) -> None:
+        """The separator is the one that gives the first lines the best `fit`."""
+        check_lines(file)
+        self.file, self.place, self.quoted = file, f"{file.path}, row", True
+        head = next(file.blocks(), "").replace("\ufeff", "")
+        self._lines = head.split("\n", HEADER_WITHIN_ROWS)[:HEADER_WITHIN_ROWS]
+        separators = "\t,;|" if ".tsv" in file.path.name.lower() else ",;\t|"
+        self.separator = max(separators, key=lambda separator: fit(self._first_rows(separator)))
+        self.top = self._first_rows(self.separator)
+        cell = rf' *"[^"]*(?:""[^"]*)*" *|[^"{self.separator}\n]*'
+        self._well_quoted = re.compile(rf"(?:{cell})(?:[{self.separator}](?:{cell}))*\n?")
 
     def below(self, header_index: int) -> tuple[list[str], Records]:
         header = self.top[header_index]
-        literal = DelimitedText(self.file, "\t", quoted=False) if self.separator == "\t" and self.quoted else None
-        may_be_unquoted = literal is not None and literal.top[header_index : header_index + 1] == [header]
+        as_typed = [cell.strip() for cell in self._lines[header_index].split("\t")]
+        may_be_unquoted = self.separator == "\t" and header == as_typed
         try:
             self._check(header_index, strict=may_be_unquoted)
         except _QuotingError:
-            if literal and may_be_unquoted:
-                return literal.below(header_index)
-            raise
+            if not may_be_unquoted:
+                raise
+            self.quoted = False
+            self._check(header_index, strict=False)
         return header, self._records(header_index)
 
-    def _split(self, lines: Iterable[str]) -> Iterator[list[str]]:
+    def _first_rows(self, separator: str) -> Rows:
+        rows = []
+        with suppress(csv.Error):  # quotation marks need not pair up, and `below` names the row where they must
+            for cells in self._split((line + "\n" for line in self._lines), separator):
+                rows.append([cell.strip() for cell in cells])
+        return rows
+
+    def _split(self, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
         if self.quoted:
-            return csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
-        return csv.reader(lines, delimiter=self.separator, quoting=csv.QUOTE_NONE)
+            return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
 
     def _check(self, header_index: int, strict: bool) -> None:
         """Go through the file once, for its size and its quotation marks. `strict` allows no stray mark at all."""
@@ -210,7 +199,7 @@ class DelimitedText:
         width = len(self.top[header_index])
         number = rows = cell_count = 0
         try:
-            for number, cells in enumerate(self._split(remembered_lines()), 1):
+            for number, cells in enumerate(self._split(remembered_lines(), self.separator), 1):
                 if number > header_index + 1 and any(cells):
                     rows += 1
                     if not self.quoted:
@@ -258,7 +247,8 @@ class DelimitedText:
         named_width = max((index + 1 for index, name in enumerate(header) if name), default=0)
         widths: Counter[int] = Counter()
         first_row: dict[int, int] = {}  # of each width
-        for number, raw in islice(enumerate(self._split(self.file.lines()), 1), header_index + 1, None):
+        rows = enumerate(self._split(self.file.lines(), self.separator), 1)
+        for number, raw in islice(rows, header_index + 1, None):
             cells = [unescaped(cell) if cell[:1] == "'" else cell for cell in map(str.strip, raw)]
             if not any(cells):
                 continue

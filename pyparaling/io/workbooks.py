@@ -29,8 +29,6 @@ def visible_sheets(path: Path) -> list["Sheet"]:
 
 
 class Sheet:
-    decimal_comma = False
-
     def __init__(self, path: Path, sheet: Any) -> None:
         self.path, self.title, self._sheet = path, str(sheet.title), sheet
         self.place = f"{path}, sheet {self.title!r}, row"

@@ -16,8 +16,8 @@ from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url
 from pyparaling.corpora.synthetic import write_synthetic
 from pyparaling.data.clips import Clip, audio_fingerprint, checked
 from pyparaling.data.columns import columns_fingerprint
-from pyparaling.data.kaldi import kaldi_directories
-from pyparaling.data.loading import SOURCE_NOTE, apply_options, kaldi_input, read_data, read_directories, require_source
+from pyparaling.data.kaldi import SOURCE_NOTE
+from pyparaling.data.loading import apply_options, read_data, require_source
 from pyparaling.data.manifest_files import NO_SPLIT
 from pyparaling.data.validation import validate_audio
 from pyparaling.data.walk import audio_files, visible_files
@@ -81,12 +81,7 @@ def _read(name: str, source: Path, options: DataOptions) -> list[Clip]:
         if options.pattern:
             raise InputError(f"--pattern is for the KIND folder; {name} has a fixed layout")
         return CORPORA[name].read(source, options)
-    if name == "kaldi":
-        folders = kaldi_input(source) or kaldi_directories(source)
-        if not folders:
-            raise InputError(f"{source}: not a Kaldi data directory (wav.scp is missing)")
-        return read_directories(source, folders, options)
-    return read_data(source, options)
+    return read_data(source, options, as_kaldi=name == "kaldi")
 
 
 def _describe(clips: Sequence[Clip], published: Mapping[str, int]) -> None:

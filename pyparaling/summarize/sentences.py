@@ -22,9 +22,8 @@ from pyparaling.features.recording import foreground
 from pyparaling.features.spectra import FRAMES_PER_SECOND
 from pyparaling.features.vad import speech_segments
 from pyparaling.io.cells import column_key, to_number, write_csv
-from pyparaling.io.grids import delimited_grids
 from pyparaling.io.tables import NoHeaderError, Row, open_table
-from pyparaling.io.text import TextFile, normalised
+from pyparaling.io.text import normalised
 from pyparaling.runtime.errors import InputError, log
 from pyparaling.settings.common import DataOptions
 from pyparaling.summarize.documents import Sentence
@@ -124,7 +123,7 @@ def _open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], I
         options.columns.get("end", _END_COLUMNS),
     ]
     try:
-        header, rows = _open_rows(path, required, options.encoding)
+        header, rows = open_table(path, required, options.encoding, keys_of=_keys)
     except NoHeaderError as error:
         raise InputError(f"{error}, or pass --document-column, --start-column and --end-column") from error
     keys, finder = _keys(header), AudioFinder(path.absolute().parent)
@@ -146,17 +145,6 @@ def _open_sentence_table(path: Path, options: DataOptions) -> tuple[list[str], I
         return Sentence(document, start, end, speaker, value, audio, split, fold, text, cells, from_run)
 
     return header, map(sentence, rows)
-
-
-def _open_rows(path: Path, required: Sequence[str | tuple[str, ...]], encoding: str) -> tuple[list[str], Iterator[Row]]:
-    """Like `open_table`, but a run's CSV may have both `Score` and `score`, which that takes for the same name."""
-    for grid in delimited_grids(TextFile(path, encoding)) if path.suffix == ".csv" and path.is_file() else []:
-        header = grid.top[0] if grid.top else []
-        keys = _keys(header)
-        if keys != list(map(column_key, header)) and len(set(keys)) == len(keys):
-            rows = ((number, dict(zip(keys, cells, strict=False))) for number, cells in grid.below(0)[1])
-            return header, (Row(grid.place, number, cells, grid.decimal_comma) for number, cells in rows)
-    return open_table(path, required, encoding)
 
 
 def _keys(header: Sequence[str]) -> list[str]:
@@ -199,7 +187,7 @@ def read_run_table(path: Path, options: DataOptions) -> Iterator[tuple[_Place, t
     """Yield each sentence of a run with its score and whether it is selected."""
     if not path.is_file():
         raise InputError(f"{path}: no such file; name the output of `summarize run`")
-    header, rows = _open_rows(path, ADDED, "utf-8")
+    header, rows = open_table(path, ADDED, keys_of=_keys)
     keys = _keys(header)
     # The options describe the table of labels, whose columns the run need not share.
     shared = {ours: name for ours, name in options.columns.items() if column_key(name) in keys}
