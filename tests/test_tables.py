@@ -57,9 +57,7 @@ SPELLINGS = {
     "blank rows": as_text([ROWS[0], [], ROWS[1], ["", "", ""], *ROWS[2:], []]),
     "title": "My corpus; version 2, final\n\n" + as_text(delimiter=";"),
     "title that names a column": "Audio, as of May\n" + as_text(delimiter="\t"),
-    "commas in other names": as_text(
-        [[*ROWS[0], "f0, Hz, mean, z"], *([*row, "1,5"] for row in ROWS[1:])], delimiter=";"
-    ),
+    "odd other name": as_text([["f0,\nHz, z, mean", *ROWS[0]], *(["1,5", *row] for row in ROWS[1:])], delimiter=";"),
     "Excel's hint": "sep=;\n" + as_text(delimiter=";"),
     "header's case": as_text([["File", " SPEAKER ", "Label"], *ROWS[1:]]),
     "spaces": as_text([[f" {cell}\xa0" for cell in row] for row in ROWS]),
