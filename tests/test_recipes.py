@@ -21,19 +21,25 @@ SMALL = {
     "hybrid.conf": "--width=48\n--layers=2\n--epochs=2\n--batch-size=256\n",
     "xvector.conf": "--width=8\n--epochs=2\n",
     "align.conf": "--states=150\n--gaussians=400\n",
-    **dict.fromkeys(["score.conf", "study.conf", "aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
-    "fit.conf": "--no-controls\n",
-    "embed.conf": "--pool=mean,std\n",
+    **dict.fromkeys(["aibo.conf", "urtic.conf", "eat.conf"], "--no-audit\n"),
+    **dict.fromkeys(["score.conf", "study.conf"], "--no-audit\n--folds=2\n"),
+    "fit.conf": "--no-controls\n--no-augment\n",
+    "embed.conf": "--pool=mean\n",
     "synthesize.conf": "--sentences=8\n",
 }
+
+
+def configure(path, lines):
+    """Each line takes the place of any earlier one with the same option."""
+    lines = [*(path.read_text().splitlines() if path.exists() else ()), *lines.splitlines()]
+    path.write_text("".join({re.split("[= ]", line)[0]: f"{line}\n" for line in lines}.values()))
 
 
 def recipe(name, work, **changes):
     """The recipe's command, with its own settings overridden by small ones."""
     conf = shutil.copytree(ROOT / "egs" / name / "conf", work / "conf")
     for file, lines in ({} if name == "ami" else SMALL).items():  # its fit.conf is for the summariser
-        with (conf / file).open("a") as stream:
-            stream.write(lines + changes.get(file.removesuffix(".conf"), ""))
+        configure(conf / file, lines + changes.get(file.removesuffix(".conf"), ""))
     return [ROOT / "egs" / name / "run.sh", "--work", work, "--conf", conf]
 
 
@@ -55,7 +61,7 @@ def _appeared(work, pattern):
 
 @pytest.mark.slow
 def test_the_demo_and_the_same_results_after_a_kill(script, tmp_path):
-    command = [*recipe("demo", tmp_path / "a demo", xvector="--epochs=6\n"), "--nj", "2"]
+    command = [*recipe("demo", tmp_path / "a demo", xvector="--epochs=6\n", fit="--no-audit\n--folds=2\n"), "--nj", "2"]
     said, exp = script(*command).out, tmp_path / "a demo/exp"
     assert "Synthetic data: hybrid scores a UAR" in said
     assert read_json(exp / "study/results.json")["baseline"]["systems"] == ["xvector_mfcc", "xvector_mfcc_aug"]
@@ -84,6 +90,7 @@ def test_every_stage_on_real_speech(script, real_data, emodb, tmp_path):
         (tmp_path / "emodb" / path.name).symlink_to(path)
     held_out = sorted(path.name for path in (real_data / "LibriSpeech" / "dev-clean").iterdir())[:2]
     changes = {"align": f"--held-out={','.join(held_out)}\n", "hybrid": "--width=128\n", "score": "--folds=3\n"}
+    changes["embed"] = "--pool=mean,std\n"
     command = recipe("emodb", tmp_path, **changes)
     command += ["--librispeech", real_data / "LibriSpeech", "--emodb", tmp_path / "emodb"]
     script(*command)
@@ -101,9 +108,9 @@ def test_the_robust_recipe_and_then_the_benchmark_of_its_network(script, real_da
         write_wav(tmp_path / "cremad" / f"{1040 + number % 8}_IEO_ANG_XX.wav")
     command = recipe("robust", tmp_path / "r")
     for file in (tmp_path / "r/conf").glob("*_*.conf"):
-        file.write_text(file.read_text() + "--hours=0.02\n")
+        configure(file, "--hours=0.02")
     (tmp_path / "r/conf/teacher.conf").write_text("--teacher=compact-v1\n--layer=4,8\n")
-    (tmp_path / "r/conf/robust.conf").write_text("--layers=2\n--width=64\n--epochs=2\n--batch-size=8\n")
+    (tmp_path / "r/conf/robust.conf").write_text("--layers=2\n--width=32\n--epochs=2\n--batch-size=8\n")
     script(*command, "--speech", real_data / "LibriSpeech/dev-clean", "--cremad", tmp_path / "cremad")
     assert len(read_json(tmp_path / "r/exp/robust/model.json")["training"]["lessons"]) == 4
     said = script(*recipe("benchmark", tmp_path), "--models", tmp_path / "r/exp/robust", "--emodb", tmp_path / "emodb")
@@ -114,7 +121,7 @@ def test_the_robust_recipe_and_then_the_benchmark_of_its_network(script, real_da
 @pytest.mark.slow
 def test_the_paper_on_miniature_corpora_and_again_after_changes(script, tmp_path):
     corpora = {name: getattr(miniatures, name)(tmp_path / name) for name in ("bea", "aibo", "urtic", "eat")}
-    command = recipe("paper", tmp_path)
+    command = recipe("paper", tmp_path, aibo="--repeats=2\n", urtic="--repeats=1\n")
     said = script(*command, *(f"--{name}={path}" for name, path in corpora.items())).err
     assert "tags that --tags does not list are aligned as noise: [cough]" in said
     assert " BREATH\n" in (tmp_path / "exp/tri/phones.ctm").read_text("utf-8")
@@ -125,8 +132,7 @@ def test_the_paper_on_miniature_corpora_and_again_after_changes(script, tmp_path
     assert "no test labels" in results["urtic"]["protocol"]
     assert len(read_rows(tmp_path / "exp/urtic/study/submission.csv")) == 12
 
-    with (tmp_path / "conf/hybrid.conf").open("a") as conf:
-        conf.write("--epochs 0.5\n")
+    configure(tmp_path / "conf/hybrid.conf", "--epochs 0.5")
     said = script(*command, "--bea", corpora["bea"], "--stage", 2, "--stop-stage", 4).err
     assert re.findall(r"exp/(\S+) is up to date", said) == ["tri", "feats", "decode/gmm"]
 
@@ -154,7 +160,7 @@ def test_the_template_trains_on_the_users_own_german(script, emodb, real_data, t
     texts = dict(line.split("\t") for line in (real_data / "emodb/sentences.tsv").read_text("utf-8").splitlines())
     rows = [{"file": p, "speaker": p.name[:2], "mood": p.name[5], "text": texts[p.name[2:5]]} for p in emodb[::6]]
     table = write_table(tmp_path / "my table.csv", rows)
-    command = recipe("template", tmp_path, score="--folds=2\n")
+    command = recipe("template", tmp_path)
     script(*command, "--table", table, "--label-column=mood", "--asr-data", table, "--language=de", "--xvectors")
     fitted, studied = (read_json(tmp_path / "exp" / name / "results.json") for name in ("classifier", "study"))
     assert fitted["system"] == studied["system"] == "hybrid" and (tmp_path / "exp/decode/hybrid").is_dir()
@@ -239,7 +245,7 @@ def test_hybrids_and_x_vectors_train_on_the_same_clips(script, real_data, emodb,
         (tmp_path / "emodb" / path.name).symlink_to(path)
     speech = few_speakers(real_data, tmp_path / "speech")
     held_out = f"--held-out={min((tmp_path / 'speech/train-clean-5').iterdir()).name}\n"
-    command = recipe("xvector", tmp_path, align=held_out, xvector=held_out, score="--folds=2\n")
+    command = recipe("xvector", tmp_path, align=held_out, xvector=held_out)
     said = script(*command, *speech, "--emodb", tmp_path / "emodb").out
     ours, theirs = (read_json(tmp_path / "exp/all" / name / "model.json") for name in ("hybrid", "xvector/fbank"))
     assert ours["training"]["clips"] == theirs["training"]["clips"]

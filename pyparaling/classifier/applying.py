@@ -7,7 +7,7 @@ import numpy as np
 
 from pyparaling.classifier.mismatch import differences_from_training
 from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.diagnostics.measurements import Measurements
+from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.runtime.errors import InputError
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import SPEARMAN, Bounds
@@ -63,7 +63,7 @@ def _other_scale(classifier: StoredClassifier, dataset: Dataset) -> Bounds | Non
     return (low, high) if outside > (0 if is_bounded else _MOST_OUTSIDE) or shared < _LEAST_OVERLAP * joint else None
 
 
-def mismatch_warnings(classifier: StoredClassifier, measurements: Measurements, study: Study) -> Iterator[Alert]:
+def mismatch_warnings(classifier: StoredClassifier, measurements: MeasuresByClip, study: Study) -> Iterator[Alert]:
     heard = [(own.conditions, own.seconds) for own in measurements.values() if own.voice is not None]
     if differences := "; ".join(differences_from_training(classifier.record, heard)):
         yield Alert("audio_mismatch", f"this audio differs from all that the classifier was trained on: {differences}")

@@ -22,7 +22,7 @@ from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
 from pyparaling.diagnostics.findings import Findings, diagnose
-from pyparaling.diagnostics.measurements import Measurements
+from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Output, cached_stage
@@ -47,7 +47,7 @@ class Embedded:
 
     systems: list[System]  # the first gives the classifier
     landmarks: Mapping[str, Landmarks] = field(default_factory=dict)  # by which copies of a recording are found
-    measurements: Measurements = field(default_factory=dict)  # of the recordings and the voices, for the diagnostics
+    measurements: MeasuresByClip = field(default_factory=dict)  # of the recordings and the voices, for the diagnostics
     skipped: Collection[str] = ()  # the keys of clips that cannot be used
     audio: ValidatedAudio | None = None  # None if the experiment needs only stored vectors
     makers: Mapping[str, NamedExtractor] = field(default_factory=dict)  # by system, to embed degraded audio
