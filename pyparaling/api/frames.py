@@ -11,7 +11,6 @@ import numpy as np
 import soundfile
 
 from pyparaling.api.sounds import AUDIO_KEYS, RATE_KEYS, Waveform, copy_file, is_one_sound, is_packed_sound, unpacked
-from pyparaling.audio.sources import MEMORY_FOLDER
 from pyparaling.data.table import FILE_COLUMNS
 from pyparaling.io.cells import column_key
 from pyparaling.io.grids import Frame, check_table_size
@@ -34,7 +33,7 @@ def sources_of_data(data: Data, file_column: Any = None, rate: int | None = None
         yield tuple(map(Path, items))  # type: ignore[arg-type]
         return
     titles = [f"data frame {number}" for number in range(len(items))] if len(items) > 1 else ["the data frame"]
-    with tempfile.TemporaryDirectory(prefix=MEMORY_FOLDER) as folder:
+    with tempfile.TemporaryDirectory(prefix="pyparaling-") as folder:
         try:
             yield tuple(
                 item if isinstance(item, Path) else _frame(item, Path(folder, title), file_column, rate)

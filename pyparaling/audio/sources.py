@@ -25,7 +25,6 @@ from pyparaling.runtime.errors import InputError
 
 _Cached = TypeVar("_Cached")
 SourceType = Literal["file", "command", "url"]  # as lhotse names them
-MEMORY_FOLDER = "pyparaling-memory-"  # begins the name of a folder that holds audio from Python during one call
 _TEMPORARY_FILES, _TEMPORARY_BYTES = 64, 4 << 30
 _URL_TIMEOUT_SECONDS = 60
 _IN_ARK = re.compile(r"(?P<archive>.+):(?P<offset>\d+)", re.DOTALL)

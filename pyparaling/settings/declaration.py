@@ -27,14 +27,14 @@ GROUPS = (MAIN, MODEL, TESTING, TRAINING, LONG, REPORT, READING, RUNNING)
 class _Positive(click.ParamType[float]):
     name = "number"
 
-    def __init__(self, highest: float = math.inf) -> None:
-        self.highest = highest
+    def __init__(self, highest: float = math.inf, noun: str = "a number") -> None:
+        self.highest, self.noun = highest, noun
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number: float = click.FLOAT.convert(value, param, ctx)
         if not 0 < number < self.highest:
             limit = f", and below {self.highest:,.0f}" * (self.highest < math.inf)
-            self.fail(f"{value} is not a number above zero{limit}.", param, ctx)
+            self.fail(f"{value} is not {self.noun} above zero{limit}.", param, ctx)
         return number
 
 
@@ -75,7 +75,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 COUNT = click.IntRange(min=1)
 SEED = click.IntRange(min=0, max=2**32 - 1)
-POSITIVE, SECONDS = _Positive(), _Positive(1e9)
+POSITIVE, SECONDS = _Positive(), _Positive(1e9, "a number of seconds")
 SHARE = _Share(0, 100, min_open=True)
 NAMES, NAME = CommaList(), _Name()
 
