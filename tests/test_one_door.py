@@ -138,7 +138,8 @@ def test_other_kinds_of_tables_are_read(classifier, frame):
     ]
     for table in tables:
         assert labels(classifier.predict_table(table, nj=1)) == ["high", "low", "high"]
-    assert {row["file"] for row in classifier.predict_table(held)} == {"/gone.wav"}
+    named = held.assign(file=pd.array(["/gone.wav", None, None], "string"))
+    assert [row["file"] for row in classifier.predict_table(named)] == ["/gone.wav", None, None]
     with pytest.raises(InputError, match=r"the data frame.row 0: damaged") as error:
         classifier.predict_table(held.assign(audio=[b"\0\1" * 99999] * 3))
     assert len(str(error.value)) < 500 and "pyparaling-" not in str(error.value)

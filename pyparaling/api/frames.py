@@ -98,29 +98,26 @@ def _is_columns(data: Data) -> bool:
 
 def _frame(columns: _Columns, folder: Path, file_column: Any, rate: int | None) -> Frame:
     title, header = folder.name, [as_text(name) for name, _ in columns]
-    if len(set(header)) < len(header):
-        raise InputError(f"{title}: two columns have the same name; rename one")
     count = len(columns[0][1]) if columns else 0
     check_table_size(title, count, count * len(header))
     cells = {column_key(name): own for name, (_, own) in zip(header, columns, strict=True)}
     audio = _audio_column(cells, file_column)
-    texts = [
-        [""] * count if column_key(name) == audio else list(map(as_text, own))
-        for name, (_, own) in zip(header, columns, strict=True)
-    ]
+    if len(cells) < len(header):
+        raise InputError(f"{title}: two columns have the same name; rename one")
+    texts = [[""] * count if key == audio else list(map(as_text, own)) for key, own in cells.items()]
     if audio is None:
         return Frame(header, list(map(list, zip(*texts, strict=True))), title)
     folder.mkdir()
     rates = next((cells[key] for key in RATE_KEYS if key in cells), [None] * count)
     paths = next((cells[key] for key in FILE_COLUMNS if key in cells and key != audio), [None] * count)
-    files, shown = texts[list(map(column_key, header)).index(audio)], {}
+    files, shown = texts[list(cells).index(audio)], {}
     for row, sound in enumerate(cells[audio]):
         if not _is_sound(sound):
             files[row] = as_text(sound) or as_text(paths[row])
             continue
         path, own_rate = folder / f"row {row}", rates[row] if as_text(rates[row]) else rate
         files[row] = _as_file(unpacked(sound, own_rate, f"{title}, row {row}"), path)
-        shown[str(path)] = as_text(paths[row] or (sound.get("path") if isinstance(sound, Mapping) else None))
+        shown[str(path)] = as_text(paths[row]) or as_text(sound.get("path") if isinstance(sound, Mapping) else None)
     if "id" not in cells and any(folder.iterdir()):  # temporary paths would make poor ids
         header, texts = [*header, "id"], [*texts, [f"{row:0{len(str(count))}}" for row in range(count)]]
     return Frame(header, list(map(list, zip(*texts, strict=True))), title, audio, shown)
