@@ -114,7 +114,7 @@ def test_every_engine_and_precision_of_compact_v2_agrees(speech):
     for clip, vector in zip(clips, exact, strict=True):
         assert distance(model.embed(clip, RATE), vector) < 1e-3
     in_torch = load_extractor("compact-v2", Runtime("float32", "cpu"))
-    in_torch._engine = TorchEngine(in_torch.network, "float32", on_gpu=False)  # the code that a GPU runs
+    in_torch._engine = TorchEngine(in_torch.network, "float32", "cpu")  # the code that a GPU runs
     assert distance(in_torch.vectors([[clip] for clip in clips], ["utterance"])["utterance"], exact) < 1e-3
     for precision, tolerance in (("int8", 0.02), ("bfloat16", 0.01)):  # as in docs/scaling.md
         found = load_model("compact-v2", precision=precision).embed_all(clips[:-2], RATE)

@@ -129,7 +129,7 @@ def _clip(
 def _each_window(samples: Tensor, size: int, widths: Mapping[str, int]) -> dict[str, Tensor]:
     """The network's rows for all windows, joined. `_whole_model` puts the network's graph into the loop."""
     # As in `windows_of`, the last window takes up to 1.5 times as many samples.
-    lengths = torch.full([torch.sym_max(0, (samples.shape[0] + size // 2 - 1) // size - 1)], size)  # type: ignore[no-untyped-call]
+    lengths = torch.full([torch.sym_max(0, (samples.shape[0] + size // 2 - 1) // size - 1)], size, dtype=torch.int64)  # type: ignore[no-untyped-call]
     lengths = torch.cat([lengths, (samples.shape[0] - lengths.sum())[None]])
     # The exporter knows no sequences, so the shapes are placeholders.
     pieces, count = symbolic("SplitToSequence", [samples, lengths], dtype=samples.dtype, shape=[]), len(widths)

@@ -58,7 +58,7 @@ class Windows:
     def neighbours(self, values: Tensor, offsets: Sequence[int], stride: int = 1) -> Tensor:
         """From (rows, columns) to (rows / stride, offsets × columns). Neighbours outside a row's window are zero."""
         if (key := (stride, *offsets)) not in self._indices:
-            rows = torch.arange(0, self.ids.shape[0], stride, device=values.device)[:, None]
+            rows = torch.arange(0, self.ids.shape[0], stride, dtype=torch.int64, device=values.device)[:, None]
             indices, margin = rows + rows.new_tensor(offsets), max(map(abs, offsets))
             inside = nn.functional.pad(self.ids, (margin, margin), value=-1)[indices + margin] == self.ids[rows]
             self._indices[key] = torch.where(inside, indices, -1)
