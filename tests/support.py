@@ -99,12 +99,25 @@ def write_blocks(folder, vectors, names, kind="hybrid", **model):
     return folder
 
 
+def fit_head(head, blocks, targets, c_values, speakers=None):
+    """The weights and the intercepts for each C."""
+    solutions = head.fit(blocks, targets, {tuple(blocks): c_values}, speakers)
+    return solutions.weights(tuple(blocks)), solutions.intercepts[tuple(blocks)]
+
+
 def kinds(results):
     return {warning["kind"] for warning in results["warnings"]}
 
 
 def distance(ours, reference):
     return np.linalg.norm(np.asarray(ours) - reference) / np.linalg.norm(reference)
+
+
+def run(*arguments):
+    """Run a command that must succeed, in a fixture that outlives one test."""
+    from pyparaling.cli import main
+
+    assert not main(list(map(str, arguments)))
 
 
 def shell(*command, status=0, **options):

@@ -21,9 +21,10 @@ from pyparaling.io.ark import ArkWriter
 from pyparaling.nnet.modules import module_of
 from pyparaling.nnet.stored import open_network
 from pyparaling.nnet.xvector import equal_error_rate
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.head import C_VALUES
 from pyparaling.scoring.plan import make_plan
+from pyparaling.settings.scoring import ScoreSettings
 
 POOLS, LAYERS, CLIPS, WIDTH = ("mean", "std", "zero_ratio"), (1, 2), 96, 6
 LABELS, SPEAKERS = np.arange(CLIPS) % 2, np.arange(CLIPS) // 16
@@ -70,7 +71,7 @@ def nested_svm(matrix, fold):
     def predictions(c, train, test):
         svm = make_pipeline(StandardScaler(), SVC(C=c, kernel="linear", class_weight="balanced"))
         outputs = svm.fit(matrix[train], LABELS[train]).decision_function(matrix)
-        midpoint = np.mean([outputs[train][LABELS[train] == label].mean() for label in (0, 1)])  # docs/scoring.md
+        midpoint = np.mean([outputs[train][LABELS[train] == label].mean() for label in (0, 1)])  # docs/methods.md
         return np.int64(outputs[test] > midpoint)
 
     truth = np.concatenate([LABELS[test] for _, test in fold.inner])

@@ -8,11 +8,11 @@ from test_tables import save_workbook, touch, warnings_reach_caplog  # noqa: F40
 
 from pyparaling import InputError
 from pyparaling.audio.loader import read_samples
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.columns import PathPattern, kept_columns, require_labels
 from pyparaling.data.loading import load_data
 from pyparaling.data.selection import read_label_map
 from pyparaling.runtime.cache import Destination, cached_stage
+from pyparaling.settings.common import DataOptions
 
 
 def load(source, *fields, **options):
@@ -268,12 +268,12 @@ def test_labels_prepared_into_the_audio_folder_are_input_with_a_warning(tmp_path
     assert "no data added later" not in cli("prepare", "lhotse", tmp_path / "out", tmp_path / "again").err
 
 
-def test_prepared_folders_beside_the_audio_are_input_only_as_splits(tmp_path, cli):
+def test_prepared_folders_beside_the_audio_are_its_splits(tmp_path, cli):
     for name in ("train", "test", "kaldi"):
         write_wav(tmp_path / f"{name}.wav")
         (tmp_path / "t.csv").write_text(f"file\n{name}.wav\n")
         cli("prepare", "table", "--format", "kaldi", tmp_path / "t.csv", tmp_path / name)
-    assert load(tmp_path, "split") == [("test", "test"), ("train", "train")]
+    assert load(tmp_path, "split") == [("kaldi", "kaldi"), ("test", "test"), ("train", "train")]
 
 
 @pytest.mark.parametrize(("form", "out"), [("lhotse", "all"), ("kaldi", "all")])

@@ -12,11 +12,13 @@ from support import ROOT, blobs, kinds, read_json, read_rows, voice, write_score
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.io.stored import write_json
-from pyparaling.report.wording import verdict
+from pyparaling.report.result_tables import compared_systems
+from pyparaling.report.verdict import verdict
 from pyparaling.scoring import head as svm
-from pyparaling.scoring.dataset import Dataset, ScoreSettings
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.plan import make_plan
 from pyparaling.scoring.results import Results
+from pyparaling.settings.scoring import ScoreSettings
 
 
 def test_blank_splits_train_and_a_submission_never_saw_its_clips(evaluate, tmp_path):
@@ -45,7 +47,7 @@ def test_a_control_that_wins_is_named():
     vectors, labels, who = blobs()
     results = run_study(study_of(vectors[:, :1], vectors, labels=labels, who=who), 1).results
     assert [warning.kind for warning in results.warnings] == ["control_wins"]
-    assert "The control system1 scores higher" in verdict(results)[-1]
+    assert "The control system1 scores higher" in verdict(results)[1]
 
 
 def test_a_mixture_of_systems_is_called_one():
@@ -55,7 +57,8 @@ def test_a_mixture_of_systems_is_called_one():
     rivals[1] = np.roll(rivals[0], 18, axis=0)  # equally good, with the speakers' luck exchanged
     results = run_study(study_of(*rivals, labels=labels, who=who, roles=["candidate"] * 2), 1).results
     assert sum(results.mixture.values()) == 8
-    assert verdict(results)[0].startswith("A mixture of systems (system")
+    assert verdict(results)[0].startswith("How good: A mixture of systems (system")
+    assert compared_systems(results)[0][2].score == results.score  # the first row of the top figure
 
 
 @pytest.mark.parametrize(("kind", "option"), [("hybrid", "epochs"), ("xvector", "margin")])
@@ -80,9 +83,9 @@ def test_vectors_of_different_widths_are_not_seeds_of_one_model():
 
 def test_one_loss_serves_the_search_and_the_refit(monkeypatch):
     vectors, labels, who = blobs()
-    losses, fit_path = set(), svm.LinearSvm.fit_path
+    losses, fit = set(), svm.LinearSvm.fit
     monkeypatch.setattr(svm, "_MOST_GRAM_ROWS", len(who) - 1)  # only the refit is past it
-    monkeypatch.setattr(svm.LinearSvm, "fit_path", lambda self, *rest: losses.add(self.loss) or fit_path(self, *rest))
+    monkeypatch.setattr(svm.LinearSvm, "fit", lambda self, *rest: losses.add(self.loss) or fit(self, *rest))
     results = run_study(study_of(vectors, labels=labels, who=who, refit=True), 1).results
     assert losses == {"squared_hinge"} == {results.systems[0].head["loss"]}
 

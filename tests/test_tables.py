@@ -15,12 +15,12 @@ import openpyxl
 import pytest
 
 from pyparaling import InputError
-from pyparaling.data.clips import DataOptions
 from pyparaling.data.loading import load_data
 from pyparaling.io import text as text_files
 from pyparaling.io.cells import write_csv
 from pyparaling.io.grids import MAX_LINE_CHARACTERS, MAX_LINES, MAX_ROWS
 from pyparaling.io.tables import open_table, read_table
+from pyparaling.settings.common import DataOptions
 
 ROWS = [["file", "speaker", "label"], ["a.wav", "03", "NA"], ["b, c.wav", "3", "None"], ["d.wav", "Jürgen", "0"]]
 CLEAN = [("a", "03", "NA"), ("b,%20c", "3", "None"), ("d", "Jürgen", "0")]
@@ -56,6 +56,8 @@ SPELLINGS = {
     "no last newline": as_text().rstrip(),
     "blank rows": as_text([ROWS[0], [], ROWS[1], ["", "", ""], *ROWS[2:], []]),
     "title": "My corpus; version 2, final\n\n" + as_text(delimiter=";"),
+    "title that names a column": "Audio, as of May\n" + as_text(delimiter="\t"),
+    "odd other name": as_text([["f0,\nHz, z, mean", *ROWS[0]], *(["1,5", *row] for row in ROWS[1:])], delimiter=";"),
     "Excel's hint": "sep=;\n" + as_text(delimiter=";"),
     "header's case": as_text([["File", " SPEAKER ", "Label"], *ROWS[1:]]),
     "spaces": as_text([[f" {cell}\xa0" for cell in row] for row in ROWS]),

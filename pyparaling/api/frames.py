@@ -11,7 +11,6 @@ import numpy as np
 import soundfile
 
 from pyparaling.api.sounds import AUDIO_KEYS, RATE_KEYS, Waveform, copy_file, is_one_sound, is_packed_sound, unpacked
-from pyparaling.audio.sources import MEMORY_FOLDER
 from pyparaling.data.table import FILE_COLUMNS
 from pyparaling.io.cells import column_key
 from pyparaling.io.grids import Frame, check_table_size
@@ -34,7 +33,7 @@ def sources_of_data(data: Data, file_column: Any = None, rate: int | None = None
         yield tuple(map(Path, items))  # type: ignore[arg-type]
         return
     titles = [f"data frame {number}" for number in range(len(items))] if len(items) > 1 else ["the data frame"]
-    with tempfile.TemporaryDirectory(prefix=MEMORY_FOLDER) as folder:
+    with tempfile.TemporaryDirectory(prefix="pyparaling-") as folder:
         try:
             yield tuple(
                 item if isinstance(item, Path) else _frame(item, Path(folder, title), file_column, rate)
@@ -99,29 +98,26 @@ def _is_columns(data: Data) -> bool:
 
 def _frame(columns: _Columns, folder: Path, file_column: Any, rate: int | None) -> Frame:
     title, header = folder.name, [as_text(name) for name, _ in columns]
-    if len(set(header)) < len(header):
-        raise InputError(f"{title}: two columns have the same name; rename one")
     count = len(columns[0][1]) if columns else 0
     check_table_size(title, count, count * len(header))
     cells = {column_key(name): own for name, (_, own) in zip(header, columns, strict=True)}
     audio = _audio_column(cells, file_column)
-    texts = [
-        [""] * count if column_key(name) == audio else list(map(as_text, own))
-        for name, (_, own) in zip(header, columns, strict=True)
-    ]
+    if len(cells) < len(header):
+        raise InputError(f"{title}: two columns have the same name; rename one")
+    texts = [[""] * count if key == audio else list(map(as_text, own)) for key, own in cells.items()]
     if audio is None:
         return Frame(header, list(map(list, zip(*texts, strict=True))), title)
     folder.mkdir()
     rates = next((cells[key] for key in RATE_KEYS if key in cells), [None] * count)
     paths = next((cells[key] for key in FILE_COLUMNS if key in cells and key != audio), [None] * count)
-    files, shown = texts[list(map(column_key, header)).index(audio)], {}
+    files, shown = texts[list(cells).index(audio)], {}
     for row, sound in enumerate(cells[audio]):
         if not _is_sound(sound):
             files[row] = as_text(sound) or as_text(paths[row])
             continue
         path, own_rate = folder / f"row {row}", rates[row] if as_text(rates[row]) else rate
         files[row] = _as_file(unpacked(sound, own_rate, f"{title}, row {row}"), path)
-        shown[str(path)] = as_text(paths[row] or (sound.get("path") if isinstance(sound, Mapping) else None))
+        shown[str(path)] = as_text(paths[row]) or as_text(sound.get("path") if isinstance(sound, Mapping) else None)
     if "id" not in cells and any(folder.iterdir()):  # temporary paths would make poor ids
         header, texts = [*header, "id"], [*texts, [f"{row:0{len(str(count))}}" for row in range(count)]]
     return Frame(header, list(map(list, zip(*texts, strict=True))), title, audio, shown)

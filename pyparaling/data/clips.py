@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from urllib.parse import quote
 
 from pyparaling.audio.loader import sources_of
@@ -143,23 +142,6 @@ def audio_fingerprint(clips: Sequence[Clip]) -> str:
     return state.hexdigest()
 
 
-@dataclass(frozen=True)
-class DataOptions:
-    encoding: str = "utf-8"
-    allow_pipes: bool = False
-    channel: int | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)  # from our name to the user's
-    label_tables: tuple[Path, ...] = ()  # for corpora that are distributed without these
-    speaker_tables: tuple[Path, ...] = ()
-    pattern: str | None = None  # takes columns from the paths in a folder
-    audio_root: Path | None = None  # where a table's relative paths start
-    label_map: Mapping[str, str] = field(default_factory=dict)  # from the data's label to its new name
-    classes: tuple[str, ...] = ()  # the labels to keep, after renaming
-
-    def column(self, name: str) -> str:
-        return self.columns.get(name, name)
-
-
 def without_affixes(name: str) -> str:
     return _AFFIX.sub("", name)
 
@@ -197,8 +179,3 @@ def with_original_speakers(clips: Sequence[Clip]) -> list[Clip]:
 
     known = {clip.speaker for clip in clips if not clip.augmented}
     return [clip if clip.speaker in known else replace(clip, speaker=speaker_of(clip)) for clip in clips]
-
-
-def is_copy_of(key: str, original: str) -> bool:
-    """Some recipes keep the unchanged utterance as sp1.0-KEY."""
-    return is_perturbed(key) or without_affixes(key) != original

@@ -5,21 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
-from sklearn.utils.extmath import randomized_svd
 
 from pyparaling.diagnostics.added_value import added_value
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
-from pyparaling.diagnostics.measurements import Measurements, Sample, explain
+from pyparaling.diagnostics.measurements import MeasuresByClip, Sample, explain
 from pyparaling.diagnostics.warnings import find_warnings
-from pyparaling.runtime.arrays import Floats, Ints
+from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
-from pyparaling.scoring.model import Prediction, Scaler
+from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import (
     BASELINE,
@@ -32,17 +30,8 @@ from pyparaling.scoring.results import (
 )
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome, quiet_solvers
-from pyparaling.scoring.study import Trial
-from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, groups_by_role, seed_families, winners
-
-_PROJECTED_CLIPS = 1500
-
-
-class Components(NamedTuple):
-    """The first two principal components of some clips' vectors."""
-
-    rows: Ints
-    points: Floats  # rows × 2
+from pyparaling.scoring.study import Study
+from pyparaling.scoring.systems import Outcomes, ScoredSystem, groups_by_role, seed_families, winners
 
 
 @dataclass(frozen=True)
@@ -53,53 +42,53 @@ class Findings:
     outcomes: Outcomes  # of the system that each fold chose
     predictions: Prediction  # by clip
     speakers: SpeakerDecisions | None
-    measurements: Measurements
-    projection: Components
+    measurements: MeasuresByClip
+    can_doubt: bool  # whether some predictions are reliable enough to dispute a label
 
 
 def diagnose(
-    trial: Trial, measurements: Measurements | None, skipped: Sequence[str] = (), target: str = "label"
+    study: Study, measurements: MeasuresByClip | None, skipped: Sequence[str] = (), target: str = "label"
 ) -> Findings:
     """Without `measurements`, there is no audit. `skipped` has the keys of the clips that were left out."""
-    scorer, dataset = trial.scorer, trial.scorer.dataset
-    outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(trial.scored).values())))]
+    scorer, dataset = study.scorer, study.scorer.dataset
+    outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(study.scored).values())))]
     predictions = scorer.pooled(outcomes)
     speakers, labels = decide_speakers(scorer, predictions, scorer.rows), dataset.targets[dataset.labelled]
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
+    errors, can_doubt = ([], False) if study.classifier_range else find_mistakes(scorer, predictions)
     results = replace(
-        _results(trial, skipped, predictions.of(scorer.rows)),
+        _results(study, skipped, predictions.of(scorer.rows)),
         target=target,
         label_range=None if dataset.classes else (float(labels.min()), float(labels.max())),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
-        subgroups=[group for name in trial.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
-        added_value=added_value(scorer, trial.audit_folds, outcomes, predictions, trial.settings.by),
+        subgroups=[group for name in study.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
+        added_value=added_value(scorer, study.audit_folds, outcomes, predictions, study.settings.by),
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
-        classifier_range=trial.classifier_range,
-        errors=[] if trial.classifier_range else find_mistakes(scorer, predictions),
+        classifier_range=study.classifier_range,
+        errors=errors,
     )
     if measurements is not None:
-        sample = Sample.of(dataset, trial.audit_folds, measurements)
-        columns = list(dict.fromkeys([*trial.settings.by, *["corpus"] * bool(corpora)]))
+        sample = Sample.of(dataset, study.audit_folds, measurements)
+        columns = list(dict.fromkeys([*study.settings.by, *["corpus"] * bool(corpora)]))
         with quiet_solvers():
             audit = audit_confounds(sample, scorer, predictions.values, columns)
             results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
     measurements = measurements or {}
     warnings = find_warnings(dataset, scorer.plan, results, measurements)
-    results = replace(results, warnings=[*trial.warnings, *warnings])
-    projection = _project(dataset, next(system for system in trial.scored if system.name == results.system))
-    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, projection)
+    results = replace(results, warnings=[*study.warnings, *warnings])
+    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, can_doubt)
 
 
-def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Results:
-    scorer, scored, settings, dataset = trial.scorer, trial.scored, trial.settings, trial.scorer.dataset
+def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Results:
+    scorer, scored, settings, dataset = study.scorer, study.scored, study.settings, study.scorer.dataset
     (_, ours), *rivals = groups_by_role(scored).items()
     chosen = winners(ours)
     outcomes = [outcome for _, outcome in chosen]
     folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
     figures = scorer.figures(scorer.rows, tested)
     systems = [scorer.system_score(system) for system in scored]
-    conditions, condition_sample = scorer.conditions(scored[0], trial.degraded) if trial.degraded else (None, None)
+    conditions, condition_sample = scorer.conditions(scored[0], study.degraded) if study.degraded else (None, None)
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
     baseline, fair_baseline = _baselines(scorer, outcomes, *rivals[0]) if rivals else (None, None)
     results = Results(
@@ -123,11 +112,11 @@ def _results(trial: Trial, skipped: Sequence[str], tested: Prediction) -> Result
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
         baseline=baseline,
         fair_baseline=fair_baseline,
-        fusion=trial.fusion,
+        fusion=study.fusion,
         adaptation=scorer.adaptation(scored[0]),
-        learning_curve=trial.learning_curve,
-        corpus_pairs=trial.corpus_pairs,
-        stored_model=trial.stored_model,
+        learning_curve=study.learning_curve,
+        corpus_pairs=study.corpus_pairs,
+        stored_model=study.stored_model,
         protocol=scorer.plan.protocol,
         unseen=scorer.plan.shown.unseen,
         speaker_independent=scorer.plan.shown.speaker_independent,
@@ -197,12 +186,3 @@ def _data_summary(dataset: Dataset, plan: Plan) -> DataSummary:
     corpora = dataset.corpus_names if len(dataset.corpus_names) > 1 else None
     counts = len(dataset.clips), len(plan.scored_rows(dataset)), unlabelled, plan.shown.speakers
     return DataSummary(*counts, digest(facts)[:16], corpora, int((~dataset.testable).sum()), plan.left_out)
-
-
-def _project(dataset: Dataset, scored: ScoredSystem) -> Components:
-    """Principal components never see a label, so they cannot flatter the classes."""
-    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(dataset.labelled))[:_PROJECTED_CLIPS])
-    matrices = scored.matrices(dataset, commonest_blocks(scored.best()))
-    vectors = np.concatenate([matrix[rows] for matrix in matrices.values()], axis=1)
-    left, values, _ = randomized_svd(Scaler.of(vectors).apply(vectors), 2, random_state=0)
-    return Components(rows, np.pad(left * values, ((0, 0), (0, 2 - len(values)))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -54,6 +55,7 @@ def scale_by_group(vectors: Floats, groups: Ints) -> None:
         vectors[groups == group] = Scaler.of(members).apply(members)
 
 
+@cache
 def class_pairs(classes: int) -> Ints:
     """
     >>> class_pairs(3).tolist()
@@ -76,9 +78,9 @@ def vote(outputs: Floats, classes: int) -> Floats:
 def vote_totals(outputs: Floats, classes: int) -> Floats:
     """(…, outputs) to (…, classes) of votes, plus less than a third of a vote for the margins."""
     first, second = np.eye(classes, dtype=np.float32)[class_pairs(classes).T]
-    margins = outputs @ (first - second)
-    votes = (outputs > 0) @ first + (outputs <= 0) @ second
-    return np.asarray(votes + margins / (3 * (np.abs(margins) + 1)))
+    flat = outputs.reshape(-1, outputs.shape[-1])  # one large product is far quicker than many small ones
+    margins, votes = flat @ (first - second), (flat > 0) @ (first - second) + second.sum(axis=0)
+    return np.reshape(votes + margins / (3 * (np.abs(margins) + 1)), (*outputs.shape[:-1], classes))
 
 
 def posteriors(outputs: Floats, sigmoids: Floats, classes: int) -> Floats:

@@ -13,6 +13,7 @@ from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.jobs import Item
 from pyparaling.scoring import results
 from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.head import Blocks
 from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, metrics_for
 from pyparaling.scoring.model import SUREST, Prediction, location_and_scale
 from pyparaling.scoring.plan import Plan
@@ -21,7 +22,6 @@ from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import Statistics
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, commonest_blocks, forward_selection
-from pyparaling.scoring.training import Blocks
 
 POSTERIOR_DIGITS = 6
 
@@ -142,7 +142,8 @@ class Scorer:
         answers = given, self.predicted(alone), self.predicted(adapted)
         scores, intervals = zip(*(self.statistics.estimate(self.metric, own) for own in answers), strict=True)
         named = dict(zip(("start", "alone", "adapted"), intervals, strict=True))
-        return results.Adaptation(start.name, scores[0], scores[1], scores[2], named, self.paired_test(adapted, alone))
+        gains = self.paired_test(adapted, alone), self.statistics.compare(self.metric, answers[2], given)
+        return results.Adaptation(start.name, scores[0], scores[1], scores[2], named, *gains)
 
     def by_speaker(self, predicted: Floats) -> list[results.SpeakerScore]:
         classes, speakers, scores = len(self.dataset.classes), self.dataset.speakers[self.rows], []
