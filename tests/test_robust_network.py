@@ -86,7 +86,7 @@ def test_the_targets_of_several_layers_lie_side_by_side(cli, real_data, tmp_path
 
 def test_data_that_was_stored_without_lengths_trains_too(cli, refused, tmp_path):
     command = ["train", "compact", *SMALL, "--epochs", 1, FIXTURES / "v1" / "lessons", tmp_path / "out"]
-    assert "2 layers of 16" in refused(*command, "--init", "compact-v1")
+    assert "2 layers of 32" in refused(*command, "--init", "compact-v1")
     cli(*command)
     assert np.isfinite(load_model(tmp_path / "out").embed(voice(), RATE)).all()
 

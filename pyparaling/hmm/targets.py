@@ -40,7 +40,7 @@ _MIN_SHARE = 0.75  # below 1, because silence also has backward transitions, who
 
 
 @dataclass(frozen=True)
-class Targets:
+class FrameTargets:
     states: Mapping[str, Ints]
     count: int
     held_out: tuple[str, ...] = ()
@@ -56,11 +56,11 @@ def source_files(source: Path) -> list[Path]:
     return visible_files(source) if source.is_dir() else [source]
 
 
-def read_targets(source: Path, clips: Sequence[Clip], states: int, jobs: Jobs) -> Targets:
+def read_targets(source: Path, clips: Sequence[Clip], states: int, jobs: Jobs) -> FrameTargets:
     """`source` is a folder from `align`, an ark or scp of pdf ids, a phone CTM, or a folder of TextGrids."""
     if (source / ALIGNMENT_FILE).is_file():
         record = read_record(source / ALIGNMENT_FILE, "alignment")
-        return Targets(_read_states(source / "ali.scp", clips), record["states"], tuple(record["held_out"]))
+        return FrameTargets(_read_states(source / "ali.scp", clips), record["states"], tuple(record["held_out"]))
     if source.is_dir():
         if (source / "ali.1.gz").is_file():
             raise InputError(f"{source}: Kaldi's alignments hold transition ids, not pdf ids; {_ALI_TO_PDF}")
@@ -70,7 +70,7 @@ def read_targets(source: Path, clips: Sequence[Clip], states: int, jobs: Jobs) -
     found = _read_states(source, clips)
     if are_transition_ids(found.values()):
         raise InputError(f"{source}: holds transition ids, not pdf ids; {_ALI_TO_PDF}")
-    return Targets(found, 1 + max(int(ids.max()) for ids in found.values()))
+    return FrameTargets(found, 1 + max(int(ids.max()) for ids in found.values()))
 
 
 def _aligned(clips: Sequence[Clip], keys: Mapping[str, object], source: Path) -> list[Clip]:
@@ -127,7 +127,7 @@ def _phone(label: str) -> str:
 
 def _from_phones(
     timed: Mapping[str, list[Interval]], source: Path, clips: Sequence[Clip], states: int, jobs: Jobs
-) -> Targets:
+) -> FrameTargets:
     """Divide each phone into three states of equal length, and tie those states with a decision tree."""
     clips = validate_audio(_aligned(clips, timed, source), False, jobs.count).clips
     used = {_phone(interval.label) for clip in clips for interval in timed[clip.key]}
@@ -151,4 +151,6 @@ def _from_phones(
         alignments.append(Alignment.evenly(phones[owners[starts]], np.diff(starts, append=len(frames))))
     hmm = tie_states(hmm, alignments, map(add_deltas, features), states)
     tied = {clip.key: a.tied_states(hmm).astype(np.int16) for clip, a in zip(clips, alignments, strict=True)}
-    return Targets(tied, hmm.state_count, hmm=with_transitions(hmm, np.concatenate(list(tied.values())), alignments))
+    return FrameTargets(
+        tied, hmm.state_count, hmm=with_transitions(hmm, np.concatenate(list(tied.values())), alignments)
+    )
