@@ -86,7 +86,7 @@ def test_the_targets_of_several_layers_lie_side_by_side(cli, real_data, tmp_path
 
 def test_data_that_was_stored_without_lengths_trains_too(cli, refused, tmp_path):
     command = ["train", "compact", *SMALL, "--epochs", 1, FIXTURES / "v1" / "lessons", tmp_path / "out"]
-    assert "2 layers of 16" in refused(*command, "--init", "compact-v1")
+    assert "2 layers of 32" in refused(*command, "--init", "compact-v1")
     cli(*command)
     assert np.isfinite(load_model(tmp_path / "out").embed(voice(), RATE)).all()
 
@@ -114,7 +114,7 @@ def test_every_engine_and_precision_of_compact_v2_agrees(speech):
     for clip, vector in zip(clips, exact, strict=True):
         assert distance(model.embed(clip, RATE), vector) < 1e-3
     in_torch = load_extractor("compact-v2", Runtime("float32", "cpu"))
-    in_torch._engine = TorchEngine(in_torch.network, "float32", on_gpu=False)  # the code that a GPU runs
+    in_torch._engine = TorchEngine(in_torch.network, "float32", "cpu")  # the code that a GPU runs
     assert distance(in_torch.vectors([[clip] for clip in clips], ["utterance"])["utterance"], exact) < 1e-3
     for precision, tolerance in (("int8", 0.02), ("bfloat16", 0.01)):  # as in docs/scaling.md
         found = load_model("compact-v2", precision=precision).embed_all(clips[:-2], RATE)

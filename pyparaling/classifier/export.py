@@ -23,7 +23,7 @@ from pyparaling.features.spectra import WINDOW
 from pyparaling.nnet.export import exported
 from pyparaling.nnet.front_end import like
 from pyparaling.nnet.kinds import GraphNetwork, Projection
-from pyparaling.nnet.shapes import FRAME_SAMPLES
+from pyparaling.nnet.shapes import FRAME_SAMPLES, WINDOW_SAMPLES
 from pyparaling.nnet.waveform import waveform_graph
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.arrays import Floats, Json
@@ -98,7 +98,8 @@ def _whole_model(network: GraphNetwork, blocks: Sequence[str], head: LinearModel
     needed |= {"sums"} if head else set()
     widths = {name: width for name, width in network.outputs(network.depths[-1]).items() if name in needed}
     clip, outputs = partial(_clip, network, widths, blocks, head), [output, "speech"] if head else [output]
-    model = exported(clip, {"samples": torch.rand(1, 5000)}, outputs, {"samples": 1})
+    example = torch.zeros(1, 3 * WINDOW_SAMPLES)  # with one window, the exporter would take their number for fixed
+    model = exported(clip, {"samples": example}, outputs, {"samples": 1})
     window = onnx.compose.add_prefix_graph(waveform_graph(network, list(widths)), "window/")
     (each_window,) = (node for node in model.graph.node if node.op_type == "SequenceMap")
     each_window.attribute.append(onnx.helper.make_attribute("body", window))
@@ -129,11 +130,12 @@ def _clip(
 def _each_window(samples: Tensor, size: int, widths: Mapping[str, int]) -> dict[str, Tensor]:
     """The network's rows for all windows, joined. `_whole_model` puts the network's graph into the loop."""
     # As in `windows_of`, the last window takes up to 1.5 times as many samples.
-    lengths = torch.full([torch.sym_max(0, (samples.shape[0] + size // 2 - 1) // size - 1)], size)  # type: ignore[no-untyped-call]
-    lengths = torch.cat([lengths, (samples.shape[0] - lengths.sum())[None]])
+    count = torch.sym_max(1, (samples.shape[0] + size // 2 - 1) // size)  # type: ignore[no-untyped-call]
+    starts = torch.arange(count, dtype=torch.int64) * size
+    lengths = torch.where(starts < starts[-1], size, samples.shape[0] - starts)
     # The exporter knows no sequences, so the shapes are placeholders.
-    pieces, count = symbolic("SplitToSequence", [samples, lengths], dtype=samples.dtype, shape=[]), len(widths)
-    rows = symbolic_multi_out("SequenceMap", [pieces], dtypes=[samples.dtype] * count, shapes=[[]] * count)
+    pieces = symbolic("SplitToSequence", [samples, lengths], dtype=samples.dtype, shape=[])
+    rows = symbolic_multi_out("SequenceMap", [pieces], dtypes=[samples.dtype] * len(widths), shapes=[[]] * len(widths))
     return {
         name: symbolic("ConcatFromSequence", [own], {"axis": 0}, dtype=samples.dtype, shape=[samples.shape[0], width])
         for (name, width), own in zip(widths.items(), rows, strict=True)
