@@ -167,7 +167,7 @@ def test_todays_commands_write_all_that_the_last_release_wrote(emodb, tmp_path, 
         if line.startswith("fit") and keys <= covered:
             continue
         covered |= keys if line.startswith("fit") else set()
-        run_command(line)
+        run_command(line.replace("fit", "fit --augment", 1) if "--init" in line else line)  # then the default
         for released in folder.rglob("*.*"):
             ours = released.relative_to(frozen)
             if lost := what_is_missing(ours, released) if ours.is_file() else "the whole file":
