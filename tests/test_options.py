@@ -82,7 +82,16 @@ def test_a_new_option_needs_only_its_declaration():
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"folds": 2.5}, {"folds": "many"}, {"scale": 1}, {"label_map": 3}, {"audit": [1, 2]}, {"noise": 5}]
+    "wrong",
+    [
+        {"folds": 2.5},
+        {"folds": "many"},
+        {"sensitivity": "nan"},
+        {"scale": 1},
+        {"label_map": 3},
+        {"audit": [1, 2]},
+        {"noise": 5},
+    ],
 )
 def test_a_wrong_value_from_python_is_named(tones, tmp_path, wrong):
     with pytest.raises(InputError, match=f"^{next(iter(wrong))}: "):

@@ -137,7 +137,7 @@ def test_turns_may_lie_in_a_folder_and_end_a_little_late(cli, refused, tmp_path)
     assert [(row["id"], row["end"]) for row in read_rows(said.out)] == [("a", "2.0"), ("b", "2.0")]
     assert "is shortened" in said.err
     for option in ("--min-pause=1e308", "--max-segment=nan", "--window=1e308"):
-        assert "seconds above zero" in refused("predict", option, "sex-v1", tmp_path / "calls")
+        assert "above zero" in refused("predict", option, "sex-v1", tmp_path / "calls")
 
 
 @pytest.mark.parametrize("note", ["(laughs)", "((coughs))", "0 118000", "00:01:02.500"])

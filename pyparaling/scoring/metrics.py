@@ -38,8 +38,9 @@ class Metric:
 
 
 def _hits_and_counts(targets: Floats, predicted: Floats, classes: int) -> Floats:
-    members = np.eye(classes)[targets.astype(np.int64)]
-    return np.concatenate([members * (targets == predicted)[:, None], members], axis=1)
+    terms, rows, labels = np.zeros((len(targets), 2 * classes)), np.arange(len(targets)), targets.astype(np.int64)
+    terms[rows, labels], terms[rows, classes + labels] = targets == predicted, 1
+    return terms
 
 
 def _mean_recall(sums: Floats) -> Floats:

@@ -181,7 +181,8 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
         return float(weights @ entropies + _OFFSET_PENALTY / 2 * offsets @ offsets)
 
     # Newton's method. Each offset meets only the slope, so the step needs no matrix.
-    before = loss(found := np.eye(len(pairs) + 1)[0])
+    found = np.append(_UNCALIBRATED[0], np.zeros(len(pairs)))
+    before = loss(found)
     for _ in range(_NEWTON_STEPS):
         shares = 1 / (1 + np.exp(-(found[0] * inputs + found[1:][pair_of]).clip(-50, 50)))
         errors, bends = weights * (shares - wanted), weights * shares * (1 - shares)
@@ -194,7 +195,7 @@ def fit_sigmoids(outputs: Floats, targets: Floats, speakers: Ints, classes: int)
         while (after := loss(found + step)) > before:
             step /= 2
         found = found + step
-        if before - after <= 1e-7 * before:
+        if before - after <= 1e-5 * before:
             break
         before = after
     return np.stack([np.full(len(pairs), found[0] / spread), found[1:]], axis=1)

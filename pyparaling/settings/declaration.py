@@ -38,11 +38,18 @@ class _Positive(click.ParamType[float]):
         return number
 
 
-class _Share(click.FloatRange):
+class Range(click.FloatRange):
+    """click's own lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        return POSITIVE.convert(super().convert(value, param, ctx), param, ctx)
+
+
+class _Share(Range):
     """It may be written as a percentage."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number = float(super().convert(value, param, ctx))
+        number = super().convert(value, param, ctx)
         return number / 100 if number > 1 else number
 
 

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
-
 from pyparaling.settings.common import READING_OPTIONS, RunSettings
-from pyparaling.settings.declaration import EXISTING, LONG, MAIN, MODEL, NEW_FILE, PATH, SECONDS, Option
+from pyparaling.settings.declaration import EXISTING, LONG, MAIN, MODEL, NEW_FILE, PATH, SECONDS, Option, Range
 from pyparaling.settings.scoring import ReportSettings
 
 
@@ -23,7 +21,7 @@ class PredictSettings:
     min_pause: float | None = Option(None, LONG, SECONDS).meaning(
         "The pause that ends a segment, in seconds. Implies --segments.  [default: 0.5]"
     )
-    max_segment: float | None = Option(None, LONG, click.FloatRange(0.5, 3600)).meaning(
+    max_segment: float | None = Option(None, LONG, Range(0.5, 3600)).meaning(
         "The longest segment, in seconds. Implies --segments.  "
         "[default: 10, or twice the median length of the training clips if that is more]"
     )

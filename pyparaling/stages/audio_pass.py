@@ -130,7 +130,7 @@ class _Limit(NamedTuple):
 
 
 _TRAINING, _SLOW_TRAINING = _Limit(1500, 3600), _Limit(300, 1200)
-_TESTING, _SLOW_TESTING = _Limit(200, 450), _Limit(100, 300)
+_TESTING = _Limit(100, 300)
 
 
 class DegradedCorpus:
@@ -164,7 +164,7 @@ class DegradedCorpus:
 
     def test_sample(self, system: System, scored_rows: Ints) -> DegradedSample:
         strata = self._dataset.targets if self._dataset.classes else self._dataset.groups
-        rows = self._sample(scored_rows, _SLOW_TESTING if self._kind in _SLOW_KINDS else _TESTING, strata)
+        rows = self._sample(scored_rows, _TESTING, strata)
         _, vectors, descriptions = self.under(CONDITIONS, rows)
         clean = self._clean_vectors(system, rows)
         return DegradedSample(rows, {"clean": clean, **vectors}, {"clean": "nothing", **descriptions})
