@@ -58,6 +58,7 @@ FORMS = {
     "read already": read_already,
     "floats": lambda path: soundfile.read(path)[0],
     "integers, channels first": lambda path: soundfile.read(path, dtype="int16")[0].T,
+    "series": lambda path: pd.Series(soundfile.read(path, always_2d=True)[0].mean(axis=1)),
     "samples and rate": soundfile.read,
     "rate and samples": lambda path: soundfile.read(path, dtype="int32")[::-1],
     "decoded value": lambda path: dict(zip(["array", "sampling_rate"], soundfile.read(path), strict=True)),

@@ -135,7 +135,7 @@ def _audio_column(cells: Mapping[str, list[Any]], file_column: Any) -> str | Non
 
 def _is_sound(cell: Any) -> bool:
     return not isinstance(cell, str) and (
-        is_packed_sound(cell) or isinstance(cell, list) or bool(getattr(cell, "ndim", 0))
+        is_packed_sound(cell) or isinstance(cell, list) or bool(getattr(cell, "shape", ()))
     )
 
 

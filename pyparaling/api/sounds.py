@@ -111,8 +111,8 @@ def is_one_sound(sound: Any) -> bool:
         return True
     if isinstance(sound, list | tuple):
         return len(sound) > MAX_CHANNELS and all(isinstance(sample, Real) for sample in sound[:MAX_CHANNELS])
-    shape, kind = list(getattr(sound, "shape", ())), str(getattr(sound, "dtype", ""))
-    has_numbers = "float" in kind or "int" in kind  # in NumPy's words or PyTorch's
+    shape, kind = list(getattr(sound, "shape", ())), str(getattr(sound, "dtype", "")).lower()
+    has_numbers = "float" in kind or "int" in kind  # as NumPy, PyTorch and Polars call them
     return has_numbers and (len(shape) == 1 or (len(shape) == 2 and (shape[1] <= MAX_CHANNELS or shape[0] == 2)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pyparaling.report.wording import baseline_name, caveats, figure_with_interval, span
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import METRICS, SIGNIFICANCE
-from pyparaling.scoring.results import BaselineScore, PairedTest, Results
+from pyparaling.scoring.results import CONTROL, BaselineScore, PairedTest, Results
 
 _UNCLEAR = "not clearly different from"
 
@@ -89,7 +89,10 @@ def _comparisons(results: Results) -> Iterator[str]:
 
 
 def _comparison(results: Results, baseline: BaselineScore) -> str:
-    rival = f"{baseline_name(baseline)} ({METRICS[results.metric].format(baseline.score)})"
+    score = METRICS[results.metric].format(baseline.score)
+    rival = f"{baseline_name(baseline)} ({score})"
+    if baseline.role == CONTROL and len(baseline.systems) > 1:  # in a clinical study, a control is a healthy person
+        rival = f"simpler models ({' or '.join(baseline.systems)}: {score})"
     if baseline.paired.smallest_p_value >= SIGNIFICANCE:
         return f"Against {rival}, {results.bootstrap.units} {results.bootstrap.over} cannot give p < {SIGNIFICANCE}."
     return f"{'Counted by clips, it' if _counts_differ(results) else 'It'} is {_relation(baseline.paired)} {rival}."
