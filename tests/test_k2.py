@@ -25,7 +25,7 @@ def test_k2_finds_the_paths_of_the_default_back_end():
 
 def test_k2_aligns_and_decodes_real_speech_alike(cli, emodb, tmp_path):
     from pyparaling.corpora.emodb import read_emodb
-    from pyparaling.data.clips import DataOptions
+    from pyparaling.settings.common import DataOptions
 
     clips = read_emodb(emodb[0].parent, DataOptions())[:58]
     rows = [{"file": clip.audio.source, "speaker": clip.speaker, "text": clip.text} for clip in clips]
