@@ -94,7 +94,7 @@ class _Layer(nn.Module):
         gates, values = self.up(torch.cat(shifted, dim=1)).split([self.width] * 2, dim=1)
         units = gates.relu() * values
         context = _CONTEXT_GAIN * self.context(shares.to(units.dtype) @ units)
-        return units, residual + (self.down(units) + context[windows.ids])
+        return units, residual + (self.down(units) + nn.functional.embedding(windows.ids, context))
 
 
 def take(outputs: Outputs, names: Sequence[str]) -> list[Tensor]:

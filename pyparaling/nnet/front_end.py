@@ -61,8 +61,9 @@ class Windows:
             rows = torch.arange(0, self.ids.shape[0], stride, dtype=torch.int64, device=values.device)[:, None]
             indices, margin = rows + rows.new_tensor(offsets), max(map(abs, offsets))
             inside = nn.functional.pad(self.ids, (margin, margin), value=-1)[indices + margin] == self.ids[rows]
-            self._indices[key] = torch.where(inside, indices, -1)
-        return nn.functional.pad(values, (0, 0, 0, 1))[self._indices[key]].flatten(1)
+            self._indices[key] = torch.where(inside, indices + 1, 0)
+        # Plain indexing would be exported as GatherND, which is slower than Gather.
+        return nn.functional.embedding(self._indices[key], nn.functional.pad(values, (0, 0, 1, 0))).flatten(1)
 
 
 def front_end(samples: Tensor, steps: Windows) -> tuple[Tensor, Tensor]:
