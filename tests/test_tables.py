@@ -56,6 +56,7 @@ SPELLINGS = {
     "no last newline": as_text().rstrip(),
     "blank rows": as_text([ROWS[0], [], ROWS[1], ["", "", ""], *ROWS[2:], []]),
     "title": "My corpus; version 2, final\n\n" + as_text(delimiter=";"),
+    "title with a lone quotation mark": '"My corpus\n' + as_text(delimiter="\t"),
     "title that names a column": "Audio, as of May\n" + as_text(delimiter="\t"),
     "odd other name": as_text([["f0,\nHz, z, mean", *ROWS[0]], *(["1,5", *row] for row in ROWS[1:])], delimiter=";"),
     "Excel's hint": "sep=;\n" + as_text(delimiter=";"),

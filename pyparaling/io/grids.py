@@ -153,12 +153,13 @@ class DelimitedText:
     def __init__(self, file: TextFile, fit: Callable[[Rows], tuple[int, ...]]) -> None:
         """The separator is the one that gives the first lines the best `fit`."""
         check_lines(file)
-        self.file, self.place, self.quoted = file, f"{file.path}, row", True
+        self.file, self.place = file, f"{file.path}, row"
         head = next(file.blocks(), "").replace("\ufeff", "")
         self._lines = head.split("\n", HEADER_WITHIN_ROWS)[:HEADER_WITHIN_ROWS]
         separators = "\t,;|" if ".tsv" in file.path.name.lower() else ",;\t|"
-        self.separator = max(separators, key=lambda separator: fit(self._first_rows(separator)))
-        self.top = self._first_rows(self.separator)
+        dialects = [*((separator, True) for separator in separators), ("\t", False)]
+        self.separator, self.quoted = max(dialects, key=lambda dialect: fit(self._first_rows(*dialect)))
+        self.top = self._first_rows(self.separator, self.quoted)
         cell = rf' *"[^"]*(?:""[^"]*)*" *|[^"{self.separator}\n]*'
         self._well_quoted = re.compile(rf"(?:{cell})(?:[{self.separator}](?:{cell}))*\n?")
 
@@ -175,15 +176,15 @@ class DelimitedText:
             self._check(header_index, strict=False)
         return header, self._records(header_index)
 
-    def _first_rows(self, separator: str) -> Rows:
+    def _first_rows(self, separator: str, quoted: bool) -> Rows:
         rows = []
         with suppress(csv.Error):  # quotation marks need not pair up, and `below` names the row where they must
-            for cells in self._split((line + "\n" for line in self._lines), separator):
+            for cells in self._split((line + "\n" for line in self._lines), separator, quoted):
                 rows.append([cell.strip() for cell in cells])
         return rows
 
-    def _split(self, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-        if self.quoted:
+    def _split(self, lines: Iterable[str], separator: str, quoted: bool) -> Iterator[list[str]]:
+        if quoted:
             return csv.reader(lines, delimiter=separator, skipinitialspace=True)
         return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
 
@@ -199,7 +200,7 @@ class DelimitedText:
         width = len(self.top[header_index])
         number = rows = cell_count = 0
         try:
-            for number, cells in enumerate(self._split(remembered_lines(), self.separator), 1):
+            for number, cells in enumerate(self._split(remembered_lines(), self.separator, self.quoted), 1):
                 if number > header_index + 1 and any(cells):
                     rows += 1
                     if not self.quoted:
@@ -247,7 +248,7 @@ class DelimitedText:
         named_width = max((index + 1 for index, name in enumerate(header) if name), default=0)
         widths: Counter[int] = Counter()
         first_row: dict[int, int] = {}  # of each width
-        rows = enumerate(self._split(self.file.lines(), self.separator), 1)
+        rows = enumerate(self._split(self.file.lines(), self.separator, self.quoted), 1)
         for number, raw in islice(rows, header_index + 1, None):
             cells = [unescaped(cell) if cell[:1] == "'" else cell for cell in map(str.strip, raw)]
             if not any(cells):
