@@ -12,7 +12,7 @@ from support import ROOT, blobs, kinds, read_json, read_rows, voice, write_score
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.io.stored import write_json
-from pyparaling.report.result_tables import compared_systems
+from pyparaling.report.system_tables import compared_systems
 from pyparaling.report.verdict import verdict
 from pyparaling.scoring import head as svm
 from pyparaling.scoring.dataset import Dataset

@@ -151,7 +151,7 @@ class _QuotingError(InputError):
 
 class DelimitedText:
     def __init__(self, file: TextFile, fit: Callable[[Rows], tuple[int, ...]]) -> None:
-        """The separator is the one that gives the first lines the best `fit`."""
+        """The separator and the quoting are those that give the first lines the best `fit`."""
         check_lines(file)
         self.file, self.place = file, f"{file.path}, row"
         head = next(file.blocks(), "").replace("\ufeff", "")

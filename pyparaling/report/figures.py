@@ -19,7 +19,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.metrics import roc_curve
 
 from pyparaling.diagnostics.findings import Findings
-from pyparaling.report.result_tables import cells_by_layer, compared_systems, studied_systems
+from pyparaling.report.system_tables import cells_by_layer, compared_systems, studied_systems
 from pyparaling.runtime.arrays import Bools
 from pyparaling.runtime.errors import log, some_of
 from pyparaling.scoring.metrics import METRICS

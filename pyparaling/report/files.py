@@ -12,9 +12,10 @@ from pyparaling.diagnostics.findings import Findings
 from pyparaling.io.cells import write_csv
 from pyparaling.io.stored import RESULTS_FILE, read_record, write_record
 from pyparaling.report import wording
+from pyparaling.report.diagnostic_tables import data_tables
 from pyparaling.report.figures import write_figures
 from pyparaling.report.pages import write_page
-from pyparaling.report.result_tables import PUBLISHED, data_tables, marked, result_tables
+from pyparaling.report.result_tables import PUBLISHED, marked, result_tables
 from pyparaling.report.sounds import report_player
 from pyparaling.report.verdict import verdict
 from pyparaling.runtime import VERSION
