@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise, takewhile
 
 import click
 
-from pyparaling.cli import acoustic, corpora, predict, scoring, summaries
+from pyparaling.cli import acoustic, corpora, label, measure, predict, scoring, summaries
 from pyparaling.runtime import VERSION
 from pyparaling.runtime.errors import InputError, log, some_of
 
@@ -81,7 +81,7 @@ def pyparaling() -> None:
     """
 
 
-for module in (corpora, acoustic, scoring, predict, summaries):
+for module in (corpora, acoustic, scoring, predict, measure, label, summaries):
     for command in module.COMMANDS:
         pyparaling.add_command(command)
 

@@ -1,0 +1,5 @@
+"""The command `label`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""The command `measure`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
