@@ -1,5 +1,7 @@
 """The named voice measures, against Praat on real speech and against synthetic vowels whose values are known."""
 
+import sys
+
 import numpy as np
 import parselmouth
 import pytest
@@ -15,7 +17,7 @@ from pyparaling.features.voice_measures import measure_voice
 def by_praat(samples):
     sound = parselmouth.Sound(samples, RATE)
     pitch = sound.to_pitch(0.01, 60, 600)
-    hertz, pulses = pitch.selected_array["frequency"], call([sound, pitch], "To PointProcess (cc)")
+    hertz, pulses = pitch.selected_array["frequency"], call(sound, "To PointProcess (periodic, cc)", 75, 600)
     low, median, high = np.percentile(hertz[hertz > 0], [10, 50, 90])
     levels = sound.to_intensity(100).values[0] + 20 * np.log10(2e-5)
     levels = levels[levels > levels.max() - 25]
@@ -27,7 +29,7 @@ def by_praat(samples):
         "spectral_tilt": call(call(sound, "To Ltas", 50), "Get slope", 50, 1000, 1000, 3400, "energy"),
         "jitter": 100 * call(pulses, "Get jitter (local)", 0, 0, 1e-4, 0.02, 1.3),
         "shimmer": 100 * call([sound, pulses], "Get shimmer (local)", 0, 0, 1e-4, 0.02, 1.3, 1.6),
-        "harmonicity": call(sound.to_harmonicity_cc(0.01, 60), "Get mean", 0, 0),
+        "harmonicity": call(sound.to_harmonicity_cc(0.01, 75), "Get mean", 0, 0),
     }
 
 
@@ -42,10 +44,10 @@ def vowel(jitter=0.0, shimmer=0.0, snr=60):
 
 def test_real_speech_is_measured_as_praat_does(emodb):
     waveforms = [soundfile.read(path)[0] for path in emodb[::12]]
-    ours, theirs = [measure_voice(samples)._asdict() for samples in waveforms], list(map(by_praat, waveforms))
-    # Praat's harmonicity also counts weakly voiced frames, so it is lower in running speech.
+    ours, theirs = [measure_voice(samples, True)._asdict() for samples in waveforms], list(map(by_praat, waveforms))
+    # Jitter, shimmer and harmonicity are Praat's own, but of an excerpt.
     limits = {"f0": 3, "f0_range": 1, "loudness": 0.2, "loudness_range": 0.6, "spectral_tilt": 1}
-    for name, limit in (limits | {"jitter": 0.4, "shimmer": 1.2, "harmonicity": 6}).items():
+    for name, limit in (limits | {"jitter": 0.4, "shimmer": 1.2, "harmonicity": 1}).items():
         first, second = (np.array([own[name] for own in measures]) for measures in (ours, theirs))
         assert scipy.stats.spearmanr(first, second)[0] > 0.75, name
         assert np.median(np.abs(first - second)) < limit, name
@@ -56,8 +58,14 @@ def test_real_speech_is_measured_as_praat_does(emodb):
 )
 def test_synthetic_vowels_are_measured_as_praat_does(name, settings):
     samples = vowel(**settings)
-    assert getattr(measure_voice(samples), name) == pytest.approx(by_praat(samples)[name], rel=0.12)
+    assert getattr(measure_voice(samples, True), name) == pytest.approx(by_praat(samples)[name], rel=0.01)
     assert measure_voice(samples).f0 == pytest.approx(120, abs=1)
+
+
+def test_without_the_extra_only_praats_measures_are_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "parselmouth", None)
+    measures = measure_voice(voice(), True)._asdict()
+    assert [name for name, value in measures.items() if np.isnan(value)] == ["jitter", "shimmer", "harmonicity"]
 
 
 def test_syllables_and_pauses_are_counted():
@@ -91,7 +99,7 @@ def test_any_waveform_gives_numbers_or_nan():
             voice(length / RATE, 690),
             voice(length / RATE, 56),
         ):
-            assert not np.isinf(measure_voice(samples.astype(np.float32))).any()
+            assert not np.isinf(measure_voice(samples.astype(np.float32), True)).any()
 
 
 @pytest.mark.slow

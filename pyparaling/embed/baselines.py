@@ -1,4 +1,4 @@
-"""The extractors to compare with: pooled filter banks, openSMILE and x-vectors."""
+"""The extractors to compare with: pooled filter banks, openSMILE, Praat's measures and x-vectors."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +7,7 @@ import numpy as np
 from pyparaling.audio.types import SAMPLE_RATE
 from pyparaling.embed.blocks import XVECTOR, block_names, pools_by_layer
 from pyparaling.embed.extractor import Activations, Extractor, Runtime, Signal, one_owner, pooled
+from pyparaling.features.praat import PraatMeasures, measure_with_praat, parselmouth
 from pyparaling.features.spectra import hybrid_features, speaker_features
 from pyparaling.nnet.kinds import Network
 from pyparaling.nnet.shapes import HYBRID_LAYER
@@ -49,6 +50,21 @@ class SmileExtractor(Extractor):
     def _vector(self, signal: Signal) -> Floats:
         samples = np.concatenate([np.zeros(0, np.float32), *signal]).clip(-1, _MAX_AMPLITUDE)
         return np.asarray(self._smile(np.pad(samples, (0, max(0, _MIN_SAMPLES - len(samples)))), SAMPLE_RATE).ravel())
+
+
+class PraatExtractor(Extractor):
+    """At 16 kHz, so that a classifier cannot hear the sample rate. As in openSMILE, what does not apply is zero."""
+
+    def __init__(self) -> None:
+        fingerprint = digest(PraatMeasures._fields, parselmouth().PRAAT_VERSION)[:16]
+        self.description, self.recommended = {"name": "praat", "kind": "praat", "fingerprint": fingerprint}, ["praat"]
+
+    def vectors(self, signals: Sequence[Signal], blocks: Sequence[str]) -> dict[str, Floats]:
+        measures = [measure_with_praat(signal, SAMPLE_RATE) for signal in signals]
+        return {"praat": np.nan_to_num(np.array(measures, np.float32))}
+
+    def column_names(self, block: str) -> list[str]:
+        return list(PraatMeasures._fields)
 
 
 class XvectorExtractor(Extractor):

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pyparaling.embed.baselines import FbankExtractor, SmileExtractor, XvectorExtractor
+from pyparaling.embed.baselines import FbankExtractor, PraatExtractor, SmileExtractor, XvectorExtractor
 from pyparaling.embed.extractor import Extractor, Runtime
 from pyparaling.embed.networks import CompactExtractor, HybridExtractor, RobustExtractor
 from pyparaling.io.stored import SHIPPED
@@ -40,6 +40,8 @@ def _extractor(model: str | Path, runtime: Runtime) -> Extractor:
     prefix, _, name = model.partition(":") if isinstance(model, str) and ":" in model else ("", "", "")
     if model == "fbank":
         return FbankExtractor()
+    if model == "praat":
+        return PraatExtractor()
     if prefix == "opensmile":
         return SmileExtractor(name)
     if prefix in ("hf", "whisper") or Path(model, "config.json").is_file():

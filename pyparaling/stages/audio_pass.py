@@ -35,13 +35,14 @@ from pyparaling.scoring.training import Copies
 from pyparaling.stages.experiment import Experiment
 from pyparaling.stages.systems import NamedExtractor
 
-_VOICE_CLIPS = 2000  # get every measure, and are audited
+_PRAAT_CLIPS = 200  # get Praat's measures, which are slow
+_VOICE_CLIPS = 2000  # get every other measure, and are audited
 _CHECKED_CLIPS = 20_000  # are searched for silence and clipping
 _KEPT_SECONDS = 600  # a longer clip is decoded again for each use, so that memory stays bounded
 # By the kind of model: the copies wanted in all, and the fewest and most of each clip. A robust network needs few.
 _USUAL_COPIES = (1700, 3, 8)
-_COPIES = {"robust": (1000, 2, 8), "hf": (1700, 3, 4), "opensmile": (1700, 3, 4)}
-_SLOW_KINDS = ("hf", "opensmile")
+_COPIES = {"robust": (1000, 2, 8), "hf": (1700, 3, 4), "opensmile": (1700, 3, 4), "praat": (1000, 2, 4)}
+_SLOW_KINDS = ("hf", "opensmile", "praat")
 
 
 class Heard(NamedTuple):
@@ -67,7 +68,7 @@ def hear(audio: ValidatedAudio, extractors: Sequence[NamedExtractor], audit: boo
         for clip in part.items:
             heard.landmarks[clip.key] = find_landmarks(signal(clip))
             if clip.key in places and clip.key not in audio.faults:
-                heard.measurements[clip.key] = _measure(signal(clip), infos[clip.key], places[clip.key] < _VOICE_CLIPS)
+                heard.measurements[clip.key] = _measure(signal(clip), infos[clip.key], places[clip.key])
         if any(clip.key in audio.faults for clip in part.items):  # a fault may pass, so keep these from a later run
             return [own.extractor.matrix(list(map(signal, part.items)), own.blocks) for own in extractors]
         return [embedded(part, own, lambda: map(signal, part.items)) for own in extractors]
@@ -116,12 +117,13 @@ def _system(named: NamedExtractor, widths: Mapping[str, int], vectors: Floats, r
     return System(name, role, extractor.description, widths, read, extractor.precision)
 
 
-def _measure(signal: Signal, info: AudioInfo, with_voice: bool) -> ClipMeasures:
+def _measure(signal: Signal, info: AudioInfo, place: int) -> ClipMeasures:
+    """The earlier a clip's `place` in the sample, the more is measured."""
     envelope, head = measure_envelope(signal)
     facts = info.rate, info.channels, info.codec, info.seconds, envelope
-    if not with_voice:
+    if place >= _VOICE_CLIPS:
         return ClipMeasures(*facts)
-    return ClipMeasures(*facts, measure_voice(head), measure_channel(head), measure_quality(head))
+    return ClipMeasures(*facts, measure_voice(head, place < _PRAAT_CLIPS), measure_channel(head), measure_quality(head))
 
 
 class _Limit(NamedTuple):
@@ -130,7 +132,7 @@ class _Limit(NamedTuple):
 
 
 _TRAINING, _SLOW_TRAINING = _Limit(1500, 3600), _Limit(300, 1200)
-_TESTING = _Limit(100, 300)
+_TESTING, _PRAAT_TESTING = _Limit(100, 300), _Limit(50, 100)
 
 
 class DegradedCorpus:
@@ -164,7 +166,7 @@ class DegradedCorpus:
 
     def test_sample(self, system: System, scored_rows: Ints) -> DegradedSample:
         strata = self._dataset.targets if self._dataset.classes else self._dataset.groups
-        rows = self._sample(scored_rows, _TESTING, strata)
+        rows = self._sample(scored_rows, _PRAAT_TESTING if self._kind == "praat" else _TESTING, strata)
         _, vectors, descriptions = self.under(CONDITIONS, rows)
         clean = self._clean_vectors(system, rows)
         return DegradedSample(rows, {"clean": clean, **vectors}, {"clean": "nothing", **descriptions})
