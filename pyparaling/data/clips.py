@@ -23,6 +23,7 @@ ORIGIN_FIELD, AUGMENTED_FIELD = "origin_recording", "augmented_copy"
 _AFFIX = re.compile(r"(?<![^/])sp\d\.\d+-|(?:_(?:sp|tp|vp|cl-?)\d+\.\d+|_rvb|_nb_(?:mulaw|lpc10))(?=$|[_-])")
 _FACTOR_OF_ONE = re.compile(r"p1\.0+-?$")
 _NO = ("", "0", "false", "no")
+Rating = tuple[str, str]  # a rater and an answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +43,17 @@ class Clip:
     # Every column of the clip's row, by `column_key`. Not in the repr, so that fingerprints ignore unused columns.
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     row: int | None = field(default=None, compare=False, repr=False)  # in a data frame, whose order results keep
+    ratings: tuple[Rating, ...] | None = field(default=None, compare=False, repr=False)  # None without raters
 
     @property
     def recording(self) -> str:
         """The name that it shares with its copies."""
         return self.origin or self.key
+
+    @property
+    def given_labels(self) -> list[str]:
+        """As DATA has them: each rating, or else the label."""
+        return [answer for _, answer in self.ratings] if self.ratings else [self.label] if self.label else []
 
 
 def clean_label(label: object) -> str | None:
@@ -101,7 +108,7 @@ def checked(clips: Iterable[Clip], source: object) -> list[Clip]:
         first = by_key.setdefault(clip.key, clip)
         if first is not clip:
             _refuse_disagreement(first, clip, source)
-            repeated.append(clip.key)
+            repeated += [clip.key] * (clip.ratings is None)  # a rated clip may have a row for each rating
         if len(by_key) > MAX_CLIPS:
             raise InputError(f"{source}: more than the limit of {MAX_CLIPS:,} clips; split it")
     if not by_key:

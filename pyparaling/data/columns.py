@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from pyparaling.audio.types import AUDIO_SUFFIXES
 from pyparaling.data.clips import AUGMENTED_FIELD, ORIGIN_FIELD, Clip, split_role
+from pyparaling.data.guesses import REMEDY, is_guess
 from pyparaling.io.cells import column_key
 from pyparaling.io.tables import LISTED_COLUMNS, TABLE_SUFFIXES, DataSource
 from pyparaling.io.text import normalised
@@ -171,6 +172,12 @@ def columns_fingerprint(clips: Iterable[Clip]) -> str:
 def require_labels(clips: Sequence[Clip], source: DataSource) -> None:
     """Refuse DATA in which no clip has a label, with the remedy that fits its kind."""
     if not any(clip.label for clip in clips):
+        if any(clip.ratings for clip in clips):
+            raise InputError(
+                f"{source}: the raters are tied on every clip; if they rated on a scale, pass --regression"
+            )
+        if any(is_guess(clip.columns) for clip in clips):
+            raise InputError(f"{source}: its column label holds the answers of predict, and not true labels; {REMEDY}")
         raise InputError(f"{source}: no clip has a label; {_remedy(clips, Path(str(source)))}")
     with_files = [clip for clip in clips if not clip.audio.source.endswith(NO_FILE)]
     if with_files and not any(clip.label for clip in with_files):

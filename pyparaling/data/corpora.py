@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pyparaling.data.clips import MAX_CLIPS, Clip, with_prefix
 from pyparaling.data.columns import require_labels
-from pyparaling.data.loading import load_data
+from pyparaling.data.loading import load_each
 from pyparaling.data.splits import as_splits
 from pyparaling.io.tables import DataSource
 from pyparaling.runtime.errors import InputError, log
@@ -21,7 +21,10 @@ def load_corpora(sources: Sequence[DataSource], options: DataOptions, may_be_spl
     """With several DATA, keys begin with the name of theirs, so that they differ. So do the speakers of corpora."""
     if not sources:
         raise InputError("no DATA was given; name at least one corpus")
-    names, loaded = corpus_names(sources), [load_data(source, options) for source in sources]
+    name_of = dict(zip(map(str, sources), corpus_names(sources), strict=True))
+    found = load_each(sources, options)
+    sources, loaded = [source for source, _ in found], [clips for _, clips in found]
+    names = [name_of[str(source)] for source in sources]
     if sum(map(len, loaded)) > MAX_CLIPS:
         raise InputError(f"the corpora hold more than the limit of {MAX_CLIPS:,} clips; leave some out")
     if len(sources) > 1 and may_be_splits and (splits := as_splits(sources, loaded)):

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 from pyparaling.audio.types import Audio
@@ -12,6 +13,7 @@ from pyparaling.data.folder import read_folder
 from pyparaling.data.kaldi import is_kaldi_file, kaldi_directories, read_kaldi
 from pyparaling.data.manifest_files import find_manifests
 from pyparaling.data.manifests import holds_manifests, read_supervised
+from pyparaling.data.ratings import place_of, pooled, with_ratings
 from pyparaling.data.selection import select_labels
 from pyparaling.data.speakers import is_each_file_a_speaker, with_speakers
 from pyparaling.data.splits import with_splits
@@ -28,7 +30,26 @@ def load_data(source: DataSource, options: DataOptions | None = None) -> list[Cl
     return apply_options(checked(read_data(source, options), source), options, source)
 
 
-def apply_options(clips: list[Clip], options: DataOptions, source: DataSource) -> list[Clip]:
+def load_each(sources: Sequence[DataSource], options: DataOptions) -> list[tuple[DataSource, list[Clip]]]:
+    """With --rater-column, DATA that share a clip are several raters' tables of one corpus, named after the first."""
+    if "rater" not in options.columns or len(sources) == 1:
+        return [(source, load_data(source, options)) for source in sources]
+    tables = [_read_rows(source, options) for source in sources]
+    places, firsts = [set(map(place_of, rows)) for rows in tables], list(range(len(tables)))
+    for one, other in combinations(range(len(tables)), 2):
+        if not places[one].isdisjoint(places[other]):
+            kept, dropped = sorted([firsts[one], firsts[other]])
+            firsts = [kept if first == dropped else first for first in firsts]
+    loaded = []
+    for first in sorted(set(firsts)):
+        members = [number for number, own in enumerate(firsts) if own == first]
+        title = " and ".join(str(sources[number]) for number in members)
+        rows = pooled([row for number in members for row in with_ratings(tables[number], options, sources[number])])
+        loaded.append((sources[first], apply_options(checked(rows, title), options, title)))
+    return loaded
+
+
+def apply_options(clips: list[Clip], options: DataOptions, source: object) -> list[Clip]:
     """What holds for every kind of DATA: speakers and splits, the marks of copies, --map, --classes and --channel."""
     clips = with_splits(with_speakers(clips, options, source), options, source)
     clips = select_labels(mark_copies(clips), options, source)
@@ -44,6 +65,11 @@ def require_source(source: Path) -> None:
 
 
 def read_data(source: DataSource, options: DataOptions, as_kaldi: bool = False) -> list[Clip]:
+    rows = _read_rows(source, options, as_kaldi)
+    return pooled(with_ratings(rows, options, source)) if options.has_raters else rows
+
+
+def _read_rows(source: DataSource, options: DataOptions, as_kaldi: bool = False) -> list[Clip]:
     """A folder is read as its manifests, or else as its Kaldi data directories, or else as its audio."""
     if is_each_file_a_speaker(options):  # that names no column, and `apply_options` sets the speakers
         options = replace(options, columns={role: name for role, name in options.columns.items() if role != "speaker"})

@@ -30,7 +30,7 @@ _NAME = re.compile(
 )
 _TIME_WORD = re.compile(r"(?<![^\W_])(?:start|begin|onset|offset|end|stop)(?![^\W_])")
 CHANNEL_COLUMNS = ("channel", "chan", "channel_id")
-_SIDES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
+_SIDES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1} | {f"channel{n}": n for n in range(256)}
 _IMPOSSIBLE_SECONDS = 1e15  # larger times would overflow when they are turned into samples
 _MISSING_TIME = "NaT"  # as pandas and audformat write it
 

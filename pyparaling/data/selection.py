@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyparaling.data.clips import Clip, clean_label
+from pyparaling.data.ratings import with_consensus
 from pyparaling.io.tables import read_two_columns
 from pyparaling.io.text import normalised
 from pyparaling.runtime.arrays import Ints
@@ -42,6 +43,8 @@ def select_labels(clips: list[Clip], options: DataOptions, source: object) -> li
     """Rename the labels, and then leave out the clips of other classes. Clips without a label stay."""
     if options.label_map:
         clips = _renamed(clips, options.label_map, source)
+    if options.has_raters:
+        clips = with_consensus(clips, options, source)
     if options.classes:
         return _of_classes(clips, {normalised(name) for name in options.classes}, source)
     labels = _labels(clips) - set(options.label_map.values())
@@ -51,7 +54,7 @@ def select_labels(clips: list[Clip], options: DataOptions, source: object) -> li
 
 
 def _renamed(clips: list[Clip], label_map: Mapping[str, str], source: object) -> list[Clip]:
-    found = _labels(clips)
+    found = {label for clip in clips for label in clip.given_labels}
     unused = [old for old in label_map if old not in found]
     # One map may serve several corpora, so unused names are usual, unless they look like a mistake.
     others = {label.casefold() for label in found if label not in label_map and label not in label_map.values()}

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
 from pyparaling.data.clips import Clip, clean_label, keys_of_paths, safe_id
 from pyparaling.data.columns import NO_FILE, PackedColumns
+from pyparaling.data.guesses import without_guesses
 from pyparaling.data.places import CHANNEL_COLUMNS, Times, channel_column, channel_numbers, time_columns
 from pyparaling.data.walk import audio_files
 from pyparaling.io.cells import column_key, has_ambiguous_comma, shows_decimal_commas, to_number
@@ -203,23 +204,26 @@ def read_label_table(path: DataSource, options: DataOptions, use_ids: bool = Tru
     finder = audio_finder(path, written, options.audio_root)
     names = {file: finder.relative_name(file) for file in written}
     del written
-    _refuse_two_labels(entries, names, first.origin)
+    if not options.has_raters:
+        _refuse_two_labels(entries, names, first.origin)
     use_ids = use_ids and _ids_are_keys(entries, names, first.origin, options)
     path_keys, uses = keys_of_paths(names.values()), Counter(names[entry.file] for entry in entries)
+    # Other raters' tables may list other segments of the same file, so a key must not depend on this table's rows.
+    most_uses = 0 if "rater" in options.columns else 1
     commas_are_decimal = _commas_are_decimal({entry.label for entry in entries if entry.label}, first.decimal_comma)
     clips, is_frame = [], isinstance(path, Frame)
     while entries:  # each entry is freed as its clip is made
         entry = entries.pop()
         name, label = names[entry.file], entry.label
         audio = Audio(finder.path(name), entry.start, entry.end, channels.get(entry.channel or ""))
-        key = segment_key(path_keys[name], audio) if uses[name] > 1 else path_keys[name]
+        key = segment_key(path_keys[name], audio) if uses[name] > most_uses else path_keys[name]
         if use_ids and entry.id:
             key = safe_id(entry.id)
         if commas_are_decimal and label and has_ambiguous_comma(label):
             label = label.replace(",", ".")
         fields, row = (entry.speaker, label, entry.split, entry.fold, entry.text), entry.position if is_frame else None
         clips.append(Clip(key, audio, *fields, columns=entry.columns, row=row))
-    return clips[::-1]
+    return without_guesses(clips[::-1], options, path)
 
 
 def segment_key(file_key: str, audio: Audio) -> str:
@@ -306,7 +310,7 @@ def _refuse_two_labels(entries: Sequence[_Entry], names: dict[str, str], origin:
         if first != entry.label:
             raise InputError(
                 f"{origin} {entry.position}: {name} is listed twice, as {first!r} and {entry.label!r}; "
-                "keep one, or give each row its start and end"
+                "keep one, or give each row its start and end; if several people rated it, pass --rater-column"
             )
 
 

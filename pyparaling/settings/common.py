@@ -6,11 +6,13 @@ from pathlib import Path
 
 import click
 
+from pyparaling.runtime.errors import InputError
 from pyparaling.settings.declaration import COUNT, MAIN, NAME, NAMES, PATH, READING, RUNNING, Option, one_of
 
 COLUMNS = {
     "speaker": "the speaker; or file, if each file is another person",
     "label": "the label",
+    "rater": "who gave the label, if there is a row for each rating",
     "file": "the audio file",
     "id": "the clip's unique key",
     "split": "the split: train, dev or test",
@@ -57,9 +59,20 @@ class DataOptions:
         None, READING, click.UNPROCESSED, flag="--map", metavar="OLD=NEW,..."
     ).meaning("Rename labels, by pairs as in anger=angry,W=angry, or by a file of two columns: old and new.")
     classes: tuple[str, ...] = Option((), READING, NAMES).meaning("Keep only the clips with these labels, after --map.")
+    raters: tuple[str, ...] = Option((), READING, NAMES).meaning(
+        "The columns of several raters, whose majority is the label, or in a regression their mean. "
+        "Join the columns of one rater's repeated ratings with +, as in a1+a2,b1+b2."
+    )
+    regression: bool | None = None  # whether ratings are averaged; None in commands that score nothing
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label_map", self.label_map or {})
+        if self.raters and (others := [role for role in ("label", "rater") if role in self.columns]):
+            raise InputError(f"--raters already names the columns of labels; drop it, or drop --{others[0]}-column")
+
+    @property
+    def has_raters(self) -> bool:
+        return bool(self.raters) or "rater" in self.columns
 
     def column(self, name: str) -> str:
         return self.columns.get(name, name)
