@@ -124,6 +124,79 @@ def test_later_compare_packages(prepared, refused, tmp_path):
     assert {clip.split: clip.label for clip in clips} == {"train": "1", "dev": "2", "test": None}
 
 
+ROWS = [("train_1", "a", "07"), ("train_2", "b, c", "08"), ("devel_1", "a", "09"), ("test_1", "?", "?")]
+
+
+def _table(header, separator, rows=ROWS, suffix=".wav"):
+    lines = [separator.join([name + suffix, f'"{label}"', who][: len(header)]) for name, label, who in rows]
+    return "\r\n".join([separator.join(header), *lines])
+
+
+def _arff(split, attributes="@ATTRIBUTE class {a,'b, c'}", values="'{1}'"):
+    head = ["% features", "@relation x", "@attribute name string", "@attribute 'F0 mean' numeric", attributes, "@DATA"]
+    return "\n".join([*head, *(f"'{row[0]}.wav',1e-3,{values.format(*row)}" for row in ROWS if split in row[0])])
+
+
+SPLITS = ("train", "devel", "test")
+PACKAGES = {
+    "a TSV with commas": {"lab/ComParE2016_X.tsv": _table(["file_name", "deception"], ",")},
+    "no test rows": {"lab/X.tsv": _table(["file_name", "Cold (x)"], "\t", ROWS[:3]), "arff/X.test.arff": _arff("test")},
+    "names without a suffix": {"lab/labels.csv": _table(["filename_audio", "label"], ";", suffix="")},
+    "a table for each split, and one of the classes": {
+        **{f"lab/{s}.csv": _table(["filename", "label"], ",", [r for r in ROWS if s in r[0]]) for s in SPLITS[:2]},
+        "lab/test.csv": "filename\ntest_1.wav\n",
+        "lab/classes.csv": "code,meaning\na,angry\n",
+    },
+    "ARFF files alone": {f"arff/X.ComParE.{split}.arff": _arff(split) for split in SPLITS},
+}
+
+
+def write_package(root, files):
+    for name, _, _ in ROWS:
+        write_wav(root / "wav" / f"{name}.wav")
+    for name, text in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.mark.parametrize("year", PACKAGES)
+def test_the_packages_of_all_years_give_the_same_clips(prepared, tmp_path, year):
+    clips = prepared("table", write_package(tmp_path / "p" / "dist", PACKAGES[year]).parent)
+    expected = {"train_1": ("train", "a"), "train_2": ("train", "b, c"), "devel_1": ("dev", "a")}
+    assert {key: (clip.split, clip.label) for key, clip in clips.items()} == expected | {"test_1": ("test", None)}
+
+
+def test_an_arff_with_several_tasks_needs_a_choice_and_gives_its_speakers(prepared, refused, tmp_path):
+    attributes = "@attribute speaker string\n@attribute age numeric\n@attribute mood {a}\n@attribute sex {f}"
+    root = write_package(tmp_path / "p", {f"{s}.arff": _arff(s, attributes, "{2},31,'{1}',f") for s in SPLITS})
+    assert "the columns mood, sex; choose one" in refused("prepare", "table", root, tmp_path / "out")
+    clip = prepared("table", root, "--label-column", "mood")["train_2"]
+    assert (clip.label, clip.speaker, clip.columns["sex"]) == ("b, c", "08", "f")
+    assert prepared("table", root, "--label-column", "age")["train_2"].label == "31"
+    (root / "train.arff").write_text((root / "train.arff").read_text()[:-12])
+    assert "train.arff, line 11: has 3 values" in refused("prepare", "table", root, tmp_path / "out")
+
+
+def test_the_arff_of_one_task_gives_no_labels_to_another(prepared, tmp_path):
+    files = {"lab/X.csv": _table(["file", "mood", "age"], ",", ROWS[:3]), "X.test.arff": _arff("test", values="a")}
+    assert prepared("table", write_package(tmp_path / "p", files), "--label-column", "age")["test_1"].label is None
+
+
+def test_splits_come_from_the_tables_and_equal_test_labels_are_hidden_ones(prepared, refused, tmp_path):
+    for split, labels in (("train", "ab"), ("test", "a" * 10)):
+        rows = [{"filename": f"{len(labels)}-{number}.wav", "label": label} for number, label in enumerate(labels)]
+        write_table(tmp_path / "p/lab" / f"{split}.csv", rows)
+        for name in (*(f"{folder}/{row['filename']}" for row in rows for folder in ("wav", "raw")), "wav/x.wav"):
+            write_wav(tmp_path / "p" / name)
+    clips = prepared("table", tmp_path / "p").values()
+    assert Counter((c.split, c.label) for c in clips) == {("train", "a"): 1, ("train", "b"): 1, ("test", None): 10}
+    assert all("/wav/" in clip.audio.source for clip in clips)
+    assert "it is hidden" in prepared.said and "left out 1 file(s) in none of train" in prepared.said
+    write_wav(tmp_path / "p/other/wav/2-0.wav")
+    assert "has the same name" in refused("prepare", "table", tmp_path / "p", tmp_path / "out")
+
+
 def test_bea_in_its_forms(prepared, tmp_path):
     root = miniatures.bea(tmp_path / "b")
     write_wav(root / "wavs" / "bea_037_f_20_stm_0075.wav")

@@ -20,6 +20,7 @@ from pyparaling.settings.declaration import EXISTING, PATH
 @repeatable("--labels", EXISTING, "For ComParE corpora: an extra table of file names and labels.")
 @repeatable("--speakers", EXISTING, "For ComParE corpora: a table of file names and speakers.")
 @flag("--synthetic", "Mark the data as synthetic, so that every result from it says so.")
+@flag("--require-labels", "Stop if no clip has a label.")
 @stacked(options.skip_bad, options.local_jobs, options.reading_options)
 def prepare(
     kind: str, source: Path, out: Any, jobs: Any, labels: Any, speakers: Any, reading: Any, **settings: Any
@@ -28,7 +29,7 @@ def prepare(
 
     KIND says what SOURCE is. It is a general format (table, folder, kaldi or lhotse), a known corpus (librispeech,
     emodb, ravdess, cremad, emovo, turevdb, voiced, bea, aibo, urtic or eat), or the word `compare` for any corpus in
-    the layout of the ComParE challenges. Other commands take OUT as their DATA.
+    the layout of the ComParE challenges, which `table` recognises too. Other commands take OUT as their DATA.
     """
     from pyparaling.stages.prepare import PrepareSettings, prepare_corpus
 

@@ -1,51 +1,58 @@
 """The packages of the ComParE challenges: URTIC (2017), iHEARu-EAT (2015) and the others."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from pyparaling.audio.types import AUDIO_SUFFIXES, Audio
-from pyparaling.data.clips import Clip, clean_label
+from pyparaling.audio.types import Audio
+from pyparaling.corpora.label_files import Entry, read_label_files
+from pyparaling.data.clips import Clip
 from pyparaling.data.folder import warn_of_missing_audio
-from pyparaling.data.speakers import speaker_column
+from pyparaling.data.splits import role_in_name
 from pyparaling.data.walk import input_files, is_audio
-from pyparaling.io.cells import column_key
-from pyparaling.io.tables import NoHeaderError, Table, open_table
-from pyparaling.io.text import read_lines
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.settings.common import DataOptions
 
 URTIC_CLIPS = {"train": 9505, "dev": 9596, "test": 9551}
 EAT_CLIPS = {"train": 658, "dev": 287, "test": 469}
 _EAT_DEV = {f"Prob{number}" for number in (25, 26, 27, 29, 30, 31)}
-_SPLITS = {"train": "train", "devel": "dev", "test": "test"}
-_FILE_COLUMNS = ("file_name", "filename", "file", "name")
+_OTHER_LISTINGS = ("wav.scp", "metadata.csv", "metadata.jsonl")
+_FEWEST_DUMMIES = 10
 
-Fact = tuple[str, str, str, str | None]  # its place, a file's name, label or speaker, the value
+
+def is_package(root: Path) -> bool:
+    """Whether a folder has label files as a challenge lays them out, and lists its clips in no other way."""
+    files = input_files(root) if root.is_dir() else []
+    is_listed = any(path.name in _OTHER_LISTINGS or "supervisions" in path.name for path in files)
+    return bool(label_files(files)) and any(map(is_audio, files)) and not is_listed
+
+
+def label_files(files: Sequence[Path]) -> list[Path]:
+    tables = [path for path in files if path.parent.name == "lab" and path.suffix.lower() in (".tsv", ".csv")]
+    arffs = [path for path in files if path.suffix.lower() == ".arff"]
+    # The ARFFs are large, and repeat the tables; they may still hold test labels that the tables lack.
+    return [*tables, *(path for path in arffs if not tables or role_in_name(path.stem) == "test")]
 
 
 def read_compare(root: Path, options: DataOptions) -> list[Clip]:
     files = input_files(root)
-    named = ((path, re.match("train|devel|test", path.name)) for path in filter(is_audio, files))
-    audio = {path.stem: (path, _SPLITS[match[0]]) for path, match in named if match}
-    tables = [path for path in files if path.parent.name == "lab" and path.suffix in (".tsv", ".csv")]
-    arffs = [path for path in files if path.suffix == ".arff"]
-    # The ARFFs are large, and repeat the tables; they may still hold test labels that the tables lack.
-    sources = [*tables, *options.label_tables, *(p for p in arffs if not tables or ".test." in p.name)]
-    if not sources:
+    if not (own := label_files(files)) and not options.label_tables:
         raise InputError(f"{root}: holds no labels in lab/ or arff/; name their table with --labels")
-    facts = [fact for path in dict.fromkeys(sources) for fact in _labels(path, options)]
-    facts += [fact for path in options.speaker_tables for fact in _speakers(path, options)]
-    known: dict[tuple[str, str], str] = {}
-    for place, name, field, value in facts:
-        if value and known.setdefault((name, field), value) != value:
-            raise InputError(f"{place}: {name} has the {field} {value!r}, and {known[name, field]!r} too; keep one")
-    warn_of_missing_audio(root, {name for name, _ in known} - audio.keys())
-    return [
-        Clip(key, Audio(str(path)), known.get((key, "speaker")), known.get((key, "label")), split)
-        for key, (path, split) in audio.items()
-    ]
+    audio = _audio_by_name(files)
+    entries, others = read_label_files(own, options, audio)
+    warn_of_missing_audio(root, others)
+    clips, strays = [], []
+    for key, path in audio.items():
+        entry = entries.get(key, Entry())
+        split = role_in_name(key) or entry.split or role_in_name(path.parent.name)
+        if split:
+            clips.append(Clip(key, Audio(str(path)), entry.speaker, entry.label, split, columns=entry.columns))
+        else:
+            strays.append(path.name)
+    if strays:
+        log.warning("%s: left out %d file(s) in none of train, devel and test: %s", root, len(strays), some_of(strays))
+    return _without_dummy_labels(clips, root)
 
 
 def read_eat(root: Path, options: DataOptions) -> list[Clip]:
@@ -54,50 +61,23 @@ def read_eat(root: Path, options: DataOptions) -> list[Clip]:
     return [replace(c, split="dev") if c.split == "train" and c.speaker in _EAT_DEV else c for c in clips]
 
 
-def _labels(path: Path, options: DataOptions) -> Iterator[Fact]:
-    if path.suffix == ".arff":
-        for place, line in read_lines(path, options.encoding):
-            if not line.startswith(("@", "%")):
-                name, last = (cell.strip(" '\"") for cell in (line.partition(",")[0], line.rpartition(",")[2]))
-                yield place, _stem(name), "label", clean_label(last)
-        return
-    table, file, speaker = _table(path, options)
-    others = [name for name in table.header if name and column_key(name) not in map(column_key, (file, speaker or ""))]
-    label = options.column("label") if table.has(options.column("label")) else None
-    if not label and len(others) == 1 and ("label" not in options.columns or path in options.label_tables):
-        label = others[0]
-    if not label and others:
-        raise InputError(f"{path}: has the columns {some_of(others, 12)}; choose one with --label-column")
-    for field, column in (("label", label), ("speaker", speaker)):
-        if column:
-            yield from _column(table, file, field, column)
+def _audio_by_name(files: Sequence[Path]) -> dict[str, Path]:
+    """A package may hold its clips again in another form, beside those in wav/."""
+    by_name = defaultdict(list)
+    for path in filter(is_audio, files):
+        by_name[path.stem].append(path)
+    audio = {}
+    for name, paths in by_name.items():
+        audio[name], *others = [path for path in paths if path.parent.name == "wav"] or paths
+        if others:
+            raise InputError(f"{audio[name]}: has the same name as {others[0]}; give a folder that holds just one")
+    return audio
 
 
-def _speakers(path: Path, options: DataOptions) -> Iterator[Fact]:
-    table, file, speaker = _table(path, options)
-    if not speaker:
-        raise InputError(f"{path}: has no column of speakers; name it with --speaker-column")
-    return _column(table, file, "speaker", speaker)
-
-
-def _column(table: Table, file: str, field: str, column: str) -> Iterator[Fact]:
-    return ((row.place, _stem(row.get(file) or ""), field, clean_label(row.get(column))) for row in table.rows)
-
-
-def _table(path: Path, options: DataOptions) -> tuple[Table, str, str | None]:
-    """The table, its column of files, and its column of speakers if it has one."""
-    names = (*filter(None, [options.columns.get("file")]), *_FILE_COLUMNS)
-    try:
-        header, rows = open_table(path, [names], options.encoding)
-    except NoHeaderError as error:
-        raise InputError(f"{error}, or pass --file-column") from error
-    table = Table(header, list(rows))
-    cells = [row.cells for row in table.rows]
-    named = [speaker_column(cells, options), speaker_column(cells, DataOptions()), "speaker"]
-    speaker = next(filter(table.has, filter(None, named)), None)
-    return table, next(filter(table.has, names)), speaker
-
-
-def _stem(name: str) -> str:
-    path = PureWindowsPath(name)  # which takes both kinds of slash
-    return path.stem if path.suffix.lower() in AUDIO_SUFFIXES else path.name
+def _without_dummy_labels(clips: list[Clip], root: Path) -> list[Clip]:
+    """Hidden labels may all be written as one class, or as 0, in place of a question mark."""
+    labels = [clip.label for clip in clips if clip.split == "test" and clip.label]
+    if len(labels) < _FEWEST_DUMMIES or len(set(labels)) > 1:
+        return clips
+    log.warning("%s: every test clip has the label %s, which is taken to mean that it is hidden", root, labels[0])
+    return [replace(clip, label=None) if clip.split == "test" else clip for clip in clips]

@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 
 from pyparaling.audio.types import Audio
 from pyparaling.corpora.ami import Act, read_ami
+from pyparaling.corpora.challenges import is_package
 from pyparaling.corpora.known import CORPORA, PUBLISHED_MD5, fetch, official_url, unpack
 from pyparaling.corpora.synthetic import write_synthetic
 from pyparaling.data.clips import Clip, audio_fingerprint, checked
-from pyparaling.data.columns import columns_fingerprint
+from pyparaling.data.columns import columns_fingerprint, require_labels
 from pyparaling.data.kaldi import SOURCE_NOTE
 from pyparaling.data.loading import apply_options, read_data, require_source
 from pyparaling.data.manifest_files import NO_SPLIT
@@ -36,6 +37,7 @@ class PrepareSettings:
     splits: tuple[str, ...] = ()
     synthetic: bool = False
     skip_bad: bool = False
+    require_labels: bool = False
 
 
 def prepare_corpus(
@@ -56,8 +58,11 @@ def prepare_corpus(
     if name not in (*DATA_KINDS, *CORPORA):
         raise InputError(f"there is no KIND {name!r}; choose from {', '.join([*DATA_KINDS, *CORPORA])}")
     require_source(source)
+    if name == "table" and not options.pattern and is_package(source):
+        log.info("%s is read as the package of a challenge", source)
+        name = "compare"
     if (options.label_tables or options.speaker_tables) and name not in ("urtic", "eat", "compare"):
-        raise InputError("--labels and --speakers are for urtic, eat and compare")
+        raise InputError("--labels and --speakers are for the packages of challenges: urtic, eat and compare")
     if os.path.realpath(source) == os.path.realpath(out.path):
         raise InputError(f"{source}: is both SOURCE and OUT, so the output would hide the data; choose another OUT")
     in_source = os.path.realpath(source) == os.path.dirname(os.path.realpath(out.path))
@@ -66,6 +71,8 @@ def prepare_corpus(
     if lacking := sorted(set(settings.splits) - {clip.split for clip in clips}):
         raise InputError(f"{source}: has no split {some_of(lacking)}; add it, or change --splits")
     clips = [clip for clip in clips if not settings.splits or clip.split in settings.splits]
+    if settings.require_labels:
+        require_labels(clips, source)
     clips = [replace(clip, synthetic=True) for clip in clips] if settings.synthetic else clips
     writes = ["wav.scp", "utt2spk"] if settings.format == "kaldi" else []
     depends_on = [audio_fingerprint(clips), columns_fingerprint(clips), settings, in_source]
