@@ -8,6 +8,7 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/../utils/options.sh"
 config=  # File of options for `pyparaling study`.
 baseline=  # Further vectors to compare with, such as Kaldi's xvector.scp.
 regression=false  # Treat the labels as numbers to predict, not as classes.
+metric=  # What the choices maximise, such as f1.
 parse_options "$@"
 declare data vectors out
 expect_arguments data vectors out
@@ -16,4 +17,4 @@ kind=()
 [[ $regression == false ]] || kind=(--regression)
 mapfile -t systems <"$vectors/systems.txt"
 configured "$config" pyparaling study "$data" "${systems[@]/#/"$vectors"/}" "$out" \
-  "${kind[@]}" ${baseline:+--baseline "$baseline"}
+  "${kind[@]}" ${metric:+--metric "$metric"} ${baseline:+--baseline "$baseline"}

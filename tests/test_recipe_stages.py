@@ -108,6 +108,35 @@ def test_a_work_folder_remembers_its_options_from_any_directory(dry_template, tm
     assert "ran fit --model compact-v2" in run("--stage", 4).out
 
 
+def test_the_template_obeys_its_conf_unless_the_user_gives_the_same_option(dry_template):
+    run, project = dry_template
+
+    def ran(command, *options):
+        said = run("--asr-data=", *options)
+        ran.err = said.err
+        return [line.replace(f"{project}/", "") for line in said.out.splitlines() if line.startswith(f"ran {command}")]
+
+    (project / "conf/score.conf").write_text("--balance=weights\n")
+    (project / "conf/fit.conf").write_text("\ufeff--model fbank\r\n--model=hybrid-v1  # both\r\n--balance=downsample")
+    (fit,) = ran("fit")
+    assert fit.split()[4:] == ["--balance=weights", "--model=fbank", "--model=hybrid-v1", "--balance=downsample"]
+    assert [line.split()[3] for line in ran("embed", "--study")][:2] == ["fbank", "hybrid-v1"]
+    (fit,) = ran("fit", "--model", "a,b", "--model", "c")
+    assert re.findall(r"--model[ =](\S+)", fit) == ["a", "b", "c"] and "overrules --model=fbank" in ran.err
+    (project / "conf/fit.conf").write_text("--init=emotion-v1\n")
+    assert "--model" not in ran("fit", "--model=")[0]
+    assert "--require-labels" in ran("prepare")[0]
+    (project / "conf/fit.conf").write_text("--label-column=age,sex\n")
+    assert "--require-labels" not in ran("prepare")[0]
+
+
+def test_the_template_refuses_data_without_labels_in_its_first_stage(script, tmp_path):
+    write_tones(tmp_path / "audio", speakers=1)
+    said = script(ROOT / "egs/template/run.sh", "--work", tmp_path, "--table", tmp_path / "audio", status=1)
+    assert "no clip has a label; pass a --pattern" in said.err and "Stopped in stage 1" in said.out
+    assert not (tmp_path / "data/task").exists()
+
+
 def test_a_stale_stage_is_named_and_never_built_upon(dry_template):
     """Each change makes an earlier stage stale than the one before, and the earliest one is named."""
     run, project = dry_template

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Option parsing for recipes and steps. A script declares an option as a line `name=default  # help`, and
 # `--name value` or `--name=value` sets it. If the default is true or false, `--name` alone sets it to true.
-# All other arguments are collected in the array `arguments`.
+# If the help says "It can be repeated", its values are joined by commas. All other arguments are collected in the array
+# `arguments`.
 
 fail() {
   echo "error: $*" >&2
@@ -54,6 +55,10 @@ parse_options() {
         if $is_switch && [[ ! $given_value =~ ^(true|false)$ ]]; then
           fail "--$given_name must be true or false, not '$given_value'"
         fi
+        if [[ -n ${given[${given_name//-/_}]:-} ]] && grep -qE "^${given_name//-/_}=.*It can be repeated" "$0"; then
+          given_value=${given[${given_name//-/_}]},$given_value
+          unset "given[${given_name//-/_}]"
+        fi
         [[ ${given[${given_name//-/_}]-$given_value} == "$given_value" ]] || fail "--$given_name is given twice; give it once"
         printf -v "${given_name//-/_}" %s "$given_value"
         given[${given_name//-/_}]=$given_value
@@ -86,20 +91,29 @@ uses() {
   [[ -z ${PYPARALING_RECORD:-} ]] || printf '%s\0' path "$(realpath -m -- "$1")" "$(state_of "$1")" >>"$PYPARALING_RECORD"
 }
 
-# configured FILE COMMAND...: run a command with the options in FILE, one per line, if that file exists.
+# options_in FILE...: the options in those of these files that exist, one per line, each value joined to its name by =.
+options_in() {
+  local file
+  for file; do
+    [[ ! -f $file ]] || { cat -- "$file" && echo; }
+  done | sed -E $'s/^\xef\xbb\xbf//;'' s/(^|[[:space:]])#.*//; s/^[[:space:]]+//; s/[[:space:]]+$//; /^$/d; s/^(--[^=[:space:]]+)[[:space:]]+/\1=/'
+}
+
+# configured FILE COMMAND...: run a command with the options in FILE, if that file exists. They overrule those of the
+# command, unless the user gave the script that same option.
 configured() {
-  local file=$1 line from_file=()
+  local file=$1 line name from_file=()
   shift
   uses "$file"
-  if [[ -f $file ]]; then
-    while IFS=$' \t\r' read -r line; do
-      if [[ $line =~ ^(--[^=\ ]+)\ +(.*)$ ]]; then
-        from_file+=("${BASH_REMATCH[@]:1}")
-      elif [[ -n $line ]]; then
-        from_file+=("$line")
-      fi
-    done < <(sed -E 's/(^|[[:space:]])#.*//' "$file" && echo)
-  fi
+  while IFS= read -r line; do
+    name=${line%%=*}
+    name=${name#--}
+    if [[ $name =~ ^[a-z-]+$ && -v given[${name//-/_}] && " $* " == *" --$name"[\ =]* ]]; then
+      [[ " $* " == *" $line "* || " $* " == *" ${line/=/ } "* ]] || echo "The option --$name overrules $line in $file" >&2
+    else
+      from_file+=("$line")
+    fi
+  done < <(options_in "$file")
   PYPARALING_CONFIGURED="${PYPARALING_CONFIGURED:-} ${#from_file[@]}" "$@" "${from_file[@]}"
 }
 
