@@ -12,7 +12,7 @@ from support import blobs, kinds, read_json, read_rows, write_scored, write_tabl
 
 from pyparaling.diagnostics.breakdown import grouped
 from pyparaling.report.verdict import verdict
-from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.metrics import UAR, auc_of
 from pyparaling.scoring.selection import choose_threshold
 from pyparaling.scoring.statistics import Statistics
 from pyparaling.settings.scoring import ScoreSettings
@@ -125,7 +125,7 @@ def test_intervals_of_auc_and_sensitivity_cover_the_truth(speakers):
     statistics = Statistics(is_positive.astype(float), who, 2)
     for _ in range(1000):
         scores = 1.5 * is_positive + 0.8 * random.normal(size=speakers)[who] + 0.6 * random.normal(size=len(who))
-        _, auc = statistics.auc(scores, is_positive)
+        auc = statistics.interval(auc_of(1), scores)
         _, sensitivity = statistics.share(scores > 0.5, is_positive)
         covered.append([auc[0] <= 0.8556 <= auc[1], sensitivity[0] <= 84.13 <= sensitivity[1]])
     assert (np.mean(covered, axis=0) >= 0.92).all()

@@ -48,7 +48,13 @@ def _info(audio: Audio, layout: Layout) -> AudioInfo:
 def read_blocks(audio: Audio, max_seconds: float = math.inf) -> Iterator[Floats]:
     """Yield the audio at 16 kHz, in blocks of shape (samples,)."""
     with _opened(audio, max_seconds) as decoder:
-        yield from _blocks(audio, decoder, max_seconds)
+        yield from resampled(_blocks(audio, decoder, max_seconds), decoder.layout.rate)
+
+
+def read_original_blocks(audio: Audio) -> Iterator[Floats]:
+    """As `read_blocks`, but at the audio's own sample rate."""
+    with _opened(audio) as decoder:
+        yield from _blocks(audio, decoder, math.inf)
 
 
 def read_blocks_from(stream: IO[bytes], name: str, max_seconds: float = math.inf, lock: Any = None) -> Iterator[Floats]:
@@ -62,7 +68,7 @@ def read_blocks_from(stream: IO[bytes], name: str, max_seconds: float = math.inf
         if not source.size:
             raise AudioError(f"{name}: is empty, or was already read and cannot be rewound; pass its bytes")
     with opened_decoder(source, max_seconds) as decoder:
-        yield from _blocks(Audio(name), decoder, max_seconds)
+        yield from resampled(_blocks(Audio(name), decoder, max_seconds), decoder.layout.rate)
 
 
 def read_samples(audio: Audio) -> Floats:
@@ -116,8 +122,7 @@ def _blocks(audio: Audio, decoder: Decoder, max_seconds: float) -> Iterator[Floa
     if not layout.is_integer:
         blocks = checked_floats(blocks, audio.source)
     channel = 0 if layout.channels == 1 else audio.channel
-    mono = averaged_channels(blocks, audio.source) if channel is None else (block[:, channel] for block in blocks)
-    return resampled(mono, layout.rate)
+    return averaged_channels(blocks, audio.source) if channel is None else (block[:, channel] for block in blocks)
 
 
 def _span(audio: Audio, layout: Layout) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """A stored classifier on new labelled clips."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from pyparaling.classifier.mismatch import differences_from_training
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.diagnostics.measurements import MeasuresByClip
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.errors import InputError, listed
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.metrics import SPEARMAN, Bounds
+from pyparaling.scoring.metrics import CCC, SPEARMAN, UAR, Bounds, main_metric
 from pyparaling.scoring.plan import Plan, folds_to_audit
-from pyparaling.scoring.results import Alert
+from pyparaling.scoring.results import CANDIDATE, FUSION, Alert
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.study import Study, positive_class
@@ -24,7 +25,8 @@ _MOST_OUTSIDE, _LEAST_OVERLAP = 0.4, 0.15  # of the labels, outside the classifi
 
 def settings_for(classifier: StoredClassifier, asked: ScoreSettings) -> ScoreSettings:
     """The classifier decides as it does in `predict`."""
-    stored, rule = classifier.record.get("positive"), classifier.model.rule
+    stored, metric, rule = classifier.record.get("positive"), classifier.record.get("metric"), classifier.model.rule
+    classifier.check_unit(asked.unit)
     if stored is not None and asked.positive not in (None, stored):
         raise InputError(f"--positive: the classifier was trained to detect {stored!r}; drop the option")
     return replace(
@@ -33,7 +35,21 @@ def settings_for(classifier: StoredClassifier, asked: ScoreSettings) -> ScoreSet
         scale=classifier.scale,
         decision="svm" if rule.by_vote else "posterior",
         positive=asked.positive if stored is None else stored,
+        metric=asked.metric or (metric if metric not in (UAR.name, CCC.name) else None),
     )
+
+
+def joined_members(name: str, members: Sequence[System]) -> System:
+    """The vectors of a fusion's members as those of one system."""
+    if len(members) == 1:
+        return members[0]
+    places = {f"{own.name}: {block}": (own, block) for own in members for block in own.widths}
+
+    def read(keys: Sequence[str], blocks: Sequence[str]) -> Floats:
+        return np.hstack([own.read(keys, [block]) for own, block in map(places.__getitem__, blocks)])
+
+    model = {"name": listed([own.name for own in members]), "kind": FUSION}
+    return System(name, CANDIDATE, model, {key: own.widths[block] for key, (own, block) in places.items()}, read)
 
 
 def apply_classifier(
@@ -42,11 +58,12 @@ def apply_classifier(
     blocks, model, record = tuple(system.widths), classifier.model, classifier.record
     vectors = classifier.standardise(system.read(dataset.keys, blocks), dataset.clips)
     prediction = model.predict(vectors[dataset.testable])
-    outcome = Outcome(blocks, record["score"], record["C"], prediction, None, model, model.rule.threshold)
+    outcome = Outcome(system.name, blocks, record["score"], record.get("C"), prediction, model, model.rule.threshold)
     system = replace(system, model=system.model | {"synthetic": True}) if record["synthetic"] else system
     scored = ScoredSystem(system, None, {None: blocks}, None, {blocks: [outcome]})
     other_scale = _other_scale(classifier, dataset)
-    scorer = Scorer(dataset, plan, positive_class(dataset, settings), SPEARMAN if other_scale else None)
+    metric = SPEARMAN if other_scale and not settings.metric else main_metric(dataset.classes, settings)
+    scorer = Scorer(dataset, plan, positive_class(dataset, settings), metric)
     return Study(
         scorer, [scored], settings, folds_to_audit(dataset), stored_model="given", classifier_range=other_scale
     )

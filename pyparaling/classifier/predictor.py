@@ -26,7 +26,6 @@ from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import network_threads, thread_map
 
-EXTRACTOR_FOLDER = "extractor"
 _Embedded = tuple[list[Floats], list["_Monitor"]]  # with the vectors of each target
 _USUAL_SECONDS = 3.0  # of a clip, for a classifier that was trained without audio
 
@@ -49,26 +48,25 @@ class Classifiers:
     runtime: Runtime
     model: str | Path | None = None  # where an extractor has moved
 
+    @property
+    def members(self) -> list[StoredClassifier]:
+        return [member for own in self.classifiers.values() for member in own.members]
+
     @cached_property
     def extractors(self) -> list[Extractor]:
-        """One for each target. Targets on the same network share it."""
-        loaded, chosen = [load_extractor(self.model, self.runtime)] if self.model else [], list[Extractor]()
-        for own in self.classifiers.values():
-            wanted = own.record["extractor"]
-            shared = next((other for other in loaded + chosen if same_model(other.description, wanted)), None)
-            has_moved = len(self.classifiers) == 1 or wanted.get("local")
-            chosen.append(shared or extractor_of(own, self.runtime, self.model if has_moved else None))
-        return chosen
+        """One for each target, or for each member of a fusion."""
+        return extractors_of(self.members, self.runtime, [self.model] if self.model else [])
 
     def vectors(self, signals: Sequence[Signal]) -> list[Floats]:
         """For each target. With several extractors, the signals stay in memory until the last has read them."""
-        wanted = list(zip(self.extractors, (own.record["blocks"] for own in self.classifiers.values()), strict=True))
+        wanted = list(zip(self.extractors, (own.record["blocks"] for own in self.members), strict=True))
         blocks: dict[Extractor, dict[str, None]] = defaultdict(dict)
         for extractor, names in wanted:
             blocks[extractor] |= dict.fromkeys(names)
         signals = signals if len(blocks) == 1 else list(map(list, signals))
         found = {extractor: extractor.vectors(signals, list(names)) for extractor, names in blocks.items()}
-        return [np.concatenate([found[extractor][name] for name in names], axis=1) for extractor, names in wanted]
+        parts = ([found[extractor][name] for name in names] for extractor, names in wanted)
+        return [np.hstack([block for _ in own.members for block in next(parts)]) for own in self.classifiers.values()]
 
 
 @dataclass(frozen=True)
@@ -202,12 +200,28 @@ class _Monitor:
         return self.has_speech or not classifier.record.get("vad")
 
 
+def extractors_of(
+    members: Sequence[StoredClassifier], runtime: Runtime, moved: Sequence[str | Path]
+) -> list[Extractor]:
+    """Members on the same network share it. `moved` has the new places of some of the models."""
+    loaded, chosen = [load_extractor(model, runtime) for model in moved], list[Extractor]()
+    for own in members:
+        wanted = own.record["extractor"]
+        shared = next((other for other in loaded + chosen if same_model(other.description, wanted)), None)
+        has_moved = len(moved) == 1 and len(members) == 1
+        chosen.append(shared or extractor_of(own, runtime, moved[0] if has_moved else None))
+    for model, extractor in zip(moved, loaded, strict=True):
+        if extractor not in chosen:
+            members[0].require_extractor(extractor.description, model)
+    return chosen
+
+
 def extractor_of(classifier: StoredClassifier, runtime: Runtime, model: str | Path | None) -> Extractor:
     """The classifier's extractor: `model` if given, else the copy in its folder, else the one that it names."""
     folder = classifier.folder
     if "fingerprint" not in classifier.record["extractor"]:
         raise InputError(f"{folder}: was trained on vectors from another tool, and needs those; pass --vectors")
-    copy = folder / EXTRACTOR_FOLDER
+    copy = classifier.extractor_folder
     name = model or (copy if (copy / "model.json").exists() else _extractor_name(classifier, folder))
     extractor = load_extractor(name, runtime)
     classifier.require_extractor(extractor.description, name)
@@ -221,4 +235,5 @@ def _extractor_name(classifier: StoredClassifier, folder: Path) -> str:
         return exact_name(described)
     if not results.is_file():
         raise InputError(f"{folder}: needs the model {described['name']}; give its folder with --model")
-    return exact_name(read_record(results, "results")["systems"][0]["model"])
+    models = [system["model"] for system in read_record(results, "results")["systems"]]
+    return exact_name(next((model for model in models if same_model(model, described)), models[0]))

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,6 @@ import numpy as np
 from pyparaling.audio.types import SAMPLE_RATE, AudioError
 from pyparaling.augment.corpus import CorpusDegrader
 from pyparaling.augment.degradations import Recording
-from pyparaling.classifier.predictor import EXTRACTOR_FOLDER
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
 from pyparaling.data.selection import in_turns
@@ -34,9 +34,9 @@ _SNR_PERCENTILES = (2, 98)  # a few clean clips have no pause, and so look noisy
 
 
 def save_classifier(
-    findings: Findings, outcome: Outcome, rows: Ints, system: System, facts: Json, folder: Path
-) -> None:
-    """`outcome` was trained on `rows`."""
+    findings: Findings, outcome: Outcome, rows: Ints, systems: Sequence[System], facts: Json, folder: Path
+) -> StoredClassifier:
+    """`outcome` was trained on `rows`. `systems` are those among which it was chosen."""
     dataset, results, targets = findings.dataset, findings.results, findings.dataset.targets[rows]
     record = {
         "classes": list(dataset.classes),
@@ -46,18 +46,23 @@ def save_classifier(
         "score": results.score,
         "speaker_independent": results.speaker_independent,
         "synthetic": results.synthetic,
-        "blocks": list(system.widths),
-        "extractor": _deployed(system.model),
-        "C": outcome.C,
-        "augmented": bool(outcome.augmented),
+        "unit": list(dataset.unit or ["speaker"] * dataset.labels_belong_to_speakers),
     }
-    if system.start:
-        record["init"] = system.start.name
+    members, names = [], [system.name for system in systems]
+    for member in outcome.parts:
+        system = systems[place := names.index(member.system)]
+        own: Json = {"blocks": list(system.widths), "extractor": _deployed(system.model), "C": member.C}
+        own |= {"augmented": bool(member.augmented)} | ({"place": [place, len(names)]} if names[1:] else {})
+        members.append(own | {"init": system.start.name} if system.start else own)
+    numbered = [{"number": number, **own} for number, own in enumerate(members, 1)]
+    record |= {"members": numbered} if outcome.members else members[0]
     if not dataset.classes:
         record["digits"] = digits_for(dataset.targets[dataset.labelled])
         record["label_range"] = [float(targets.min()), float(targets.max())]
     assert outcome.model
-    StoredClassifier(record | facts, outcome.model, folder).save()
+    classifier = StoredClassifier(record | facts, outcome.model, folder)
+    classifier.save()
+    return classifier
 
 
 def _deployed(model: Json) -> Json:
@@ -68,11 +73,11 @@ def _deployed(model: Json) -> Json:
     return short if short == model else short | {"local": True}
 
 
-def copy_network(extractor: Extractor, folder: Path) -> None:
+def copy_network(extractor: Extractor, copy: Path) -> None:
     """A classifier on the user's own network then works without that folder, and can be copied alone."""
     if Path(name := extractor.description["name"]).is_absolute():
-        stored, copy = open_network(name), folder / EXTRACTOR_FOLDER
-        copy.mkdir()
+        stored = open_network(name)
+        copy.mkdir(parents=True)
         for path in filter(Path.is_file, (stored.folder / WEIGHTS_FILE, stored.folder / GRAPHS_FILE)):
             shutil.copyfile(path, copy / path.name)
         write_json(copy / NETWORK_FILE, without_folders(stored.record))

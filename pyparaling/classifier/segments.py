@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from pyparaling.audio.checks import warn
 from pyparaling.audio.types import MAX_OVERSHOOT_SECONDS, SAMPLE_RATE, AudioInfo
 from pyparaling.classifier.predictor import Answers, Predictor
-from pyparaling.data.clips import Clip
+from pyparaling.data.clips import Clip, safe_id
 from pyparaling.data.validation import GROUP_SECONDS, ValidatedAudio, signal_of
 from pyparaling.embed.extractor import Signal
 from pyparaling.features.cutting import Span, cut_spans, equal_parts
@@ -20,7 +20,7 @@ from pyparaling.io.rttm import Turn, read_rttm
 from pyparaling.io.text import normalised
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError, log, some_of
-from pyparaling.runtime.jobs import batched, progress_bar
+from pyparaling.runtime.jobs import batched, progress_bar, tracked_map
 from pyparaling.settings.predicting import PredictSettings
 
 NOT_SPEECH = "this classifier was not trained on speech, but segments are found by detecting speech; {remedy}"
@@ -36,6 +36,9 @@ class _Track(NamedTuple):
     seconds: float
     turns: Iterable[tuple[Span, str | None]]  # the times from the start of the clip, and the speaker
 
+    def segment(self, span: Span, speaker: str | None) -> Clip:
+        return replace(part_of(self.clip, span), speaker=speaker)
+
 
 class Labelled(NamedTuple):
     """A clip, or a window or segment of one, with the answer of each target."""
@@ -50,12 +53,20 @@ def part_of(clip: Clip, span: Span) -> Clip:
     return replace(clip, audio=replace(clip.audio, start=offset + span[0], end=offset + span[1]))
 
 
-def find_segments(predictor: Predictor, signal: Signal, settings: PredictSettings) -> Iterator[Span]:
+def part_id(part: Clip) -> str:
+    """Unique among the segments or windows of all clips. The times are in milliseconds."""
+    channel = None if part.audio.channel is None else f"channel{part.audio.channel}"
+    names = dict.fromkeys(filter(None, [channel, safe_id(part.speaker or "")]))
+    times = (f"{round(1000 * time):07d}" for time in (part.audio.start, part.audio.end or 0))
+    return "-".join([part.key, *names, *times])
+
+
+def find_segments(predictor: Predictor | None, signal: Signal, settings: PredictSettings) -> Iterator[Span]:
     return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, _longest(predictor, settings))
 
 
-def _longest(predictor: Predictor, settings: PredictSettings) -> float:
-    return settings.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * predictor.clip_seconds)
+def _longest(predictor: Predictor | None, settings: PredictSettings) -> float:
+    return settings.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * predictor.clip_seconds if predictor else 0)
 
 
 def label_segments(predictor: Predictor, segments: Iterable[Floats], known_speech: bool = True) -> Iterator[Answers]:
@@ -68,16 +79,13 @@ def predict_segments(
     predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings, encoding: str
 ) -> list[Labelled]:
     """Segments are labelled while later ones are still being found, because the detector can use only one core."""
-    if settings.rttm:
-        tracks = _tracks_of_turns(audio, settings.rttm, encoding, settings.each_channel, _longest(predictor, settings))
-    else:
-        tracks = _tracks_of_speech(predictor, audio, settings)
+    tracks = _tracks(predictor, audio, settings, encoding)
     segments: list[Clip] = []
 
     def spans(track: _Track, bar: Any) -> Iterator[Span]:
         before = bar.n
         for span, speaker in track.turns:
-            segments.append(replace(part_of(track.clip, span), speaker=speaker))
+            segments.append(track.segment(span, speaker))
             bar.update(before + span[0] - bar.n)
             yield span
         bar.update(before + track.seconds - bar.n)
@@ -96,12 +104,28 @@ def predict_segments(
     return sorted(results, key=lambda result: (order[result.clip.key], result.clip.audio.start))
 
 
-def _tracks_of_speech(predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings) -> list[_Track]:
+def segments_of(
+    predictor: Predictor | None, audio: ValidatedAudio, settings: PredictSettings, encoding: str, threads: int
+) -> list[list[Clip]]:
+    """For each track, the segments that `predict_segments` would label. `part_id` gives their ids."""
+    tracks = _tracks(predictor, audio, settings, encoding)
+    return list(tracked_map(lambda own: [own.segment(*turn) for turn in own.turns], tracks, threads, "finding speech"))
+
+
+def _tracks(
+    predictor: Predictor | None, audio: ValidatedAudio, settings: PredictSettings, encoding: str
+) -> list[_Track]:
+    if settings.rttm:
+        return _tracks_of_turns(audio, settings.rttm, encoding, settings.each_channel, _longest(predictor, settings))
+    return _tracks_of_speech(predictor, audio, settings)
+
+
+def _tracks_of_speech(predictor: Predictor | None, audio: ValidatedAudio, settings: PredictSettings) -> list[_Track]:
     def track(clip: Clip, info: AudioInfo) -> _Track:
         spans = find_segments(predictor, signal_of(clip, audio.faults), settings)
         return _Track(clip, info.seconds, ((span, clip.speaker) for span in spans))
 
-    if not predictor.is_for_speech:
+    if predictor and not predictor.is_for_speech:
         log.warning(NOT_SPEECH.format(remedy="use --timeline, or give the times with --rttm"))
     tracks = []
     for clip, info in audio:

@@ -10,6 +10,8 @@ from pyparaling.settings.scoring import ScoreSettings
 
 
 def check_start(start: StoredClassifier, settings: ScoreSettings) -> None:
+    if len(start.members) > 1:
+        raise InputError(f"--init: {start.name} is a fusion, which cannot be adapted; name a classifier of one model")
     if settings.regression == bool(start.classes):
         kind, remedy = ("classes", "drop") if start.classes else ("a number", "add")
         raise InputError(f"--init: {start.name} predicts {kind}; {remedy} --regression, or name another classifier")

@@ -1,8 +1,13 @@
-"""A stored classifier or regressor: its arrays in npz, and a JSON record that names its extractor."""
+"""A stored classifier or regressor: its arrays in npz, and a JSON record that names its extractor.
+
+The record of a fusion has `members` in place of `extractor`, `blocks` and `C`. Each of them has those keys, and its
+arrays begin with its number.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -10,14 +15,26 @@ import numpy as np
 
 from pyparaling.data.clips import Clip
 from pyparaling.embed.extractor import same_model
+from pyparaling.io.cells import column_key
 from pyparaling.io.stored import SHIPPED, damaged, read_arrays, read_record, write_arrays, write_record
 from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.files import content_digest
-from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, Threshold, class_pairs, scale_by_group
+from pyparaling.scoring.model import (
+    DecisionRule,
+    FusedModel,
+    LinearModel,
+    Model,
+    Scaler,
+    Threshold,
+    apply_threshold,
+    class_pairs,
+    scale_by_group,
+)
 
 CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE = "classifier.json", "classifier.npz", "trained_on.npz"
 CLASSIFIER_FILES = (CLASSIFIER_FILE, CLASSIFIER_ARRAYS, TRAINING_FILE)
+EXTRACTOR_FOLDER = "extractor"
 _DEFAULT_DIGITS = 6
 _FEWEST_TO_SCALE = {"speaker": 5, "corpus": 20}  # clips, for a usable mean and deviation
 
@@ -25,17 +42,20 @@ _FEWEST_TO_SCALE = {"speaker": 5, "corpus": 20}  # clips, for a usable mean and 
 @dataclass(frozen=True)
 class StoredClassifier:
     record: Json  # classes (none for regression), blocks, extractor, C, and facts about the training audio
-    model: LinearModel
+    model: Model
     folder: Path
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         record, path = read_record(folder / CLASSIFIER_FILE, "classifier"), folder / CLASSIFIER_ARRAYS
-        arrays, classes = read_arrays(path), len(record["classes"])
-        width, outputs = arrays["mean"].size, len(class_pairs(classes)) if classes else 1
-        shapes = {"mean": (width,), "factor": (width,), "weights": (width, outputs), "bias": (outputs,)}
-        if classes:
-            shapes["sigmoids"] = (outputs, 2)
+        arrays, classes, prefixes = read_arrays(path), len(record["classes"]), _prefixes(record)
+        shapes: dict[str, tuple[int, ...]] = {}
+        outputs = len(class_pairs(classes)) if classes else 1
+        for prefix in prefixes:
+            width = arrays[f"{prefix}mean"].size
+            own = {"mean": (width,), "factor": (width,), "weights": (width, outputs), "bias": (outputs,)}
+            own |= {"sigmoids": (outputs, 2)} if classes else {}
+            shapes |= {prefix + name: shape for name, shape in own.items()}
         fits_record = {name: array.shape for name, array in arrays.items()} == shapes
         # The first release stored no checksum.
         has_checksum = "checksum" not in record or record["checksum"] == content_digest([path])
@@ -51,15 +71,18 @@ class StoredClassifier:
             except (TypeError, ValueError) as error:
                 raise damaged(folder / CLASSIFIER_FILE, "its positive class or threshold is not valid") from error
         by_vote, is_bounded = record.get("decision") == "svm", bool(record.get("bounded"))
-        rule = DecisionRule(classes, arrays.get("sigmoids"), by_vote, threshold, is_bounded)
-        scaler = Scaler(arrays["mean"], arrays["factor"])
-        return cls(record, LinearModel(scaler, arrays["weights"], arrays["bias"], rule), folder)
+        rule, members = DecisionRule(classes, None, by_vote, threshold, is_bounded), []
+        for prefix in prefixes:
+            mean, factor, weights, bias = (arrays[prefix + name] for name in ("mean", "factor", "weights", "bias"))
+            calibrated = replace(rule, sigmoids=arrays.get(f"{prefix}sigmoids"))
+            members.append(LinearModel(Scaler(mean, factor), weights, bias, calibrated))
+        return cls(record, FusedModel(members, rule) if len(members) > 1 else members[0], folder)
 
     def save(self) -> None:
-        arrays = {**self.model.scaler._asdict(), "weights": self.model.weights, "bias": self.model.bias}
-        rule, record, folder = self.model.rule, dict(self.record), self.folder
-        if rule.sigmoids is not None:
-            arrays["sigmoids"] = rule.sigmoids
+        arrays, rule, record, folder = dict[str, Floats](), self.model.rule, dict(self.record), self.folder
+        for prefix, head in zip(_prefixes(record), self.heads, strict=True):
+            own = {**head.scaler._asdict(), "weights": head.weights, "bias": head.bias, "sigmoids": head.rule.sigmoids}
+            arrays |= {prefix + name: array for name, array in own.items() if array is not None}
         if rule.by_vote:
             record["decision"] = "svm"
         if rule.is_bounded:
@@ -70,6 +93,21 @@ class StoredClassifier:
         write_arrays(folder / CLASSIFIER_ARRAYS, arrays)
         record["checksum"] = content_digest([folder / CLASSIFIER_ARRAYS])
         write_record(folder / CLASSIFIER_FILE, "classifier", record)
+
+    @property
+    def heads(self) -> Sequence[LinearModel]:
+        return self.model.members if isinstance(self.model, FusedModel) else [self.model]
+
+    @cached_property
+    def members(self) -> "list[StoredClassifier]":
+        """Those of a fusion, or else itself. Each has one extractor, and their vectors are joined in this order."""
+        records = self.record.get("members") or [self.record]
+        return [StoredClassifier(own, head, self.folder) for own, head in zip(records, self.heads, strict=True)]
+
+    @property
+    def extractor_folder(self) -> Path:
+        """Where a member keeps its copy of the user's own network."""
+        return self.folder / EXTRACTOR_FOLDER / str(self.record.get("number", ""))
 
     @property
     def classes(self) -> list[str]:
@@ -103,9 +141,9 @@ class StoredClassifier:
 
     def predict(self, vectors: Floats) -> tuple[list[str] | list[float], Floats]:
         """From clips × columns, after `standardise`: labels or values, and clips × classes of posteriors."""
-        if vectors.shape[1] != len(self.model.weights):
+        if vectors.shape[1] != self.model.width:
             raise InputError(
-                f"{CLASSIFIER_ARRAYS}: takes vectors of {len(self.model.weights)} values, and these have "
+                f"{CLASSIFIER_ARRAYS}: takes vectors of {self.model.width} values, and these have "
                 f"{vectors.shape[1]}; the files of two classifiers may be mixed, so copy the folder again"
             )
         values, _, posteriors, *_ = self.model.predict(vectors)
@@ -113,6 +151,24 @@ class StoredClassifier:
             return list(map(self.rounded, values)), vectors[:, :0]
         classes = self.classes
         return [classes[int(index)] for index in values], posteriors
+
+    def check_unit(self, unit: Sequence[str]) -> None:
+        """The mean posterior of several clips varies less than one clip's, and so needs a threshold of its own."""
+        validated = self.record.get("unit", ["speaker"])
+        if not unit or not self.model.rule.threshold:
+            return
+        if not validated:
+            raise InputError(f"--unit: {self.name} has a threshold only for single clips; fit it again with --unit")
+        if {"speaker", *map(column_key, unit)} != {"speaker", *map(column_key, validated)}:
+            log.warning("the threshold of %s was validated for --unit %s", self.name, ",".join(validated))
+
+    def decide_group(self, answers: Floats) -> tuple[str | float, list[float]]:
+        """One label, with its posteriors, from clips × classes of posteriors or clips × 1 of values."""
+        mean, threshold = answers.mean(axis=0, keepdims=True), self.model.rule.threshold
+        if not self.classes:
+            return self.rounded(mean.item()), []
+        index = apply_threshold(mean, threshold.positive, threshold.for_speakers) if threshold else mean.argmax(axis=1)
+        return self.classes[index.item()], mean[0].tolist()
 
     def rounded(self, value: float) -> float:
         return float(f"{value:.{self.record.get('digits', _DEFAULT_DIGITS)}g}")
@@ -137,6 +193,31 @@ class StoredClassifier:
                 f"{source}: of another model or front end ({model['name']}) than the classifier's "
                 f"({wanted['name']}, {wanted.get('fingerprint', 'stored vectors')}); use that model, or fit again"
             )
+
+    def places_among(self, models: Sequence[Json], sources: Sequence[object]) -> list[int]:
+        """For each member, which of several sets of stored vectors it reads.
+
+        Those that their models do not tell apart must come as they did for `fit`, or one for each member.
+        """
+        places = []
+        for number, member in enumerate(self.members):
+            found = [n for n, model in enumerate(models) if same_model(model, member.record["extractor"])]
+            place, count = member.record.get("place", (0, 1))
+            if len(found) > 1:
+                found = [place] if len(models) == count else [number] if len(models) == len(self.members) else []
+            elif len(models) == len(self.members) and not found:
+                found = [number]
+            for own in found:
+                member.require_extractor(models[own], sources[own])
+            places += found
+        if len(set(places)) < len(self.members):
+            names = some_of(member.record["extractor"]["name"] for member in self.members)
+            raise InputError(f"{self.name} reads the vectors of {names}; give one --vectors for each, in this order")
+        return places
+
+
+def _prefixes(record: Json) -> list[str]:
+    return [f"{member['number']}_" for member in record.get("members", ())] or [""]
 
 
 def ready_names() -> list[str]:

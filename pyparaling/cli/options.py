@@ -15,8 +15,8 @@ from pyparaling.settings.common import (
     RunSettings,
     column_options,
 )
-from pyparaling.settings.declaration import GROUPS, NAMES, PATH, POSITIVE, RUNNING, SEED, Option, declared
-from pyparaling.settings.scoring import SystemSettings
+from pyparaling.settings.declaration import GROUPS, NAME, NAMES, PATH, POSITIVE, RUNNING, SEED, Option, declared
+from pyparaling.settings.scoring import MODEL_HELP, SystemSettings
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -160,7 +160,8 @@ def _reading(**given: Any) -> Any:
 
 
 out = Group("out", _destination, click.argument("out", type=PATH), _shared("force"))
-device, skip_bad, model, blocks = _shared("device"), _shared("skip_bad"), _shared("model"), _shared("layers", "pool")
+device, skip_bad, blocks = _shared("device"), _shared("skip_bad"), _shared("layers", "pool")
+model = option("--model", NAME, f"{MODEL_HELP}  [default: compact-v2]", metavar="MODEL")
 _BACKEND = choice(
     "--backend", "numba k2", "The Viterbi search: numba on the CPU, or k2 on --device.", "PYPARALING_BACKEND"
 )

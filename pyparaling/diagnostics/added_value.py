@@ -76,7 +76,7 @@ def _test(
     alone = max(linear, by_forest, key=lambda predicted: statistics.score(metric, predicted))
     first, second = statistics.estimate(metric, alone), statistics.estimate(metric, with_voice)
     lead = statistics.compare(metric, with_voice, alone)
-    unit = "speakers" if dataset.labels_belong_to_speakers else "clips"
+    unit = dataset.owners_name if dataset.labels_belong_to_speakers else "clips"
     return AddedValue(list(names), unit, *first, *second, lead.difference, lead.interval, lead.p_value)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +37,7 @@ def decide_speakers(scorer: Scorer, by_clip: Prediction, rows: Ints) -> SpeakerD
     first, evidence = speaker_means(scored.evidence, speakers)
     posteriors = None if scored.posteriors is None else speaker_means(scored.posteriors, speakers)[1]
     ranking = None if scored.ranking is None else speaker_means(scored.ranking[:, None], speakers)[1][:, 0]
+    evidence = posteriors if scorer.dataset.unit and posteriors is not None else evidence  # as in `predict --unit`
     thresholds = scored.of(first).speaker_thresholds
     values: Floats
     if scorer.positive is not None and thresholds is not None:
@@ -53,7 +53,9 @@ def speaker_level(scorer: Scorer, decisions: SpeakerDecisions) -> SpeakerLevel:
     confusion = None
     if classes:
         confusion = confusion_matrix(scorer.dataset.targets[rows], predictions.values, labels=classes).tolist()
-    return SpeakerLevel(**vars(scorer.figures(rows, predictions)), speakers=len(rows), confusion=confusion)
+    figures, unit = scorer.figures(rows, predictions), scorer.dataset.owners_name
+    chance = scorer.statistics_of(rows).chance(scorer.metric)
+    return SpeakerLevel(**vars(figures), speakers=len(rows), confusion=confusion, unit=unit, chance=chance)
 
 
 def subgroups(scorer: Scorer, by_clip: Prediction, column: str, of_speakers: bool) -> Iterator[Subgroup]:
@@ -74,7 +76,8 @@ def subgroups(scorer: Scorer, by_clip: Prediction, column: str, of_speakers: boo
             clips=len(rows),
             speakers=len(np.unique(dataset.people[rows][dataset.speakers[rows] != NO_SPEAKER])),
             classes={label: counts[label] for label in dataset.classes},
-            unit="speakers" if speakers else "clips",
+            unit=dataset.owners_name if speakers else "clips",
+            decisions=len(decided),
         )
 
 
@@ -82,7 +85,8 @@ def _as_recall(figures: Figures) -> Figures:
     """With one class there is nothing to average, and chance is not one in so many."""
     names = {name: RECALL if name == UAR.name else name for name in figures.metrics}
     metrics = {names[name]: value for name, value in figures.metrics.items()}
-    return replace(figures, metrics=metrics, intervals={names[name]: own for name, own in figures.intervals.items()})
+    intervals = {names[name]: own for name, own in figures.intervals.items()}
+    return Figures(score=metrics[RECALL], interval=intervals[RECALL], metrics=metrics, intervals=intervals)
 
 
 def numbers_in(cells: Sequence[str]) -> Floats | None:

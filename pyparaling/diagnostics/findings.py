@@ -2,7 +2,7 @@
 
 import platform
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 
@@ -12,24 +12,28 @@ from sklearn.metrics import confusion_matrix
 from pyparaling.diagnostics.added_value import added_value
 from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
+from pyparaling.diagnostics.choices import choice_of, fusion_score, submission_of
 from pyparaling.diagnostics.measurements import MeasuresByClip, Sample, explain
+from pyparaling.diagnostics.visits import follow_visits
 from pyparaling.diagnostics.warnings import find_warnings
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.model import Prediction
-from pyparaling.scoring.plan import Plan
+from pyparaling.scoring.plan import Plan, chosen_on
 from pyparaling.scoring.results import (
     BASELINE,
+    CONTROL,
+    FUSION,
     BaselineScore,
     DataSummary,
-    FoldChoice,
+    FusionScore,
     Results,
     SeedSpread,
     SystemScore,
 )
 from pyparaling.scoring.scorer import Scorer
-from pyparaling.scoring.selection import Outcome, quiet_solvers
+from pyparaling.scoring.selection import quiet_solvers
 from pyparaling.scoring.study import Study
 from pyparaling.scoring.systems import Outcomes, ScoredSystem, groups_by_role, seed_families, winners
 
@@ -44,14 +48,14 @@ class Findings:
     speakers: SpeakerDecisions | None
     measurements: MeasuresByClip
     can_doubt: bool  # whether some predictions are reliable enough to dispute a label
+    by_system: Mapping[str, Prediction]  # by clip, where there are several systems, and of their fusion
 
 
 def diagnose(
     study: Study, measurements: MeasuresByClip | None, skipped: Sequence[str] = (), target: str = "label"
 ) -> Findings:
     """Without `measurements`, there is no audit. `skipped` has the keys of the clips that were left out."""
-    scorer, dataset = study.scorer, study.scorer.dataset
-    outcomes = [outcome for _, outcome in winners(next(iter(groups_by_role(study.scored).values())))]
+    scorer, dataset, outcomes = study.scorer, study.scorer.dataset, study.outcomes
     predictions = scorer.pooled(outcomes)
     speakers, labels = decide_speakers(scorer, predictions, scorer.rows), dataset.targets[dataset.labelled]
     corpora = list(subgroups(scorer, predictions, "corpus", False)) if len(dataset.corpus_names) > 1 else []
@@ -61,8 +65,9 @@ def diagnose(
         target=target,
         label_range=None if dataset.classes else (float(labels.min()), float(labels.max())),
         speaker_level=speaker_level(scorer, speakers) if speakers else None,
+        visits=follow_visits(scorer, speakers) if speakers else None,
         subgroups=[group for name in study.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
-        added_value=added_value(scorer, study.audit_folds, outcomes, predictions, study.settings.by),
+        added_value=added_value(scorer.for_diagnostics, study.audit_folds, outcomes, predictions, study.settings.by),
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
         classifier_range=study.classifier_range,
@@ -72,25 +77,35 @@ def diagnose(
         sample = Sample.of(dataset, study.audit_folds, measurements)
         columns = list(dict.fromkeys([*study.settings.by, *["corpus"] * bool(corpora)]))
         with quiet_solvers():
-            audit = audit_confounds(sample, scorer, predictions.values, columns)
-            results = replace(results, audit=audit, explanation=explain(sample, scorer, predictions))
+            audit = audit_confounds(sample, scorer.for_diagnostics, predictions.values, columns)
+            results = replace(results, audit=audit, explanation=explain(sample, scorer.for_diagnostics, predictions))
     measurements = measurements or {}
     warnings = find_warnings(dataset, scorer.plan, results, measurements)
     results = replace(results, warnings=[*study.warnings, *warnings])
-    return Findings(dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, can_doubt)
+    return Findings(
+        dataset, scorer.plan, results, outcomes, predictions, speakers, measurements, can_doubt, _by_system(study)
+    )
+
+
+def _by_system(study: Study) -> dict[str, Prediction]:
+    """Without the controls of `fit`, which nobody asked for."""
+    found = {own.name: own.best() for own in study.scored if own.system.role != CONTROL or not study.stored_model}
+    found |= {FUSION: study.fusion} if study.fusion else {}
+    return {name: study.scorer.pooled(outcomes) for name, outcomes in found.items() if len(found) > 1}
 
 
 def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Results:
     scorer, scored, settings, dataset = study.scorer, study.scored, study.settings, study.scorer.dataset
-    (_, ours), *rivals = groups_by_role(scored).items()
-    chosen = winners(ours)
-    outcomes = [outcome for _, outcome in chosen]
-    folds_won = Counter(system.name for system, _ in scorer.of_scored_folds(chosen))
+    outcomes, plan, diagnostic, submission = study.outcomes, scorer.plan, scorer.for_diagnostics, submission_of(study)
+    folds_won = Counter(outcome.system for outcome in scorer.of_scored_folds(outcomes))
     figures = scorer.figures(scorer.rows, tested)
     systems = [scorer.system_score(system) for system in scored]
-    conditions, condition_sample = scorer.conditions(scored[0], study.degraded) if study.degraded else (None, None)
+    conditions, condition_sample = (
+        diagnostic.conditions(outcomes, scored, study.degraded) if study.degraded else (None, None)
+    )
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
-    baseline, fair_baseline = _baselines(scorer, outcomes, *rivals[0]) if rivals else (None, None)
+    fusion = fusion_score(study, submission)
+    baseline, fair_baseline = _baselines(study, fusion)
     results = Results(
         **vars(scorer.score(outcomes)),
         metric=scorer.metric.name,
@@ -99,21 +114,22 @@ def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Result
         warnings=[],
         metrics=figures.metrics,
         intervals=figures.intervals,
-        chance=0.0,
+        chance=scorer.statistics.chance(scorer.metric),
         positive=settings.positive,
-        by_speaker=scorer.by_speaker(tested.values),
+        by_speaker=diagnostic.by_speaker(tested.values),
         conditions=conditions,
         condition_sample=condition_sample,
-        choices=[
-            _choice(fold.name, system.name, outcome, dataset)
-            for fold, (system, outcome) in zip(scorer.plan.folds, chosen, strict=True)
-        ],
+        choices=[choice_of(fold.name, outcome, dataset) for fold, outcome in zip(plan.folds, outcomes, strict=True)],
+        stored=choice_of("stored", study.stored, dataset) if study.stored else None,
+        submission=submission,
         systems=systems,
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
         baseline=baseline,
         fair_baseline=fair_baseline,
-        fusion=study.fusion,
-        adaptation=scorer.adaptation(scored[0]),
+        fusion=fusion,
+        scored_on=plan.scored_on(dataset),
+        chosen_on=chosen_on(dataset, scorer.of_scored_folds(plan.folds)[0]),
+        adaptation=diagnostic.adaptation(scored[0]),
         learning_curve=study.learning_curve,
         corpus_pairs=study.corpus_pairs,
         stored_model=study.stored_model,
@@ -132,15 +148,6 @@ def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Result
     return _with_confusion(results, scorer, tested.values) if dataset.classes else results
 
 
-def _choice(fold: str, system: str, outcome: Outcome, dataset: Dataset) -> FoldChoice:
-    choice = FoldChoice(fold, system, list(outcome.blocks), outcome.C, outcome.inner_score, outcome.augmented)
-    choice = replace(choice, trust=outcome.trust)
-    if not outcome.threshold:
-        return choice
-    for_speakers = outcome.threshold.for_speakers if dataset.labels_belong_to_speakers else None
-    return replace(choice, threshold=outcome.threshold.for_clips, speaker_threshold=for_speakers)
-
-
 def _with_confusion(results: Results, scorer: Scorer, predicted: Floats) -> Results:
     classes = scorer.dataset.classes
     confusion = confusion_matrix(scorer.statistics.targets, predicted, labels=range(len(classes)))
@@ -152,26 +159,30 @@ def _with_confusion(results: Results, scorer: Scorer, predicted: Floats) -> Resu
         recall=recall,
         confusion=confusion.tolist(),
         accuracy=float(100 * np.trace(confusion) / totals.sum()),
-        chance=100 / len(recall),
     )
 
 
-def _baselines(
-    scorer: Scorer, ours: Outcomes, role: str, rivals: Sequence[ScoredSystem]
-) -> tuple[BaselineScore, BaselineScore | None]:
-    """X-vectors as the paper compares them, and then with their frame layers, if those were pooled."""
-    best = _baseline(scorer, ours, role, rivals)
+def _baselines(study: Study, fusion: FusionScore | None) -> tuple[BaselineScore | None, BaselineScore | None]:
+    """X-vectors as the paper compares them, and then with their frame layers, if those were pooled.
+
+    A fusion that holds a baseline says nothing of how the candidates compare with it, so those are then tested alone.
+    """
+    if len(groups := list(groups_by_role(study.scored).items())) < 2:
+        return None, None
+    (role, rivals), scorer = groups[1], study.scorer
+    used = {part.system for outcome in scorer.of_scored_folds(study.outcomes) for part in outcome.parts}
+    against = fusion.single if fusion and any(own.name in used for own in rivals) else None
+
+    def baseline(rivals: Sequence[ScoredSystem]) -> BaselineScore:
+        theirs, names = winners(rivals), [system.name for system in rivals]
+        paired = scorer.paired_test(study.single if against else study.outcomes, theirs)
+        return BaselineScore(**vars(scorer.score(theirs)), role=role, systems=names, paired=paired, against=against)
+
+    best = baseline(rivals)
     plain = [own for own in map(ScoredSystem.without_layers, rivals) if own.grid]
     if role != BASELINE or not plain or sum(len(own.grid) for own in plain) == sum(len(own.grid) for own in rivals):
         return best, None
-    return replace(_baseline(scorer, ours, role, plain), frame_layers=False), replace(best, frame_layers=True)
-
-
-def _baseline(scorer: Scorer, ours: Outcomes, role: str, rivals: Sequence[ScoredSystem]) -> BaselineScore:
-    theirs = [outcome for _, outcome in winners(rivals)]
-    names = [system.name for system in rivals]
-    paired = scorer.paired_test(ours, theirs)
-    return BaselineScore(**vars(scorer.score(theirs)), role=role, systems=names, paired=paired)
+    return replace(baseline(plain), frame_layers=False), replace(best, frame_layers=True)
 
 
 def _seed_spread(family: Sequence[ScoredSystem], systems: Sequence[SystemScore]) -> SeedSpread:

@@ -9,7 +9,6 @@ from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
-from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.names import find_lookalikes
 from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import TEXT, Alert, FactScore, Results
@@ -32,7 +31,7 @@ def find_warnings(dataset: Dataset, plan: Plan, results: Results, measurements: 
 
 
 def _confounds(results: Results) -> Iterator[Alert]:
-    audit, metric = results.audit, METRICS[results.metric]
+    audit, metric = results.audit, results.diagnostic
     if not audit:
         return
     result = f"against the result's {metric.format(audit.result)}"
@@ -70,12 +69,12 @@ def _few_speakers(dataset: Dataset, plan: Plan, results: Results) -> Iterator[Al
     speakers = dataset.people[rows]
     count = results.bootstrap.units if plan.shown.unit == "speakers" else len(np.unique(speakers))
     if NO_SPEAKER not in dataset.speakers[rows] and count < _FEW_SPEAKERS and not dataset.same_speakers:
-        message = f"only {count} speaker{'s were' if count > 1 else ' was'} tested, which says little about others"
-        yield Alert("few_speakers", f"{message}; test on at least {_FEW_SPEAKERS}")
+        message = f"only {count} speaker{'s were' if count > 1 else ' was'} scored, which says little about others"
+        yield Alert("few_speakers", f"{message}; score at least {_FEW_SPEAKERS}")
     elif plan.shown.unit == "speakers":
         counts = {name: len(np.unique(speakers[dataset.targets[rows] == i])) for i, name in enumerate(dataset.classes)}
         if few := [f"{name} ({count})" for name, count in counts.items() if 0 < count < _FEW_SPEAKERS]:
-            message = f"fewer than {_FEW_SPEAKERS} test speakers have the class {some_of(few, 10)}"
+            message = f"fewer than {_FEW_SPEAKERS} scored speakers have the class {some_of(few, 10)}"
             yield Alert("few_speakers", f"{message}, so its recall may reflect those people rather than the class")
 
 
@@ -86,10 +85,10 @@ def _labels(dataset: Dataset) -> Iterator[Alert]:
     several = (
         dataset.with_several_labels(dataset.speakers, rows).tolist() if dataset.labels_follow_speakers(rows) else []
     )
-    if 0 < 2 * len(several) < len(dataset.speaker_names):
+    if 0 < 2 * len(several) < len(dataset.speaker_names) and not dataset.unit:
         mixed = [dataset.speaker_names[speaker] for speaker in several]
         message = f"the speaker(s) {some_of(mixed, 10)} have several labels, and all others have one"
-        remedy = "if one name stands for several people, or a label is wrong, correct that"
+        remedy = "correct a wrong name or label, or decide each visit, as with --unit speaker,visit"
         yield Alert("mixed_speakers", f"{message}, so there are no results for each speaker's one decision; {remedy}")
     far = rows[:0] if dataset.classes else rows[np.isin(dataset.targets[rows], _far_out(dataset.targets[rows]))]
     if 0 < len(far) <= _MOST_FAR * len(rows):
@@ -128,17 +127,19 @@ def _missing_classes(dataset: Dataset, plan: Plan, results: Results) -> Iterator
         for target in np.setdiff1d(test, train):
             untrained[dataset.classes[int(target)]].append(fold.name)
     for name, folds in untrained.items():
-        message = f"the class {name} is only in test in fold {some_of(folds)}, so it cannot be predicted there"
+        message = (
+            f"the class {name} is not in the training clips of fold {some_of(folds)}, so it cannot be predicted there"
+        )
         yield Alert("missing_class", message)
     if untested := [name for name in dataset.classes if name not in (results.recall or {})]:
-        yield Alert("missing_class", f"no test clip has the class {some_of(untested)}, so the UAR leaves it out")
+        yield Alert("missing_class", f"no scored clip has the class {some_of(untested)}, so the UAR leaves it out")
 
 
 def _controls(results: Results) -> Iterator[Alert]:
-    metric = METRICS[results.metric]
+    metric = results.main
     if control := results.winning_control():
         scores = f"{metric.format(control.score)} against {metric.format(results.score)}"
-        yield Alert("control_wins", f"the control {control.name} scores higher than the result ({scores})")
+        yield Alert("control_wins", f"the control {control.name} scores better than the result ({scores})")
 
 
 def _augmentation(results: Results) -> Iterator[Alert]:

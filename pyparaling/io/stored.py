@@ -20,7 +20,7 @@ FORMAT_VERSIONS = {
     "aligner": 1,
     "alignment": 1,
     "blocks": 1,
-    "classifier": 3,
+    "classifier": 4,
     "decoding": 1,
     "lessons": 2,
     "network": 1,

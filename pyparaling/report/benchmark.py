@@ -48,7 +48,7 @@ def _tables(scores: Scores, conditions: Mapping[str, str], prefix: str) -> Itera
         first = next(iter(chosen.values()))
         header = ["Model", *map(_heading, first), *(["mean"] if sum(averaged) > 1 else [])]
         rows = [[model, *map(_cell, own), *_mean(own, averaged)] for model, own in chosen.items()]
-        return ReportTable(title, prefix + title + ".", header, rows, note, bold=header[1:])
+        return ReportTable(title, prefix + title + ".", header, rows, note)
 
     def of(protocol: str) -> Scores:
         return {model: [m for m in own if m.protocol == protocol] for model, own in scores.items()}

@@ -11,7 +11,6 @@ from pyparaling.report.pages import natural
 from pyparaling.report.tables import Numbers, ReportTable
 from pyparaling.report.wording import span
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.results import (
     CONFOUND,
     CUE,
@@ -60,15 +59,16 @@ def _missed(decisions: SpeakerDecisions, dataset: Dataset, positive: str | None)
     missed = defaultdict(list)
     for row, value in zip(decisions.rows.tolist(), decisions.predictions.values.tolist(), strict=True):
         if (clip := dataset.clips[row]).label != dataset.classes[int(value)]:
-            missed[clip.label or "", dataset.classes[int(value)]].append(clip.speaker or clip.key)
+            name = " ".join(cells[row] for cells in dataset.unit_cells.values())
+            missed[clip.label or "", dataset.classes[int(value)]].append(name)
     pairs = sorted(missed, key=lambda pair: (pair[0] != positive, pair))
     rows = [[*pair, ", ".join(sorted(missed[pair], key=natural)), str(len(missed[pair]))] for pair in pairs]
-    header, note = ["label", "called", "speakers", "count"], "speaker_predictions.csv has every speaker's posteriors."
-    return ReportTable("missed", "The speakers who got a wrong decision", header, rows, note, 3)
+    header, note = ["label", "called", dataset.owners_name, "count"], "speaker_predictions.csv has all posteriors."
+    return ReportTable("missed", f"The {dataset.owners_name} that got a wrong decision", header, rows, note, 3)
 
 
 def _audit(audit: Audit, results: Results) -> ReportTable:
-    metric = METRICS[results.metric]
+    metric = results.diagnostic
     labels = list(audit.facts[0].typical)
     labels = labels if len(labels) <= 4 else []
     scores = [metric.format(audit.score), span(audit.interval, metric)]
@@ -81,7 +81,7 @@ def _audit(audit: Audit, results: Results) -> ReportTable:
     note = (
         "Each row is a small classifier that saw only that variable, in the same folds. "
         f"On the same {audit.clips} clips the result is {metric.format(audit.result)}, "
-        f"and chance is {metric.format(results.chance)}. "
+        f"and chance is {metric.format(results.diagnostic_chance)}. "
         "A variable that the voice explains, as vocal effort explains the level, is a cue and not a confound."
     ) + " The last columns give the typical value for each label." * bool(labels)
     header = ["variable", "finding", metric.title, "interval", *labels]

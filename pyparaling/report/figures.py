@@ -20,9 +20,9 @@ from sklearn.metrics import roc_curve
 
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.system_tables import cells_by_layer, compared_systems, studied_systems
+from pyparaling.report.wording import score_columns, scored_clips
 from pyparaling.runtime.arrays import Bools
 from pyparaling.runtime.errors import log, some_of
-from pyparaling.scoring.metrics import METRICS
 from pyparaling.scoring.model import Prediction
 from pyparaling.scoring.results import Figures, Results, SystemScore
 
@@ -117,17 +117,21 @@ def _systems(results: Results) -> Figure:
     for row, (name, role, score) in enumerate(systems):
         axes.plot(score.interval, [row, row], color=_ROLE_COLOURS[role], linewidth=2)
         axes.plot(score.score, row, "o", color=_ROLE_COLOURS[role])
-        text = f"{name}: {METRICS[results.metric].format(score.score)}"
+        text = f"{name}: {results.main.format(score.score)}"
         label = axes.text(0.01, row - 0.2, text, transform=axes.get_yaxis_transform(), in_layout=False, wrap=True)
         label.set_bbox({"color": "white", "pad": 0})  # the line of chance passes behind it
     axes.axvline(results.chance, color=GREY, linestyle=":")
     axes.spines["left"].set_visible(False)
-    axes.set(ylim=(len(systems) - 0.6, -0.7), yticks=[], xlabel=f"{METRICS[results.metric].title} (dotted: chance)")
+    axes.set(
+        ylim=(len(systems) - 0.6, -0.7),
+        yticks=[],
+        xlabel=f"{results.main.title} on {scored_clips(results)} (dotted: chance)",
+    )
     return figure
 
 
 def _score_against(axes: Any, quantity: str, results: Results) -> None:
-    axes.set(xscale="log", xlabel=quantity, ylabel=METRICS[results.metric].title)
+    axes.set(xscale="log", xlabel=quantity, ylabel=results.main.title)
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
@@ -170,7 +174,7 @@ def _scatter(findings: Findings) -> Figure:
 
 
 def _layers(system: SystemScore, results: Results) -> Figure:
-    metric = METRICS[results.metric]
+    metric, (validation, scored) = results.main, score_columns(results)
     pools = [entry.aggregation for entry in system.by_aggregation or []]
     columns = min(3, len(pools))
     rows = -(-len(pools) // columns)
@@ -178,14 +182,14 @@ def _layers(system: SystemScore, results: Results) -> Figure:
     for pool, axes in zip(pools, panels, strict=False):
         cells = cells_by_layer(system, pool)
         names = ["" if cell.layer is None else str(cell.layer) for cell in cells] + ["mean"]
-        dev, test = [cell.dev for cell in cells], [cell.score for cell in cells]
-        for shift, heights, label, colour, ink in (-0.2, dev, "dev", PALE, "black"), (0.2, test, "test", BLUE, "white"):
+        left = -0.2, [cell.dev for cell in cells], validation, PALE, "black"
+        for shift, heights, label, colour, ink in left, (0.2, [cell.score for cell in cells], scored, BLUE, "white"):
             bars = axes.bar(np.arange(len(names)) + shift, [*heights, np.mean(heights)], 0.4, color=colour, label=label)
             axes.bar_label(bars, fmt=metric.format, rotation=90, label_type="center", size=6, color=ink)
         axes.vlines(np.arange(len(cells)) + 0.2, *np.reshape([c.interval for c in cells], (-1, 2)).T, "black", lw=0.8)
         for own, dashes in zip(results.baselines, ("-", "--"), strict=False):
             label = own.role + " with frame layers" * bool(own.frame_layers)
-            axes.axhline(own.score, color=ORANGE, linestyle=dashes, label=f"{label}, test")
+            axes.axhline(own.score, color=ORANGE, linestyle=dashes, label=f"{label}, {scored}")
         axes.set_xticks(range(len(names)), names)
         axes.set(title=pool, xlabel="layer")
     for axes in panels[len(pools) :]:
@@ -205,7 +209,7 @@ def _levels(findings: Findings) -> Iterator[_Level]:
         yield "clips", results, dataset.targets[rows] == positive, findings.predictions.of(rows)
     if speakers and level:
         truth = dataset.targets[speakers.rows] == positive
-        yield "speakers", level, truth, speakers.predictions
+        yield level.unit, level, truth, speakers.predictions
 
 
 def _roc(levels: list[_Level]) -> Figure:

@@ -7,23 +7,24 @@ from dataclasses import replace
 import numpy as np
 
 from pyparaling.report.diagnostic_tables import diagnostic_tables
-from pyparaling.report.system_tables import selection_tables, systems_table
+from pyparaling.report.system_tables import selection_tables, submission_tables, systems_table
 from pyparaling.report.tables import Numbers, ReportTable
 from pyparaling.report.verdict import verdict
-from pyparaling.report.wording import figure_with_interval, method, span, title_of
+from pyparaling.report.wording import figure_with_interval, method, score_columns, scored_clips, span, title_of
 from pyparaling.runtime.errors import listed
-from pyparaling.scoring.metrics import MAE, METRICS, UAR, Metric
+from pyparaling.scoring.metrics import CCC, MAE, METRICS, PEARSON, UAR, Metric
 from pyparaling.scoring.results import (
     RECALL,
     Figures,
     Results,
     SpeakerLevel,
     Subgroup,
+    Visits,
 )
 
 _PRINTED = (
-    *("systems", "aggregations", "seeds", "confusion", "speaker_confusion", "scores", "conditions"),
-    *("levels", "subgroups", "added_value", "corpora", "corpus_pairs", "adaptation", "learning_curve"),
+    *("systems", "submissions", "aggregations", "seeds", "confusion", "speaker_confusion", "scores", "conditions"),
+    *("levels", "visits", "subgroups", "added_value", "corpora", "corpus_pairs", "adaptation", "learning_curve"),
 )
 PUBLISHED = (*_PRINTED, "forward_selection", "layers_by_pooling")  # the tables of results, which LaTeX gets
 
@@ -36,29 +37,33 @@ def summary(results: Results) -> str:
 
 
 def result_tables(results: Results) -> list[ReportTable]:
-    metric = METRICS[results.metric]
+    metric = results.main
     tables = [systems_table(results, metric), _confusion(results, results) if results.classes else _regression(results)]
-    tables += [*_recalls(results, metric), *_conditions(results, metric), *selection_tables(results, metric)]
+    tables += [*_recalls(results, UAR), *_conditions(results, results.diagnostic), *selection_tables(results, metric)]
     if results.by_speaker and not results.speaker_level:
-        metric = metric if results.classes else MAE
+        metric = UAR if results.classes else MAE
         entries = sorted(results.by_speaker, key=lambda entry: getattr(entry, metric.name))
         rows = [[entry.speaker, str(entry.clips), metric.format(getattr(entry, metric.name))] for entry in entries]
         tables.append(ReportTable("speakers", "By speaker", ["speaker", "clips", metric.title], rows))
-    return marked([*(table.counting("clips") for table in tables), *_study_tables(results)], results)
+    tables = [*(table.counting("clips") for table in tables), *_study_tables(results)]
+    tables = [replace(table, note=f"Scored on {scored_clips(results)}. {table.note}") for table in tables]
+    return marked([*tables, *submission_tables(results)], results)
 
 
 def _study_tables(results: Results) -> Iterator[ReportTable]:
     if results.speaker_level and results.classes:
         yield _confusion(results, results.speaker_level)
-    if results.positive is not None or results.speaker_level:
+    if (results.classes and results.main is not UAR) or results.positive is not None or results.speaker_level:
         yield _levels(results)
+    if results.visits:
+        yield _visits(results.visits)
     if results.subgroups:
         note = "A group with few speakers has a wide interval, and a group with one class has no UAR."
         yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
     yield from _added_value(results)
     yield from _few_labels(results)
     if results.corpora:
-        mean = METRICS[results.metric].format(float(np.mean([corpus.score for corpus in results.corpora])))
+        mean = results.main.format(float(np.mean([corpus.score for corpus in results.corpora])))
         yield _groups("corpora", "By corpus", results.corpora, results, f"The mean of the corpora's scores is {mean}.")
     if results.corpus_pairs:
         yield _pairs(results.corpus_pairs, results).counting("clips")
@@ -82,7 +87,9 @@ def _confusion(results: Results, level: Results | SpeakerLevel) -> ReportTable:
         UAR.format(100 * share) if own.any() else "" for share, own in zip(shares.diagonal(), counts, strict=True)
     ]
     rows = [[name, *map(str, own), recall] for name, own, recall in zip(names, counts, recalls, strict=True)]
-    name, unit = ("confusion", "Clips") if level is results else ("speaker_confusion", "Speakers")
+    name, unit = (
+        ("confusion", "Clips") if isinstance(level, Results) else ("speaker_confusion", level.unit.capitalize())
+    )
     title = f"{unit} by their label (rows) and the decision"
     headings = names if level is results else [f"called {name}" for name in names]
     return ReportTable(name, title, ["", *headings, "recall"], rows, shares=shares.tolist())
@@ -104,7 +111,7 @@ def _regression(results: Results) -> ReportTable:
         [METRICS[name].title, METRICS[name].format(value), span(results.intervals[name], METRICS[name])]
         for name, value in results.metrics.items()
     ]
-    return ReportTable("scores", "Scores", ["measure", "test", "interval"], rows)
+    return ReportTable("scores", "Scores", ["measure", score_columns(results)[1], "interval"], rows)
 
 
 def _conditions(results: Results, metric: Metric) -> Iterator[ReportTable]:
@@ -116,12 +123,13 @@ def _conditions(results: Results, metric: Metric) -> Iterator[ReportTable]:
         for name, score in results.conditions.items()
     ]
     note = (
-        f"These scores are of a sample of {sample.clips} test clips, so the row clean may differ from the main score. "
+        f"These scores are of a sample of {sample.clips} clips, so the row clean may differ from the main score. "
         "No model was trained on the clips that it predicted. The degradations are simulated, so real rooms and "
         "noises may cost somewhat more."
     )
     title = f"{metric.title} under degradation"
-    yield ReportTable("conditions", title, ["condition", "what was done", "test", "interval"], rows, note, 2)
+    header = ["condition", "what was done", score_columns(results)[1], "interval"]
+    yield ReportTable("conditions", title, header, rows, note, 2)
 
 
 def _levels(results: Results) -> ReportTable:
@@ -130,10 +138,26 @@ def _levels(results: Results) -> ReportTable:
     notes = [] if results.positive is None else [f"The positive class is {results.positive}."]
     if speakers := results.speaker_level:
         rows = rows if speakers.speakers < results.data.scored else []
-        rows.append(["speakers", str(speakers.speakers), *_figures(speakers, names)])
-        notes.append("Each speaker has one label, and is decided once, by the mean over that speaker's clips.")
+        rows.append([speakers.unit, str(speakers.speakers), *_figures(speakers, names)])
+        notes.append(f"Each {speakers.unit[:-1]} has one label, and is decided once, by the mean over its clips.")
     header = ["decisions for", "count", *map(title_of, names)]
     return ReportTable("levels", "Decisions", header, rows, " ".join(notes))
+
+
+def _visits(visits: Visits) -> ReportTable:
+    figures = {
+        "changes within a person: correlation with those of the label": (visits.change, PEARSON),
+        "visits with the same label: intraclass correlation": (visits.agreement, CCC),
+        "visits with the same label: mean absolute difference": (visits.difference, MAE),
+    }
+    rows = [
+        [name, str(own.people), metric.format(own.value), span(own.interval, metric)]
+        for name, (own, metric) in figures.items()
+        if own
+    ]
+    return ReportTable(
+        "visits", "Predictions for several visits of one person", ["", "people", "value", "interval"], rows
+    )
 
 
 def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results, note: str) -> ReportTable:
@@ -143,7 +167,7 @@ def _groups(name: str, title: str, groups: Sequence[Subgroup], results: Results,
     rows = []
     for group in groups:
         heading = group.group if name == "corpora" else f"{group.column}: {group.group}"
-        counts = [getattr(group, size) for size in sizes] + [group.classes[label] for label in counted]
+        counts = [group.speakers, group.decisions][: len(sizes)] + [group.classes[label] for label in counted]
         cells = _figures(group, names)
         rows.append([heading, *map(str, counts), _recall(group) if RECALL in group.metrics else cells[0], *cells[1:]])
     header = ["corpus" if name == "corpora" else "group", *sizes, *counted, *map(title_of, names)]
@@ -158,7 +182,8 @@ def _recall(group: Subgroup) -> Numbers:
 
 
 def _names(results: Results) -> list[str]:
-    return [results.metric, *(["auc", "sensitivity", "specificity"] if results.positive is not None else [])]
+    detection = ["auc", "sensitivity", "specificity"] if results.positive is not None else []
+    return list(dict.fromkeys([results.metric, results.diagnostic.name, *detection]))
 
 
 def _figures(figures: Figures | Results, names: Sequence[str]) -> list[str]:
@@ -168,7 +193,7 @@ def _figures(figures: Figures | Results, names: Sequence[str]) -> list[str]:
 def _added_value(results: Results) -> Iterator[ReportTable]:
     if not (added := results.added_value):
         return
-    metric, columns = METRICS[results.metric], listed(added.columns)
+    metric, columns = results.diagnostic, listed(added.columns)
     rows = [
         [columns, metric.format(added.alone), span(added.alone_interval, metric)],
         [f"{columns} with the voice", metric.format(added.with_voice), span(added.with_voice_interval, metric)],
@@ -180,8 +205,8 @@ def _added_value(results: Results) -> Iterator[ReportTable]:
 
 
 def _few_labels(results: Results) -> Iterator[ReportTable]:
-    metric = METRICS[results.metric]
     if found := results.adaptation:
+        metric = results.diagnostic
         titles = {"start": f"{found.classifier} alone", "alone": "your labels alone", "adapted": "both, as stored"}
         rows = [[t, metric.format(getattr(found, n)), span(found.intervals[n], metric)] for n, t in titles.items()]
         for rival, gain in ((found.classifier, found.gain_over_start), ("your labels", found.gain)):
@@ -192,16 +217,19 @@ def _few_labels(results: Results) -> Iterator[ReportTable]:
         header = ["learned from", metric.title, "interval"]
         yield ReportTable("adaptation", "Adaptation", header, rows, note).counting("clips")
     if points := results.learning_curve:
+        metric = results.main
         rows = [
             [p.fewer, str(p.speakers), str(p.clips), metric.format(p.score), span(p.interval, metric)] for p in points
         ]
         header = ["varied", "training speakers", "training clips", metric.title, "interval"]
-        note = "Each fold trained on a random part of its speakers, or of each speaker's clips. The test clips stayed."
+        note = (
+            "Each fold trained on a random part of its speakers, or of each speaker's clips. The scored clips stayed."
+        )
         yield ReportTable("learning_curve", "Learning curve", header, rows, note).counting("clips")
 
 
 def _pairs(pairs: dict[str, dict[str, float]], results: Results) -> ReportTable:
-    metric, tests = METRICS[results.metric], sorted(pairs)
+    metric, tests = results.main, sorted(pairs)
     scores = {train: pairs[train] for train in tests} | {"all the others": results.by_corpus or {}}
     rows = [[train, *(metric.format(own[t]) if t in own else "" for t in tests)] for train, own in scores.items()]
     title = f"{metric.title} from one corpus to another, with a column for each test corpus"

@@ -6,10 +6,19 @@ from dataclasses import replace
 
 from pyparaling.report.pages import unused_name
 from pyparaling.report.tables import Numbers, ReportTable
-from pyparaling.report.wording import baseline_name, choice_in_words, span
+from pyparaling.report.wording import (
+    baseline_name,
+    blocks_in_words,
+    choice_in_words,
+    members_in_words,
+    score_columns,
+    span,
+)
+from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import Metric
 from pyparaling.scoring.results import (
     CONTROL,
+    FUSION,
     BaselineScore,
     CombinationScore,
     Results,
@@ -17,15 +26,15 @@ from pyparaling.scoring.results import (
     SystemScore,
 )
 
-_SCORE_COLUMNS = ("dev", "test", "interval")
-_NOT_RESULTS = "These test scores are for inspection. Choosing a row by them would overstate the result."
+_BLOCK = "A block is the vector of one layer and one pooling function."
+_NOT_RESULTS = "These scores are for inspection. Choosing a row by them would overstate the result."
 
 
 def selection_tables(results: Results, metric: Metric) -> Iterator[ReportTable]:
     if results.seeds:
         yield _seeds(results, metric)
     for prefix, system in studied_systems(results):
-        yield from _study(prefix, system, [] if prefix else results.baselines, metric)
+        yield from _study(prefix, system, results)
 
 
 def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
@@ -33,7 +42,7 @@ def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
     later_seeds = {name for family in results.seeds for name in family.systems[1:]}
     taken: set[str] = set()
     for system in results.systems:
-        if system.cells and system.name == results.system:
+        if system.cells and system.name == results.single:
             yield "", system
         elif system.cells and system.role != CONTROL and system.name not in later_seeds:
             yield unused_name(re.sub(r"[^\w-]+", "_", system.name)[:50].strip("_"), "{}_{}", taken) + "_", system
@@ -42,40 +51,77 @@ def studied_systems(results: Results) -> Iterator[tuple[str, SystemScore]]:
 def compared_systems(results: Results) -> list[tuple[str, str, Score]]:
     """The name, the role and the score of each."""
     named: list[tuple[str, str, Score]] = [(system.name, system.role, system) for system in results.systems]
-    if results.mixture:
+    if results.mixture and not results.fusion:
         named.insert(0, ("the best system of each fold", "result", results))
     selected = [own for own in results.baselines if len(own.systems) > 1 or own.frame_layers is False]
     named += [(baseline_name(own), own.role, replace(own, blocks=[])) for own in selected]
     if results.fusion:
-        named.append(("fusion", "fusion", replace(results.fusion, blocks=[])))
+        named.insert(
+            sum(own.role == results.systems[0].role for own in results.systems), (FUSION, FUSION, results.fusion)
+        )
     return named
 
 
 def systems_table(results: Results, metric: Metric) -> ReportTable:
-    rows = [[name, role, *_cells(score, metric)] for name, role, score in compared_systems(results)]
+    compared, (validation, scored) = compared_systems(results), score_columns(results)
+    rows = [[name, role, *_cells(score, metric)] for name, role, score in compared]
     rows.append(["chance", CONTROL, "", "", metric.format(results.chance), ""])
-    header = ["system", "role", "blocks", *_SCORE_COLUMNS]
+    header = ["system", "role", "blocks or members" if results.fusion else "blocks", validation, scored, "interval"]
     note = (
-        "A block is the vector of one layer and one pooling function; a selection is the folds' own "
-        "choices, where those differ. All choices were made by dev, the score on validation data, and test is the "
-        "score on clips that no choice has seen. A control shows what is reached without a trained network."
+        f"{_BLOCK} A selection is the folds' own choices, where those differ. All choices were made by the score "
+        f"under {validation}. That under {scored} is of clips that no choice has seen. "
+        "A control shows what is reached without a trained network."
     )
+    winner = results.system if not results.mixture else FUSION if results.fusion else compared[0][0]
+    chosen = [name for name, _, _ in compared].index(winner)
+    is_choice = bool(results.fusion) or sum(own.role == results.systems[0].role for own in results.systems) > 1
     if (baseline := results.baseline) and len(baseline.systems) > 1:
         note += f" Each fold selects its own best {baseline.role}, so that row can be below a single {baseline.role}."
     for own in results.baselines:
         lead = f"{metric.format(own.paired.difference)} ({span(own.paired.interval, metric)})"
         p_value = "p < 0.001" if own.paired.p_value < 0.001 else f"p = {own.paired.p_value:.3f}"
-        note += f" The lead over {baseline_name(own)} is {lead}, with {p_value} by a paired test."
+        ours = f" of {own.against}" if own.against else ""
+        gap = f"lead{ours} over" if metric.sign > 0 else f"difference{ours} from"
+        note += f" The {gap} {baseline_name(own)} is {lead}, with {p_value} by a paired test."
     if results.stored_model == "given":
-        note = "A block is the vector of one layer and one pooling function. Dev is the score that fit measured."
+        note, (header, *rows) = _BLOCK, ([*row[:3], *row[4:]] for row in (header, *rows))
     if speeds := {s.name: Numbers.of(f"{s.speed:.0f}×", {"": round(s.speed, 1)}) for s in results.systems if s.speed}:
         header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
         note += " Speed is in seconds of audio per second."
-    return ReportTable("systems", f"Systems, by {metric.title}", header, rows, note, 3, bold=("dev", "test"))
+    return ReportTable(
+        "systems", f"Systems, by {metric.title}", header, rows, note, 3, chosen=chosen if is_choice else None
+    )
+
+
+def submission_tables(results: Results) -> Iterator[ReportTable]:
+    """With test labels, the table of systems says the same."""
+    if not (submission := results.submission) or results.scored_on == "test":
+        return
+    metric, chosen_on = results.main, submission.chosen_on
+    controls = {own.name for own in results.systems if own.role == CONTROL} - {submission.system}
+    systems = [own for own in submission.systems if own.system not in controls]
+    rows = [
+        [
+            own.system,
+            members_in_words(own.members) if own.members else blocks_in_words(own.blocks),
+            "" if own.members else f"{own.C:g}",
+            metric.format(own.dev),
+        ]
+        for own in systems
+    ]
+    note = (
+        f"Each was trained on {listed(submission.trained_on)}. Its choices were made by the {metric.title} under "
+        f"{chosen_on}, which is therefore likely to be better than that on new clips."
+    )
+    header, chosen = (
+        ["system", "blocks or members", "C", chosen_on],
+        [own.system for own in systems].index(submission.system),
+    )
+    yield ReportTable("submissions", "The systems that predicted the test split", header, rows, note, 2, chosen=chosen)
 
 
 def _cells(score: Score, metric: Metric) -> list[str]:
-    """The blocks, and then `_SCORE_COLUMNS`."""
+    """The blocks, the two scores, and the interval."""
     numbers = metric.format(score.dev), metric.format(score.score)
     return [choice_in_words(score), *numbers, span(score.interval, metric)]
 
@@ -86,27 +132,33 @@ def _seeds(results: Results, metric: Metric) -> ReportTable:
         each = list(map(metric.format, family.scores))
         scores = Numbers.of(", ".join(each), {str(number): float(score) for number, score in enumerate(each, 1)})
         rows.append([family.systems[0], scores, metric.format(family.mean), metric.format(family.deviation)])
-    return ReportTable("seeds", "Spread over training seeds", ["system", "test scores", "mean", "deviation"], rows)
+    return ReportTable("seeds", "Spread over training seeds", ["system", "scores", "mean", "deviation"], rows)
 
 
-def _study(prefix: str, system: SystemScore, baselines: Sequence[BaselineScore], metric: Metric) -> list[ReportTable]:
+def _study(prefix: str, system: SystemScore, results: Results) -> list[ReportTable]:
     """The paper's Tables 2 and 3, all combinations, and the grid."""
+    metric = results.main
 
-    def table(name: str, title: str, first_columns: list[str], rows: list[list[str]]) -> ReportTable:
-        header, words = [*first_columns, "blocks", *_SCORE_COLUMNS], len(first_columns) + 1
-        return ReportTable(
-            prefix + name, f"{system.name}: {title}", header, rows, _NOT_RESULTS, words, bold=("dev", "test")
-        )
+    def table(name: str, title: str, columns: list[str], entries: Sequence[tuple[list[str], Score]]) -> ReportTable:
+        header, rows = [*columns, "blocks", *score_columns(results), "interval"], []
+        chosen = None
+        for number, (words, score) in enumerate(entries):
+            rows.append([*words, *_cells(score, metric)])
+            is_own = not (system.is_selection or score.is_selection or isinstance(score, BaselineScore))
+            chosen = number if is_own and score.blocks == system.blocks else chosen
+        title = f"{system.name}: {title}, by {metric.title}"
+        return ReportTable(prefix + name, title, header, rows, _NOT_RESULTS, len(columns) + 1, chosen=chosen)
 
-    aggregations = [[entry.aggregation, *_cells(entry, metric)] for entry in system.by_aggregation or []]
-    for own in baselines:
-        aggregations.append([own.role + " with frame layers" * bool(own.frame_layers), *_cells(own, metric)])
-    steps = [[str(s.layer or ""), str(s.step), *_cells(s, metric)] for s in system.forward_selection or []]
-    combinations = [_cells(cell, metric) for cell in sorted(system.cells or [], key=lambda cell: -cell.dev)]
+    aggregations: list[tuple[list[str], Score]] = [([own.aggregation], own) for own in system.by_aggregation or []]
+    for own in [] if prefix else results.baselines:
+        name = own.systems[0] if len(own.systems) == 1 else own.role
+        aggregations.append(([name + " with frame layers" * bool(own.frame_layers)], own))
+    steps = [([str(own.layer or ""), str(own.step)], own) for own in system.forward_selection or []]
+    combinations = sorted(system.cells or [], key=lambda cell: -metric.sign * cell.dev)
     return [
         table("aggregations", "the best layer for each aggregation", ["aggregation"], aggregations),
         table("forward_selection", "sequential forward selection", ["layer", "step"], steps),
-        table("combinations", "every combination", [], combinations),
+        table("combinations", "every combination", [], [([], cell) for cell in combinations]),
         *_grid(prefix, system, metric),
     ]
 
@@ -126,5 +178,5 @@ def _grid(prefix: str, system: SystemScore, metric: Metric) -> Iterator[ReportTa
             rows.append([entry.aggregation, *(scores.get(layer, "") for layer in layers), metric.format(entry.score)])
     if layers:
         header = ["aggregation", *(f"layer {layer}" for layer in layers), "selected layer"]
-        title = f"{system.name}: test {metric.title} by layer and aggregation"
-        yield ReportTable(f"{prefix}layers_by_pooling", title, header, rows, _NOT_RESULTS, bold=header[1:])
+        title = f"{system.name}: {metric.title} by layer and aggregation"
+        yield ReportTable(f"{prefix}layers_by_pooling", title, header, rows, _NOT_RESULTS)

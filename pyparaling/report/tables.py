@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from pyparaling.io.cells import to_number
-
 _LINE_LETTERS, _PADDING_LETTERS, _WRAPPED_LETTERS = 76, 3, 12  # of small type, in the class article
 _PAGE_LETTERS, _WORDS_LETTERS = 92, 14  # of a printed page; and the least that a column of words is given
 _MANY_COLUMNS = 10
@@ -36,7 +34,7 @@ class ReportTable:
     note: str = ""
     labels: int = 1  # columns of words, before those of numbers
     shares: Sequence[Sequence[float]] = ()  # from 0 to 1, by which a page shades the first cells of numbers
-    bold: Sequence[str] = ()  # in LaTeX, the columns whose highest value is bold
+    chosen: int | None = None  # the row that validation chose, which is bold
 
     def counting(self, unit: str) -> Self:
         """With a note on what its scores count."""
@@ -84,11 +82,8 @@ class ReportTable:
     def latex(self) -> str:
         """For the package booktabs."""
         cells = [list(map(_latex, row)) for row in (self.header, *self.rows)]
-        for column in map(self.header.index, self.bold):
-            values = [to_number(row[column]) for row in self.rows]
-            for row, value in zip(cells[1:], values, strict=True):
-                if value is not None and value == max(other for other in values if other is not None):
-                    row[column] = rf"\textbf{{{row[column]}}}"
+        if self.chosen is not None:
+            cells[1 + self.chosen] = [cell and rf"\textbf{{{cell}}}" for cell in cells[1 + self.chosen]]
         kinds = ["l"] * self.labels + ["r"] * (len(self.header) - self.labels)
         for column, share in self._wrapped().items():
             kinds[column] = rf"p{{{share:.2f}\linewidth}}"
@@ -96,7 +91,8 @@ class ReportTable:
                 row[column] = r"\raggedright " + row[column].replace(r"\_", r"\_\allowbreak{}")
         head, *rows = (" & ".join(row) + r" \\" for row in cells)
         columns = "".join(kinds)
-        caption, label = _latex(f"{self.title.rstrip('.')}. {self.note}".strip()), re.sub(r"\W+", "_", self.name)
+        note = self.note + " The bold row was chosen on validation data." * (self.chosen is not None)
+        caption, label = _latex(f"{self.title.rstrip('.')}. {note}".strip()), re.sub(r"\W+", "_", self.name)
         lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}"]
         lines += [
             r"\medskip",

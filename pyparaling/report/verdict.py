@@ -1,14 +1,22 @@
 """The verdict: one line for each question that a reader has."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from pyparaling.report.wording import baseline_name, caveats, figure_with_interval, span
+from pyparaling.report.wording import (
+    CHOSEN_ON,
+    baseline_name,
+    caveats,
+    figure_with_interval,
+    members_in_words,
+    scored_clips,
+    span,
+    system_in_words,
+)
 from pyparaling.runtime.errors import listed
-from pyparaling.scoring.metrics import METRICS, SIGNIFICANCE
-from pyparaling.scoring.results import CONTROL, BaselineScore, PairedTest, Results
+from pyparaling.scoring.metrics import CCC, SIGNIFICANCE, UAR, Metric
+from pyparaling.scoring.results import CONTROL, FUSION, BaselineScore, PairedTest, Results
 
 _UNCLEAR = "not clearly different from"
 
@@ -19,6 +27,9 @@ def verdict(results: Results) -> list[str]:
         "How good": _quality(results),
         "Detection": _detection(results),
         "Against what": _comparisons(results),
+        "Did fusion help": _fusion(results),
+        "The submission": _submission(results),
+        "Over time": _visits(results),
         "Did adapting help": _adaptation(results),
         "Added value": _added_value(results),
         "Can it be trusted": _trust(results),
@@ -28,35 +39,37 @@ def verdict(results: Results) -> list[str]:
 
 
 def _quality(results: Results) -> Iterator[str]:
-    title = METRICS[results.metric].title
-    if results.recall and len(results.recall) == 1:
+    title = results.main.title
+    if results.recall and len(results.recall) == 1 and results.main is UAR:
         title = f"recall for {next(iter(results.recall))}, the only class that was tested,"
     target = f" for {results.target}" * (results.target not in (None, "label"))
     speakers = results.speaker_level
-    decisions = f", with one decision for each of {speakers.speakers} speakers" if speakers else ""
-    tested = _tested_on(results) + decisions * _counts_differ(results)
+    decisions = f", with one decision for each of {speakers.speakers} {speakers.unit}" if speakers else ""
+    split = f" in {scored_clips(results)}" * (results.scored_on != "folds" and results.stored_model != "given")
+    tested = _tested_on(results, split) + decisions * _counts_differ(results)
     if results.synthetic:
         yield "Synthetic data:"
     figure = figure_with_interval(results.lead, results.metric)
-    yield f"{_subject(results)} scores a {title} of {figure}{target} on {tested}."
+    yield f"{_subject(results)} scores {'an' if title[0] == 'a' else 'a'} {title} of {figure}{target} on {tested}."
 
 
 def _subject(results: Results) -> str:
-    if results.mixture:
-        return f"A mixture of systems ({listed(list(results.mixture))})"
-    system = next(own for own in results.systems if own.name == results.system)
-    model = Path(system.model["name"]).name if system.source and "fingerprint" in system.model else system.name
-    return model if model == system.name else f"{model} (from {system.name})"  # stored vectors bear their folder's name
+    if (fusion := results.fusion) and FUSION in (results.mixture or [results.system]):
+        members = fusion.scored_members
+        if fusion.is_selection:
+            return f"The choice of each fold, mostly {'a fusion of ' * bool(members[1:])}{members_in_words(members)},"
+        return f"The fusion of {listed(members)}"
+    return f"A mixture of systems ({listed(list(results.mixture))})" if results.mixture else results.system
 
 
-def _tested_on(results: Results) -> str:
+def _tested_on(results: Results, split: str) -> str:
     if not results.unseen:
         return "these clips"
     if results.unseen != "clips":
-        return f"unseen {results.unseen}"
+        return f"unseen {results.unseen}{split}"
     if results.stored_model == "given" and any(own.kind == "unchecked_speakers" for own in results.warnings):
         return "unseen clips, whose speakers were not checked"
-    return "unseen clips, whose speakers may be in training"
+    return f"unseen clips{split}, whose speakers may be in training"
 
 
 def _counts_differ(results: Results) -> bool:
@@ -65,7 +78,7 @@ def _counts_differ(results: Results) -> bool:
 
 
 def _detection(results: Results) -> Iterator[str]:
-    lead, unit = results.speaker_level or results, "speakers" if results.speaker_level else "clips"
+    lead, unit = results.speaker_level or results, results.speaker_level.unit if results.speaker_level else "clips"
     if results.positive is not None and results.classes and "auc" in lead.metrics:
         counts, own = np.array(lead.confusion), results.classes.index(results.positive)
         found, positives = counts[own, own], counts[own].sum()
@@ -77,47 +90,88 @@ def _detection(results: Results) -> Iterator[str]:
 
 
 def _comparisons(results: Results) -> Iterator[str]:
-    metric = METRICS[results.metric]
+    metric, better = results.main, "above" if results.main.sign > 0 else "better than"
     if len(results.recall or ()) != 1:
-        yield f"It is {'above' if results.is_above_chance else 'not clearly above'} chance ({results.chance:.3g})."
+        yield f"It is {'' if results.is_above_chance else 'not clearly '}{better} chance ({results.lead_chance:.3g})."
     control = results.winning_control()
     yield from (_comparison(results, own) for own in results.baselines if not control or own.systems != [control.name])
     if results.fair_baseline:
         yield "Only the last comparison gives both sides the same choice of layers and pooling functions."
     if control:
-        yield f"The control {control.name} scores higher ({metric.format(control.score)})."
+        yield f"The control {control.name} scores better ({metric.format(control.score)})."
 
 
 def _comparison(results: Results, baseline: BaselineScore) -> str:
-    score = METRICS[results.metric].format(baseline.score)
+    score = results.main.format(baseline.score)
     rival = f"{baseline_name(baseline)} ({score})"
     if baseline.role == CONTROL and len(baseline.systems) > 1:  # in a clinical study, a control is a healthy person
         rival = f"simpler models ({' or '.join(baseline.systems)}: {score})"
     if baseline.paired.smallest_p_value >= SIGNIFICANCE:
         return f"Against {rival}, {results.bootstrap.units} {results.bootstrap.over} cannot give p < {SIGNIFICANCE}."
-    return f"{'Counted by clips, it' if _counts_differ(results) else 'It'} is {_relation(baseline.paired)} {rival}."
+    subject = f"{baseline.against} alone" if baseline.against else "it" if _counts_differ(results) else "It"
+    relation = _relation(baseline.paired, results.main)
+    return f"{'Counted by clips, ' * _counts_differ(results)}{subject} is {relation} {rival}."
 
 
-def _relation(test: PairedTest) -> str:
-    return _UNCLEAR if test.p_value >= SIGNIFICANCE else "above" if test.difference > 0 else "below"
+def _relation(test: PairedTest, metric: Metric) -> str:
+    words = ("below", "above") if metric.sign > 0 else ("better than", "worse than")
+    return _UNCLEAR if test.p_value >= SIGNIFICANCE else words[test.difference > 0]
+
+
+def _fusion(results: Results) -> Iterator[str]:
+    if not (fusion := results.fusion):
+        return
+    if FUSION not in (results.mixture or [results.system]):
+        yield f"Not for this score: in {CHOSEN_ON[results.chosen_on]}, no fusion beat the best single system."
+        return
+    metric, is_clear = results.main, fusion.paired.p_value < SIGNIFICANCE
+    yield "Not clearly." if not is_clear else "Yes." if metric.sign * fusion.paired.difference > 0 else "No."
+    single = "mostly " * (results.scored_on == "folds") + fusion.single
+    yield (
+        f"The best single system on validation data ({single}) scores {metric.format(fusion.single_score)}, "
+        f"against {metric.format(fusion.score)}{', counted by clips' * _counts_differ(results)}."
+    )
+
+
+def _submission(results: Results) -> Iterator[str]:
+    """With test labels, it is the system that was scored."""
+    if (own := results.submission) and results.scored_on != "test":
+        yield (
+            f"submission.csv has {own.clips} test clips from {system_in_words(own)}, which was chosen in "
+            f"{CHOSEN_ON[own.chosen_on]}, and trained on the {own.training_clips} clips of {listed(own.trained_on)}. "
+            "Its own score is not known without the test labels."
+        )
+
+
+def _visits(results: Results) -> Iterator[str]:
+    if results.visits and (change := results.visits.change):
+        yield (
+            f"It {'follows' if change.interval[0] > 0 else 'does not clearly follow'} changes within a person: "
+            f"the correlation is {CCC.format(change.value)} ({span(change.interval, CCC)}) in {change.people} people."
+        )
+    if results.visits and (difference := results.visits.difference):
+        yield f"Two visits with the same label are predicted {difference.value:.3g} apart on average."
+
+
+def _diagnostic(results: Results, value: float) -> str:
+    return f"{results.diagnostic.title} " * (results.diagnostic is not results.main) + results.diagnostic.format(value)
 
 
 def _adaptation(results: Results) -> Iterator[str]:
     if (found := results.adaptation) and found.gain_over_start:
-        metric, relations = METRICS[results.metric], [_relation(found.gain_over_start), _relation(found.gain)]
+        relations = [_relation(gain, results.diagnostic) for gain in (found.gain_over_start, found.gain)]
         yield "No." if "below" in relations else ("Not clearly.", "Partly.", "Yes.")[relations.count("above")]
         yield (
-            f"The result is {relations[0]} {found.classifier} alone ({metric.format(found.start)}), "
-            f"and {relations[1]} your labels alone ({metric.format(found.alone)})."
+            f"The result is {relations[0]} {found.classifier} alone ({_diagnostic(results, found.start)}), "
+            f"and {relations[1]} your labels alone ({_diagnostic(results, found.alone)})."
         )
 
 
 def _added_value(results: Results) -> Iterator[str]:
     if added := results.added_value:
-        metric = METRICS[results.metric]
         yield (
             f"The voice adds {'' if results.voice_adds else 'nothing clear '}to {listed(added.columns)}: the score is "
-            f"{metric.format(added.alone)} without it, and {metric.format(added.with_voice)} with it."
+            f"{_diagnostic(results, added.alone)} without it, and {_diagnostic(results, added.with_voice)} with it."
         )
 
 
@@ -130,10 +184,10 @@ def _trust(results: Results) -> Iterator[str]:
         is_outdone = results.added_value and results.voice_adds and set(names) <= set(results.added_value.columns)
         yield "In part." if is_outdone else "No."
         yield f"The labels are confounded with {listed(names)}, which the classifier may have learned."
-    elif audit and (audit.finding or (audit.interval[0] > results.chance and not audit.has_clear_lead)):
+    elif audit and (audit.finding or (audit.interval[0] > results.diagnostic_chance and not audit.has_clear_lead)):
         relation = "scores clearly higher" if audit.has_clear_lead else "adds nothing clear to them"
         yield "No." if audit.finding else "With care."
-        score = METRICS[results.metric].format(audit.score)
+        score = _diagnostic(results, audit.score)
         yield f"A model of only {audit.variables} scores {score}, and the voice {relation}."
     elif not results.is_above_chance:
         yield "No. A score like this may be luck."
@@ -149,7 +203,7 @@ def _trust(results: Results) -> Iterator[str]:
 
 
 def _next_step(results: Results) -> Iterator[str]:
-    metric = METRICS[results.metric]
+    metric = results.main
     if results.classifier_range:
         yield "Map the classifier's scale to yours with fit --init."
     elif any(own.kind == "confound" for own in results.warnings):
@@ -166,6 +220,9 @@ def _next_step(results: Results) -> Iterator[str]:
         yield "There are too few training clips for a learning curve."
     for half in (point for point in results.learning_curve or [] if point.share == 0.5):
         what = "speakers" if half.fewer == "speakers" else "clips of the same speakers"
-        outlook = "would probably help" if half.gain_interval[0] > 0 else "may or may not help"
+        outlook = (
+            "would probably help" if all(metric.sign * end > 0 for end in half.gain_interval) else "may or may not help"
+        )
         gain = f"{metric.format(results.score - half.score)} ({span(half.gain_interval, metric)})"
-        yield f"More {what} {outlook}: the last doubling gained {gain}."
+        change = "gained" if metric.sign > 0 else "changed the error by"
+        yield f"More {what} {outlook}: the last doubling {change} {gain}."

@@ -4,12 +4,19 @@ from collections.abc import Sequence
 
 from pyparaling.embed.blocks import layer_and_pool, pools_by_layer
 from pyparaling.report.tables import Numbers
-from pyparaling.scoring.metrics import METRICS, Metric
-from pyparaling.scoring.results import BaselineScore, Figures, Results, Score
+from pyparaling.runtime.errors import listed
+from pyparaling.scoring.metrics import METRICS, UAR, Metric
+from pyparaling.scoring.results import BaselineScore, Figures, FoldChoice, FusionScore, Results, Score
 
-_DETECTION_TITLES = {"auc": "ROC AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
+CHOSEN_ON = {"dev": "the dev split", "inner folds": "inner folds of the training clips"}
+SCORED_ON = {"test": "the test split", "dev": "the dev split", "folds": "the test folds of a cross-validation"}
 _DEFINITIONS = {
     "uar": "UAR is the unweighted average recall: the percentage that is right in a class, averaged over classes.",
+    "accuracy": "Accuracy is the percentage that is right. Chance is the share of the largest class.",
+    "f1": "Macro F1 is the harmonic mean of a class's precision and recall, in percent, averaged over classes.",
+    "auc": "The ROC AUC is 1 if the scores keep the two sides apart, and 0.5 for useless ones.",
+    "mae": "The mean absolute error is in the units of the labels. Chance is that of always answering their median.",
+    "pearson": "The correlation is 1 for predictions that lie on a line with the labels, and 0 for useless ones.",
     "ccc": "CCC, the concordance correlation coefficient, is 1 for perfect predictions and 0 for useless ones.",
     "spearman": "The correlation is 1 for predictions in the order of the labels, and 0 for useless ones.",
 }
@@ -25,11 +32,11 @@ def span(interval: Sequence[float], metric: Metric) -> Numbers:
 
 
 def title_of(name: str) -> str:
-    return _DETECTION_TITLES.get(name) or METRICS[name].title
+    return METRICS[name].title if name in METRICS else name
 
 
 def figure_with_interval(figures: Figures | Results, name: str) -> str:
-    metric = METRICS.get(name) or METRICS["ccc" if name == "auc" else "uar"]  # for the number of digits
+    metric = METRICS.get(name, UAR)  # for the number of digits
     value, interval = metric.format(figures.metrics[name]), span(figures.intervals[name], metric)
     return Numbers.of(f"{value} ({interval})", {"": float(value), **interval.parts})
 
@@ -53,7 +60,28 @@ def blocks_in_words(blocks: Sequence[str]) -> str:
 
 def choice_in_words(score: Score) -> str:
     """Only a system that every fold used is called by its blocks."""
-    return "a selection, mostly " * bool(score.is_selection and score.blocks) + blocks_in_words(score.blocks)
+    words = members_in_words(score.scored_members) if isinstance(score, FusionScore) else blocks_in_words(score.blocks)
+    return "a selection, mostly " * bool(score.is_selection and words) + words
+
+
+def members_in_words(members: Sequence[str]) -> str:
+    return listed(members) + " alone" * (len(members) == 1)
+
+
+def system_in_words(choice: FoldChoice) -> str:
+    if choice.members:
+        return f"the fusion of {listed(choice.members)}"
+    return f"{choice.system} ({blocks_in_words(choice.blocks)})" if pools_by_layer(choice.blocks) else choice.system
+
+
+def score_columns(results: Results) -> tuple[str, str]:
+    """The headings of the score that made the choices, and of the score on clips that no choice has seen."""
+    return results.chosen_on, "test folds" if results.scored_on == "folds" else results.scored_on
+
+
+def scored_clips(results: Results) -> str:
+    """A stored classifier is tested on all of DATA, whatever its splits."""
+    return "the clips given" if results.stored_model == "given" else SCORED_ON[results.scored_on]
 
 
 def baseline_name(baseline: BaselineScore) -> str:
@@ -77,9 +105,8 @@ def caveats(results: Results) -> list[str]:
         notes.append("Clips without a speaker were assigned to speakers by clustering.")
     if results.settings["scale"] == "corpus":
         notes.append("Vectors were standardised per corpus, the test corpus included (--scale corpus).")
-    if results.stored_model == "refitted" and results.protocol.startswith("train"):
-        split = "dev" if results.protocol.startswith("train to dev") else "test"
-        notes.append(f"The stored classifier also learned from the {split} split, so do not test it on those clips.")
+    if results.stored_model == "refitted" and results.scored_on != "folds":
+        notes.append(f"The stored classifier also learned from {scored_clips(results)}, so do not score it there.")
     if results.bootstrap.over != "speakers":
         notes.append(
             f"The intervals treat {results.bootstrap.over} as independent, so they may be too narrow for new speakers."
@@ -96,6 +123,8 @@ def method(results: Results) -> str:
         f"{results.data.scored} of {results.data.clips} clips were scored ({results.protocol}).",
         f"{results.data.copies} are perturbed copies, which are not scored." if results.data.copies else "",
         _decision_rule(results) if results.classes else "",
+        _stored_thresholds(results),
+        "A fusion is the mean of its members' answers." if results.fusion else "",
         "Training also used degraded copies of the clips." if any(fold.augmented for fold in results.choices) else "",
         f"Ranges are {results.bootstrap.confidence:.0%} confidence intervals over {results.bootstrap.over}.",
     ]
@@ -103,10 +132,21 @@ def method(results: Results) -> str:
 
 
 def _decision_rule(results: Results) -> str:
+    by_size = results.metric in ("accuracy", "f1")
     if results.settings["decision"] in _DECISION_RULES:
-        return _DECISION_RULES[results.settings["decision"]]
+        lean = " The posteriors lean to the large classes as far as validation chose." * by_size
+        return _DECISION_RULES[results.settings["decision"]] + lean
     sensitivity, rule = results.settings["sensitivity"], f"A clip is called {results.positive} if its posterior reaches"
     if results.stored_model == "given":
-        return f"{rule} the classifier's threshold, {results.choices[0].threshold:.3f}."
-    aim = f"for a sensitivity of {100 * sensitivity:g}%" if sensitivity else "so that sensitivity equals specificity"
+        return f"{rule} a threshold."
+    aim = f"for the best {results.main.title}" if by_size else "so that sensitivity equals specificity"
+    aim = f"for a sensitivity of {100 * sensitivity:g}%" if sensitivity else aim
     return f"{rule} a threshold, which was set on training speakers {aim}."
+
+
+def _stored_thresholds(results: Results) -> str:
+    stored, level = results.choices[0] if results.stored_model == "given" else results.stored, results.speaker_level
+    if not stored or stored.threshold is None:
+        return ""
+    group = f", and {stored.speaker_threshold:.3f} for the mean of a {level.unit[:-1]}'s clips" if level else ""
+    return f"The stored classifier's threshold is {stored.threshold:.3f} for a clip{group}."

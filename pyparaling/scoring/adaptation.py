@@ -15,7 +15,6 @@ from sklearn.linear_model import Ridge
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.runtime.errors import InputError
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.metrics import metrics_for
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, location_and_scale, pair_signs
 from pyparaling.scoring.selection import Outcome, calibrated_rule
 from pyparaling.scoring.splitters import Fold
@@ -96,12 +95,12 @@ def adapt(trainer: Trainer, start: Start, fold: Fold, alone: Outcome) -> Outcome
     inner = replace(rule, threshold=None).apply(outputs)
     return replace(
         alone,
-        inner_score=metrics_for(classes)[0](dataset.targets[rows], inner.values, classes),
+        inner_score=trainer.metric(dataset.targets[rows], trainer.metric.answers(inner), classes),
         C=1 / (_PENALTIES[best] * len(centre)),
         prediction=model.predict(vectors(fold.outer.test)),
         model=model,
         threshold=rule.threshold,
-        held_out=alone.held_out and inner,
+        held_out=inner,
         trust=trust,
         alone=alone.prediction,
     )

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from pyparaling.data.clips import Clip, with_original_speakers, without_prefix
-from pyparaling.io.cells import to_number
+from pyparaling.data.units import unit_cells
+from pyparaling.io.cells import column_key, to_number
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring.model import location_and_scale
@@ -49,10 +50,16 @@ class Dataset:
     duplicates: Sequence[tuple[int, int]] = ()  # the rows of two clips that share audio
     same_speakers: bool = False  # a speaker's clips need not share a fold
     is_diarised: bool = False  # names such as A and B were given their recordings' names
+    unit: tuple[str, ...] = ()  # the columns whose groups of clips get one decision each
 
     @classmethod
     def of(
-        cls, clips: Sequence[Clip], regression: bool, classes: Sequence[str] = (), same_speakers: bool = False
+        cls,
+        clips: Sequence[Clip],
+        regression: bool,
+        classes: Sequence[str] = (),
+        same_speakers: bool = False,
+        unit: tuple[str, ...] = (),
     ) -> Self:
         """`classes` are those of a stored classifier. Without them, they are the labels that occur."""
         given = with_original_speakers(clips)
@@ -80,6 +87,7 @@ class Dataset:
             np.array([indices[clip.speaker] if clip.speaker else NO_SPEAKER for clip in clips]),
             same_speakers=same_speakers,
             is_diarised=clips is not given,
+            unit=unit,
         )
 
     @property
@@ -107,15 +115,30 @@ class Dataset:
 
     @cached_property
     def labels_belong_to_speakers(self) -> bool:
-        """Whether each speaker has one label, as with a diagnosis or an age."""
+        """Whether each speaker has one label, as with a diagnosis or an age; or each group of `unit`."""
         rows = np.flatnonzero(self.labelled)
-        return self.knows_speakers(rows) and not len(self.with_several_labels(self.speakers, rows))
+        return bool(self.unit) or (self.knows_speakers(rows) and not len(self.with_several_labels(self.speakers, rows)))
+
+    @cached_property
+    def unit_cells(self) -> dict[str, list[str]]:
+        """The columns that name who gets one decision."""
+        return unit_cells(self.clips, self.unit) if self.unit else {"speaker": [c.speaker or "" for c in self.clips]}
 
     @cached_property
     def label_owners(self) -> Ints:
         """Who gets one decision, where labels belong to speakers: a person, or a visit if the label changes."""
+        if self.unit:
+            return _numbered(zip(*self.unit_cells.values(), strict=True))
         changes = len(self.with_several_labels(self.people, np.flatnonzero(self.labelled)))
         return self.speakers if changes else self.people
+
+    @cached_property
+    def owners_name(self) -> str:
+        """What those are called, such as speakers or visits."""
+        if not self.unit or len(np.unique(self.label_owners)) == len(self.speaker_names):
+            return "speakers"
+        name = list(self.unit_cells)[-1 if column_key(self.unit[-1]) != "speaker" else 0].lower()
+        return f"{name.removesuffix('s')}s" if name.isalpha() else "groups"
 
     def with_several_labels(self, owners: Ints, rows: Ints) -> Ints:
         """Those values of `owners` that have more than one label among `rows`."""
@@ -187,6 +210,7 @@ class Dataset:
         """The units that cross-validation keeps whole: people, joined where they share a recording or audio."""
         by_clip = self.same_speakers or bool(self._is_unnamed.all())
         groups = -1 - np.arange(len(self.clips)) if by_clip else self._in_order_of_names(self.people)
+        groups = self.label_owners if by_clip and self.unit else groups
         for links in (groups if by_clip else self.namesakes, self.recordings, self.contents):
             # A chain of links may join nearly all speakers, and leave too few groups to cross-validate.
             fewer = joined(groups, links - links.min())

@@ -1,6 +1,7 @@
 """`--learning-curve`: the score when each fold trains on fewer speakers, and on fewer clips of the same speakers."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,46 +12,40 @@ from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.results import CurvePoint
 from pyparaling.scoring.scorer import Scorer
 from pyparaling.scoring.selection import Outcome
-from pyparaling.scoring.splitters import nested_fold
-from pyparaling.scoring.systems import Outcomes, ScoredSystem, score_system
+from pyparaling.scoring.splitters import Fold, nested_fold
+from pyparaling.scoring.systems import Outcomes
 from pyparaling.scoring.training import target_scale
-from pyparaling.settings.scoring import ScoreSettings
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
-def learning_curve(scorer: Scorer, full: ScoredSystem, settings: ScoreSettings, threads: int) -> list[CurvePoint]:
+def learning_curve(
+    scorer: Scorer, full: Outcomes, again: Callable[[Sequence[Fold]], Outcomes], seed: int
+) -> list[CurvePoint]:
     """The test clips stay the same. A point is left out if some fold would lose a class, or no fold would shrink."""
     dataset, folds, points = scorer.dataset, scorer.plan.folds, list[CurvePoint]()
 
     def point(fewer: str, share: float, trained: list[Ints], outcomes: Outcomes) -> CurvePoint:
         if not dataset.classes:  # the scorer knows the mean labels of the whole training sets
             outcomes = [_moved(dataset, *own) for own in zip(outcomes, trained, whole, strict=True)]
-        score, loss = scorer.score(outcomes), scorer.paired_test(full.best(), outcomes)
+        score, loss = scorer.score(outcomes), scorer.paired_test(full, outcomes)
         speakers = np.mean([len(np.unique(dataset.groups[rows])) for rows in scorer.of_scored_folds(trained)])
         clips = np.mean(list(map(len, scorer.of_scored_folds(trained))))
         return CurvePoint(fewer, share, round(speakers), round(clips), score.score, score.interval, loss.interval)
 
     whole = [fold.outer.train for fold in folds]
     for fewer in ("speakers", "clips") if dataset.knows_speakers(np.flatnonzero(dataset.labelled)) else ("clips",):
-        larger, own = whole, [point(fewer, 1, whole, full.best())]
+        larger, own = whole, [point(fewer, 1, whole, full)]
         for share in reversed(_SHARES):
-            trained = [
-                _subset(dataset, rows, fewer, share, settings.seed + number) for number, rows in enumerate(whole)
-            ]
+            trained = [_subset(dataset, rows, fewer, share, seed + number) for number, rows in enumerate(whole)]
             if sum(map(len, trained)) == sum(map(len, larger)) or not all(
                 map(partial(_suffices, dataset), trained, whole)
             ):
                 break
             smaller = [
-                nested_fold(dataset, f.name, rows, f.outer.test, settings.seed)
-                for f, rows in zip(folds, trained, strict=True)
+                nested_fold(dataset, f.name, rows, f.outer.test, seed) for f, rows in zip(folds, trained, strict=True)
             ]
-            own.append(
-                point(
-                    fewer, share, trained, score_system(full.system, dataset, smaller, settings, False, threads).best()
-                )
-            )
+            own.append(point(fewer, share, trained, again(smaller)))
             larger = trained
         points += reversed(own) if len(own) > 1 else []
     return points

@@ -1,13 +1,15 @@
 """The metrics. Each is a function of sums over clips, so that `statistics` can add and remove speakers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.stats
 
-from pyparaling.runtime.arrays import Floats
-from pyparaling.scoring.model import location_and_scale
+from pyparaling.runtime.arrays import Bools, Floats
+from pyparaling.scoring.model import Prediction, location_and_scale
+from pyparaling.settings.scoring import ScoreSettings
 
 CONFIDENCE = 0.95
 SIGNIFICANCE = 1 - CONFIDENCE
@@ -22,6 +24,18 @@ class Metric:
     from_sums: Callable[[Floats], Floats]  # (…, terms) to (…)
     lowest: float
     highest: float
+    ranks: int | None = None  # the class whose scores it reads, in place of the decisions
+
+    @property
+    def sign(self) -> int:
+        """-1 for an error, of which less is better."""
+        return -1 if np.isinf(self.highest) else 1
+
+    def answers(self, prediction: Prediction) -> Floats:
+        """What it scores."""
+        if self.ranks is None:
+            return prediction.values
+        return np.asarray(prediction.posteriors)[:, self.ranks] if prediction.ranking is None else prediction.ranking
 
     def __call__(self, targets: Floats, predicted: Floats, classes: int = 0) -> float:
         """
@@ -47,6 +61,36 @@ def _mean_recall(sums: Floats) -> Floats:
     """In percent, over the classes that occur."""
     hits, counts = np.split(sums, 2, axis=-1)
     return np.asarray(100 * (hits / np.maximum(counts, 1e-9)).sum(axis=-1) / np.maximum((counts > 0).sum(axis=-1), 1))
+
+
+def _hits(targets: Floats, predicted: Floats, classes: int) -> Floats:
+    return np.stack([100.0 * (targets == predicted), np.ones(len(targets))], axis=1)
+
+
+def _hits_and_mentions(targets: Floats, predicted: Floats, classes: int) -> Floats:
+    """F1 is a class's hits over the mean of its labels and its predictions."""
+    terms = _hits_and_counts(targets, predicted, classes)
+    terms[:, classes:] = (terms[:, classes:] + (predicted[:, None] == np.arange(classes))) / 2
+    return terms
+
+
+def placements(scores: Floats, is_positive: Bools) -> Floats:
+    """For each clip, the share of the other side that it is ranked rightly against. Each side's mean is the AUC."""
+    ranks, won = scipy.stats.rankdata(scores), np.zeros(len(scores))
+    for side in (is_positive, ~is_positive):
+        won[side] = (ranks[side] - scipy.stats.rankdata(scores[side])) / max((~side).sum(), 1)
+    return np.where(is_positive, won, 1 - won)
+
+
+def _placement_terms(positive: int, targets: Floats, scores: Floats, classes: int) -> Floats:
+    """DeLong's linear form of the AUC, which is exact for the whole set."""
+    sides = np.stack([targets == positive, targets != positive], axis=1)
+    won = placements(scores, sides[:, 0]) if sides.any(axis=0).all() else np.full(len(scores), 0.5)
+    return np.hstack([sides * (2 * won - won.mean())[:, None] / 100, sides])
+
+
+def auc_of(positive: int) -> Metric:
+    return Metric("auc", "ROC AUC", partial(_placement_terms, positive), _mean_recall, 0, 1, positive)
 
 
 def _products(targets: Floats, predicted: Floats, classes: int) -> Floats:
@@ -89,9 +133,27 @@ CCC = Metric("ccc", "CCC", _products, _concordance, -1, 1)
 SPEARMAN = Metric("spearman", "Spearman's correlation", _rank_products, _correlation, -1, 1)
 PEARSON = Metric("pearson", "Pearson's correlation", _products, _correlation, -1, 1)
 MAE = Metric("mae", "mean absolute error", _absolute_errors, _ratio, 0, np.inf)
-METRICS = {metric.name: metric for metric in (UAR, CCC, SPEARMAN, PEARSON, MAE)}
+ACCURACY = Metric("accuracy", "accuracy", _hits, _ratio, 0, 100)
+F1 = Metric("f1", "macro F1", _hits_and_mentions, _mean_recall, 0, 100)
+METRICS = {metric.name: metric for metric in (UAR, ACCURACY, F1, auc_of(1), CCC, SPEARMAN, PEARSON, MAE)}
 
 
 def metrics_for(classes: int) -> list[Metric]:
-    """The first is the main one, by which all choices are made. No classes means regression."""
+    """Those that are always given. The first is the usual one. No classes means regression."""
     return [UAR] if classes else [CCC, SPEARMAN, PEARSON, MAE]
+
+
+def is_for_numbers(name: str) -> bool:
+    return METRICS[name] in metrics_for(0)
+
+
+def main_metric(classes: Sequence[str], settings: ScoreSettings) -> Metric:
+    """The one by which all choices are made."""
+    if settings.metric == "auc" and settings.positive is not None:
+        return auc_of(classes.index(settings.positive))
+    return METRICS[settings.metric] if settings.metric else metrics_for(len(classes))[0]
+
+
+def diagnostic_metric(metric: Metric) -> Metric:
+    """The diagnostics compare small models that weigh all classes alike, on a scale from chance to perfect."""
+    return metric if metric in (CCC, SPEARMAN, PEARSON) else CCC if metric is MAE else UAR

@@ -1,6 +1,6 @@
 """A trained linear model: its standardisation, its weights, and the rules that turn its outputs into a decision."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -124,7 +124,7 @@ class DecisionRule:
     """By the threshold if there is one, and else by the highest posterior or by the vote of the pairs."""
 
     classes: int  # zero for regression
-    sigmoids: Floats | None = None  # pairs of classes × 2; None for regression
+    sigmoids: Floats | None = None  # pairs of classes × 2; None for regression, and for a fusion
     by_vote: bool = False
     threshold: Threshold | None = None
     is_bounded: bool = False  # a regressor's output passes through a sigmoid, and so lies between 0 and 1
@@ -132,13 +132,23 @@ class DecisionRule:
     def apply(self, outputs: Floats) -> Prediction:
         """`outputs` is clips × outputs of the head."""
         if self.sigmoids is None:
-            values = (1 + np.tanh(outputs / 2)) / 2 if self.is_bounded else outputs
-            return Prediction(values[:, 0], values, None)
-        probabilities = posteriors(outputs, self.sigmoids, self.classes)
-        evidence = vote_totals(outputs, self.classes) if self.by_vote else probabilities
+            return self.decide((1 + np.tanh(outputs / 2)) / 2 if self.is_bounded else outputs)
+        votes = vote_totals(outputs, self.classes) if self.by_vote else None
+        return self.decide(posteriors(outputs, self.sigmoids, self.classes), votes)
+
+    def fuse(self, members: Iterable[Prediction]) -> Prediction:
+        """By the mean of the members' posteriors, or of their values."""
+        answers = [own.evidence if own.posteriors is None else own.posteriors for own in members]
+        return self.decide(np.mean(answers, axis=0))
+
+    def decide(self, answers: Floats, votes: Floats | None = None) -> Prediction:
+        """`answers` is clips × classes of posteriors, or clips × 1 of values."""
+        if not self.classes:
+            return Prediction(answers[:, 0], answers, None)
+        evidence = answers if votes is None else votes
         values = apply_threshold(evidence, *self.threshold[:2]) if self.threshold else evidence.argmax(axis=1)
         thresholds = np.full(len(values), self.threshold.for_speakers) if self.threshold else None
-        return Prediction(values.astype(np.float64), evidence, probabilities, thresholds)
+        return Prediction(values.astype(np.float64), evidence, answers, thresholds)
 
 
 @dataclass(frozen=True)
@@ -148,9 +158,32 @@ class LinearModel:
     bias: Floats  # outputs
     rule: DecisionRule
 
+    @property
+    def width(self) -> int:
+        return len(self.weights)
+
     def predict(self, vectors: Floats) -> Prediction:
         """`vectors` is clips × columns."""
         return self.rule.apply(self.scaler.apply(vectors) @ self.weights + self.bias)
+
+
+@dataclass(frozen=True)
+class FusedModel:
+    """Each member reads its own run of the columns of one joined vector."""
+
+    members: Sequence[LinearModel]
+    rule: DecisionRule
+
+    @property
+    def width(self) -> int:
+        return sum(member.width for member in self.members)
+
+    def predict(self, vectors: Floats) -> Prediction:
+        parts = np.split(vectors, np.cumsum([member.width for member in self.members])[:-1], axis=1)
+        return self.rule.fuse(map(LinearModel.predict, self.members, parts))
+
+
+Model = LinearModel | FusedModel
 
 
 def digits_for(targets: Floats) -> int:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyparaling.data.clips import Clip
+from pyparaling.data.clips import Clip, split_role
 from pyparaling.data.columns import column_names
 from pyparaling.io.tables import LISTED_COLUMNS
-from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.arrays import Bools, Ints
 from pyparaling.runtime.errors import InputError, some_of
 from pyparaling.scoring import splitters
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
@@ -51,6 +51,33 @@ class Plan:
 
     def scored_folds(self, dataset: Dataset) -> list[int]:
         return [number for number, fold in enumerate(self.folds) if len(fold.scored_rows(dataset))]
+
+    def final_fold(self, dataset: Dataset) -> int | None:
+        """The one that trains on every labelled clip, to predict the unlabelled ones."""
+        return None if len(self.folds[-1].scored_rows(dataset)) else len(self.folds) - 1
+
+    def submitted_folds(self, dataset: Dataset) -> dict[int, Ints]:
+        """The rows of the test split that each fold predicts, if it has learned from none of that split."""
+        is_test = _is_in(dataset, "test")
+        found = {
+            n: f.outer.test[is_test[f.outer.test]] for n, f in enumerate(self.folds) if not is_test[f.outer.train].any()
+        }
+        return {number: rows for number, rows in found.items() if len(rows)}
+
+    def scored_on(self, dataset: Dataset) -> str:
+        """test, dev or folds."""
+        if len(self.scored_folds(dataset)) > 1:
+            return "folds"
+        return "dev" if _is_in(dataset, "dev")[self.scored_rows(dataset)].all() else "test"
+
+
+def chosen_on(dataset: Dataset, fold: Fold) -> str:
+    """dev or inner folds."""
+    return "dev" if len(fold.inner) == 1 and _is_in(dataset, "dev")[fold.inner_test_rows].all() else "inner folds"
+
+
+def _is_in(dataset: Dataset, role: str) -> Bools:
+    return np.array([split_role(clip.split) == role for clip in dataset.clips])
 
 
 def without_learned(clips: Sequence[Clip], learned: Learned) -> Sequence[Clip]:

@@ -6,9 +6,10 @@ from typing import Any, Self, get_args, get_origin, get_type_hints
 
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import listed
-from pyparaling.scoring.metrics import Bounds
+from pyparaling.scoring.metrics import METRICS, Bounds, Metric, diagnostic_metric
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
+FUSION = "fusion"
 CONFOUND, CUE = "confound", "cue"
 RECALL = "recall"  # in place of the UAR of a group that has one class
 RATE_FACT, BANDWIDTH_FACT, TEXT = "sample rate", "bandwidth", "text"  # names of audited facts
@@ -25,7 +26,7 @@ class Alert:
 @dataclass(frozen=True, kw_only=True)
 class Score:
     blocks: list[str]  # the commonest choice of the folds
-    dev: float  # the mean score of the inner splits, on which the choices were made
+    dev: float  # the mean score on validation data, by which the choices were made; `chosen_on` names that data
     score: float
     interval: Bounds
     is_selection: bool | None = None  # the folds chose different blocks
@@ -76,6 +77,16 @@ class BaselineScore(Score):
     systems: list[str]
     paired: PairedTest
     frame_layers: bool | None = None  # whether it could choose among them, where both kinds are compared
+    against: str | None = None  # the single system that it is tested against, if the result's fusion holds a baseline
+
+
+@dataclass(frozen=True, kw_only=True)
+class FusionScore(Score):
+    members: list[str]  # of the fusion that made the submission, or else of that which most folds chose
+    scored_members: list[str]  # the commonest choice of the scored folds
+    single: str  # the system that most folds would choose without fusion
+    single_score: float  # where each fold takes its best single system
+    paired: PairedTest  # against that
 
 
 @dataclass(frozen=True)
@@ -83,12 +94,24 @@ class FoldChoice:
     fold: str
     system: str
     blocks: list[str]
-    C: float
+    C: float | None  # None for a fusion
     dev: float
+    members: list[str] | None = None  # of a fusion
     augmented: bool | None = None
     threshold: float | None = None
     speaker_threshold: float | None = None
     trust: float | None = None  # with --init: the weight of the start's scores, or 0 if the fold did not use it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission(FoldChoice):
+    """What predicted the test split."""
+
+    clips: int
+    trained_on: list[str]  # the names of the splits
+    training_clips: int
+    chosen_on: str
+    systems: list[FoldChoice]  # what each system chose for its own submission; the fusion comes last
 
 
 @dataclass(frozen=True)
@@ -144,8 +167,26 @@ class Figures:
 
 @dataclass(frozen=True, kw_only=True)
 class SpeakerLevel(Figures):
-    speakers: int
+    speakers: int  # the number of decisions
     confusion: list[list[int]] | None = None
+    unit: str = "speakers"  # or what `--unit` decides, such as visits
+    chance: float | None = None
+
+
+@dataclass(frozen=True)
+class VisitFigure:
+    people: int
+    value: float
+    interval: Bounds
+
+
+@dataclass(frozen=True)
+class Visits:
+    """Of a regressor, for people who were decided more than once."""
+
+    change: VisitFigure | None  # the correlation of predictions and labels, each less its person's mean
+    agreement: VisitFigure | None  # the intraclass correlation of the predictions for two visits with one label
+    difference: VisitFigure | None  # the mean absolute difference of those
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +196,8 @@ class Subgroup(Figures):
     clips: int
     speakers: int
     classes: dict[str, int]  # the number of decisions for each
-    unit: str = "clips"  # or speakers: what is decided and counted
+    unit: str = "clips"  # or speakers, or those of `--unit`: what is decided and counted
+    decisions: int | None = None
 
 
 @dataclass(frozen=True)
@@ -292,6 +334,7 @@ class Results(Score):
     accuracy: float | None = None
     positive: str | None = None
     speaker_level: SpeakerLevel | None = None
+    visits: Visits | None = None
     subgroups: list[Subgroup] | None = None
     added_value: AddedValue | None = None
     adaptation: Adaptation | None = None
@@ -307,11 +350,15 @@ class Results(Score):
     conditions: dict[str, float] | None = None
     condition_sample: ConditionSample | None = None
     choices: list[FoldChoice]
+    stored: FoldChoice | None = None  # of the classifier that `fit` stored
+    submission: Submission | None = None
     systems: list[SystemScore]
     seeds: list[SeedSpread]
     baseline: BaselineScore | None
     fair_baseline: BaselineScore | None = None  # with the same choice of layers and pooling functions as the result
-    fusion: Score | None
+    fusion: FusionScore | None
+    scored_on: str = "test"  # or dev, or folds
+    chosen_on: str = "inner folds"  # or dev
     protocol: str
     unseen: str | None = None  # corpora, speakers or clips; empty if a stored classifier may have learned the clips
     speaker_independent: bool
@@ -329,14 +376,36 @@ class Results(Score):
         return self.speaker_level or self
 
     @property
+    def lead_chance(self) -> float:
+        return self.speaker_level.chance if self.speaker_level and self.speaker_level.chance else self.chance
+
+    @property
     def is_above_chance(self) -> bool:
-        return self.lead.interval[0] > self.chance + 1e-9
+        return all(self.main.sign * (end - self.lead_chance) > 1e-9 for end in self.lead.interval)
+
+    @property
+    def main(self) -> Metric:
+        return METRICS[self.metric]
+
+    @property
+    def diagnostic(self) -> Metric:
+        """The metric of the audit, the added value, the voice measures, the adaptation and the degradations."""
+        return diagnostic_metric(self.main)
+
+    @property
+    def diagnostic_chance(self) -> float:
+        return 100 / len(self.recall) if self.recall else 0.0
+
+    @property
+    def single(self) -> str:
+        """The system that most folds chose, or would choose without fusion."""
+        return self.fusion.single if self.fusion else self.system
 
     @property
     def voice_adds(self) -> bool:
         """To the `--by` columns. They may score below chance by luck, and to reach chance is no gain."""
         added = self.added_value
-        return bool(added and added.interval[0] > 0 and added.with_voice_interval[0] > self.chance + 1e-9)
+        return bool(added and added.interval[0] > 0 and added.with_voice_interval[0] > self.diagnostic_chance + 1e-9)
 
     @property
     def baselines(self) -> list[BaselineScore]:
@@ -345,8 +414,8 @@ class Results(Score):
     def winning_control(self) -> SystemScore | None:
         """The best control, if it scores higher than the result."""
         controls = [system for system in self.systems if system.role == CONTROL and system.name != self.system]
-        best = max(controls, key=lambda system: system.score, default=None)
-        return best if best and best.score > self.score + 1e-9 else None
+        best = max(controls, key=lambda system: self.main.sign * system.score, default=None)
+        return best if best and self.main.sign * (best.score - self.score) > 1e-9 else None
 
     def to_json(self) -> Json:
         content: Json = _dump(self)

@@ -14,7 +14,7 @@ from pyparaling.runtime.jobs import Item
 from pyparaling.scoring import results
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.head import Blocks
-from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, metrics_for
+from pyparaling.scoring.metrics import CONFIDENCE, MAE, Bounds, Metric, auc_of, diagnostic_metric, metrics_for
 from pyparaling.scoring.model import SUREST, Prediction, location_and_scale
 from pyparaling.scoring.plan import Plan
 from pyparaling.scoring.results import ConditionSample, Figures, PairedTest, Score, SystemScore
@@ -49,6 +49,15 @@ class Scorer:
     def metric(self) -> Metric:
         return self.main_metric or metrics_for(len(self.dataset.classes))[0]
 
+    @property
+    def ranked(self) -> int | None:
+        """The class that the AUC is of."""
+        return self.metric.ranks if self.positive is None else self.positive
+
+    @cached_property
+    def for_diagnostics(self) -> "Scorer":
+        return replace(self, main_metric=diagnostic_metric(self.metric))
+
     @cached_property
     def statistics(self) -> Statistics:
         return self.statistics_of(self.rows)
@@ -82,12 +91,12 @@ class Scorer:
         So each fold's log-odds are divided by their deviation in its inner folds, where both sides weigh the same.
         """
         posteriors, held_out = outcome.prediction.posteriors, outcome.held_out and outcome.held_out.posteriors
-        if self.positive is None or posteriors is None:
+        if self.ranked is None or posteriors is None:
             return None
         if not self.is_cross_validated or held_out is None:
-            return np.asarray(posteriors[:, self.positive].round(POSTERIOR_DIGITS))
-        tested, inner = (logit(own[:, self.positive].clip(SUREST, 1 - SUREST)) for own in (posteriors, held_out))
-        is_positive = self.dataset.targets[fold.inner_test_rows] == self.positive
+            return np.asarray(posteriors[:, self.ranked].round(POSTERIOR_DIGITS))
+        tested, inner = (logit(own[:, self.ranked].clip(SUREST, 1 - SUREST)) for own in (posteriors, held_out))
+        is_positive = self.dataset.targets[fold.inner_test_rows] == self.ranked
         weights = 1 / np.where(is_positive, is_positive.sum(), (~is_positive).sum())
         mean = np.average(inner, weights=weights)
         deviation = np.sqrt(np.average(np.square(inner - mean), weights=weights))
@@ -96,24 +105,28 @@ class Scorer:
     def figures(self, rows: Ints, predictions: Prediction) -> Figures:
         """Every metric that is defined for `rows`, from their own `predictions`."""
         statistics, predicted = self.statistics_of(rows), predictions.values
+        metrics = [*metrics_for(statistics.classes), *[self.metric] * (self.metric.ranks is None)]
+        if self.ranked is not None and np.ptp(1 * (statistics.targets == self.ranked)):
+            metrics.append(auc_of(self.ranked))
         found: dict[str, tuple[float, Bounds]]
-        found = {metric.name: statistics.estimate(metric, predicted) for metric in metrics_for(statistics.classes)}
+        found = {own.name: statistics.estimate(own, own.answers(predictions)) for own in dict.fromkeys(metrics)}
+        score, interval = found.get(self.metric.name) or found[metrics[0].name]
         if self.positive is not None:
             is_positive, is_flagged = statistics.targets == self.positive, predicted == self.positive
-            if predictions.ranking is not None and is_positive.any() and not is_positive.all():
-                found["auc"] = statistics.auc(predictions.ranking, is_positive)
             for name, among in (("sensitivity", is_positive), ("specificity", ~is_positive)):
                 if among.any():
                     found[name] = statistics.share(is_flagged == is_positive, among)
         return Figures(
-            score=found[self.metric.name][0],
-            interval=found[self.metric.name][1],
+            score=score,
+            interval=interval,
             metrics={name: value for name, (value, _) in found.items()},
             intervals={name: interval for name, (_, interval) in found.items()},
         )
 
     def predicted(self, outcomes: Outcomes) -> Floats:
-        """Of the scored rows."""
+        """What the metric reads, for the scored rows."""
+        if self.metric.ranks is not None:
+            return self.metric.answers(self.pooled(outcomes))[self.rows]
         return self.by_clip([outcome.prediction.values for outcome in outcomes])[self.rows]
 
     def of_scored_folds(self, by_fold: Sequence[Item]) -> list[Item]:
@@ -154,18 +167,25 @@ class Scorer:
             scores.append(results.SpeakerScore(self.dataset.speaker_names[speaker], len(rows), **{metric.name: value}))
         return scores
 
-    def conditions(self, system: ScoredSystem, sample: DegradedSample) -> tuple[dict[str, float], ConditionSample]:
+    def conditions(
+        self, outcomes: Outcomes, systems: Sequence[ScoredSystem], samples: Mapping[str, DegradedSample]
+    ) -> tuple[dict[str, float], ConditionSample]:
         """Each degraded clip is predicted by the model of the fold that tests the clean one."""
-        scored, scalers = np.isin(sample.rows, self.rows), system.group_scalers(self.dataset, sample.rows)
-        statistics, scores, intervals = self.statistics_of(sample.rows[scored]), {}, {}
-        for name, vectors in sample.vectors.items():
-            vectors, predicted = scalers.apply(vectors) if scalers else vectors, np.zeros(len(sample.rows))
-            for fold, outcome in zip(self.plan.folds, system.best(), strict=True):
-                tested = np.isin(sample.rows, fold.outer.test)
+        rows, conditions, descriptions = next(iter(samples.values()))
+        scalers = {own.name: own.group_scalers(self.dataset, rows) for own in systems if own.name in samples}
+        scored = np.isin(rows, self.rows)
+        statistics, scores, intervals = self.statistics_of(rows[scored]), {}, {}
+        for name in conditions:
+            found = {system: own.vectors[name] for system, own in samples.items()}
+            found |= {system: scaler.apply(found[system]) for system, scaler in scalers.items() if scaler}
+            predicted = np.zeros(len(rows))
+            for fold, outcome in zip(self.plan.folds, outcomes, strict=True):
+                tested = np.isin(rows, fold.outer.test)
                 if outcome.model and tested.any():
-                    predicted[tested] = outcome.model.predict(vectors[tested]).values
+                    vectors = np.hstack([found[own.system][tested] for own in outcome.parts])
+                    predicted[tested] = outcome.model.predict(vectors).values
             scores[name], intervals[name] = statistics.estimate(self.metric, predicted[scored])
-        return scores, ConditionSample(int(scored.sum()), intervals, dict(sample.descriptions))
+        return scores, ConditionSample(int(scored.sum()), intervals, dict(descriptions))
 
     def system_score(self, scored: ScoredSystem) -> SystemScore:
         system, has_choices = scored.system, len(scored.grid) > 1

@@ -1,7 +1,7 @@
 """Model selection in one fold: choose C in the inner splits, calibrate, train on all training rows, and predict."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,13 +11,23 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.jobs import tracked_map
-from pyparaling.scoring.dataset import speaker_means
+from pyparaling.scoring.dataset import Dataset, speaker_means
 from pyparaling.scoring.head import C_VALUES, Blocks, learned_pairs
-from pyparaling.scoring.metrics import SIGNIFICANCE, metrics_for
-from pyparaling.scoring.model import DecisionRule, LinearModel, Prediction, Threshold, class_pairs, pair_signs, vote
+from pyparaling.scoring.metrics import ACCURACY, F1, SIGNIFICANCE, main_metric, metrics_for
+from pyparaling.scoring.model import (
+    DecisionRule,
+    Model,
+    Prediction,
+    Threshold,
+    apply_threshold,
+    class_pairs,
+    pair_signs,
+    vote,
+)
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.statistics import Statistics
 from pyparaling.scoring.training import Trainer, joined_blocks
+from pyparaling.settings.scoring import ScoreSettings
 
 # Multi-condition training is held back if it clearly costs more than this share of the metric's highest value.
 _TOLERATED_LOSS = 0.015
@@ -27,22 +37,38 @@ _UNCALIBRATED = (3.0, 0.0)  # without held-out clips, a clip on the margin gets 
 _OFFSET_PENALTY = 0.5  # against a weight of one for each speaker
 _LEAST_SLOPE = 0.01  # a negative one would reverse the head's answer, on nothing but chance in the held-out clips
 _NEWTON_STEPS = 50
+_BY_SIZE = (ACCURACY, F1)  # these reward a lean towards the large classes
+_PRIOR_WEIGHTS = (1.0, 0.5, 0.0)  # of the classes' shares in training; a tie goes to the first
+_THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda value: abs(value - 0.5))
 
 
 @dataclass(frozen=True)
 class Outcome:
     """Of one choice of blocks in one fold."""
 
-    blocks: Blocks
+    system: str
+    blocks: Blocks  # none for a fusion
     inner_score: float
-    C: float
+    C: float | None  # None for a fusion
     prediction: Prediction  # of the fold's test rows
-    augmented: bool | None  # None if there were no degraded copies
-    model: LinearModel | None  # kept only where there was one choice, since a study has hundreds
+    model: Model | None  # kept only where there was one choice, since a study has hundreds
     threshold: Threshold | None = None
-    held_out: Prediction | None = None  # of the fold's inner test rows; kept only for `--by` and `--positive`
+    held_out: Prediction | None = None  # of the fold's inner test rows; kept for the best choice, and for an AUC
+    sign: int = 1  # of the metric of the inner score
+    augmented: bool | None = None  # None if there were no degraded copies
     trust: float | None = None  # with `--init`: the weight of the start
     alone: Prediction | None = None  # with `--init`: from the labels alone
+    members: "Sequence[Outcome]" = ()  # of a fusion
+
+    @property
+    def merit(self) -> tuple[float, int]:
+        """A tie goes to fewer blocks, and then to the first."""
+        return round(self.sign * self.inner_score, 9), -len(self.blocks)
+
+    @property
+    def parts(self) -> "Sequence[Outcome]":
+        """One for each system that it uses."""
+        return self.members or [self]
 
 
 class _Tuned(NamedTuple):
@@ -57,16 +83,16 @@ class _Tuned(NamedTuple):
 
 
 def run_folds(
-    trainer: Trainer, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str
+    system: str, trainer: Trainer, folds: Sequence[Fold], choices: Sequence[Blocks], threads: int, title: str
 ) -> list[list[Outcome]]:
     """By fold, then by choice. The threads share the folds, or else the choices."""
     with quiet_solvers():
         if len(folds) > 2 or (len(folds) == 2 and len(choices) == 1):
-            return list(tracked_map(lambda fold: _run_fold(trainer, fold, choices, 1), folds, threads, title))
-        return [_run_fold(trainer, fold, choices, threads) for fold in folds]
+            return list(tracked_map(lambda fold: _run_fold(system, trainer, fold, choices, 1), folds, threads, title))
+        return [_run_fold(system, trainer, fold, choices, threads) for fold in folds]
 
 
-def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[Outcome]:
+def _run_fold(system: str, trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[Outcome]:
     tuned, augmented = _tune(trainer, fold, choices, threads), None
     if trainer.copies:
         plain_trainer = replace(trainer, copies=None)
@@ -86,24 +112,31 @@ def _run_fold(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: 
         )
         predictions = [best.rule.apply(own[:, 0]) for best, own in zip(tuned, outputs, strict=True)]
     for blocks, best, prediction in zip(choices, tuned, predictions, strict=True):
-        threshold = best.rule.threshold
-        held_out = best.held_out if trainer.settings.by or threshold else None
-        outcomes.append(Outcome(blocks, best.score, best.C, prediction, augmented, model, threshold, held_out))
-    return outcomes
+        validated = best.rule.threshold, None, trainer.metric.sign, augmented
+        outcomes.append(Outcome(system, blocks, best.score, best.C, prediction, model, *validated))
+    winner, is_ranked = best_of(outcomes), trainer.settings.positive is not None or trainer.metric.ranks is not None
+    pairs = zip(outcomes, tuned, strict=True)
+    return [replace(own, held_out=best.held_out) if is_ranked or own is winner else own for own, best in pairs]
+
+
+def best_of(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=lambda outcome: outcome.merit)
 
 
 def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int) -> list[_Tuned]:
-    dataset, classes = trainer.dataset, trainer.head.classes
+    dataset, classes, metric = trainer.dataset, trainer.head.classes, trainer.metric
     by_split = [trainer.outputs(split, dict.fromkeys(choices, C_VALUES), threads) for split in fold.inner]
-    metric, targets, tuned = metrics_for(classes)[0], dataset.targets[fold.inner_test_rows], []
+    targets, tuned = dataset.targets[fold.inner_test_rows], []
     for parts in zip(*by_split, strict=True):
         held_out = np.concatenate(parts)
-        scores = [metric(targets, column, classes) for column in vote(held_out, classes).T]
+        answers = vote(held_out, classes) if metric.ranks is None else held_out @ pair_signs(classes)[metric.ranks]
+        scores = [metric(targets, column, classes) for column in answers.T]
         # In a tie, a larger C does better. All scores below zero tie, or a regressor would shrink its predictions just
         # when it has left out the speaker whom it would get right.
-        best = len(scores) - 1 - int(np.round(scores[::-1], 9).clip(0).argmax())
+        best = len(scores) - 1 - int((metric.sign * np.round(scores[::-1], 9).clip(0)).argmax())
         rule = calibrated_rule(trainer, held_out[:, best], fold) if classes else DecisionRule(classes)
-        tuned.append(_Tuned(scores[best], C_VALUES[best], rule, held_out[:, best].copy()))
+        own = _Tuned(scores[best], C_VALUES[best], rule, held_out[:, best].copy())
+        tuned.append(own._replace(score=metric(targets, own.held_out.values, classes)) if metric in _BY_SIZE else own)
     return tuned
 
 
@@ -115,16 +148,34 @@ def calibrated_rule(trainer: Trainer, outputs: Floats, fold: Fold) -> DecisionRu
     learned = np.repeat(by_split, [len(split.test) for split in fold.inner], axis=0)
     sigmoids = fit_sigmoids(np.where(learned, outputs, np.nan), dataset.targets[rows], dataset.groups[rows], classes)
     sigmoids[~learned_pairs(classes, dataset.targets[fold.outer.train])] = _CERTAIN
+    rule = DecisionRule(classes, sigmoids, by_vote=settings.decision == "svm" and settings.positive is None)
+    if (metric := trainer.metric) in _BY_SIZE:
+        sizes = np.bincount(dataset.targets[fold.outer.train].astype(np.int64), minlength=classes)
+        priors = np.outer(np.log(np.maximum(sizes, 1)) @ pair_signs(classes), [0, 1])
+        rules = [replace(rule, sigmoids=sigmoids + weight * priors) for weight in _PRIOR_WEIGHTS]
+        rule = max(rules, key=lambda own: metric(dataset.targets[rows], own.apply(outputs).values, classes))
     if settings.positive is None:
-        return DecisionRule(classes, sigmoids, by_vote=settings.decision == "svm")
-    rule = DecisionRule(classes, sigmoids)
-    positive, posteriors = dataset.classes.index(settings.positive), rule.apply(outputs).evidence
-    is_positive = dataset.targets[rows] == positive
-    for_clips = for_speakers = choose_threshold(posteriors[:, positive], is_positive, settings.sensitivity)
+        return rule
+    return replace(rule, threshold=validated_threshold(dataset, settings, rows, rule.apply(outputs).evidence))
+
+
+def validated_threshold(dataset: Dataset, settings: ScoreSettings, rows: Ints, posteriors: Floats) -> Threshold:
+    """From the held-out `posteriors` of `rows`."""
+    positive, metric = dataset.classes.index(settings.positive), main_metric(dataset.classes, settings)
+
+    def threshold(posteriors: Floats, targets: Floats) -> float:
+        if metric not in _BY_SIZE or settings.sensitivity:
+            return choose_threshold(posteriors[:, positive], targets == positive, settings.sensitivity)
+        classes = len(dataset.classes)
+        return max(
+            _THRESHOLDS, key=lambda own: metric(targets, 1.0 * apply_threshold(posteriors, positive, own), classes)
+        )
+
+    for_clips = for_speakers = threshold(posteriors, dataset.targets[rows])
     if dataset.labels_belong_to_speakers:
         first, means = speaker_means(posteriors, dataset.label_owners[rows])
-        for_speakers = choose_threshold(means[:, positive], is_positive[first], settings.sensitivity)
-    return replace(rule, threshold=Threshold(positive, for_clips, for_speakers))
+        for_speakers = threshold(means, dataset.targets[rows][first])
+    return Threshold(positive, for_clips, for_speakers)
 
 
 def _should_hold_back(trainer: Trainer, fold: Fold, augmented: _Tuned, plain: _Tuned) -> bool:

@@ -15,7 +15,7 @@ import scipy.special
 import scipy.stats
 
 from pyparaling.runtime.arrays import Bools, Floats, Ints
-from pyparaling.scoring.metrics import MAE, SIGNIFICANCE, UAR, Bounds, Metric
+from pyparaling.scoring.metrics import ACCURACY, MAE, SIGNIFICANCE, UAR, Bounds, Metric, placements
 from pyparaling.scoring.model import location_and_scale
 from pyparaling.scoring.results import PairedTest
 
@@ -23,8 +23,9 @@ _PERMUTATIONS = 9999
 _BISECTIONS = 12
 _FEWEST_UNITS, _FEWEST_POINTS = 3, 5  # for the interval of a correlation
 _CENTRED_DIGITS = 5  # in standard deviations of the labels; what is left of a constant prediction must not be ranked
-# In cross-validation, the factor on the variance of all figures but the UAR and the AUC. The score of the stored
-# classifier varies with its training speakers too. It was set by the coverage in studies of planted effects.
+# In cross-validation, the factor on the variance of the figures of a regression, the sensitivity and the specificity.
+# The score of the stored classifier varies with its training speakers too. It was set by the coverage in studies of
+# planted effects.
 _INFLATION = 1.6
 
 
@@ -54,7 +55,13 @@ class Statistics:
         return min(1.0, 2 * 0.5**self.unit_count)
 
     def chance(self, metric: Metric) -> float:
-        return metric.highest / len(np.unique(self.targets)) if self.classes else 0.0
+        """The best that can be expected without hearing the clips."""
+        if metric is MAE:
+            return MAE(self.targets, np.full(len(self.targets), np.median(self.targets)))
+        counts = np.unique(self.targets, return_counts=True)[1]
+        if metric is ACCURACY:
+            return float(100 * counts.max() / counts.sum())
+        return 0.5 if metric.ranks is not None else metric.highest / len(counts) if self.classes else 0.0
 
     def score(self, metric: Metric, predicted: Floats) -> float:
         return metric(self.targets, self._poolable(metric, predicted), self.classes)
@@ -71,7 +78,9 @@ class Statistics:
 
     def interval(self, metric: Metric, predicted: Floats) -> Bounds:
         """By the jackknife over units. Where too few units allow no sound interval, it is the metric's whole range."""
-        factor = 1 if metric is UAR else self._inflation
+        if metric.ranks is not None:
+            return self._auc_interval(self.score(metric, predicted), predicted, self.targets == metric.ranks)
+        factor = 1 if self.classes else self._inflation
         if np.isinf(metric.highest):
             return self._interval(metric, predicted, factor)
         return self._widened(
@@ -99,6 +108,13 @@ class Statistics:
         score = float(metric.from_sums(sums.sum(axis=0)))
         if metric is UAR:
             return _uar_interval(sums, inflation, self._quantile)
+        if self.classes:  # Wilson's interval, for as many independent clips as would give the jackknife's variance
+            if len(sums) < 2:
+                return metric.lowest, metric.highest
+            share, variance = score / 100, (len(sums) - 1) * float(_replicates(metric, sums).var()) / 100**2
+            count = min(share * (1 - share) / variance, len(predicted)) if variance > 1e-12 else len(sums)
+            low, high = _wilson(share, max(count, 1) / inflation, self._quantile(len(sums) - 1))
+            return 100 * float(np.clip(low, 0, share)), 100 * float(np.clip(high, share, 1))
         if np.isinf(metric.highest):
             largest_error = float(np.ptp(np.concatenate([self.targets, predicted])))
             if len(sums) < 2 or score == 0:
@@ -137,22 +153,18 @@ class Statistics:
         high = scipy.stats.beta.isf(self.significance / 2, count * share + 1, count * (1 - share)) if share < 1 else 1
         return 100 * share, (100 * float(low), 100 * float(high))
 
-    def auc(self, scores: Floats, is_positive: Bools) -> tuple[float, Bounds]:
-        """The area under the ROC curve. Its variance is DeLong's, summed over units (Obuchowski 1997)."""
-        ranks, influences = scipy.stats.rankdata(scores), np.zeros(len(scores))
-        auc = float((ranks[is_positive].mean() - (is_positive.sum() + 1) / 2) / (~is_positive).sum())
-        for side in (is_positive, ~is_positive):
-            outranked = (ranks[side] - scipy.stats.rankdata(scores[side])) / (~side).sum()
-            won = outranked if side is is_positive else 1 - outranked
-            influences[side] = (won - auc) / side.sum()
+    def _auc_interval(self, auc: float, scores: Floats, is_positive: Bools) -> Bounds:
+        """The variance is DeLong's, summed over units (Obuchowski 1997)."""
+        sizes = np.where(is_positive, is_positive.sum(), (~is_positive).sum())
+        influences = (placements(scores, is_positive) - auc) / sizes
         fewest = min(len(np.unique(self.units[side])) for side in (is_positive, ~is_positive))
         if fewest < 2:
-            return auc, (0.0, 1.0)
+            return 0.0, 1.0
         variance = float(np.square(self._members @ influences).sum()) * fewest / (fewest - 1)
         # No AUC varies more than a share of as many cases as the smaller side has units.
         count = max(auc * (1 - auc) / variance, fewest) if variance > 1e-12 else fewest
         low, high = self._widened(lambda inflation: _wilson(auc, count / inflation, self._quantile(fewest - 1)), 0.5, 1)
-        return auc, (float(np.clip(low, 0, auc)), float(np.clip(high, auc, 1)))
+        return float(np.clip(low, 0, auc)), float(np.clip(high, auc, 1))
 
     def compare(self, metric: Metric, ours: Floats, theirs: Floats) -> PairedTest:
         """A difference is clear only if the permutation test and the interval both say so. So the two agree.

@@ -1,23 +1,25 @@
 """A study: score every system in every fold, and choose among them without the test clips."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
+from pyparaling.scoring.fusion import fuse
 from pyparaling.scoring.learning_curve import learning_curve
-from pyparaling.scoring.metrics import Bounds, metrics_for
+from pyparaling.scoring.metrics import Bounds, is_for_numbers, main_metric
 from pyparaling.scoring.overlaps import Learned
 from pyparaling.scoring.plan import Plan, make_plan
-from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, CurvePoint, Score
+from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL, Alert, CurvePoint
 from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold, nested_fold
-from pyparaling.scoring.systems import ScoredSystem, System, fuse, groups_by_role, score_system, winners
+from pyparaling.scoring.systems import Outcomes, ScoredSystem, System, groups_by_role, score_system, winners
 from pyparaling.settings.scoring import ScoreSettings
 
 _LISTED = 12
@@ -31,14 +33,29 @@ class Study:
     scored: Sequence[ScoredSystem]
     settings: ScoreSettings
     audit_folds: Sequence[Fold]  # the scorer's own, unless those train nothing
-    fusion: Score | None = None
+    fusion: Outcomes | None = None  # in a fold where no fusion beats the best single system, that system's
     corpus_pairs: dict[str, dict[str, float]] | None = None
-    refitted: Outcome | None = None  # the first system, trained on every labelled clip
+    refitted: Outcome | None = None  # chosen among the systems that may be stored, and trained on every labelled clip
     stored_model: str | None = None  # given, if a stored classifier was tested; refitted or scored, if one is stored
-    degraded: DegradedSample | None = None  # to test on, in the first system's vectors
+    degraded: Mapping[str, DegradedSample] | None = None  # to test on, by system
     warnings: Sequence[Alert] = ()
     learning_curve: list[CurvePoint] | None = None
     classifier_range: Bounds | None = None  # of a stored regressor whose scale is not that of the labels
+
+    @property
+    def single(self) -> Outcomes:
+        """In each fold, the best system without fusion."""
+        return winners(next(iter(groups_by_role(self.scored).values())))
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """Those that give the result."""
+        return self.fusion or self.single
+
+    @property
+    def stored(self) -> Outcome | None:
+        """That of the classifier which `fit` stores."""
+        return self.scorer.of_scored_folds(self.outcomes)[0] if self.stored_model == "scored" else self.refitted
 
 
 def plan_study(dataset: Dataset, settings: ScoreSettings, learned: Learned | None = None) -> Plan:
@@ -63,23 +80,44 @@ def cross_validate(
     threads: int,
     choose_blocks: bool = False,
     refit: bool = False,
+    fuses: bool = False,
 ) -> Study:
-    labelled, scored = np.flatnonzero(dataset.labelled), []
+    """With `fuses`, a fusion competes with the candidates. Where blocks are chosen, baselines may join it."""
+    labelled, final = np.flatnonzero(dataset.labelled), plan.final_fold(dataset)
     # The refit is one more fold, so that it has the same head as those that are scored.
-    refits = [nested_fold(dataset, "all", labelled, labelled[:0], settings.seed)] if refit else []
+    refits = [nested_fold(dataset, "all", labelled, labelled[:0], settings.seed)] if refit and final is None else []
+    ours = [own.name for own in systems if own.role == systems[0].role]
+
+    def contest(scored: Sequence[ScoredSystem], folds: Sequence[Fold]) -> tuple[Outcomes, bool]:
+        """The winner of each fold, and whether there was anything to fuse."""
+        groups = groups_by_role(scored)
+        rivals = next(iter(groups.values()))
+        pool = [own for role in (CANDIDATE, BASELINE)[: 1 + choose_blocks] for own in groups.get(role, [])]
+        if not fuses or len(pool) < 2:
+            return winners(rivals), False
+        by_fold = zip(folds, winners(rivals), *(own.best() for own in pool), strict=True)
+        return [fuse(first, own, dataset, fold, settings) for fold, first, *own in by_fold], True
+
+    def again(folds: Sequence[Fold]) -> Outcomes:
+        rivals = [own for own in systems if own.role != CONTROL and fuses and choose_blocks] or best_role
+        return contest([score_system(own, dataset, folds, settings, choose_blocks, threads) for own in rivals], folds)[
+            0
+        ]
+
+    scored = []
     for system in systems:
         log.info("scoring %s", system.name)
-        folds = plan.folds + refits * (system is systems[0])
+        folds = plan.folds + refits * (system.name in ours)
         scored.append(score_system(system, dataset, folds, settings, choose_blocks, threads))
-    refitted = next(iter(scored[0].grid.values())).pop() if refit else None
-    scorer, groups = Scorer(dataset, plan, positive_class(dataset, settings)), groups_by_role(scored)
-    fused = [[candidate] for candidate in groups.get(CANDIDATE, [])] + [groups[r] for r in groups if r == BASELINE]
-    fusion = None
-    if choose_blocks and len(fused) > 1:
-        fusion = scorer.score(fuse(fused, dataset, plan.folds, settings, threads))
-    ours = [candidate.system for candidate in next(iter(groups.values()))]
-    pairs = _pair_scores(dataset, ours, settings, choose_blocks, threads) if settings.cross_corpus else None
-    curve = learning_curve(scorer, scored[0], settings, threads) if settings.learning_curve else None
+    best_role = [own.system for own in next(iter(groups_by_role(scored).values()))]
+    outcomes, is_fused = contest(scored, plan.folds + refits)
+    refitted = outcomes.pop() if refits else outcomes[final] if refit and final is not None else None
+    for own in (own for system in scored for own in system.grid.values()):
+        del own[len(plan.folds) :]
+    scorer = Scorer(dataset, plan, positive_class(dataset, settings), main_metric(dataset.classes, settings))
+    pairs = _pair_scores(scorer, again, settings.seed) if settings.cross_corpus else None
+    curve = learning_curve(scorer, outcomes, again, settings.seed) if settings.learning_curve else None
+    fusion = outcomes if is_fused else None
     return Study(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
 
 
@@ -95,6 +133,20 @@ def check_settings(dataset: Dataset, settings: ScoreSettings) -> None:
         raise InputError(f"--positive: there is no class {settings.positive!r}; choose from {some_of(classes, 20)}")
     if settings.sensitivity is not None and settings.positive is None:
         raise InputError("--sensitivity needs the class to detect; name it with --positive")
+    if settings.metric and is_for_numbers(settings.metric) == bool(classes):
+        kind, remedy = ("numbers", "add --regression") if classes else ("classes", "drop --regression")
+        raise InputError(f"--metric {settings.metric} is for {kind}; choose another, or {remedy}")
+    if settings.metric == "auc" and len(classes) > 2 and settings.positive is None:
+        raise InputError("--metric auc ranks one class against the others; name it with --positive")
+    if settings.unit and len(
+        mixed := dataset.with_several_labels(dataset.label_owners, np.flatnonzero(dataset.labelled))
+    ):
+        clips = list(compress(dataset.clips, dataset.labelled & (dataset.label_owners == mixed[0])))
+        raise InputError(
+            f"--unit {','.join(settings.unit)}: {len(mixed)} group(s) have several labels, such as "
+            f"{some_of(sorted({str(clip.label) for clip in clips}), 3)} in that of {clips[0].key}; correct them, "
+            "or add the column that tells them apart, as in --unit speaker,visit"
+        )
     for column in settings.by:
         column_cells(dataset.clips, column, "--by")
 
@@ -122,21 +174,17 @@ def require_shared_labels(dataset: Dataset, cross_corpus: bool) -> None:
         )
 
 
-def _pair_scores(
-    dataset: Dataset, systems: Sequence[System], settings: ScoreSettings, choose_blocks: bool, threads: int
-) -> dict[str, dict[str, float]]:
+def _pair_scores(scorer: Scorer, again: Callable[[Sequence[Fold]], Outcomes], seed: int) -> dict[str, dict[str, float]]:
     """By training corpus and test corpus, on the classes that both have."""
+    dataset, metric = scorer.dataset, scorer.metric
     rows, names, classes = np.flatnonzero(dataset.labelled), dataset.corpus_names, len(dataset.classes)
     sides = [dataset.corpora[rows] == number for number in range(len(names))]
-    folds = [
-        nested_fold(dataset, name, rows[own], rows[~own], settings.seed) for name, own in zip(names, sides, strict=True)
-    ]
-    scored = [score_system(system, dataset, folds, settings, choose_blocks, threads) for system in systems]
-    metric, scores = metrics_for(classes)[0], {}
-    for fold, (_, outcome) in zip(folds, winners(scored), strict=True):
+    folds = [nested_fold(dataset, name, rows[own], rows[~own], seed) for name, own in zip(names, sides, strict=True)]
+    scores = {}
+    for fold, outcome in zip(folds, again(folds), strict=True):
         targets, corpora = dataset.targets[fold.outer.test], dataset.corpora[fold.outer.test]
         known = np.isin(targets, dataset.targets[fold.outer.train]) | (not classes)
         parts = {name: known & (corpora == number) for number, name in enumerate(names)}
-        predicted = outcome.prediction.values
+        predicted = metric.answers(outcome.prediction)
         scores[fold.name] = {n: metric(targets[own], predicted[own], classes) for n, own in parts.items() if own.any()}
     return scores

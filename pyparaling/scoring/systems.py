@@ -18,12 +18,12 @@ from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.head import Blocks, LinearSvm, loss_for
 from pyparaling.scoring.model import Scaler, scale_by_group
 from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
-from pyparaling.scoring.selection import Outcome, run_folds
+from pyparaling.scoring.selection import Outcome, best_of, run_folds
 from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.training import Copies, Trainer, balanced_samples
 from pyparaling.settings.scoring import ScoreSettings
 
-_ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
+_ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "praat": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
 _CLUSTER_DIMENSIONS = 50
 _MOST_BLOCKS_COMBINED = 6
 
@@ -70,7 +70,7 @@ class ScoredSystem:
     def best(self, among: Iterable[Blocks] | None = None) -> Outcomes:
         """In each fold, the best choice by that fold's inner splits alone."""
         rivals = [self.grid[blocks] for blocks in among or self.grid]
-        return [max(outcomes, key=merit) for outcomes in zip(*rivals, strict=True)]
+        return [best_of(outcomes) for outcomes in zip(*rivals, strict=True)]
 
     def without_layers(self) -> "ScoredSystem":
         """With only the choices that pool no layer, such as an x-vector."""
@@ -116,7 +116,7 @@ def score_system(
         choices = _combinations(group) if choose_blocks else [group]
         trainer = Trainer(dataset, settings, head, scored.matrices(dataset, group), copies=copies)
         title = system.name if layer is None else f"{system.name}, layer {layer}"
-        by_fold = run_folds(trainer, folds, choices, threads, title)
+        by_fold = run_folds(system.name, trainer, folds, choices, threads, title)
         if system.start:
             by_fold = [[adapt(trainer, system.start, fold, *own)] for fold, own in zip(folds, by_fold, strict=True)]
         scored.grid.update(zip(choices, map(list, zip(*by_fold, strict=True)), strict=True))
@@ -129,10 +129,9 @@ def _head_for(dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings, 
     return LinearSvm(len(dataset.classes), loss_for(clips, columns))
 
 
-def winners(rivals: Sequence[ScoredSystem]) -> list[tuple[ScoredSystem, Outcome]]:
-    """In each fold, the best system by that fold's inner splits alone, with its outcome."""
-    by_fold = zip(*(rival.best() for rival in rivals), strict=True)
-    return [max(zip(rivals, outcomes, strict=True), key=lambda pair: merit(pair[1])) for outcomes in by_fold]
+def winners(rivals: Sequence[ScoredSystem]) -> Outcomes:
+    """In each fold, the outcome of the best system by that fold's inner splits alone."""
+    return [best_of(outcomes) for outcomes in zip(*(rival.best() for rival in rivals), strict=True)]
 
 
 def groups_by_role(scored: Sequence[ScoredSystem]) -> dict[str, list[ScoredSystem]]:
@@ -152,11 +151,6 @@ def seed_families(scored: Sequence[ScoredSystem]) -> list[list[ScoredSystem]]:
     return [list(family.values()) for family in families.values() if len(family) > 1]
 
 
-def merit(outcome: Outcome) -> tuple[float, int]:
-    """A tie goes to fewer blocks, and then to the first."""
-    return round(outcome.inner_score, 9), -len(outcome.blocks)
-
-
 def commonest_blocks(outcomes: Outcomes) -> Blocks:
     return Counter(outcome.blocks for outcome in outcomes).most_common(1)[0][0]
 
@@ -171,7 +165,7 @@ def forward_selection(scored: ScoredSystem, group: Blocks) -> list[Outcomes]:
         outcomes = []
         for fold, blocks in enumerate(chosen):
             longer = [tuple(b for b in group if b in blocks or b == added) for added in group if added not in blocks]
-            outcomes.append(max((scored.grid[choice][fold] for choice in longer), key=merit))
+            outcomes.append(best_of(scored.grid[choice][fold] for choice in longer))
         steps.append(outcomes)
         chosen = [outcome.blocks for outcome in outcomes]
     return steps
@@ -191,34 +185,6 @@ def _groups_by_layer(blocks: Iterable[str]) -> dict[int | None, Blocks]:
 def _combinations(group: Blocks) -> list[Blocks]:
     sizes = range(1, len(group) + 1) if len(group) <= _MOST_BLOCKS_COMBINED else (1, len(group))
     return [blocks for size in sizes for blocks in combinations(group, size)]
-
-
-def fuse(
-    groups: Sequence[Sequence[ScoredSystem]],
-    dataset: Dataset,
-    folds: Sequence[Fold],
-    settings: ScoreSettings,
-    threads: int,
-) -> Outcomes:
-    """From each group of systems comes its best one in that fold."""
-    by_name = {scored.name: scored for group in groups for scored in group}
-    folds_by_choice: dict[tuple[tuple[str, Blocks], ...], list[int]] = defaultdict(list)
-    for fold, chosen in enumerate(zip(*map(winners, groups), strict=True)):
-        folds_by_choice[tuple((scored.name, outcome.blocks) for scored, outcome in chosen)].append(fold)
-    columns = max(sum(by_name[name].system.width(blocks) for name, blocks in choice) for choice in folds_by_choice)
-    head = _head_for(dataset, folds, settings, columns)
-    outcomes: dict[int, Outcome] = {}
-    for choice, numbers in folds_by_choice.items():
-        widths = {name: by_name[name].system.width(blocks) for name, blocks in choice}
-        matrices, gains = {}, {}
-        for name, blocks in choice:
-            for block, matrix in by_name[name].matrices(dataset, blocks).items():
-                matrices[f"{name}:{block}"] = matrix
-                gains[f"{name}:{block}"] = (max(widths.values()) / widths[name]) ** 0.5
-        trainer = Trainer(dataset, settings, head, matrices, gains)
-        found = run_folds(trainer, [folds[number] for number in numbers], [tuple(matrices)], threads, "fusion")
-        outcomes |= {number: outcome for number, (outcome,) in zip(numbers, found, strict=True)}
-    return [outcomes[number] for number in sorted(outcomes)]
 
 
 def speakers_for_scaling(dataset: Dataset, vectors: Floats, clusters: int | None) -> Ints:

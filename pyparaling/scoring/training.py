@@ -17,6 +17,7 @@ import scipy.linalg
 from pyparaling.runtime.arrays import Floats, Ints
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.head import LinearSvm, Matrices, Requests, Solutions
+from pyparaling.scoring.metrics import Metric, main_metric
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, location_and_scale
 from pyparaling.scoring.splitters import Split
 from pyparaling.settings.scoring import ScoreSettings
@@ -99,8 +100,11 @@ class Trainer:
     settings: ScoreSettings
     head: LinearSvm
     matrices: Matrices
-    gains: Mapping[str, float] | None = None  # by block, applied after standardisation
     copies: Copies | None = None  # for multi-condition training, which needs all blocks joined
+
+    @property
+    def metric(self) -> Metric:
+        return main_metric(self.dataset.classes, self.settings)
 
     def outputs(self, split: Split, requests: Requests, threads: int) -> list[Floats]:
         """For each request: test clips × values of C × outputs. A regressor's are in the units of its labels."""
@@ -157,12 +161,10 @@ class Trainer:
         return dict(zip(self.matrices, np.split(joined, ends, axis=-1), strict=True))
 
     def _scaler(self, name: str, rows: Ints) -> Scaler:
-        gain = np.float32(self.gains[name] if self.gains else 1)
         if self.settings.scale != "train":  # the matrices come standardised
             zeros = np.zeros(self.matrices[name].shape[1], np.float32)
-            return Scaler(zeros, zeros + gain)
-        scaler = Scaler.of(self.matrices[name][rows])
-        return Scaler(scaler.mean, scaler.factor * gain)
+            return Scaler(zeros, zeros + 1)
+        return Scaler.of(self.matrices[name][rows])
 
 
 def joined_blocks(matrices: Matrices) -> Floats:

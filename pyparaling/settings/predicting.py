@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyparaling.settings.common import READING_OPTIONS, RunSettings
-from pyparaling.settings.declaration import EXISTING, LONG, MAIN, MODEL, NEW_FILE, PATH, SECONDS, Option, Range
+from pyparaling.settings.declaration import EXISTING, LONG, MAIN, MODEL, NAMES, NEW_FILE, PATH, SECONDS, Option, Range
 from pyparaling.settings.scoring import ReportSettings
 
 
 @dataclass(frozen=True)
 class PredictSettings:
     segments: bool = Option(False, MAIN).meaning("Find each stretch of speech in long recordings, and label it.")
+    unit: tuple[str, ...] = Option((), MAIN, NAMES).meaning(
+        "Print one decision for each group of clips that share these columns, such as speaker or speaker,visit."
+    )
     html: Path | None = Option(None, MAIN, NEW_FILE).meaning(
         "Also write a page that shows the segments or windows, and holds their audio."
     )
@@ -35,8 +38,8 @@ class PredictSettings:
     summary: Path | None = Option(None, LONG, NEW_FILE).meaning(
         "Also write a CSV with a row for each recording and speaker. Implies --segments, unless --timeline is given."
     )
-    vectors: Path | None = Option(None, MODEL, EXISTING).meaning(
-        "Use these vectors, which embed wrote for DATA, instead of the audio."
+    vectors: tuple[Path, ...] = Option((), MODEL, EXISTING, multiple=True).meaning(
+        "Use these vectors, which embed wrote for DATA, instead of the audio. A fusion needs those of each member."
     )
 
 

@@ -28,6 +28,10 @@ _testing = partial(Option, commands="fit evaluate study compare score")
 _training = partial(Option, commands="fit evaluate study compare")
 _stored = partial(Option, commands="fit evaluate study")
 _fitting = partial(Option, commands="fit")
+MODEL_HELP = (
+    "The model that turns audio into vectors: a shipped one (compact-v1, -v2, -v3, hybrid-v1 or xvector-v1), a model "
+    "folder, hf:NAME or whisper:NAME from Hugging Face, praat, or opensmile:SET, such as opensmile:eGeMAPSv02."
+)
 _RECOMMENDED = "  [default: those recommended for the model]"
 
 
@@ -43,6 +47,13 @@ class ScoreSettings:
     )
     by: tuple[str, ...] = _testing((), MAIN, NAMES).meaning(
         "Give results by subgroup of these columns, such as sex,age, and check them as confounds."
+    )
+    unit: tuple[str, ...] = _testing((), MAIN, NAMES).meaning(
+        "Make one decision for each group of clips that share these columns, such as speaker or speaker,visit.  "
+        "[default: speaker, if each has one label]"
+    )
+    metric: str | None = _testing(None, MAIN, one_of("uar accuracy f1 auc ccc spearman pearson mae")).meaning(
+        "What the choices are made by, and the verdict leads with. f1 is the macro F1.  [default: uar, or ccc]"
     )
     same_speakers: bool = _testing(False, TESTING).meaning(
         "Score on unseen clips whose speakers may be in training. DATA then needs no speakers."
@@ -84,9 +95,10 @@ class ScoreSettings:
 class SystemSettings:
     """Where the vectors come from. Among stored ones, each run of as many paths as there are DATA is one system."""
 
-    model: str | Path | None = Option(None, MAIN, NAME, commands="fit score", metavar="MODEL").meaning(
-        "The model that turns audio into vectors: a shipped one (compact-v1, -v2, -v3, hybrid-v1 or xvector-v1), a "
-        "model folder, hf:NAME or whisper:NAME from Hugging Face, or opensmile:SET, such as opensmile:eGeMAPSv02. "
+    model: tuple[str | Path, ...] = Option(
+        (), MAIN, NAME, commands="fit score", metavar="MODEL", multiple=True
+    ).meaning(
+        f"{MODEL_HELP} Several compete, alone and fused. "
         "Beside a stored classifier, it is the new place of that one's model.  [default: compact-v2]"
     )
     models: tuple[str, ...] = Option(
@@ -106,7 +118,7 @@ class SystemSettings:
         "any of mean, std, skewness, kurtosis and zero_ratio (the share of frames above zero), or all." + _RECOMMENDED
     )
     vectors: tuple[Path, ...] = Option((), MODEL, EXISTING, commands="fit score", multiple=True).meaning(
-        "Stored vectors, from embed or any scp. Give one for each DATA."
+        "Stored vectors, from embed or any scp. Give one for each DATA, and more to fuse them."
     )
     baseline: tuple[Path, ...] = _stored((), MODEL, EXISTING, multiple=True).meaning(
         "Vectors of a baseline system, from embed or any scp, npz or CSV. The result is tested against them. "
@@ -124,7 +136,7 @@ class SystemSettings:
 class FitSettings:
     augment: bool | None = _fitting(None, TRAINING).meaning(
         "Also train on degraded copies of the clips: telephone, rooms, noise, babble and pauses.  "
-        "[default: unless the network is robust by itself, as compact-v2 and -v3 are]"
+        "[default: unless the network is robust by itself, as compact-v2 and -v3 are, or the model is praat]"
     )
     noise: Path | None = Option(None, TRAINING, EXISTING, commands="fit benchmark", metavar="DIR").meaning(
         "A folder of recorded noises. fit degrades its copies with them, and benchmark its test clips."

@@ -22,6 +22,7 @@ from pyparaling.runtime.cache import Destination
 from pyparaling.runtime.errors import InputError
 from pyparaling.runtime.jobs import Jobs
 from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.metrics import is_for_numbers
 from pyparaling.scoring.splitters import Division
 from pyparaling.settings.common import DataOptions, RunSettings
 from pyparaling.settings.scoring import FitSettings, ReportSettings, ScoreSettings, SystemSettings
@@ -50,7 +51,9 @@ class Experiment:
             raise InputError("--init: the classifier has its own layers and pooling; drop --layers and --pool")
         if systems.init and self.stored_folder and self.stored_folder.resolve() == self.out.resolve():
             raise InputError(f"{systems.init}: is the start of --init, and would be replaced; choose another OUT")
-        if systems.vectors and self.command != "study" and len(systems.vectors) != len(self.data):
+        if systems.init and (len(systems.model) > 1 or len(systems.vectors) > len(self.data)):
+            raise InputError("--init adapts one classifier, on its own model; give one --model or set of --vectors")
+        if systems.vectors and len(systems.vectors) % len(self.data):
             raise InputError(f"there are {len(self.data)} DATA and {len(systems.vectors)} --vectors; give one for each")
 
     @cached_property
@@ -116,6 +119,8 @@ def _targets(load: _Load, options: DataOptions, scoring: ScoreSettings) -> list[
         raise InputError("--regression: the labels of no target are all numbers")
     if scoring.positive is not None and all(target.scoring.positive is None for target in targets):
         raise InputError(f"--positive: no target has the class {scoring.positive!r}")
+    if scoring.metric and all(target.scoring.metric is None for target in targets):
+        raise InputError(f"--metric: {scoring.metric} suits no target; for numbers, pass --regression")
     labels = {clip.label for target in targets for clip in target.clips}
     if options.classes and not labels.intersection(options.classes):
         raise InputError("--classes: no target has any of these labels")
@@ -145,6 +150,7 @@ def _target(name: str, load: _Load, options: DataOptions, scoring: ScoreSettings
     scoring = replace(
         scoring,
         regression=regression,
+        metric=scoring.metric if scoring.metric and is_for_numbers(scoring.metric) == regression else None,
         positive=scoring.positive if detects else None,
         sensitivity=scoring.sensitivity if detects or scoring.positive is None else None,
         by=tuple(column for column in scoring.by if column_key(column) != column_key(name)),

@@ -1,18 +1,21 @@
 """`predict`: a table of labels and posteriors, for whole clips, for their segments, or for windows along them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+
 from pyparaling.classifier.predictor import Answer, Predictor
-from pyparaling.classifier.segments import Labelled, part_of, predict_segments
+from pyparaling.classifier.segments import Labelled, part_id, part_of, predict_segments
 from pyparaling.classifier.stored import StoredClassifier
-from pyparaling.data.clips import MAX_CLIPS, Clip
+from pyparaling.data.clips import MAX_CLIPS, Clip, listed_order
 from pyparaling.data.columns import kept_columns
 from pyparaling.data.loading import load_several
+from pyparaling.data.units import unit_cells
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
 from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.features.cutting import sliding_spans
@@ -33,6 +36,8 @@ def _unit(settings: PredictSettings, uses_vad: bool, channel: int | None) -> str
     segments = settings.segments or implied or ((settings.html or settings.summary) and not timeline)
     if segments and timeline:
         raise InputError("the options of --segments and of --timeline do not go together; choose one")
+    if settings.unit and (segments or timeline):
+        raise InputError("--unit joins whole clips; drop it, and use --summary for each speaker of a long recording")
     if settings.vectors and (segments or timeline):
         raise InputError("segments and timelines need the audio; drop --vectors")
     if segments and not uses_vad and not settings.rttm:
@@ -56,8 +61,14 @@ def prediction_table(
     unit, listed = _unit(settings, predictor.allow_vad, reading.channel), load_several(data, reading)
     clips = list({clip.key: clip for clip in listed if clip.audio.source}.values())
     places = {"segments": ["speaker", "start", "end"], "windows": ["start", "end"], "clips": []}[unit]
-    classifiers = predictor.targets.classifiers
-    header = _header(["id", "file", *places], classifiers)
+    places += ["channel"] * (
+        unit != "clips" and any(c.audio.channel is not None or settings.each_channel for c in clips)
+    )
+    classifiers, groups = predictor.targets.classifiers, unit_cells(clips, settings.unit) if settings.unit else {}
+    for classifier in classifiers.values():
+        classifier.check_unit(settings.unit)
+    header = _header([*groups, "clips"] if groups else ["id", "file", *places], classifiers)
+    listed = clips if groups else listed
     kept = kept_columns(listed, keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ())
     if settings.vectors:
         answers = (_predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
@@ -77,6 +88,9 @@ def prediction_table(
         for message in warnings.values():
             log.warning("%s", message)
     yield [*header, *kept]
+    if groups:
+        yield from _group_rows(predictor.classifiers, clips, results, groups, kept)
+        return
     origins = {file: path for own in data if isinstance(own, Frame) for file, path in own.origins.items()}
     by_key = defaultdict(list)
     for result in results:
@@ -86,8 +100,8 @@ def prediction_table(
         further = [column[number] for column in kept.values()]
         for part, by_target in by_key[clip.key]:
             place = {"speaker": part.speaker, "start": round(part.audio.start, 3), "end": round(part.audio.end or 0, 3)}
-            said = (cell for own in by_target for cell in (own.label, *(round(p, 6) for p in own.posteriors)))
-            yield [*names, *map(place.get, places), *said, *further]
+            place["channel"], first = part.audio.channel, names if unit == "clips" else [part_id(part), names[1]]
+            yield [*first, *map(place.get, places), *_cells(by_target), *further]
         if not by_key[clip.key] and unit == "clips" and clip.row is not None:  # or a frame's later rows would shift
             yield [*names, *[None] * (len(header) - len(names)), *further]
     if settings.summary:
@@ -98,6 +112,33 @@ def prediction_table(
         )
 
 
+def _cells(answers: Iterable[Answer]) -> list[str | float | None]:
+    return [cell for own in answers for cell in (own.label, *(round(p, 6) for p in own.posteriors))]
+
+
+def _group_rows(
+    classifiers: Sequence[StoredClassifier],
+    clips: Sequence[Clip],
+    results: Sequence[Labelled],
+    groups: Mapping[str, Sequence[str]],
+    kept: Mapping[str, Sequence[str]],
+) -> Iterator[Sequence[Any]]:
+    """Only clips with speech count. A kept column is empty where the clips of a group differ in it."""
+    answers, members = {result.clip.key: result.answers for result in results}, defaultdict(list)
+    for row in sorted(range(len(clips)), key=listed_order(clips).__getitem__):
+        members[tuple(column[row] for column in groups.values())].append(row)
+    for names, rows in members.items():
+        found, decided = [answers[clips[row].key] for row in rows if clips[row].key in answers], []
+        for number, classifier in enumerate(classifiers):
+            said = [own[number] for own in found if own[number].label is not None]
+            heard = np.array([own.posteriors or own.label for own in said]).reshape(-1, len(classifier.classes) or 1)
+            unsure = None, [1 / len(classifier.classes) for _ in classifier.classes]
+            decided.append(Answer(*(classifier.decide_group(heard) if said else unsure)))
+        count = sum(any(answer.label is not None for answer in own) for own in found)
+        further = ({column[row] for row in rows} for column in kept.values())
+        yield [*names, count, *_cells(decided), *(own.pop() if len(own) == 1 else None for own in further)]
+
+
 def _header(first: Sequence[str], classifiers: Mapping[str, StoredClassifier]) -> list[str]:
     header = list(first)
     for target, prefix in column_prefixes(classifiers).items():
@@ -106,13 +147,15 @@ def _header(first: Sequence[str], classifiers: Mapping[str, StoredClassifier]) -
     return header
 
 
-def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], source: Path) -> list[Answer]:
+def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], sources: Sequence[Path]) -> list[Answer]:
     """Label the vectors that `embed` stored for the clips."""
-    vectors, keys, blocks = vectors_of(clips, source), [clip.key for clip in clips], classifier.record["blocks"]
-    classifier.require_extractor(vectors.model, source)
-    vectors.require(keys)
-    require_usable(vectors, blocks)
-    labels, posteriors = classifier.predict(classifier.standardise(vectors.matrix(keys, blocks), clips))
+    given, keys, parts = [vectors_of(clips, source) for source in sources], [clip.key for clip in clips], []
+    places = classifier.places_among([vectors.model for vectors in given], sources)
+    for member, place in zip(classifier.members, places, strict=True):
+        given[place].require(keys)
+        require_usable(given[place], member.record["blocks"])
+        parts.append(given[place].matrix(keys, member.record["blocks"]))
+    labels, posteriors = classifier.predict(classifier.standardise(np.hstack(parts), clips))
     if message := classifier.beyond_labels(labels):
         log.warning("%s", message)
     return [Answer(labels[row], posteriors[row].tolist()) for row in range(len(clips))]

@@ -13,25 +13,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyparaling.classifier.applying import apply_classifier, mismatch_warnings, settings_for
+from pyparaling.classifier.applying import apply_classifier, joined_members, mismatch_warnings, settings_for
 from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
 from pyparaling.classifier.starts import check_start, start_warnings
 from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
 from pyparaling.classifier.training_set import find_learned, write_training_clips
 from pyparaling.data.clips import Clip, audio_fingerprint
 from pyparaling.data.columns import column_cells, kept_columns
+from pyparaling.data.units import unit_cells
 from pyparaling.data.validation import ValidatedAudio, probe_clips, validate_audio
 from pyparaling.diagnostics.findings import Findings, diagnose
 from pyparaling.diagnostics.measurements import MeasuresByClip
 from pyparaling.features.landmarks import Landmarks
 from pyparaling.report.files import REPORT_FILES, read_results, write_findings
 from pyparaling.runtime.cache import Output, cached_stage
-from pyparaling.runtime.errors import InputError, log
+from pyparaling.runtime.errors import InputError, listed, log
 from pyparaling.scoring.adaptation import Start
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.duplicates import with_duplicates
 from pyparaling.scoring.plan import Plan, plan_of, plan_test, without_learned
-from pyparaling.scoring.results import Alert, Results
+from pyparaling.scoring.results import CANDIDATE, Alert, Results
 from pyparaling.scoring.study import Study, check_settings, cross_validate, plan_study
 from pyparaling.scoring.systems import System
 from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
@@ -45,7 +46,7 @@ _REPORTING = ("evaluate", "study", "compare", "score", "test")  # stages that wr
 class Embedded:
     """What step 3 gives all targets."""
 
-    systems: list[System]  # the first gives the classifier
+    systems: list[System]  # the candidates come first
     landmarks: Mapping[str, Landmarks] = field(default_factory=dict)  # by which copies of a recording are found
     measurements: MeasuresByClip = field(default_factory=dict)  # of the recordings and the voices, for the diagnostics
     skipped: Collection[str] = ()  # the keys of clips that cannot be used
@@ -58,7 +59,7 @@ class Scored(NamedTuple):
 
     findings: Findings
     study: Study
-    degraded: DegradedCorpus | None
+    degraded: Mapping[str, DegradedCorpus]  # by system
 
 
 def run_experiment(experiment: Experiment) -> dict[Path, Results]:
@@ -111,7 +112,11 @@ def plan_target(
         check_start(stored, scoring)
     classes = tested.classes if tested else ()
     dataset_of = partial(
-        Dataset.of, regression=scoring.regression, classes=classes, same_speakers=scoring.same_speakers
+        Dataset.of,
+        regression=scoring.regression,
+        classes=classes,
+        same_speakers=scoring.same_speakers,
+        unit=scoring.unit,
     )
     dataset = dataset_of([clip for clip in target.clips if not embedded or clip.key not in embedded.skipped])
     learned = find_learned(stored, dataset.clips, embedded.landmarks if embedded else {}) if stored else None
@@ -144,9 +149,13 @@ def embed_clips(experiment: Experiment, clips: Sequence[Clip], systems: Systems,
         log.info("the audio of %d clip(s) cannot be read, so the diagnostics leave it out", len(audio.faults))
     if is_timed:
         embedded = [timed_pass(audio, named, output.scratch, jobs) for named in systems.extractors]
-    # The experiment's own system comes first, then stored baselines, and last the controls.
     stored = [system for system, _ in systems.stored]
-    ordered = [*stored, *embedded] if experiment.systems.vectors else [embedded[0], *stored, *embedded[1:]]
+    ordered = [*stored, *embedded]
+    if (
+        not experiment.systems.vectors
+    ):  # the experiment's own systems come first, then stored ones, and last its controls
+        own = len(systems.makers) or len(embedded)
+        ordered = [*embedded[:own], *stored, *embedded[own:]]
     skipped = {clip.key for clip in clips} - {clip.key for clip in kept}
     return Embedded(ordered, landmarks, measurements, skipped, audio if systems.needs_audio else None, systems.makers)
 
@@ -155,15 +164,16 @@ def score_target(
     experiment: Experiment, target: Target, embedded: Embedded, scratch: Path, stored: StoredClassifier | None = None
 ) -> Scored:
     """Duplicates share a fold. The findings have the scores with their intervals, the audit and the warnings."""
-    (dataset, plan), first = plan_target(experiment, target, stored, embedded), embedded.systems[0]
-    maker, augments = embedded.makers.get(first.name), _augments(experiment, first)
-    # With stored vectors and without copies, `fit` embeds nothing at all.
-    degrades = target.conditions or augments or (experiment.command == "fit" and not experiment.systems.vectors)
-    degraded = None
-    if degrades and embedded.audio and maker:
-        degraded = DegradedCorpus(embedded.audio, dataset, maker, experiment, scratch)
+    (dataset, plan), degraded = plan_target(experiment, target, stored, embedded), {}
+    for system in embedded.systems:
+        # With stored vectors and without copies, `fit` embeds nothing at all.
+        embeds = experiment.command == "fit" and not experiment.systems.vectors
+        maker = embedded.makers.get(system.name)
+        if maker and embedded.audio and (embeds or target.conditions or _augments(experiment, system)):
+            degraded[system.name] = DegradedCorpus(embedded.audio, dataset, maker, experiment, scratch)
     if stored and experiment.command == "score":
-        study = apply_classifier(stored, dataset, plan, first, target.scoring)
+        joined = joined_members(stored.name, embedded.systems[: len(stored.members)])
+        study = apply_classifier(stored, dataset, plan, joined, target.scoring)
         study = replace(study, warnings=list(mismatch_warnings(stored, embedded.measurements, study)))
     else:
         study = _cross_validate(experiment, target, dataset, plan, embedded, degraded, stored)
@@ -172,11 +182,11 @@ def score_target(
 
 
 def _augments(experiment: Experiment, system: System) -> bool:
-    """On average, degraded copies gain nothing with a network that is robust by itself."""
+    """On average, degraded copies gain nothing with a robust network. They spoil Praat's measures."""
     fitting = experiment.fitting
     if experiment.command != "fit" or fitting.augment is not None:
         return bool(fitting.augment)
-    return bool(fitting.noise or fitting.rirs) or system.model["kind"] != "robust"
+    return bool(fitting.noise or fitting.rirs) or system.model["kind"] not in ("robust", "praat")
 
 
 def _cross_validate(
@@ -185,43 +195,49 @@ def _cross_validate(
     dataset: Dataset,
     plan: Plan,
     embedded: Embedded,
-    degraded: DegradedCorpus | None,
+    degraded: Mapping[str, DegradedCorpus],
     start: StoredClassifier | None,
 ) -> Study:
     systems, stores, asked = list(embedded.systems), experiment.command == "fit", experiment.fitting.refit
-    refit, augments = stores and (not plan.tests_a_split if asked is None else asked), _augments(experiment, systems[0])
-    warnings = list(start_warnings(start, dataset)) if start else []
-    if augments and degraded:
-        systems[0] = replace(systems[0], copies=degraded.training_copies(systems[0]))
-    elif augments:
+    refit = stores and (not plan.tests_a_split if asked is None else asked)
+    warnings, plain = list(start_warnings(start, dataset)) if start else [], list[str]()
+    for number, system in enumerate(systems):
+        if system.role == CANDIDATE and _augments(experiment, system):
+            copies = degraded[system.name].training_copies(system) if system.name in degraded else None
+            systems[number], plain = replace(system, copies=copies), plain + [system.name] * (copies is None)
+    if plain:
         lacking = "the model that made the vectors" if embedded.audio else "the audio"
-        message = f"{lacking} is not at hand, so the classifier was trained without degraded copies"
+        message = f"{lacking} is not at hand, so the classifier of {listed(plain)} was trained without degraded copies"
         warnings.append(Alert("no_augmentation", f"{message}; --no-augment says that this is meant"))
     if start:
-        systems[0] = replace(systems[0], start=Start(start.name, start.model, start.classes))
-    choose_blocks = experiment.command == "study"
-    study = cross_validate(dataset, plan, systems, target.scoring, experiment.jobs.count, choose_blocks, refit)
-    if degraded:
-        rows, conditions = plan.scored_rows(dataset), target.conditions
-        study = replace(
-            study, degraded=degraded.under(conditions, rows) if conditions else degraded.test_sample(systems[0], rows)
-        )
-    return replace(study, warnings=warnings, stored_model=("refitted" if refit else "scored") if stores else None)
+        systems[0] = replace(systems[0], start=Start(start.name, start.heads[0], start.classes))
+    choose_blocks, threads = experiment.command == "study", experiment.jobs.count
+    fuses = experiment.command != "compare"
+    study = cross_validate(dataset, plan, systems, target.scoring, threads, choose_blocks, refit, fuses)
+    used = {part.system for outcome in study.scorer.of_scored_folds(study.outcomes) for part in outcome.parts}
+    rows, samples = plan.scored_rows(dataset), {}
+    for system in (own for own in systems if own.name in used and used <= degraded.keys()):
+        corpus, conditions = degraded[system.name], target.conditions
+        samples[system.name] = corpus.under(conditions, rows) if conditions else corpus.test_sample(system, rows)
+    stored_model = ("refitted" if refit else "scored") if stores else None
+    return replace(study, degraded=samples, warnings=warnings, stored_model=stored_model)
 
 
 def _store(experiment: Experiment, target: Target, scored: Scored, embedded: Embedded, folder: Path) -> None:
     findings, study, degraded = scored
-    dataset, number = findings.dataset, findings.plan.scored_folds(findings.dataset)[0]
-    outcome = study.refitted or findings.outcomes[number]
-    rows = np.flatnonzero(dataset.labelled) if study.refitted else findings.plan.folds[number].outer.train
+    dataset, outcome, fold = findings.dataset, study.stored, study.scorer.of_scored_folds(findings.plan.folds)[0]
+    assert outcome
+    rows = np.flatnonzero(dataset.labelled) if study.refitted else fold.outer.train
     clips = [dataset.clips[row] for row in rows.tolist()]
     audio = embedded.audio.of(clips) if embedded.audio else None
-    degrader = degraded.degrader if degraded and outcome.augmented else None
+    degrader = next((degraded[own.system].degrader for own in outcome.parts if own.augmented), None)
     facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
-    save_classifier(findings, outcome, rows, embedded.systems[0], {"target": target.name, **facts}, folder)
+    candidates = [system for system in embedded.systems if system.role == CANDIDATE]
+    classifier = save_classifier(findings, outcome, rows, candidates, {"target": target.name, **facts}, folder)
     write_training_clips(folder, clips, embedded.landmarks, experiment.stored_folder)
-    if maker := embedded.makers.get(embedded.systems[0].name):
-        copy_network(maker.extractor, folder)
+    for part, member in zip(outcome.parts, classifier.members, strict=True):
+        if maker := embedded.makers.get(part.system):
+            copy_network(maker.extractor, member.extractor_folder)
 
 
 def inputs_of(experiment: Experiment, targets: Sequence[Target], systems: Systems) -> Iterator[object]:
@@ -239,3 +255,4 @@ def inputs_of(experiment: Experiment, targets: Sequence[Target], systems: System
         yield [clip if clip.audio.is_command else clip.row for clip in target.clips]
         yield kept_columns(target.clips, experiment.report.keep_columns, ())
         yield [column_cells(target.clips, name, "--by") for name in target.scoring.by]
+        yield unit_cells(target.clips, target.scoring.unit) if target.scoring.unit else None

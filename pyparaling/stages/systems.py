@@ -1,7 +1,9 @@
 """Opening the systems of an experiment: stored vectors, and extractors that will embed the audio."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import NamedTuple
 
 from pyparaling.audio.loader import probe
 from pyparaling.audio.types import AudioError
-from pyparaling.classifier.predictor import extractor_of
+from pyparaling.classifier.predictor import extractors_of
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip, with_prefix
 from pyparaling.embed.extractor import Extractor, Runtime, same_model
@@ -17,7 +19,7 @@ from pyparaling.embed.models import NETWORKS, by_short_name, exact_name, load_ex
 from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.embed.vectors import BLOCKS_FILE, JOINED, Vectors
 from pyparaling.runtime.errors import InputError, log, some_of
-from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL
+from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL, FUSION
 from pyparaling.scoring.systems import System, default_role
 from pyparaling.settings.scoring import SystemSettings
 from pyparaling.stages.experiment import Experiment
@@ -70,53 +72,73 @@ def load_extractors(experiment: Experiment, classifier: StoredClassifier | None)
         named = by_short_name([load_extractor(name, runtime) for name in settings.models])
         return [NamedExtractor(n, default_role(own.description), own, own.recommended) for n, own in named.items()]
     if classifier:
-        extractor, blocks = extractor_of(classifier, runtime, settings.model), classifier.record["blocks"]
-        return [NamedExtractor(_name_of(classifier, experiment), CANDIDATE, extractor, blocks)]
-    extractor = load_extractor(settings.model, runtime)
-    blocks = extractor.choose_blocks(settings.layers, settings.pool)
-    return [NamedExtractor(Path(extractor.description["name"]).name, CANDIDATE, extractor, blocks)]
+        found = extractors_of(classifier.members, runtime, settings.model)
+        triples = zip(_names_of(classifier, experiment), found, classifier.members, strict=True)
+        return [NamedExtractor(name, CANDIDATE, extractor, own.record["blocks"]) for name, extractor, own in triples]
+    named = by_short_name([load_extractor(name, runtime) for name in settings.model or [None]])
+    blocks = _chosen_blocks(list(named.values()), settings)
+    return [NamedExtractor(name, CANDIDATE, named[name], own) for name, own in zip(named, blocks, strict=True)]
 
 
-def _name_of(classifier: StoredClassifier, experiment: Experiment) -> str:
-    return f"adapted {classifier.name}" if experiment.systems.init else classifier.name
+def _chosen_blocks(extractors: Sequence[Extractor], settings: SystemSettings) -> list[Sequence[str]]:
+    """Among several models, --layers and --pool are for those that have layers."""
+    has_layers = any(own.layers for own in extractors)
+    return [
+        own.recommended if has_layers and not own.layers else own.choose_blocks(settings.layers, settings.pool)
+        for own in extractors
+    ]
+
+
+def _names_of(classifier: StoredClassifier, experiment: Experiment) -> list[str]:
+    if len(members := classifier.members) > 1:
+        return [f"{own.record['extractor']['name']} ({own.record['number']})" for own in members]
+    return [f"adapted {classifier.name}" if experiment.systems.init else classifier.name]
 
 
 def open_systems(
     experiment: Experiment, extractors: list[NamedExtractor], clips: Sequence[Clip], classifier: StoredClassifier | None
 ) -> Systems:
     settings, trains = experiment.systems, experiment.command == "fit"
+    taken = [own.name for own in extractors]
     if not trains and not classifier:
-        return Systems(_open_stored(experiment, settings, clips), extractors, {}, needs_audio=bool(extractors))
+        return Systems(_open_stored(experiment, settings, clips, taken), extractors, {}, needs_audio=bool(extractors))
     settings = replace(settings, vectors=tuple(map(_whole_folder, settings.vectors)))
-    stored, maker = _open_stored(experiment, settings, clips), next(iter(extractors), None)
+    stored, makers = _open_stored(experiment, settings, clips, taken), extractors
     if settings.vectors:
-        stored[0], maker = _from_vectors(stored[0], experiment, classifier)
+        ours, makers = _from_vectors([own for own in stored if own[0].role == CANDIDATE], experiment, classifier)
+        stored = ours + [own for own in stored if own[0].role != CANDIDATE]
     needs_audio = not settings.vectors or (trains and _has_audio(clips))
-    controls = _controls(maker, experiment.runtime) if maker and needs_audio and trains and settings.controls else []
-    return Systems(stored, [*extractors, *controls], {maker.name: maker} if maker else {}, needs_audio)
+    controls = _controls(makers, experiment.runtime) if makers and needs_audio and trains and settings.controls else []
+    return Systems(stored, [*extractors, *controls], {maker.name: maker for maker in makers}, needs_audio)
 
 
 def _from_vectors(
-    stored: Stored, experiment: Experiment, classifier: StoredClassifier | None
-) -> tuple[Stored, NamedExtractor | None]:
-    """The stored vectors of `fit` or `score` with only the blocks that are used, and the extractor that made them."""
-    (system, vectors), settings, trains = stored, experiment.systems, experiment.command == "fit"
-    name, blocks = system.name, list(vectors.blocks)
+    stored: Sequence[Stored], experiment: Experiment, classifier: StoredClassifier | None
+) -> tuple[list[Stored], list[NamedExtractor]]:
+    """The stored vectors of `fit` or `score` with only the blocks that are used, and the extractors that made them."""
+    settings, sources = experiment.systems, [vectors for _, vectors in stored]
+    names, blocks = [system.name for system, _ in stored], [list(vectors.blocks) for vectors in sources]
     if classifier:
-        classifier.require_extractor(vectors.model, settings.vectors[0])
-        name, blocks = _name_of(classifier, experiment), classifier.record["blocks"]
-    extractor = _maker_of(vectors, settings.model, experiment.runtime) if trains else None
+        places = classifier.places_among([own.model for own in sources], [own.source for own in sources])
+        stored, sources = [stored[place] for place in places], [sources[place] for place in places]
+        names, blocks = _names_of(classifier, experiment), [own.record["blocks"] for own in classifier.members]
+    found = _makers_of(sources, settings.model, experiment.runtime) if experiment.command == "fit" else {}
     if settings.layers or settings.pool:
-        if extractor is None:
+        if not found:
             raise InputError(f"{settings.vectors[0]}: its model is not at hand; drop --layers and --pool")
-        blocks = extractor.choose_blocks(settings.layers, settings.pool)
-    require_usable(vectors, blocks)
-    system = replace(system, name=name, widths={block: system.widths[block] for block in blocks})
-    return (system, vectors), NamedExtractor(name, CANDIDATE, extractor, blocks) if extractor else None
+        for place, chosen in zip(found, _chosen_blocks(list(found.values()), settings), strict=True):
+            blocks[place] = list(chosen)
+    used = []
+    for (system, vectors), name, own in zip(stored, names, blocks, strict=True):
+        require_usable(vectors, own)
+        used.append((replace(system, name=name, widths={block: system.widths[block] for block in own}), vectors))
+    return used, [NamedExtractor(names[n], CANDIDATE, extractor, blocks[n]) for n, extractor in found.items()]
 
 
-def _open_stored(experiment: Experiment, settings: SystemSettings, clips: Sequence[Clip]) -> list[Stored]:
-    """Their keys are those of `clips`. In a study, the kind of model decides the role."""
+def _open_stored(
+    experiment: Experiment, settings: SystemSettings, clips: Sequence[Clip], taken: Sequence[str]
+) -> list[Stored]:
+    """Their keys are those of `clips`, and their names not `taken`. In a study, the kind of model decides the role."""
     count, roles = len(experiment.data), dict[tuple[Path, ...], str | None]()
     own_role = None if experiment.command == "study" else CANDIDATE
     for option, role in {"vectors": own_role, "baseline": BASELINE, "control": CONTROL}.items():
@@ -127,15 +149,28 @@ def _open_stored(experiment: Experiment, settings: SystemSettings, clips: Sequen
     by_data, opened = defaultdict(list), []
     for clip in clips:
         by_data[clip.data_name].append(clip)
-    for name, (own, role) in zip(_short_names([own[0] for own in roles]), roles.items(), strict=True):
-        vectors = _joined([vectors_of(*pair) for pair in zip(by_data.values(), own, strict=True)], list(by_data))
-        if count > 1 and "fingerprint" in vectors.model and len(roles) == 1:
-            name = Path(vectors.model["name"]).name
+    for own in roles:
+        opened.append(_joined([vectors_of(*pair) for pair in zip(by_data.values(), own, strict=True)], list(by_data)))
+    systems = []
+    for name, vectors, role in zip(
+        _names(opened, [own[0] for own in roles], taken), opened, roles.values(), strict=True
+    ):
         widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
         role = role or default_role(vectors.model)
         system = System(name, role, vectors.model, widths, vectors.matrix, vectors.precision, str(vectors.source))
-        opened.append((system, vectors))
-    return opened
+        systems.append((system, vectors))
+    return systems
+
+
+def _names(opened: Sequence[Vectors], paths: Sequence[Path], taken: Sequence[str]) -> list[str]:
+    """Those of their models, where these tell them apart, and else those of their folders."""
+    models = [re.sub(r"[^:]*/", "", own.model["name"]) if "fingerprint" in own.model else None for own in opened]
+    pairs = zip(models, _short_names(paths), strict=True)
+    names = [model if model and [*models, *taken].count(model) == 1 else folder for model, folder in pairs]
+    others = [*names, *taken, FUSION]
+    return [
+        name if others.count(name) == 1 else "/".join(path.parts[-2:]) for name, path in zip(names, paths, strict=True)
+    ]
 
 
 def _whole_folder(path: Path) -> Path:
@@ -170,20 +205,23 @@ def _shared_parts(paths: Sequence[Sequence[str]]) -> int:
     return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
-def _maker_of(vectors: Vectors, model: str | Path | None, runtime: Runtime) -> Extractor | None:
-    """The extractor that made `vectors`, if it can be loaded and gives their blocks."""
-    try:
-        if "fingerprint" not in vectors.model:
-            raise InputError(f"{vectors.source}: was not made by pyparaling's embed; drop --model")
-        extractor = load_extractor(model or exact_name(vectors.model), runtime)
-        if not same_model(extractor.description, vectors.model):
-            made_by = vectors.model["name"]
-            raise InputError(f"{vectors.source}: was made by {made_by}, not {model}; drop --model")
-    except InputError:
-        if model:
-            raise
-        return None
-    return extractor if set(vectors.blocks) <= set(extractor.choose_blocks("all", "all")) else None
+def _makers_of(sources: Sequence[Vectors], moved: Sequence[str | Path], runtime: Runtime) -> dict[int, Extractor]:
+    """By position, the extractor that made each of `sources`, if it can be loaded and gives their blocks."""
+    loaded, found = [load_extractor(model, runtime) for model in moved], {}
+    for model, extractor in zip(moved, loaded, strict=True):
+        if not any(same_model(extractor.description, own.model) for own in sources):
+            maker = sources[0].model["name"] if "fingerprint" in sources[0].model else "another tool"
+            raise InputError(f"{sources[0].source}: was made by {maker}, not {model}; drop --model, or embed with it")
+    for place, vectors in enumerate(sources):
+        if "fingerprint" in vectors.model and not any(same_model(own.description, vectors.model) for own in loaded):
+            with suppress(InputError):
+                loaded.append(load_extractor(exact_name(vectors.model), runtime))
+        for own in loaded:
+            if same_model(own.description, vectors.model) and set(vectors.blocks) <= set(
+                own.choose_blocks("all", "all")
+            ):
+                found[place] = own
+    return found
 
 
 def _has_audio(clips: Sequence[Clip]) -> bool:
@@ -196,10 +234,10 @@ def _has_audio(clips: Sequence[Clip]) -> bool:
     return False
 
 
-def _controls(maker: NamedExtractor, runtime: Runtime) -> Iterator[NamedExtractor]:
-    if maker.extractor.description["kind"] in NETWORKS:
+def _controls(makers: Sequence[NamedExtractor], runtime: Runtime) -> Iterator[NamedExtractor]:
+    for maker in [own for own in makers if own.extractor.description["kind"] in NETWORKS][:1]:
         untrained = load_extractor(f"untrained:{maker.extractor.description['name']}", runtime)
         yield NamedExtractor("untrained network", CONTROL, untrained, maker.blocks)
-    if maker.extractor.description["kind"] != "fbank":
+    if all(own.extractor.description["kind"] != "fbank" for own in makers):
         fbank = load_extractor("fbank", runtime)
         yield NamedExtractor("filter banks", CONTROL, fbank, fbank.recommended)

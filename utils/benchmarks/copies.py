@@ -24,7 +24,7 @@ MOST_CLIPS, FOLDS = 1000, 5
 def scores(dataset, system, sample, seed):
     """The UAR of all clean clips, and the mean UAR of a sample under the five degradations."""
     study = trial_of(Study(dataset, [system], ScoreSettings(folds=FOLDS, seed=seed)), core_count())
-    _, *degraded = study.scorer.conditions(study.scored[0], sample)[0].values()
+    _, *degraded = study.scorer.conditions(study.outcomes, study.scored, {study.scored[0].name: sample})[0].values()
     return study.scorer.score(study.scored[0].best()).score, np.mean(degraded)
 
 

@@ -28,13 +28,20 @@ class Study:
 
 
 def trial_of(study, threads):
-    dataset = with_duplicates(replace(study.dataset, same_speakers=study.settings.same_speakers), study.systems[0], {})
+    dataset = with_duplicates(
+        replace(study.dataset, same_speakers=study.settings.same_speakers, unit=study.settings.unit),
+        study.systems[0],
+        {},
+    )
     plan = plan_study(dataset, study.settings)
-    return cross_validate(dataset, plan, study.systems, study.settings, threads, study.choose_blocks, study.refit)
+    return cross_validate(dataset, plan, study.systems, study.settings, threads, study.choose_blocks, study.refit, True)
 
 
 def run_study(study, threads):
-    return diagnose(replace(trial_of(study, threads), degraded=study.degraded), study.measurements)
+    return diagnose(
+        replace(trial_of(study, threads), degraded=study.degraded and {study.systems[0].name: study.degraded}),
+        study.measurements,
+    )
 
 
 def heard(clips, embeddings=(), audit=False, threads=1):
