@@ -43,7 +43,7 @@ def select_labels(clips: list[Clip], options: DataOptions, source: object) -> li
     """Rename the labels, and then leave out the clips of other classes. Clips without a label stay."""
     if options.label_map:
         clips = _renamed(clips, options.label_map, source)
-    if options.has_raters:
+    if any(clip.ratings for clip in clips):
         clips = with_consensus(clips, options, source)
     if options.classes:
         return _of_classes(clips, {normalised(name) for name in options.classes}, source)

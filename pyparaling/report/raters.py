@@ -35,10 +35,10 @@ def raters_verdict(results: Results) -> Iterator[str]:
         return
     if raters.metric and raters.interval:
         metric = METRICS[raters.metric]
-        model, human = (metric.format(getattr(raters, name)) for name in ("model", "human"))
+        model, human, difference = (metric.format(getattr(raters, name)) for name in ("model", "human", "difference"))
         yield _standing(raters, raters.interval, results.is_above_chance)
-        yield f"Against the other raters' label, its {metric.title} is {model}, and a rater's is {human}."
-        yield f"The difference may be {span(raters.interval, metric)}."
+        yield f"Against the other raters' label, its {metric.title} is {model} and a rater's is {human},"
+        yield f"a difference of {difference} ({span(raters.interval, metric)})."
     else:
         yield "Too few test clips have several raters to compare it with one."
     yield f"The raters' agreement (Krippendorff's alpha) is {raters.alpha:.2f}."

@@ -116,7 +116,8 @@ def compare(
 ) -> dict[str, float | Bounds | list[str]]:
     """The fields of `RaterScores`. `centred` is `trials.model`, less what differs between folds in a regression."""
     # A few cases without an error do not show that there are none: this is the rule of three.
-    share, inflation = 3 * len(set(trials.raters)) / len(trials.raters), _INFLATION if cross_validated else 1
+    share = 3 / max(trials.units.max() + 1, np.bincount(trials.raters).max())
+    inflation = _INFLATION if cross_validated else 1
     is_error, gauge = np.isinf(metric.highest), UAR if classes else SPEARMAN
     least = 0 if is_error else share * metric.highest
     human = mean_scores(trials, trials.human, metric, classes)
