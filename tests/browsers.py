@@ -45,6 +45,20 @@ class Chromium(Browser):
     def js(self, expression):
         return self._page.evaluate(expression)
 
+    def press(self, *keys):
+        """Each is a character, or a name such as Enter."""
+        for key in keys:
+            self._page.keyboard.press(key)
+
+    def reload(self):
+        self._page.reload()
+
+    def downloaded(self, action, folder):
+        with self._page.expect_download() as download:
+            action()
+        download.value.save_as(path := folder / download.value.suggested_filename)
+        return path
+
     def pdf(self):
         return self._page.pdf(format="A4", margin=dict.fromkeys(("left", "right", "top", "bottom"), "15mm"))
 
@@ -57,6 +71,9 @@ class Firefox(Browser):
             port = probe.getsockname()[1]
         prefs = {"media.autoplay.default": 0, "network.dns.disabled": True, "media.cubeb.backend": "null"}
         prefs["security.fileuri.strict_origin_policy"] = False  # so that a test may record a linked file
+        prefs |= {"browser.download.folderList": 2, "browser.download.dir": str(folder / "firefox downloads")}
+        prefs["browser.download.alwaysOpenPanel"] = False
+        (folder / "firefox downloads").mkdir()
         self._folder = folder
         self._driver = Marionette(
             port=port, bin=program, headless=True, prefs=prefs, workspace=str(folder), gecko_log=str(folder)
@@ -73,6 +90,22 @@ class Firefox(Browser):
 
     def js(self, expression):
         return self._driver.execute_script(f"return {expression}", sandbox=None)
+
+    def press(self, *keys):
+        codes = {"Enter": "\ue006", "ArrowLeft": "\ue012", "ArrowRight": "\ue014"}  # WebDriver's
+        sequence = self._driver.actions.sequence("key", "keyboard")
+        sequence.send_keys([codes.get(key, key) for key in keys]).perform()
+
+    def reload(self):
+        self._driver.refresh()
+
+    def downloaded(self, action, folder):
+        action()
+        deadline = time.monotonic() + 30
+        while not (whole := [path for path in self._folder.glob("firefox downloads/*.csv") if path.stat().st_size]):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return whole[0].rename(folder / whole[0].name)
 
     def pdf(self):
         return base64.b64decode(self._driver._send_message("WebDriver:Print", {}, key="value"))
