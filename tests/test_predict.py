@@ -327,7 +327,7 @@ def test_a_regressor_gives_numbers_and_nan_for_silence(cli, emodb, unseen, call,
     with pytest.raises(pyparaling.InputError, match="regressor"):
         loaded.predict_proba(unseen)
     windows = read_rows(cli("predict", "--window", 1, "--html", tmp_path / "p.html", folder, call[0]).out)
-    assert windows[0]["label"] == "" and list(windows[0])[-1] == "label"
+    assert windows[0]["label"] == "" and list(windows[0])[-2:] == ["label", "label_source"]
     assert "no speech" in (tmp_path / "p.html").read_text("utf-8")
 
 

@@ -14,6 +14,7 @@ emovo=  # Local copy of EMOVO.
 turevdb=  # Local copy of TurEV-DB.
 voiced=  # Local copy of VOICED, or the word download.
 speechocean762=  # Local copy of speechocean762, or the word download.
+fuse=false  # Also score the fusion of the models.
 noise=  # Folder of recorded noises to test with. Without it, the noise is synthetic.
 rirs=  # Folder of room impulse responses to test with, as a sixth degradation.
 emobox=  # Local copy of EmoBox's repository. With it, the models are also scored on its folds.
@@ -54,6 +55,7 @@ if stage 2 "Score the models on the prepared corpora"; then
   for model in "${names[@]}"; do
     options+=(--model "$model")
   done
+  [[ $fuse == false ]] || options+=(--fuse)
   [[ ,$models != *,hf:* && ,$models != *,whisper:* ]] || setup.sh hf
   [[ ,$models != *,opensmile:* ]] || setup.sh opensmile
   configured "$conf/benchmark.conf" pyparaling benchmark "${options[@]}" ${noise:+--noise "$noise"} \

@@ -14,6 +14,7 @@ from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
 from pyparaling.diagnostics.choices import choice_of, fusion_score, submission_of
 from pyparaling.diagnostics.measurements import MeasuresByClip, Sample, explain
+from pyparaling.diagnostics.raters import rater_scores
 from pyparaling.diagnostics.visits import follow_visits
 from pyparaling.diagnostics.warnings import find_warnings
 from pyparaling.runtime.arrays import Floats
@@ -68,6 +69,7 @@ def diagnose(
         visits=follow_visits(scorer, speakers) if speakers else None,
         subgroups=[group for name in study.settings.by for group in subgroups(scorer, predictions, name, True)] or None,
         added_value=added_value(scorer.for_diagnostics, study.audit_folds, outcomes, predictions, study.settings.by),
+        raters=rater_scores(scorer, predictions),
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
         classifier_range=study.classifier_range,

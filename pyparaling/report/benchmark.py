@@ -31,19 +31,21 @@ class BenchmarkScore(NamedTuple):
 Scores = Mapping[str, Sequence[BenchmarkScore]]  # by model
 
 
-def write_benchmark(scores: Scores, conditions: Mapping[str, str], synthetic: bool, folder: Path) -> None:
+def write_benchmark(
+    scores: Scores, fused: Scores, conditions: Mapping[str, str], synthetic: bool, folder: Path
+) -> None:
     rows = [
         [model, *(round(cell, 4) if isinstance(cell, float) else cell for cell in score), synthetic]
-        for model, own in scores.items()
+        for model, own in (*scores.items(), *fused.items())
         for score in own
     ]
     write_csv(folder / SCORES_FILE, ["model", *BenchmarkScore._fields, "synthetic"], rows)
-    tables = list(_tables(scores, conditions, "Synthetic data. " if synthetic else ""))
+    tables = list(_tables(scores, fused, conditions, "Synthetic data. " if synthetic else ""))
     (folder / MARKDOWN_FILE).write_text("\n".join(table.markdown() for table in tables), encoding="utf-8")
     (folder / LATEX_FILE).write_text("\n".join(table.latex() for table in tables), encoding="utf-8")
 
 
-def _tables(scores: Scores, conditions: Mapping[str, str], prefix: str) -> Iterator[ReportTable]:
+def _tables(scores: Scores, fused: Scores, conditions: Mapping[str, str], prefix: str) -> Iterator[ReportTable]:
     def table(title: str, note: str, chosen: Scores, averaged: Sequence[bool] = ()) -> ReportTable:
         first = next(iter(chosen.values()))
         header = ["Model", *map(_heading, first), *(["mean"] if sum(averaged) > 1 else [])]
@@ -58,6 +60,9 @@ def _tables(scores: Scores, conditions: Mapping[str, str], prefix: str) -> Itera
     note = "Scores are the unweighted average recall (UAR) in percent, unless a column names another metric."
     note += f" The mean is over the corpora of emotion: {', '.join(emotions)}." if emotions else ""
     yield table("Unseen speakers", note, of(UNSEEN), [m.corpus in emotions for m in unseen])
+    if fused:
+        note = "On unseen speakers. Each fold chose its single model and its fusion's members on validation data."
+        yield table("Fusion", note, fused, [m.corpus in emotions for m in unseen])
     for corpus in dict.fromkeys(m.corpus for m in degraded):
         chosen = {model: [m for m in own if m.corpus == corpus] for model, own in of(DEGRADED).items()}
         note = "The classifiers learned from clean clips alone, and are tested on unseen speakers."

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyparaling.report.diagnostic_tables import diagnostic_tables
+from pyparaling.report.raters import raters_tables
 from pyparaling.report.system_tables import selection_tables, submission_tables, systems_table
 from pyparaling.report.tables import Numbers, ReportTable
 from pyparaling.report.verdict import verdict
@@ -24,7 +25,8 @@ from pyparaling.scoring.results import (
 
 _PRINTED = (
     *("systems", "submissions", "aggregations", "seeds", "confusion", "speaker_confusion", "scores", "conditions"),
-    *("levels", "visits", "subgroups", "added_value", "corpora", "corpus_pairs", "adaptation", "learning_curve"),
+    *("levels", "visits", "subgroups", "added_value", "raters"),
+    *("corpora", "corpus_pairs", "adaptation", "learning_curve"),
 )
 PUBLISHED = (*_PRINTED, "forward_selection", "layers_by_pooling")  # the tables of results, which LaTeX gets
 
@@ -61,6 +63,7 @@ def _study_tables(results: Results) -> Iterator[ReportTable]:
         note = "A group with few speakers has a wide interval, and a group with one class has no UAR."
         yield _groups("subgroups", "By subgroup", results.subgroups, results, note)
     yield from _added_value(results)
+    yield from raters_tables(results)
     yield from _few_labels(results)
     if results.corpora:
         mean = results.main.format(float(np.mean([corpus.score for corpus in results.corpora])))

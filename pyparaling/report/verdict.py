@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pyparaling.report.raters import raters_verdict
 from pyparaling.report.wording import (
     CHOSEN_ON,
     baseline_name,
@@ -27,6 +28,7 @@ def verdict(results: Results) -> list[str]:
         "How good": _quality(results),
         "Detection": _detection(results),
         "Against what": _comparisons(results),
+        "Against a rater": raters_verdict(results),
         "Did fusion help": _fusion(results),
         "The submission": _submission(results),
         "Over time": _visits(results),

@@ -6,6 +6,7 @@ from typing import Any, Self, get_args, get_origin, get_type_hints
 
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import listed
+from pyparaling.scoring.agreement import RaterScores
 from pyparaling.scoring.metrics import METRICS, Bounds, Metric, diagnostic_metric
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
@@ -337,6 +338,7 @@ class Results(Score):
     visits: Visits | None = None
     subgroups: list[Subgroup] | None = None
     added_value: AddedValue | None = None
+    raters: RaterScores | None = None
     adaptation: Adaptation | None = None
     learning_curve: list[CurvePoint] | None = None
     by_corpus: dict[str, float] | None = None

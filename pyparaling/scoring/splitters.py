@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from pyparaling.data.clips import split_role
-from pyparaling.runtime.arrays import Ints
+from pyparaling.runtime.arrays import Bools, Ints
 from pyparaling.runtime.errors import InputError
 from pyparaling.scoring.dataset import Dataset, speaker_means
 from pyparaling.settings.scoring import ScoreSettings
@@ -60,7 +60,7 @@ def _inner_splits(dataset: Dataset, rows: Ints, seed: int) -> list[Split]:
 
 def corpus_folds(dataset: Dataset, seed: int) -> Division:
     parts = dataset.corpora[dataset.labelled]
-    return _cross_validation(dataset, "leave one corpus out", dataset.corpus_names, parts, seed)
+    return _cross_validation(dataset, "leave one corpus out", dataset.corpus_names, parts, dataset.corpora, seed)
 
 
 def given_splits(dataset: Dataset, seed: int) -> Division | None:
@@ -90,7 +90,9 @@ def given_splits(dataset: Dataset, seed: int) -> Division | None:
     if len(test):
         return Division("train and dev to test, choices on dev", [final], tests_a_split=True)
     # Dev is then the only score, and must not also make the choices.
-    folds = [nested_fold(dataset, "dev", train, dev, seed), final]
+    tied = np.flatnonzero((roles == "dev") & _is_tied(dataset))
+    final = Fold("test", Split(outer.train, np.setdiff1d(outer.test, tied)), splits)
+    folds = [nested_fold(dataset, "dev", train, np.union1d(dev, tied), seed), final]
     return Division("train to dev, choices in inner folds (no test labels)", folds)
 
 
@@ -101,7 +103,8 @@ def given_folds(dataset: Dataset, seed: int) -> Division | None:
     if strays := [clip.key for clip in clips if clip.fold is None]:
         raise InputError(f"{strays[0]}: has no fold; give it one, or pass --folds")
     names, parts = np.unique([str(clip.fold) for clip in clips], return_inverse=True)
-    return _cross_validation(dataset, f"the data's {len(names)} folds", names.tolist(), parts, seed)
+    owners = np.unique([str(clip.fold) for clip in dataset.clips], return_inverse=True)[1]
+    return _cross_validation(dataset, f"the data's {len(names)} folds", names.tolist(), parts, owners, seed)
 
 
 def speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Division:
@@ -112,7 +115,8 @@ def speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Division:
     if not dataset.knows_speakers(rows) or not 1 < parts.max() + 1 <= (count or _MOST_SPEAKERS_LEFT_OUT):
         parts = _partition(dataset, rows, count or _DEFAULT_FOLDS, seed)
         names = [str(part + 1) for part in range(parts.max() + 1)]
-        return _cross_validation(dataset, f"{len(names)} folds of {unit_of(dataset, rows)}", names, parts, seed)
+        protocol = f"{len(names)} folds of {unit_of(dataset, rows)}"
+        return _cross_validation(dataset, protocol, names, parts, dataset.groups, seed)
     if dataset.classes and not count and dataset.labels_follow(dataset.groups, rows):
         # Left out alone, a patient would make the patients the smaller class, and any lean towards it would pay.
         # Among several unequal classes that matters less than the speakers that training would lose.
@@ -121,7 +125,7 @@ def speaker_folds(dataset: Dataset, settings: ScoreSettings) -> Division:
             protocol, parts = "leave one speaker of each class out", _partition(dataset, rows, sizes.max(), seed)
     members = (np.unique(dataset.speakers[rows[parts == part]]) for part in range(parts.max() + 1))
     names = ["+".join(dataset.speaker_names[speaker] for speaker in speakers) for speakers in members]
-    return _cross_validation(dataset, protocol, names, parts, seed)
+    return _cross_validation(dataset, protocol, names, parts, dataset.groups, seed)
 
 
 def unit_of(dataset: Dataset, rows: Ints) -> str:
@@ -131,11 +135,23 @@ def unit_of(dataset: Dataset, rows: Ints) -> str:
     return "recordings" if 1 < len(np.unique(dataset.recordings[rows])) < len(rows) else "clips"
 
 
-def _cross_validation(dataset: Dataset, protocol: str, names: list[str], parts: Ints, seed: int) -> Division:
-    """`parts` holds an index into `names` for each labelled clip."""
-    rows, unlabelled = np.flatnonzero(dataset.labelled), np.flatnonzero(~dataset.labelled)
-    folds = [nested_fold(dataset, name, rows[parts != n], rows[parts == n], seed) for n, name in enumerate(names)]
-    if len(unlabelled):
+def _is_tied(dataset: Dataset) -> Bools:
+    """Such a clip has no label. But it is compared with its raters, so its speaker must be unseen too."""
+    return np.array([bool(clip.ratings) and clip.label is None for clip in dataset.clips])
+
+
+def _cross_validation(
+    dataset: Dataset, protocol: str, names: list[str], parts: Ints, owners: Ints, seed: int
+) -> Division:
+    """`parts` holds an index into `names` for each labelled clip. A tied clip joins those that have its owner."""
+    rows, tested_in = np.flatnonzero(dataset.labelled), np.full(len(dataset.clips), -1)
+    tied, part_of = np.flatnonzero(_is_tied(dataset)), dict(zip(owners[rows].tolist(), parts.tolist(), strict=True))
+    tested_in[rows], tested_in[tied] = parts, [part_of.get(owner, -1) for owner in owners[tied].tolist()]
+    folds = [
+        nested_fold(dataset, name, rows[parts != n], np.flatnonzero(tested_in == n), seed)
+        for n, name in enumerate(names)
+    ]
+    if len(unlabelled := np.flatnonzero(tested_in < 0)):
         folds.append(nested_fold(dataset, "unlabelled", rows, unlabelled, seed))
     return Division(f"{protocol}, choices in inner folds", folds)
 

@@ -169,6 +169,7 @@ class BenchmarkSettings:
         "Also test this corpus under five degradations.  [default: the first]"
     )
     regression: tuple[str, ...] = Option((), MAIN, NAME, multiple=True).meaning("This corpus's labels are numbers.")
+    fuse: bool = Option(False, MAIN).meaning("Also score the fusion of the models, beside the best single one.")
     emobox: Path | None = Option(None, MAIN, EXISTING).meaning(
         "A copy of EmoBox's repository. Also score on its folds."
     )

@@ -1,5 +1,6 @@
 """`benchmark`: the steps of `stages.scoring`, for each corpus, model and protocol."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,11 +24,11 @@ from pyparaling.report.benchmark import (
 )
 from pyparaling.runtime.arrays import Bools, Floats
 from pyparaling.runtime.cache import Output, cached_stage
-from pyparaling.runtime.errors import InputError, log, some_of
+from pyparaling.runtime.errors import InputError, listed, log, some_of
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.dataset import Dataset
-from pyparaling.scoring.metrics import METRICS, UAR
-from pyparaling.scoring.results import CANDIDATE, Results
+from pyparaling.scoring.metrics import UAR
+from pyparaling.scoring.results import CANDIDATE, FUSION, Results
 from pyparaling.scoring.splitters import Division, nested_fold
 from pyparaling.scoring.systems import System
 from pyparaling.settings.scoring import BenchmarkSettings, ScoreSettings
@@ -50,6 +51,8 @@ def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"{option}: there is no corpus {some_of(unknown)}; choose from {', '.join(names)}")
     corpora, systems = {}, Systems([], load_extractors(experiment, None), {}, needs_audio=True)
+    if settings.fuse and len(systems.extractors) < 2:
+        raise InputError("--fuse needs at least two models; repeat --model")
     for name, source in zip(names, experiment.data, strict=True):
         corpora[name], *_ = load_targets([source], experiment.reading, ScoreSettings(name in settings.regression))
         if not all(clip.speaker for clip in corpora[name].clips if clip.label):
@@ -60,6 +63,7 @@ def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
     def write(output: Output) -> None:
         scores: dict[str, list[BenchmarkScore]] = {own.name: [] for own in systems.extractors}
         shared: dict[str, list[tuple[Clip, Floats]]] = {name: [] for name in scores}
+        fused: dict[str, list[BenchmarkScore]] = defaultdict(list)
         for corpus, target in corpora.items():
             # Corpora on the same audio, such as sex and age, share their vectors.
             scratch = output.scratch / digest([(clip.key, clip.audio) for clip in target.clips])[:16]
@@ -88,11 +92,16 @@ def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
                 shared[system.name] += zip(
                     emotions.values(), system.read(list(emotions), extractor.blocks), strict=True
                 )
+            if settings.fuse:
+                rivals = [replace(system, role=CANDIDATE) for system in embedded.systems]
+                results = score_target(experiment, target, replace(embedded, systems=rivals), scratch).findings.results
+                for name, score in _fusion(corpus, results):
+                    fused[name].append(score)
         for name, clips in shared.items():
             scores[name] += _across_corpora(experiment, name, clips, output)
         descriptions = {name: condition.description for name, condition in conditions.items()}
         synthetic = any(clip.synthetic for target in corpora.values() for clip in target.clips)
-        write_benchmark(scores, descriptions, synthetic, output.files)
+        write_benchmark(scores, fused, descriptions, synthetic, output.files)
 
     lists = [{fold: list(map(sorted, sides)) for fold, sides in own.items()} for own in folds.values()]
     inputs = [names, settings, lists, *inputs_of(experiment, list(corpora.values()), systems)]
@@ -101,11 +110,23 @@ def run_benchmark(experiment: Experiment, settings: BenchmarkSettings) -> None:
 
 def _on_unseen_speakers(corpus: str, results: Results) -> Iterator[BenchmarkScore]:
     """The classifiers learn from clean clips alone, also where they are tested on degraded ones."""
-    metric, sample = METRICS[results.metric].title, results.condition_sample
+    metric, sample = results.main.title, results.condition_sample
     yield BenchmarkScore(UNSEEN, corpus, "clean", metric, results.score, *results.interval, results.data.scored)
     for name, value in (results.conditions or {}).items():
         assert sample
         yield BenchmarkScore(DEGRADED, corpus, name, metric, value, *sample.intervals[name], sample.clips)
+
+
+def _fusion(corpus: str, results: Results) -> Iterator[tuple[str, BenchmarkScore]]:
+    if fusion := results.fusion:
+        log.info("%s: most folds fused %s", corpus, listed(fusion.scored_members))
+        score = BenchmarkScore(
+            FUSION, corpus, "clean", results.main.title, fusion.score, *fusion.interval, results.data.scored
+        )
+        yield "the best single model on validation data", score._replace(score=fusion.single_score, low=None, high=None)
+        yield FUSION, score
+        low, high = fusion.paired.interval
+        yield "the difference", score._replace(score=fusion.paired.difference, low=low, high=high)
 
 
 def _published_folds(lists: FoldLists, dataset: Dataset) -> Division:

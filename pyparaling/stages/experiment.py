@@ -93,7 +93,7 @@ def load_targets(
 ) -> list[Target]:
     """`classifier` is the one to test. To it, and across corpora, every DATA is a corpus, whatever its name."""
     load = partial(load_corpora, sources, may_be_splits=not (classifier or scoring.cross_corpus))
-    name = options.column("label")
+    name, options = options.column("label"), replace(options, regression=scoring.regression)
     if _is_one_column(name, sources[0], options):
         targets = [Target(name, "", load(options), scoring)]
     else:

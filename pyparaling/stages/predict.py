@@ -14,6 +14,7 @@ from pyparaling.classifier.segments import Labelled, part_id, part_of, predict_s
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import MAX_CLIPS, Clip, listed_order
 from pyparaling.data.columns import kept_columns
+from pyparaling.data.guesses import PREDICTED, SOURCE_COLUMN
 from pyparaling.data.loading import load_several
 from pyparaling.data.units import unit_cells
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
@@ -70,6 +71,8 @@ def prediction_table(
     header = _header([*groups, "clips"] if groups else ["id", "file", *places], classifiers)
     listed = clips if groups else listed
     kept = kept_columns(listed, keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ())
+    if "label" in header and not all(own.classes for own in classifiers.values()):  # last, so that no column moves
+        kept[SOURCE_COLUMN] = [PREDICTED] * len(listed)
     if settings.vectors:
         answers = (_predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
         results = list(map(Labelled, clips, zip(*answers, strict=True)))

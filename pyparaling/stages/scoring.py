@@ -253,6 +253,7 @@ def inputs_of(experiment: Experiment, targets: Sequence[Target], systems: System
         watched = [clip for clip in target.clips if systems.needs_audio or not clip.audio.is_command]
         yield [target.name, target.scoring, audio_fingerprint(watched)]
         yield [clip if clip.audio.is_command else clip.row for clip in target.clips]
+        yield [clip.ratings for clip in target.clips if clip.ratings]
         yield kept_columns(target.clips, experiment.report.keep_columns, ())
         yield [column_cells(target.clips, name, "--by") for name in target.scoring.by]
         yield unit_cells(target.clips, target.scoring.unit) if target.scoring.unit else None

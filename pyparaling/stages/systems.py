@@ -150,11 +150,12 @@ def _open_stored(
     for clip in clips:
         by_data[clip.data_name].append(clip)
     for own in roles:
+        own = own[:1] if len(by_data) == 1 == len(set(own)) else own  # raters' tables of the same clips are one corpus
+        if len(own) != len(by_data):
+            raise InputError("the raters' tables are one corpus; give the same vectors for each, or join the tables")
         opened.append(_joined([vectors_of(*pair) for pair in zip(by_data.values(), own, strict=True)], list(by_data)))
-    systems = []
-    for name, vectors, role in zip(
-        _names(opened, [own[0] for own in roles], taken), opened, roles.values(), strict=True
-    ):
+    systems, names = [], _names(opened, [own[0] for own in roles], taken)
+    for name, vectors, role in zip(names, opened, roles.values(), strict=True):
         widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
         role = role or default_role(vectors.model)
         system = System(name, role, vectors.model, widths, vectors.matrix, vectors.precision, str(vectors.source))
