@@ -13,7 +13,7 @@ from pyparaling.runtime.arrays import Bools, Floats, Ints
 from pyparaling.runtime.jobs import tracked_map
 from pyparaling.scoring.dataset import Dataset, speaker_means
 from pyparaling.scoring.head import C_VALUES, Blocks, learned_pairs
-from pyparaling.scoring.metrics import ACCURACY, F1, SIGNIFICANCE, main_metric, metrics_for
+from pyparaling.scoring.metrics import ACCURACY, F1, SIGNIFICANCE, UAR, main_metric, metrics_for
 from pyparaling.scoring.model import (
     DecisionRule,
     Model,
@@ -38,7 +38,7 @@ _OFFSET_PENALTY = 0.5  # against a weight of one for each speaker
 _LEAST_SLOPE = 0.01  # a negative one would reverse the head's answer, on nothing but chance in the held-out clips
 _NEWTON_STEPS = 50
 _BY_SIZE = (ACCURACY, F1)  # these reward a lean towards the large classes
-_PRIOR_WEIGHTS = (1.0, 0.5, 0.0)  # of the classes' shares in training; a tie goes to the first
+_PRIOR_WEIGHTS = (1.0, 0.75, 0.5, 0.25, 0.0)  # of the classes' shares in training; a tie goes to the first
 _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda value: abs(value - 0.5))
 
 
@@ -130,7 +130,8 @@ def _tune(trainer: Trainer, fold: Fold, choices: Sequence[Blocks], threads: int)
     for parts in zip(*by_split, strict=True):
         held_out = np.concatenate(parts)
         answers = vote(held_out, classes) if metric.ranks is None else held_out @ pair_signs(classes)[metric.ranks]
-        scores = [metric(targets, column, classes) for column in answers.T]
+        # The vote weighs all classes alike, so only the UAR can judge it. The lean to large classes is chosen later.
+        scores = [(UAR if metric in _BY_SIZE else metric)(targets, column, classes) for column in answers.T]
         # In a tie, a larger C does better. All scores below zero tie, or a regressor would shrink its predictions just
         # when it has left out the speaker whom it would get right.
         best = len(scores) - 1 - int((metric.sign * np.round(scores[::-1], 9).clip(0)).argmax())
