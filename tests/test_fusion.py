@@ -107,7 +107,7 @@ def test_the_report_describes_the_layer_of_the_submission(cli, tmp_path):
     said = cli("study", "--no-audit", table, folder, tmp_path / "out").out
     results = read_json(tmp_path / "out" / "results.json")
     assert (results["blocks"], results["submission"]["blocks"]) == (["layer1_mean"], ["layer2_mean"])
-    assert "from folder (layer 2: mean), which was chosen in the dev split" in said
+    assert "from folder (layer 2: mean), trained on the 180 clips of train and devel" in said
 
 
 def test_bold_marks_the_choice_of_validation_and_not_the_best_test_score(cli, tmp_path):

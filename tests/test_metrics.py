@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.stats
-from in_memory import run_study
+from in_memory import run_study, trial_of
 from sklearn import metrics
 from studies import study_of
 from support import blobs, write_scored
@@ -47,19 +47,18 @@ def test_the_verdict_leads_with_the_metric_that_the_predictions_give(evaluate, n
 
 @pytest.mark.parametrize("settings", [{}, {"positive": "1"}])
 def test_with_unequal_classes_each_metric_is_best_served_by_its_own_choices(settings):
+    """Judged on many new clips, since the luck of one small test set outweighs these differences."""
     random, who = np.random.default_rng(0), np.repeat(np.arange(6), 200)
-    labels = 1 * (random.random(len(who)) < 0.12)
-    study = study_of(
-        random.normal(size=(len(who), 3)) + 0.8 * labels[:, None], labels=labels, who=who, measurements=None
-    )
-    found = {
-        name: run_study(replace(study, settings=ScoreSettings(metric=name, **settings)), 1)
-        for name in ("uar", "accuracy", "f1")
-    }
-    for name in found:
-        scores = {by: METRICS[name](1.0 * labels, own.predictions.values, 2) for by, own in found.items()}
+    labels = 1 * (random.random(100_000) < 0.12)
+    vectors = random.normal(size=(len(labels), 3)) + 0.8 * labels[:, None]
+    study, answers = study_of(vectors[: len(who)], labels=labels[: len(who)], who=who, refit=True), {}
+    for name in ("uar", "accuracy", "f1"):
+        trial = trial_of(replace(study, settings=ScoreSettings(metric=name, folds=2, **settings)), 1)
+        answers[name] = trial.refitted.model.predict(vectors[len(who) :]).values
+    for name in answers:
+        scores = {by: METRICS[name](1.0 * labels[len(who) :], own, 2) for by, own in answers.items()}
         assert max(scores, key=scores.get) == name
-    assert found["accuracy"].results.chance == pytest.approx(100 - 100 * labels.mean())
+    assert trial.scorer.statistics.chance(ACCURACY) == pytest.approx(100 - 100 * labels[: len(who)].mean())
 
 
 def test_of_errors_the_smaller_wins():

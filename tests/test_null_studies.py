@@ -5,7 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from in_memory import trial_of
-from null_studies import DESIGNS, EFFECTS, PAIRS, Voices, effect_study, gathered, null_outcome, null_study, paired_study
+from null_studies import (
+    DESIGNS,
+    EFFECTS,
+    ONE_SIDED,
+    PAIRS,
+    Voices,
+    effect_study,
+    gathered,
+    null_outcome,
+    null_study,
+    paired_study,
+)
 from studies import study_of
 
 from pyparaling import load_model
@@ -14,13 +25,16 @@ from pyparaling.data.clips import Clip
 from pyparaling.scoring.plan import make_plan
 from pyparaling.settings.scoring import ScoreSettings
 
-MARGINS = {"uar": 2.5, "auc": 0.05, "ccc": 0.1, "spearman": 0.1, "pearson": 0.1}
+MARGINS = {"uar": 2.5, "auc": 0.05, "ccc": 0.1, "spearman": 0.1, "pearson": 0.1, "change": 0.2}
 
 
 def assert_at_chance(outcomes):
     for name, values in gathered(outcomes).items():
         leads, above, below = values.mean(axis=0).T  # of the clips, and of the verdict
-        assert (abs(leads) <= MARGINS[name]).all() and max(*above, *below) <= 0.05, name
+        if name in ONE_SIDED:
+            assert (leads <= MARGINS["uar"]).all() and max(above) <= 0.05, name
+        else:
+            assert (abs(leads) <= MARGINS[name]).all() and max(*above, *below) <= 0.05, name
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from pyparaling.runtime.errors import InputError, log, some_of
 
 _SECTIONS = {
     "Start here": "fit predict score embed",
-    "Studies": "evaluate study compare benchmark",
+    "Studies": "evaluate study compare benchmark measure",
     "Corpora and vectors": "prepare download synthesize features aggregate export",
     "Acoustic models": "align train decode teach pack",
     "Spoken documents": "summarize",

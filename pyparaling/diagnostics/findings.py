@@ -14,6 +14,7 @@ from pyparaling.diagnostics.audit import audit_confounds
 from pyparaling.diagnostics.breakdown import SpeakerDecisions, decide_speakers, find_mistakes, speaker_level, subgroups
 from pyparaling.diagnostics.choices import choice_of, fusion_score, submission_of
 from pyparaling.diagnostics.measurements import MeasuresByClip, Sample, explain
+from pyparaling.diagnostics.ranking import rank_features
 from pyparaling.diagnostics.raters import rater_scores
 from pyparaling.diagnostics.visits import follow_visits
 from pyparaling.diagnostics.warnings import find_warnings
@@ -73,6 +74,7 @@ def diagnose(
         by_corpus={corpus.group: corpus.score for corpus in corpora} or None,
         corpora=corpora or None,
         classifier_range=study.classifier_range,
+        features=rank_features(scorer, study.scored),
         errors=errors,
     )
     if measurements is not None:

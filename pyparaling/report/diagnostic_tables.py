@@ -8,6 +8,7 @@ import numpy as np
 from pyparaling.diagnostics.breakdown import SpeakerDecisions
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.report.pages import natural
+from pyparaling.report.ranking_table import ranking_table
 from pyparaling.report.tables import Numbers, ReportTable
 from pyparaling.report.wording import span
 from pyparaling.scoring.dataset import Dataset
@@ -25,6 +26,8 @@ def diagnostic_tables(results: Results) -> Iterator[ReportTable]:
     if results.audit:
         yield _audit(results.audit, results).counting("clips")
     yield from _measures(results)
+    if results.features:
+        yield ranking_table(results.features)
     if results.errors:
         yield _errors(results)
 

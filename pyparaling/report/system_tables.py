@@ -26,7 +26,6 @@ from pyparaling.scoring.results import (
     SystemScore,
 )
 
-_BLOCK = "A block is the vector of one layer and one pooling function."
 _NOT_RESULTS = "These scores are for inspection. Choosing a row by them would overstate the result."
 
 
@@ -54,7 +53,8 @@ def compared_systems(results: Results) -> list[tuple[str, str, Score]]:
     if results.mixture and not results.fusion:
         named.insert(0, ("the best system of each fold", "result", results))
     selected = [own for own in results.baselines if len(own.systems) > 1 or own.frame_layers is False]
-    named += [(baseline_name(own), own.role, replace(own, blocks=[])) for own in selected]
+    shown = [(own.dev, own.score) for own in results.systems]  # one fold's choice has its row already
+    named += [(baseline_name(b), b.role, replace(b, blocks=[])) for b in selected if (b.dev, b.score) not in shown]
     if results.fusion:
         named.insert(
             sum(own.role == results.systems[0].role for own in results.systems), (FUSION, FUSION, results.fusion)
@@ -67,15 +67,15 @@ def systems_table(results: Results, metric: Metric) -> ReportTable:
     rows = [[name, role, *_cells(score, metric)] for name, role, score in compared]
     rows.append(["chance", CONTROL, "", "", metric.format(results.chance), ""])
     header = ["system", "role", "blocks or members" if results.fusion else "blocks", validation, scored, "interval"]
-    note = (
-        f"{_BLOCK} A selection is the folds' own choices, where those differ. All choices were made by the score "
-        f"under {validation}. That under {scored} is of clips that no choice has seen. "
-        "A control shows what is reached without a trained network."
+    note = f"All choices were made by the scores in the column ‘{validation}’."
+    note += " A selection is the folds' own choices, where those differ." * any(s.is_selection for _, _, s in compared)
+    note += " A control shows what is reached without a trained network." * any(
+        role == CONTROL for _, role, _ in compared
     )
     winner = results.system if not results.mixture else FUSION if results.fusion else compared[0][0]
     chosen = [name for name, _, _ in compared].index(winner)
     is_choice = bool(results.fusion) or sum(own.role == results.systems[0].role for own in results.systems) > 1
-    if (baseline := results.baseline) and len(baseline.systems) > 1:
+    if (baseline := results.baseline) and len(baseline.systems) > 1 and results.scored_on == "folds":
         note += f" Each fold selects its own best {baseline.role}, so that row can be below a single {baseline.role}."
     for own in results.baselines:
         lead = f"{metric.format(own.paired.difference)} ({span(own.paired.interval, metric)})"
@@ -84,7 +84,7 @@ def systems_table(results: Results, metric: Metric) -> ReportTable:
         gap = f"lead{ours} over" if metric.sign > 0 else f"difference{ours} from"
         note += f" The {gap} {baseline_name(own)} is {lead}, with {p_value} by a paired test."
     if results.stored_model == "given":
-        note, (header, *rows) = _BLOCK, ([*row[:3], *row[4:]] for row in (header, *rows))
+        note, (header, *rows) = "", ([*row[:3], *row[4:]] for row in (header, *rows))
     if speeds := {s.name: Numbers.of(f"{s.speed:.0f}×", {"": round(s.speed, 1)}) for s in results.systems if s.speed}:
         header, rows = [*header, "speed"], [[*row, speeds.get(row[0], "")] for row in rows]
         note += " Speed is in seconds of audio per second."
@@ -110,11 +110,11 @@ def submission_tables(results: Results) -> Iterator[ReportTable]:
         for own in systems
     ]
     note = (
-        f"Each was trained on {listed(submission.trained_on)}. Its choices were made by the {metric.title} under "
-        f"{chosen_on}, which is therefore likely to be better than that on new clips."
+        f"Each was trained on {listed(submission.trained_on)}. The last column is the {metric.title} by which "
+        "all their choices were made, so it is likely to be better than that on new clips."
     )
     header, chosen = (
-        ["system", "blocks or members", "C", chosen_on],
+        ["system", "blocks or members", "C", f"{chosen_on}, tuned on it"],
         [own.system for own in systems].index(submission.system),
     )
     yield ReportTable("submissions", "The systems that predicted the test split", header, rows, note, 2, chosen=chosen)

@@ -62,11 +62,17 @@ class ReportTable:
     def has_upright_headings(self) -> bool:
         return self.is_grid and len(self.header) > _MANY_COLUMNS
 
+    @property
+    def _whole_note(self) -> str:
+        return self.note + " The bold row was chosen on validation data." * (self.chosen is not None)
+
     def markdown(self) -> str:
         rule = ["---"] * self.labels + ["--:"] * (len(self.header) - self.labels)
         head, *rows = ([_markdown(cell) for cell in row] for row in (self.header, *self.rows))
+        if self.chosen is not None:
+            rows[self.chosen] = [cell and f"**{cell}**" for cell in rows[self.chosen]]
         lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
-        return f"**{_markdown(self.title)}** {_markdown(self.note)}".strip() + f"\n\n{lines}"
+        return f"**{_markdown(self.title)}** {_markdown(self._whole_note)}".strip() + f"\n\n{lines}"
 
     def csv(self) -> tuple[list[str], list[list[float | str]]]:
         """The header and the rows, with one number in a cell."""
@@ -91,8 +97,7 @@ class ReportTable:
                 row[column] = r"\raggedright " + row[column].replace(r"\_", r"\_\allowbreak{}")
         head, *rows = (" & ".join(row) + r" \\" for row in cells)
         columns = "".join(kinds)
-        note = self.note + " The bold row was chosen on validation data." * (self.chosen is not None)
-        caption, label = _latex(f"{self.title.rstrip('.')}. {note}".strip()), re.sub(r"\W+", "_", self.name)
+        caption, label = _latex(f"{self.title.rstrip('.')}. {self._whole_note}".strip()), re.sub(r"\W+", "_", self.name)
         lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}"]
         lines += [
             r"\medskip",

@@ -124,7 +124,7 @@ def _fusion(results: Results) -> Iterator[str]:
     if not (fusion := results.fusion):
         return
     if FUSION not in (results.mixture or [results.system]):
-        yield f"Not for this score: in {CHOSEN_ON[results.chosen_on]}, no fusion beat the best single system."
+        yield f"Not for the score above: {CHOSEN_ON[results.chosen_on]}, no fusion beat the best single system."
         return
     metric, is_clear = results.main, fusion.paired.p_value < SIGNIFICANCE
     yield "Not clearly." if not is_clear else "Yes." if metric.sign * fusion.paired.difference > 0 else "No."
@@ -139,9 +139,9 @@ def _submission(results: Results) -> Iterator[str]:
     """With test labels, it is the system that was scored."""
     if (own := results.submission) and results.scored_on != "test":
         yield (
-            f"submission.csv has {own.clips} test clips from {system_in_words(own)}, which was chosen in "
-            f"{CHOSEN_ON[own.chosen_on]}, and trained on the {own.training_clips} clips of {listed(own.trained_on)}. "
-            "Its own score is not known without the test labels."
+            f"submission.csv has {own.clips} test clips from {system_in_words(own)}, trained on the "
+            f"{own.training_clips} clips of {listed(own.trained_on)}. It was chosen afresh {CHOSEN_ON[own.chosen_on]}, "
+            f"where it scores {results.main.format(own.dev)}, which is optimistic. Its test score is not known."
         )
 
 

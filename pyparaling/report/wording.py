@@ -8,8 +8,9 @@ from pyparaling.runtime.errors import listed
 from pyparaling.scoring.metrics import METRICS, UAR, Metric
 from pyparaling.scoring.results import BaselineScore, Figures, FoldChoice, FusionScore, Results, Score
 
-CHOSEN_ON = {"dev": "the dev split", "inner folds": "inner folds of the training clips"}
+CHOSEN_ON = {"dev": "on the dev split", "inner folds": "in inner folds of the training clips"}
 SCORED_ON = {"test": "the test split", "dev": "the dev split", "folds": "the test folds of a cross-validation"}
+_BLOCK_WORDS = {"utterance": "the utterance vector"}
 _DEFINITIONS = {
     "uar": "UAR is the unweighted average recall: the percentage that is right in a class, averaged over classes.",
     "accuracy": "Accuracy is the percentage that is right. Chance is the share of the largest class.",
@@ -55,7 +56,7 @@ def blocks_in_words(blocks: Sequence[str]) -> str:
         layers = [f"layers {numbers[0]} to {numbers[-1]}: {pools.pop()}"]
     if len(layers) > 2:
         return f"{len(blocks)} blocks"
-    return "; ".join(layers + [name for name in blocks if not layer_and_pool(name)])
+    return "; ".join(layers + [_BLOCK_WORDS.get(name, name) for name in blocks if not layer_and_pool(name)])
 
 
 def choice_in_words(score: Score) -> str:

@@ -306,6 +306,22 @@ class Explanation:
 
 
 @dataclass(frozen=True)
+class RankedFeature:
+    name: str
+    score: float  # of the feature alone: its AUC for `label`, or Spearman's correlation with a number
+    interval: Bounds
+    with_score: float  # Spearman's correlation with the classifier's score
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class FeatureRanking:
+    system: str
+    count: int  # of all its features
+    features: list[RankedFeature]  # the strongest
+
+
+@dataclass(frozen=True)
 class Mistake:
     id: str
     speaker: str | None
@@ -346,6 +362,7 @@ class Results(Score):
     corpus_pairs: dict[str, dict[str, float]] | None = None  # by training corpus, then by test corpus
     audit: Audit | None = None
     explanation: Explanation | None = None
+    features: FeatureRanking | None = None
     errors: list[Mistake] | None = None
     stored_model: str | None = None  # refitted, scored, or given
     by_speaker: list[SpeakerScore]

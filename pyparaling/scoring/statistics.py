@@ -171,6 +171,8 @@ class Statistics:
 
         The interval allows for folds that share their training speakers, and the test for speakers who are few.
         """
+        if np.array_equal(ours, theirs):
+            return PairedTest(0.0, (0.0, 0.0), 1.0, self.smallest_p_value)
         low, high = self._difference_interval(metric, ours, theirs)
         permuted = self.permutation_test(metric, ours, theirs)
         if permuted >= SIGNIFICANCE:

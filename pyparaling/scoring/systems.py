@@ -42,6 +42,7 @@ class System:
     speed: float | None = None
     copies: Copies | None = None
     start: Start | None = None  # the classifier to adapt
+    columns: Sequence[str] = ()  # their names, if they have any
 
     def width(self, blocks: Iterable[str]) -> int:
         return sum(self.widths[name] for name in blocks)

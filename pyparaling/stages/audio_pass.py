@@ -114,7 +114,8 @@ def _system(named: NamedExtractor, widths: Mapping[str, int], vectors: Floats, r
         return np.concatenate([columns[block][chosen] for block in blocks], axis=1)
 
     name, role, extractor, _ = named
-    return System(name, role, extractor.description, widths, read, extractor.precision)
+    names = [column for block in widths for column in extractor.column_names(block) or ()]
+    return System(name, role, extractor.description, widths, read, extractor.precision, columns=names)
 
 
 def _measure(signal: Signal, info: AudioInfo, place: int) -> ClipMeasures:

@@ -159,6 +159,7 @@ def _open_stored(
         widths = {block: span.stop - span.start for block, span in vectors.blocks.items()}
         role = role or default_role(vectors.model)
         system = System(name, role, vectors.model, widths, vectors.matrix, vectors.precision, str(vectors.source))
+        system = replace(system, columns=vectors.columns if any(vectors.names.values()) else ())
         systems.append((system, vectors))
     return systems
 

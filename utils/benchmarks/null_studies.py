@@ -24,7 +24,7 @@ from pyparaling.embed.extractor import Runtime
 from pyparaling.embed.models import load_extractor
 from pyparaling.scoring.adaptation import Start
 from pyparaling.scoring.dataset import Dataset, speaker_means
-from pyparaling.scoring.metrics import SIGNIFICANCE, metrics_for
+from pyparaling.scoring.metrics import METRICS, SIGNIFICANCE, metrics_for
 from pyparaling.scoring.model import DecisionRule, LinearModel, Scaler, apply_threshold
 from pyparaling.scoring.results import BASELINE, CANDIDATE
 from pyparaling.scoring.systems import System
@@ -34,6 +34,8 @@ from pyparaling.stages.systems import NamedExtractor
 
 UNEQUAL, VERY_UNEQUAL = tuple(range(1, 17)), (2, 2, 4, 8, 20, 40)  # numbers of clips to draw from
 DETECTION = {"positive": "0"}
+# Their chance is the best that can be done without hearing the clips, so a useless classifier falls short of it.
+ONE_SIDED = ("accuracy", "f1", "mae")
 _LABEL_NOISE = 0.7  # in regression, against an effect of deviation 1
 
 
@@ -51,6 +53,8 @@ class Design:
     visits: bool = False  # a speaker's values vary by 1%
     own_folds: int = 0  # the table has so many folds of speakers, without regard to the labels
     effect: float = 0  # the vectors move with the label, by this share of the difference between two other voices
+    fused: int = 1  # systems, each with its own part of the vectors
+    unit: bool = False  # each speaker comes twice, and each visit has a label of its own
     real: bool = False  # the labels are the data's own, and each speaker gives clips of one class
 
 
@@ -79,6 +83,17 @@ DESIGNS = {
     "regression": Design(12, 4, 0),
     "regression with repeated visits": Design(12, 4, 0, visits=True),
     "regression in the data's own folds": Design(12, 4, 0, own_folds=4),
+    "fusion": Design(12, 4, fused=3),
+    "fusion with a threshold, labels of clips": Design(8, 6, of_speakers=False, settings=DETECTION, fused=3),
+    "fusion of regressors": Design(12, 4, 0, fused=3),
+    "`--metric accuracy`": Design((6, 10), 4, settings={"metric": "accuracy"}),
+    "`--metric f1`": Design((4, 5, 7), 4, 3, settings={"metric": "f1"}),
+    "`--metric auc`, with fusion": Design(12, 4, settings={"metric": "auc"}, fused=2),
+    "`--metric spearman`": Design(12, 4, 0, settings={"metric": "spearman"}),
+    "`--metric pearson`": Design(12, 4, 0, settings={"metric": "pearson"}),
+    "`--metric mae`": Design(12, 4, 0, settings={"metric": "mae"}),
+    "`--unit`, with a threshold": Design(12, 6, settings=DETECTION, unit=True),
+    "`--unit`, regression": Design(12, 6, 0, unit=True),
 }
 EFFECTS = {
     "real labels: 4 classes of 3 to 6 speakers": Design((3, 4, 5, 6), UNEQUAL, 4, real=True),
@@ -89,6 +104,7 @@ EFFECTS = {
     "a threshold, 20 speakers": Design(20, 4, settings=DETECTION, effect=0.25),
     "a threshold, 40 speakers": Design(40, 2, settings=DETECTION, effect=0.25),
     "regression, 20 speakers": Design(20, 4, 0, effect=0.2),
+    "fusion, 20 speakers": Design(20, 4, effect=0.25, fused=3),
 }
 PAIRS = {
     "random labels": Design(12, 4),
@@ -149,6 +165,11 @@ class Draw:
         if not design.classes:
             self.labels = 50 + 10 * (self.causes + _LABEL_NOISE * self.random.normal(size=count)[self.who])
             self.labels *= 1 + 0.01 * design.visits * self.random.normal(size=len(self.who))
+        self.visit = np.arange(len(self.who)) % 2
+        if design.unit:  # a third of the speakers keep their label
+            changed = (self.visit == 1) & (self.who % 3 > 0)
+            later = self._labels(count) if design.classes else 50 + 12 * self._labels(count)
+            self.labels = np.where(changed, later[self.who], self.labels)
         pulling = [self.others.pop() for _ in range(max(design.classes, 2) if design.effect else 0)]
         self.directions = design.effect * np.array([voices.vectors[voices.speakers[n]].mean(axis=0) for n in pulling])
 
@@ -196,6 +217,7 @@ class Draw:
                 f"s{who}",
                 str(label),
                 fold=str(who % design.own_folds) if design.own_folds else None,
+                columns={"visit": str(self.visit[n])},
             )
             for n, (who, label) in enumerate(zip(self.who, self.labels, strict=True))
         ]
@@ -203,8 +225,15 @@ class Draw:
             copies = self.voices.copies
             own = np.searchsorted(copies.rows, self.rows)
             system = replace(system, copies=Copies(np.arange(len(own)), copies.shifts[own], copies.contrasts[own]))
-        settings = ScoreSettings(not design.classes, **design.settings)
-        return Study(Dataset.of(clips, settings.regression), [system], settings, design.choose_blocks)
+        settings = ScoreSettings(not design.classes, unit=("speaker", "visit") * design.unit, **design.settings)
+        systems = [self._part(system, number) for number in range(design.fused)] if design.fused > 1 else [system]
+        return Study(Dataset.of(clips, settings.regression), systems, settings, design.choose_blocks)
+
+    def _part(self, system, number):
+        columns = np.arange(system.widths["all"])[number :: self.design.fused]
+        return replace(
+            system, name=str(number), widths={"all": len(columns)}, read=lambda *what: system.read(*what)[:, columns]
+        )
 
     def twin(self):
         """An equally good system: the same effect, on the voices of other people."""
@@ -213,7 +242,7 @@ class Draw:
         ]
         return self._system(np.concatenate(rows), BASELINE)
 
-    def on_new_speakers(self, model):
+    def on_new_speakers(self, outcome):
         """The figures of clips and of speakers. Each new speaker is tried with each class, or with ten values."""
         design, sizes = self.design, np.atleast_1d(self.design.clips)
         causes = np.arange(design.classes) if design.classes else np.zeros(10)
@@ -223,7 +252,10 @@ class Draw:
         if not design.classes:
             causes = self.random.normal(size=len(causes))
             labels = 50 + 10 * (causes + _LABEL_NOISE * self.random.normal(size=len(causes)))
-        predicted = model.predict(self._moved(np.concatenate(parts), causes[who]))
+        vectors, model = self._moved(np.concatenate(parts), causes[who]), outcome.model
+        if design.fused > 1:
+            vectors = np.hstack([vectors[:, int(own.system) :: design.fused] for own in outcome.parts])
+        predicted = model.predict(vectors)
         means = speaker_means(predicted.evidence, who)[1]
         decided = means.argmax(axis=1) if design.classes else means[:, 0]
         if threshold := model.rule.threshold:
@@ -247,15 +279,18 @@ def levels_of(results):
 def null_outcome(study):
     """By name, at both levels: the lead over chance, and whether the interval lies above it, and below it."""
     results = diagnose(trial_of(study, 1), None).results
-    chances = {"uar": results.chance, "auc": 0.5, "ccc": 0, "spearman": 0, "pearson": 0}
-    return {
-        name: [
-            (own.metrics[name] - chance, own.intervals[name][0] > chance, own.intervals[name][1] < chance)
-            for own in levels_of(results)
-        ]
-        for name, chance in chances.items()
-        if name in results.metrics
-    }
+    chances = {"uar": results.diagnostic_chance, "auc": 0.5, "ccc": 0, "spearman": 0, "pearson": 0}
+    levels, found = levels_of(results), {}
+    for name in [
+        name for name in (*chances, *ONE_SIDED) if name in results.metrics and name in (*chances, results.metric)
+    ]:
+        sign, found[name] = METRICS[name].sign, []
+        for own, best in zip(levels, (results.chance, results.lead_chance), strict=True):
+            lead, *ends = sign * (np.array([own.metrics[name], *own.intervals[name]]) - chances.get(name, best))
+            found[name].append((lead, min(ends) > 0, max(ends) < 0))
+    if change := results.visits and results.visits.change:
+        found["change"] = [(change.value, change.interval[0] > 0, change.interval[1] < 0)] * 2
+    return found
 
 
 def null_study(voices, design, seed):
@@ -266,9 +301,7 @@ def effect_study(voices, design, seed):
     """By name: the reported figure, the stored classifier's, and whether the interval covers that; at both levels."""
     draw = Draw(voices, design, seed)
     trial = trial_of(replace(draw.study(), refit=True), 1)
-    levels = list(
-        zip(levels_of(diagnose(trial, None).results), draw.on_new_speakers(trial.refitted.model), strict=True)
-    )
+    levels = list(zip(levels_of(diagnose(trial, None).results), draw.on_new_speakers(trial.refitted), strict=True))
     return {
         name: [
             (own.metrics[name], true[name], own.intervals[name][0] <= true[name] <= own.intervals[name][1])
@@ -315,7 +348,7 @@ def print_tables(voices, studies, only=None):
     def null_rows(name, own, names):
         for figure, values in gathered(own).items():
             if figure in names:
-                (clips, lead), digits = values.mean(axis=0), 1 if figure == "uar" else 2
+                (clips, lead), digits = values.mean(axis=0), 1 if figure in ("uar", *ONE_SIDED) else 2
                 error = values[:, 1, 0].std(ddof=1) / np.sqrt(len(values))
                 above, below = np.maximum(clips, lead)[1:]
                 numbers = f"{lead[0]:+.{digits}f}", f"{error:.{digits}f}", f"{clips[0]:+.{digits}f}"
@@ -324,9 +357,9 @@ def print_tables(voices, studies, only=None):
     row("Design", "Figure", "Lead over chance", "Its standard error", "Lead of the clips", "Above", "Below")
     everything = []
     for name, own in outcomes(null_study, DESIGNS):
-        null_rows(name, own, ("uar", "auc", "spearman"))
+        null_rows(name, own, ("uar", "auc", "spearman", "change", *ONE_SIDED))
         everything += own
-    null_rows("all", everything, ("uar", "auc", "ccc", "spearman", "pearson"))
+    null_rows("all", everything, ("uar", "auc", "ccc", "spearman", "pearson", "change", *ONE_SIDED))
     row("Design", "Figure", "Reported", "On new speakers", "Covered", "Clips: reported", "On new speakers", "Covered")
     for name, own in outcomes(effect_study, EFFECTS):
         for figure, values in gathered(own).items():
