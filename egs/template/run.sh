@@ -34,7 +34,7 @@ fi
 systems=() kind=() labels=(--require-labels) baseline=
 for own in "${models[@]}"; do systems+=(--model "$own"); done
 [[ $regression == false ]] || kind=(--regression)
-[[ $scoring != *--label-column=* ]] || labels=() # stage 4 then reads them
+[[ ! $scoring =~ --(label-column|raters|rater-column)= ]] || labels=() # stage 4 then reads them
 [[ $xvectors == false ]] || baseline="xvector-v1"
 
 if stage 1 "Check the data, and write its manifests"; then

@@ -1,4 +1,4 @@
-"""Commands that download, check and convert corpora."""
+"""Commands that download, check and convert corpora, and that score the submissions to a challenge."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,14 @@ import click
 
 from pyparaling.cli import options
 from pyparaling.cli.options import choice, comma_list, flag, option, repeatable, stacked
-from pyparaling.settings.declaration import EXISTING, PATH
+from pyparaling.settings.common import READING_OPTIONS
+from pyparaling.settings.declaration import EXISTING, PATH, declared
+from pyparaling.settings.scoring import ScoreSettings
+
+_LABEL_OPTIONS = {
+    name: declared(READING_OPTIONS, "fit")[name]
+    for name in ("label_column", "file_column", "speaker_column", "label_map", "classes", "encoding")
+}
 
 
 @click.command()
@@ -81,4 +88,30 @@ def synthesize(out: Any, sentences: int) -> None:
     synthesize_corpus(out, sentences)
 
 
-COMMANDS = (prepare, download, synthesize, features)
+@click.command("score-submissions")
+@click.argument("submissions", metavar="SUBMISSION...", type=EXISTING, nargs=-1, required=True)
+@click.argument("labels", type=EXISTING)
+@options.out
+@option(
+    "--metric", declared([ScoreSettings], "fit")["metric"].kind, "What to score by.  [default: that of the run, or uar]"
+)
+@repeatable("--speakers", EXISTING, "A table of file names and speakers, over whom the intervals are then made.")
+@options.from_declarations(_LABEL_OPTIONS)
+def score_submissions(
+    submissions: tuple[Path, ...], labels: Path, out: Any, metric: str | None, speakers: Any, **values: Any
+) -> None:
+    """Score the submissions to a challenge by its released test labels.
+
+    SUBMISSION is an output folder of fit or study, which gives that of each system, or a CSV file with the columns
+    filename and prediction. LABELS is a table or an ARFF file, or a package that now has its test labels. Nothing is
+    trained. OUT receives scores.csv, with 95% intervals, and the tables in scores.md and scores.tex.
+    """
+    from pyparaling.api.options import reading_of
+    from pyparaling.report.submissions import TEXT_FILE
+    from pyparaling.stages import submissions as stage
+
+    stage.score_submissions(submissions, labels, out, replace(reading_of(values), speaker_tables=speakers), metric)
+    click.echo((out.path / TEXT_FILE).read_text("utf-8"), nl=False)
+
+
+COMMANDS = (prepare, download, synthesize, features, score_submissions)
