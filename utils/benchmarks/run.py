@@ -111,6 +111,28 @@ def fitting(work, emodb, librispeech):
     beside_the_other(work, "`fit` on EmoDB", "fit", emodb)
 
 
+def fusion(work, emodb, librispeech):
+    """Also without start-up, which the members' several processes would pay more often than the fusion's one."""
+    models = [word for name in ("compact-v2", "compact-v3", "compact-v1", "hybrid-v1") for word in ("--model", name)]
+    ours("fit", *models, "--folds", 3, "--no-augment", "--no-audit", "--no-controls", emodb, work / "fusion")
+    members = [own["extractor"]["name"] for own in json.loads((work / "fusion/classifier.json").read_text())["members"]]
+    clip = next(csv.DictReader(emodb.read_text("utf-8").splitlines()))["file"]
+
+    def seconds(data):
+        embedding = [ours("embed", "--force", "--model", name, data, work / "vectors").seconds for name in members]
+        return ours("predict", work / "fusion", data).seconds, sum(embedding)
+
+    turns = [(*seconds(emodb), *seconds(clip)) for _ in range(rounds_asked())]
+    fused, apart, fused_start, apart_start = map(min, zip(*turns, strict=True))
+    title = f"`predict` with the fusion of {', '.join(members)}"
+    row(title, f"{fused:.1f} s", f"{fused / apart:.2f} × `embed` with each")
+    row(
+        "the same without start-up",
+        f"{fused - fused_start:.1f} s",
+        f"{(fused - fused_start) / (apart - apart_start):.2f}",
+    )
+
+
 def segments(work, emodb, librispeech):
     worker("inputs", "long", emodb, work)
     worker("inputs", "hour", emodb, work)
@@ -315,7 +337,7 @@ CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
         *(extraction, compact, wav2vec2, w2v_bert, whisper, start_up, short_clips),
-        *(paper, fitting, segments, targets, growth, summary, study, training, pipelines),
+        *(paper, fitting, fusion, segments, targets, growth, summary, study, training, pipelines),
     )
 }
 
