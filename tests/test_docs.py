@@ -9,6 +9,7 @@ import sys
 import pytest
 from released_files import write_documented_inputs
 from support import COMMAND, ROOT, read_json, read_rows, shell, write_table
+from test_challenge import write_package
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/*.md"))]
 PAGES += sorted(ROOT.glob("pyparaling/models/*/*.md"))
@@ -54,6 +55,9 @@ def work(inputs, tmp_path):
 )
 def test_examples_run(page, script, work):
     environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    if page.name == "challenge.md":
+        write_package(work)
+        environment["PYPARALING_ROOT"] = str(ROOT)  # as path.sh sets it
     for language, code in EXAMPLE.findall(page.read_text("utf-8")):
         if USUAL_FIT.search(code) and (fitted := work.with_name("classifier")).exists():
             fitted.rename(work / "classifier")

@@ -14,8 +14,8 @@ from pyparaling.runtime import VERSION
 from pyparaling.runtime.errors import InputError, log, some_of
 
 _SECTIONS = {
-    "Start here": "fit predict score embed",
-    "Studies": "evaluate study compare benchmark measure",
+    "Start here": "fit predict label score embed",
+    "Studies": "evaluate study compare benchmark measure score-submissions",
     "Corpora and vectors": "prepare download synthesize features aggregate export",
     "Acoustic models": "align train decode teach pack",
     "Spoken documents": "summarize",
