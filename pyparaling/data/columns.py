@@ -172,10 +172,8 @@ def columns_fingerprint(clips: Iterable[Clip]) -> str:
 def require_labels(clips: Sequence[Clip], source: DataSource) -> None:
     """Refuse DATA in which no clip has a label, with the remedy that fits its kind."""
     if not any(clip.label for clip in clips):
-        if any(clip.ratings for clip in clips):
-            raise InputError(
-                f"{source}: the raters are tied on every clip; if they rated on a scale, pass --regression"
-            )
+        if any(clip.ratings for clip in clips):  # `check_labels` finds the cause
+            return
         if any(is_guess(clip.columns) for clip in clips):
             raise InputError(f"{source}: its column label holds the answers of predict, and not true labels; {REMEDY}")
         raise InputError(f"{source}: no clip has a label; {_remedy(clips, Path(str(source)))}")

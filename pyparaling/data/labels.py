@@ -18,6 +18,8 @@ def check_labels(clips: Sequence[Clip], options: DataOptions, regression: bool, 
     meant = {*options.label_map.values(), *options.classes, *known}
     if options.has_raters:
         _check_ratings(counts.keys(), regression)
+        if not any(clip.label for clip in clips):
+            raise InputError("the raters are tied on every clip; if they rated on a scale, pass --regression")
     by_split = defaultdict(set)
     for clip in clips:
         if clip.split and clip.label:

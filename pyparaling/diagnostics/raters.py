@@ -37,7 +37,7 @@ def rater_scores(scorer: Scorer, by_clip: Prediction) -> RaterScores | None:
     scores = RaterScores(
         count=len({rater for own in answers for rater in own}),
         rated=len(judged),
-        unit="speakers" if len(judged) < len(rated) else "clips",
+        unit=dataset.owners_name if len(judged) < len(rated) else "clips",
         ties=sum(bool(clip.ratings) and clip.label is None and not clip.augmented for clip in dataset.clips),
         alpha=alpha,
         alpha_interval=interval,

@@ -22,7 +22,7 @@ class RaterScores:
 
     count: int
     rated: int  # the number that have several raters
-    unit: str  # of that number: clips, or speakers if each was judged once
+    unit: str  # of that number: clips, or speakers or visits if each was judged once
     ties: int
     alpha: float  # Krippendorff's: nominal for classes, and interval for numbers
     alpha_interval: Bounds
@@ -118,7 +118,7 @@ def compare(
     # A few cases without an error do not show that there are none: this is the rule of three.
     share = 3 / max(trials.units.max() + 1, np.bincount(trials.raters).max())
     inflation = _INFLATION if cross_validated else 1
-    is_error, gauge = np.isinf(metric.highest), UAR if classes else SPEARMAN
+    is_error, gauge = metric.sign < 0, UAR if classes else SPEARMAN
     least = 0 if is_error else share * metric.highest
     human = mean_scores(trials, trials.human, metric, classes)
     model = mean_scores(trials, trials.model if is_error else centred, metric, classes)
