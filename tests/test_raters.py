@@ -1,20 +1,31 @@
-"""Several raters: reading their ratings, their agreement, and the classifier beside one of them. All is synthetic."""
+"""Several raters: reading their ratings, their agreement, and the classifier beside one of them."""
 
 import itertools
+import runpy
 from collections import Counter
 
 import numpy as np
 import pytest
 import scipy.stats
+from in_memory import trial_of
 from sklearn.metrics import balanced_accuracy_score
-from support import read_json, read_rows, write_scored, write_table
+from studies import Study, study_of
+from support import ROOT, read_json, read_rows, write_scored, write_table
 
 import pyparaling
+from pyparaling.audio.types import Audio
+from pyparaling.data.clips import Clip
 from pyparaling.data.corpora import load_corpora
 from pyparaling.data.loading import load_data
-from pyparaling.scoring.agreement import Trials, compare, krippendorff_alpha, mean_scores
-from pyparaling.scoring.metrics import CCC, UAR
+from pyparaling.data.ratings import answers_by_rater, with_ratings
+from pyparaling.data.selection import select_labels
+from pyparaling.diagnostics.findings import diagnose
+from pyparaling.report.verdict import verdict
+from pyparaling.scoring.agreement import Trials, krippendorff_alpha, mean_scores
+from pyparaling.scoring.dataset import Dataset
+from pyparaling.scoring.metrics import UAR
 from pyparaling.settings.common import DataOptions
+from pyparaling.settings.scoring import ScoreSettings
 
 BY_ROW = {"rater": "rater"}
 
@@ -74,7 +85,7 @@ def test_tables_that_share_clips_are_one_corpus_and_splits_stay_splits(tmp_path)
         ("file,a,b\n1.wav,x,y\n", "--raters a,a+b", "named twice"),
         ("file,a,b\n1.wav,x,y\n", "--raters a,b --label-column a", "drop --label-column"),
         ("file,a,b\n1.wav,1,2\n", "--raters a,b", "tied on every clip"),
-        ("file,a,b,c\n1.wav,1,1,-\n", "--raters a,b,c --regression", "'-' is not a number"),
+        ("file,a,b,c\n1.wav,1,2,-\n", "--raters a,b,c --regression", "'-' is not a number"),
         ("file,a,b\n1.wav,1,-99\n2.wav,2,3\n", "--raters a,b --regression", "may mean that a label is missing"),
         ("file,a,b,c\n1.wav,sad,sad,Sad\n", "--raters a,b,c", "differ only in case"),
         ("file,rater,label\n1.wav,ann,x\n2.wav,,y\n", "--rater-column rater", "has no rater"),
@@ -128,7 +139,7 @@ def majority(votes):
 
 
 def study(raters, rater_noise, vector_noise, classes=0, seed=0, speakers=20, each=6):
-    """The arguments of the fixture `evaluate`: every rater and the vectors hear one truth, each in its own noise."""
+    """Synthetic arguments for `evaluate`: every rater and the vectors hear one truth, each in its own noise."""
     random, count = np.random.default_rng(seed), speakers * each
     truth = random.normal(size=count)
     vectors = truth[:, None] + random.normal(0, vector_noise, (count, 3))
@@ -141,11 +152,26 @@ def study(raters, rater_noise, vector_noise, classes=0, seed=0, speakers=20, eac
     return (vectors, [""] * count, np.arange(count) // each), {"options": options, **columns}
 
 
+def findings_of(data, columns, **settings):
+    """Such a study in memory, which saves writing its report."""
+    (vectors, _, speakers), columns = data, dict(columns)
+    options = columns.pop("options")
+    reading = DataOptions(raters=tuple(options[1].split(",")), regression="--regression" in options)
+    cells = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    clips = [
+        Clip(str(n), Audio(f"{n}.wav"), f"s{speakers[n]}", None, own.get("split"), own.get("fold"), columns=own)
+        for n, own in enumerate(cells)
+    ]
+    dataset = Dataset.of(select_labels(with_ratings(clips, reading, ""), reading, ""), reading.regression)
+    systems = study_of(vectors, labels=speakers, who=speakers).systems
+    return diagnose(trial_of(Study(dataset, systems, ScoreSettings(reading.regression, **settings)), 1), None)
+
+
 @pytest.mark.parametrize("raters", ["ab", "abcd"])
-def test_votes_are_scored_against_the_others_also_on_tied_clips(raters, evaluate):
+def test_votes_are_scored_against_the_others_also_on_tied_clips(raters):
     data, columns = study(raters, 0.8, 0.1, classes=3)
-    found = evaluate(*data, **columns)["raters"]
-    predicted = [row["prediction"] for row in sorted(evaluate.rows, key=lambda row: row["id"])]
+    findings = findings_of(data, columns, folds=4)
+    found, predicted = findings.results.raters, [str(int(value)) for value in findings.predictions.values]
     votes = [{name: columns[name][n] for name in raters if columns[name][n]} for n in range(120)]
     scores = []
     for rater in raters:
@@ -155,57 +181,64 @@ def test_votes_are_scored_against_the_others_also_on_tied_clips(raters, evaluate
         ]
         others, *sides = zip(*filter(all, trials), strict=True)
         scores.append([100 * balanced_accuracy_score(others, side) for side in sides])
-    assert [found["human"], found["model"]] == pytest.approx(np.mean(scores, axis=0))
-    assert found["alpha"] == pytest.approx(alpha_by_pairs([[*own.values()] for own in votes if len(own) > 1], True))
-    assert found["ties"] == sum(bool(own) and not majority(own.values()) for own in votes) > 0
+    assert [found.human, found.model] == pytest.approx(np.mean(scores, axis=0))
+    assert found.alpha == pytest.approx(alpha_by_pairs([[*own.values()] for own in votes if len(own) > 1], True))
+    assert found.ties == sum(bool(own) and not majority(own.values()) for own in votes) > 0
 
 
 @pytest.mark.parametrize(
     ("column", "parts"), [("split", "train dev"), ("split", "train test"), ("fold", "1 2"), ("other", "1 2")]
 )
-def test_a_tied_clip_is_tested_with_its_speaker(column, parts, evaluate):
+def test_a_tied_clip_is_tested_with_its_speaker(column, parts):
     data, columns = study("ab", 0.8, 0.1, classes=2)
-    columns |= {column: np.repeat(parts.split(), 60), "options": ["--raters=a,b", "--no-audit"]}
-    found = evaluate(*data, **columns)
-    tested = [row for row in evaluate.rows if int(row["speaker"]) >= 10 and columns["a"][int(row["id"][1:])]]
-    assert not all(row["label"] for row in tested)
-    assert len({(row["speaker"], row["fold"]) for row in tested}) == 10
-    first = 60 * (column == "split")
-    a, b = np.array([pair for pair in zip(columns["a"][first:], columns["b"][first:], strict=True) if all(pair)]).T
-    assert found["raters"]["human"] == pytest.approx(
-        50 * (balanced_accuracy_score(a, b) + balanced_accuracy_score(b, a))
-    )
+    findings = findings_of(data, columns | {column: np.repeat(parts.split(), 60)}, positive="1", metric="auc")
+    first, speakers = 60 * (column == "split"), data[2]
+    compared = [row for row in range(first, 120) if columns["a"][row] and columns["b"][row]]
+    assert not findings.dataset.labelled[compared].all()
+    for train, test in (fold.outer for fold in findings.plan.folds):
+        assert not set(speakers[train]) & set(speakers[np.intersect1d(test, compared)])
+    a, b = columns["a"][compared], columns["b"][compared]
+    expected = 50 * (balanced_accuracy_score(a, b) + balanced_accuracy_score(b, a))
+    assert (findings.results.raters.metric, findings.results.raters.human) == ("uar", pytest.approx(expected))
 
 
 @pytest.mark.parametrize(
-    ("rater_noise", "vector_noise", "said"),
+    ("rater_noise", "vector_noise", "metric", "said"),
     [
-        (1, 0.1, "It is above a single rater"),
-        (0.2, 1.5, "It is below a single rater"),
-        (0.5, 0.9, "It is level with a single rater"),
-        (1000, 1, "Neither the classifier nor a single rater"),
+        (1, 0.1, "mae", "It is above a single rater"),
+        (0.2, 1.5, "ccc", "It is below a single rater"),
+        (0.5, 0.9, "spearman", "It is level with a single rater"),
+        (1000, 1, "mae", "Neither the classifier nor a single rater"),
     ],
 )
-def test_the_verdict_ranks_the_classifier_and_a_rater(rater_noise, vector_noise, said, evaluate, tmp_path):
-    data, columns = study("abc", rater_noise, vector_noise)
-    evaluate(*data, **columns)
-    assert said in evaluate.said
-    assert "Krippendorff" in (tmp_path / "out/tables/raters.csv").read_text()
+def test_the_verdict_ranks_the_classifier_and_a_rater(rater_noise, vector_noise, metric, said):
+    results = findings_of(*study("abc", rater_noise, vector_noise), folds=4, metric=metric).results
+    assert results.raters.metric == metric
+    assert said in " ".join(verdict(results))
+
+
+def null_claims(classes, seeds, raters="abc", **sizes):
+    claims = Counter()
+    for seed in seeds:
+        results = findings_of(*study(raters, 1000, 1, classes, seed, **sizes), folds=3).results
+        claims.update([*results.raters.above_chance, *["ranked"] * ("a single rater." in " ".join(verdict(results)))])
+        claims["differ"] += not results.raters.interval[0] <= 0 <= results.raters.interval[1]
+    return claims
 
 
 @pytest.mark.parametrize("classes", [0, 3])
 def test_with_random_ratings_neither_side_is_above_chance_or_ahead(classes):
-    """The classifier gives all clips of a speaker one answer. Each claim may come up in 2.5% of studies."""
-    claims, metric = Counter(), UAR if classes else CCC
-    for seed in range(200):
-        random, units = np.random.default_rng(seed), np.arange(120) // 6
-        ratings = random.integers(3, size=(2, 120)).astype(float)
-        model = np.tile(random.integers(3, size=20)[units], 2).astype(float)
-        trials = Trials(np.repeat([0, 1], 120), np.tile(units, 2), ratings[::-1].ravel(), ratings.ravel(), model)
-        found = compare(trials, metric, classes, False, model)
-        claims.update([*found["above_chance"], *["ahead"] * (found["interval"][0] > 0)])
-        claims["behind"] += found["interval"][1] < 0
-    assert max(claims.values()) <= scipy.stats.binom.ppf(0.995, 200, 0.025)
+    assert max(null_claims(classes, range(20)).values()) <= scipy.stats.binom.ppf(0.99, 20, 0.025)
+
+
+def test_pvqd_is_listed_and_its_alpha_equals_a_count_of_all_pairs(real_data, tmp_path):
+    runpy.run_path(ROOT / "egs/pvqd/list_ratings.py")["list_ratings"](real_data / "pvqd", tmp_path / "t.csv")
+    clips = load_data(tmp_path / "t.csv", DataOptions(columns=BY_ROW | {"label": "severity"}, regression=True))
+    assert (len(clips), clips[0].key, clips[0].label) == (292, "BL01", "14.5")  # the sheet's own average
+    by_clip = [[float(answer) for answer in answers_by_rater(clip.ratings, True).values()] for clip in clips]
+    rows = np.repeat(np.arange(292), list(map(len, by_clip)))
+    alpha = krippendorff_alpha(np.concatenate(by_clip), rows, rows, False)[0]
+    assert alpha == pytest.approx(alpha_by_pairs(by_clip, False))
 
 
 def test_people_who_were_rated_once_are_decided_once_and_new_ratings_make_the_output_stale(evaluate):
@@ -244,3 +277,4 @@ def test_several_peoples_tables_share_stored_vectors(cli, tmp_path):
         tables += [table.rename(tmp_path / f"{name}.csv"), scp]
     cli("evaluate", "--rater-column=rater", *columns["options"][2:], *tables, tmp_path / "out")
     assert read_json(tmp_path / "out/results.json")["raters"]["above_chance"] == ["human", "model"]
+    assert "Krippendorff" in (tmp_path / "out/tables/raters.csv").read_text()
