@@ -16,7 +16,7 @@ import pyparaling
 from pyparaling.audio.types import Audio
 from pyparaling.data.clips import Clip
 from pyparaling.data.corpora import load_corpora
-from pyparaling.data.loading import load_data
+from pyparaling.data.loading import load_data, load_several
 from pyparaling.data.ratings import answers_by_rater, with_ratings
 from pyparaling.data.selection import select_labels
 from pyparaling.diagnostics.findings import diagnose
@@ -74,6 +74,7 @@ def test_tables_that_share_clips_are_one_corpus_and_splits_stay_splits(tmp_path)
     assert sorted(found, key=str) == [
         *[("a", 0, "x", 1, None), ("a", 1, None, 2, None), ("a", 2, "y", 1, None), ("b", 0, "y", 2, None)]
     ]
+    assert load_several(tables, DataOptions(columns=BY_ROW)) == clips
     clips = load_corpora([*tables, table("test.csv", ("c.wav", 0, "x"))], DataOptions(columns=BY_ROW))
     assert [clip.speaker for clip in clips if clip.split == "test"] == ["c"]
 

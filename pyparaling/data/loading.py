@@ -108,9 +108,11 @@ def _warn_of_hidden_data(source: Path, listings: Sequence[Path]) -> None:
 def load_several(sources: Sequence[DataSource], options: DataOptions) -> list[Clip]:
     """The clips of each DATA in turn. A key that names different audio in two of them is prefixed with its path."""
     paths = {os.path.abspath(str(source)): source for source in sources}
+    found = dict(load_each([source for source in paths.values() if not isinstance(source, Frame)], options))
     loaded = {
-        path: _row_by_row(source, options) if isinstance(source, Frame) else load_data(source, options)
+        path: _row_by_row(source, options) if isinstance(source, Frame) else found[source]
         for path, source in paths.items()
+        if isinstance(source, Frame) or source in found
     }
     if len(loaded) == 1:
         return loaded.popitem()[1]
