@@ -36,6 +36,14 @@ def inputs(tmp_path_factory):
     write_documented_inputs(folder)
     rows = [{"document": n // 5, "file": "long.wav", "start": n, "end": n + 0.6, "label": n % 2} for n in range(20)]
     write_table(folder / "sentences.csv", rows)
+    visits = []
+    for n, row in enumerate(read_rows(folder / "table.csv")):
+        person, is_ill = n // 6, row["label"] == "low"
+        visit = {"visit": 2 - is_ill, "sex": "fm"[person % 2], "age": 40 + person}
+        ratings = {name: 50 * is_ill + (person + 1) * k for k, name in enumerate(("ann", "ben", "eva"))}
+        visits.append(row | visit | {"diagnosis": "patient" if is_ill else "healthy"} | ratings)
+    write_table(folder / "study.csv", visits)
+    write_table(folder / "new_visits.csv", [{"file": "new.wav", "speaker": "new", "visit": 1}])
     return folder
 
 
@@ -66,6 +74,11 @@ def test_examples_run(page, script, work):
         else:
             run = shell if page == ROOT / "README.md" else script
             run(language, *["-e"] * (language == "bash"), "-c", code, cwd=work, env=environment)
+    if page.name == "clinical.md":
+        assert [row["speaker"] for row in read_rows(work / "decisions.csv")] == ["new"]
+        assert read_json(work / "severity/results.json")["raters"]["unit"] == "visits"
+        for name in re.findall(r"`((?:tables|figures)/\w+)", page.read_text("utf-8")):  # those three need more people
+            assert [*work.glob(f"s*/{name}.*")] or name.endswith(("added_value", "visits", "features")), name
     if page.name == "deployment.md":
         (row,) = read_rows(shell(*COMMAND, "predict", "--precision=float32", "classifier", "new.wav", cwd=work).out)
         expected = pytest.approx({name: float(row[f"p_{name}"]) for name in ("low", "high")}, abs=0.01)
