@@ -69,7 +69,8 @@ class _Column:
             return UNKNOWN
         if not self.levels:
             median = float(np.median(values))
-            return f"{median:.{0 if abs(median) >= 10 else 1 if self.unit else 2}f} {self.unit}".strip()
+            digits = 2 if abs(median) < 10 else 1 if self.unit == "dBFS" else 0  # groups may differ by little
+            return f"{median:.{digits}f} {self.unit}".strip()
         level, count = Counter(values.astype(np.int64).tolist()).most_common(1)[0]
         shown = textwrap.shorten(self.levels[level], _LONGEST_LEVEL, placeholder="…")
         return f"{100 * count / len(values):.0f}% {shown}"
