@@ -139,7 +139,7 @@ def all_clips(targets: Sequence[Target]) -> list[Clip]:
 def _target(name: str, load: _Load, options: DataOptions, scoring: ScoreSettings) -> Target:
     columns = {**options.columns, "label": name}
     clips = load(replace(options, columns=columns, label_map={}, classes=()))
-    found = {clip.label for clip in clips if clip.label}
+    found = {label for clip in clips for label in clip.given_labels}
     label_map = {old: new for old, new in options.label_map.items() if old in found}
     classes = options.classes if {label_map.get(label, label) for label in found} & set(options.classes) else ()
     classes = tuple(label for label in classes if label in found or label in label_map.values())
