@@ -35,7 +35,7 @@ from pyparaling.scoring.training import Copies
 from pyparaling.stages.experiment import Experiment
 from pyparaling.stages.systems import NamedExtractor
 
-_PRAAT_CLIPS = 200  # get Praat's measures, which are slow
+_PRAAT_CLIPS = 100  # get Praat's measures, which are slow
 _VOICE_CLIPS = 2000  # get every other measure, and are audited
 _CHECKED_CLIPS = 20_000  # are searched for silence and clipping
 _KEPT_SECONDS = 600  # a longer clip is decoded again for each use, so that memory stays bounded
