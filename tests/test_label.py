@@ -45,6 +45,10 @@ def test_clips_are_labelled_by_key_across_a_reload_and_fitted(viewer, cli, tones
     viewer.press(" ")
     assert viewer.wait_for(f"{PLAYER}.plays == 1")
     assert viewer.texts("#place") == ["Ann: Clip 1 of 17"]
+    for held in ("repeat", "ctrlKey"):  # these must give no label
+        viewer.js(
+            f"document.body.dispatchEvent(new KeyboardEvent('keydown', {{key: '1', bubbles: true, {held}: true}}))"
+        )
     viewer.press("1" if right_key() == "2" else "2", "ArrowLeft", "ArrowRight")
     for _ in range(8):
         viewer.press(right_key())
@@ -80,11 +84,10 @@ def test_on_a_phone_pages_and_raters_stay_apart_and_text_stays_text(browser, cli
     phone = browser.new_context(viewport={"width": 375, "height": 667}, has_touch=True, is_mobile=True)
     phone.on("request", lambda request: requests.append(request.url))
     phone.on("weberror", lambda error: errors.append(error.error))
+    phone.on("dialog", lambda dialog: dialog.accept())
     requests, errors = [], []
 
-    def start(name, rater):
-        tab = phone.new_page()
-        tab.on("dialog", lambda dialog: dialog.accept())
+    def start(tab, name, rater):
         tab.goto((tmp_path / f"{name}.html").as_uri())
         tab.fill("#rater", rater)
         tab.tap("#welcome button")
@@ -97,19 +100,20 @@ def test_on_a_phone_pages_and_raters_stay_apart_and_text_stays_text(browser, cli
         return {clip.key: clip for clip in load_data(tmp_path / "saved.csv")}
 
     first, second = (row["id"].removeprefix("'") for row in rows_of(tmp_path / "one.html"))
-    tab = start("one", "")
+    tab = start(phone.new_page(), "one", "")
     tab.tap("#classes button >> nth=1")
     tab.close()
-    assert "0 labelled" in start("two", "").inner_text("#tally")
-    tab = start("one", ODD_NAME)  # and claims the answer that has no name
-    other = start("one", "Ben")
+    other = start(phone.new_page(), "two", "")
+    assert "0 labelled" in other.inner_text("#tally")
+    tab = start(phone.new_page(), "one", ODD_NAME)  # and claims the answer that has no name
+    start(other, "one", "Ben")
     other.tap("#classes button >> nth=2")
     tab.tap("#classes button >> nth=0")
     tab.tap("summary")
     tab.wait_for_selector("tbody button")
     assert tab.locator("#classes b").all_inner_texts() == classes and not tab.locator("i").count()
     assert tab.evaluate("document.documentElement.scrollWidth") == 375
-    assert all(own.bounding_box()["height"] >= 44 for own in tab.locator("button:visible").all())
+    assert min(tab.locator("button:visible").evaluate_all("found => found.map(own => own.offsetHeight)")) >= 44
     clips, originals = saved(tab), {clip.key: clip for clip in load_data(table)}
     assert {key: (c.label, c.columns["rater"]) for key, c in clips.items()} == {
         first: (classes[1], ODD_NAME),
@@ -122,10 +126,10 @@ def test_on_a_phone_pages_and_raters_stay_apart_and_text_stays_text(browser, cli
     assert list(saved(tab)) == [second] and {key: c.label for key, c in saved(other).items()} == {first: classes[2]}
 
     phone.add_init_script("Storage.prototype.setItem = () => { throw new Error('full') }")
-    tab = start("scale", "")
+    start(tab, "scale", "")
     for typed in ("", "2", "1e-1", "-0,5"):
         tab.fill("#number", typed)
-        tab.tap("#scale button")
+        tab.keyboard.press("Enter")
     tab.tap("[type=range]", position={"x": 341, "y": 10})
     tab.tap("#scale button")
     assert {key: c.label for key, c in saved(tab).items()} == {first: "-0.5", second: "1"}
@@ -191,13 +195,13 @@ def test_a_regressor_gives_its_scale(cli, emodb, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_spread_evens_out_classes_and_reaches_every_cluster(seed):
+def test_the_spread_gives_classes_their_shares_and_reaches_every_cluster(seed):
     random = np.random.default_rng(seed)
     classes, clusters = random.permutation([0] * 80 + [1] * 17 + [2] * 3), random.permutation([0] * 94 + [1, 2, 3] * 2)
     vectors = random.normal(0, 1, (4, 30))[clusters] + random.normal(0, 0.05, (100, 30))
-    taken = spread(classes, random.integers(5, size=100), vectors, 21)
-    assert len(set(taken)) == 21 and np.bincount(classes[taken]).tolist() == [9, 9, 3]
-    assert set(clusters[spread(np.zeros(100), np.zeros(100), vectors, 4)]) == {0, 1, 2, 3}
+    taken = spread(classes, np.array([2, 1, 1]), random.integers(5, size=100), vectors, 21)
+    assert len(set(taken)) == 21 and np.bincount(classes[taken]).tolist() == [12, 6, 3]
+    assert set(clusters[spread(np.zeros(100, int), np.ones(1), np.zeros(100), vectors, 4)]) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize(
