@@ -142,6 +142,7 @@ def test_submitted_files_are_matched_by_name_and_follow_their_changes(cli, tmp_p
         rows = check_released_scores(tmp_path / "out/scores.csv", labels)
     assert float(rows["chance"]["low"]) < 100 / 3 < float(rows["chance"]["high"]) and rows["good"]["score"] == "100.0"
     assert "over clips, so they may be too narrow" in said.out and not said.err
+    assert "no file predicts the label -a" in cli("score-submissions", files[0], labels, tmp_path / "alone").err
     assert "textbf" not in (tmp_path / "out/scores.tex").read_text()
 
 

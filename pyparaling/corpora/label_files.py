@@ -15,7 +15,7 @@ from pyparaling.io.tables import NoHeaderError, Table, open_table
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.settings.common import DataOptions
 
-_FILE_COLUMNS = ("file_name", "filename", "filename_audio", "file", "name", "instance_name", "path")
+_FILE_COLUMNS = ("file_name", "filename", "file name", "filename_audio", "file", "name", "instance_name", "path")
 _SPLIT_COLUMNS = ("split", "partition")
 _LISTED_COLUMNS = 12
 

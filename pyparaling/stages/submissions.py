@@ -169,6 +169,8 @@ def _dataset(
     }
     if runs or not known & found:
         Dataset.of(labelled, regression, sorted(known | set(options.label_map.values()) - {""}))  # refuses others
+    elif never := sorted(found - known):
+        log.warning("no file predicts the label %s; if that is another spelling of a class, pass --map", some_of(never))
     check_labels(labelled, options, regression, known if runs else ())
     return Dataset.of(labelled, regression, sorted(known | found))
 
