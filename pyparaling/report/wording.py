@@ -77,7 +77,7 @@ def system_in_words(choice: FoldChoice) -> str:
 
 def score_columns(results: Results) -> tuple[str, str]:
     """The headings of the score that made the choices, and of the score on clips that no choice has seen."""
-    return results.chosen_on, "test folds" if results.scored_on == "folds" else results.scored_on
+    return results.chosen_on, "dev" if results.scored_on == "dev" else "test"
 
 
 def scored_clips(results: Results) -> str:
