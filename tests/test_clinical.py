@@ -163,7 +163,7 @@ def test_a_column_that_gives_the_label_away_is_named_without_audio(evaluate):
 def test_classes_of_few_speakers_are_named(evaluate):
     vectors, _, who = patients(20)
     evaluate(vectors, np.where(who < 3, "rare", "common"), who)
-    assert "fewer than 5 test speakers have the class rare (3)" in evaluate.said
+    assert "fewer than 5 scored speakers have the class rare (3)" in evaluate.said
 
 
 def test_a_useless_classifier_casts_no_doubt_on_a_rare_class(evaluate):

@@ -18,7 +18,8 @@ NEW_DEFAULTS |= {"--augment": (True, None), "--no-augment": (True, None), "augme
 
 
 def keeps_default(name, released, ours):
-    return (ours or None) == (released or None) or NEW_DEFAULTS.get(name) == (released, ours)
+    ours, released = (None if own in ("None", "()") else own or None for own in (ours, released))  # not given
+    return ours == released or NEW_DEFAULTS.get(name) == (released, ours)
 
 
 def is_narrower(ours, released):

@@ -179,7 +179,7 @@ def test_without_speakers_the_score_says_so_and_unlabelled_clips_are_predicted(e
 def test_a_class_only_in_test_is_named_and_counts(evaluate):
     vectors, labels, who = blobs()
     results = evaluate(vectors, ["rare", *labels[1:]], who)
-    assert "the class rare is only in test" in evaluate.said
+    assert "the class rare is not in the training clips" in evaluate.said
     assert "missing_class" in kinds(results)
     assert results["recall"]["rare"] == 0
     assert results["uar"] == pytest.approx(np.mean(list(results["recall"].values())))

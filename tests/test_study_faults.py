@@ -27,7 +27,7 @@ def test_blank_splits_train_and_a_submission_never_saw_its_clips(evaluate, tmp_p
     assert (results["protocol"][:13], results["data"]["scored"]) == ("train to test", 36)
     assert len(read_rows(tmp_path / "out" / "submission.csv")) == 36
     assert "few_speakers" in kinds(results)
-    assert "warning: only 2 speakers were tested" in evaluate.said
+    assert "warning: only 2 speakers were scored" in evaluate.said
     assert "only 2 speakers" in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert Results.from_json(results).to_json().items() <= results.items()
     results = evaluate(vectors, labels, who, split=np.where(who > 3, "test", ""), options=["--folds", 6])
@@ -47,7 +47,7 @@ def test_a_control_that_wins_is_named():
     vectors, labels, who = blobs()
     results = run_study(study_of(vectors[:, :1], vectors, labels=labels, who=who), 1).results
     assert [warning.kind for warning in results.warnings] == ["control_wins"]
-    assert "The control system1 scores higher" in verdict(results)[1]
+    assert "The control system1 scores better" in verdict(results)[1]
 
 
 def test_a_mixture_of_systems_is_called_one():
@@ -55,7 +55,7 @@ def test_a_mixture_of_systems_is_called_one():
     noisy = (np.random.default_rng(seed).normal(labels[:, None], 2, (len(who), 3)) for seed in (0, 1))
     rivals = list(noisy)
     rivals[1] = np.roll(rivals[0], 18, axis=0)  # equally good, with the speakers' luck exchanged
-    results = run_study(study_of(*rivals, labels=labels, who=who, roles=["candidate"] * 2), 1).results
+    results = run_study(study_of(*rivals, labels=labels, who=who, roles=["candidate"] * 2, fuses=False), 1).results
     assert sum(results.mixture.values()) == 8
     assert verdict(results)[0].startswith("How good: A mixture of systems (system")
     assert compared_systems(results)[0][2].score == results.score  # the first row of the top figure
@@ -71,7 +71,7 @@ def test_models_that_differ_in_more_than_their_seed_compete(cli, tones, tmp_path
         cli("embed", "--model", model, "--pool", "mean", tones, tmp_path / f"v{seed}")
         folders.append(tmp_path / f"v{seed}")
     cli("study", tones, *folders, tmp_path / "out")
-    assert [family["systems"] for family in read_json(tmp_path / "out/results.json")["seeds"]] == [["v0", "v1"]]
+    assert [family["systems"] for family in read_json(tmp_path / "out/results.json")["seeds"]] == [["model0", "model1"]]
 
 
 def test_vectors_of_different_widths_are_not_seeds_of_one_model():

@@ -21,7 +21,7 @@ def test_a_plain_run_ends_with_four_short_lines_that_name_the_model(cli, tones, 
         cli("evaluate", "--no-audit", tones, tmp_path / "vec", tmp_path / "out").out.rpartition("\n\n")[2].splitlines()
     )
     assert [line.partition(": ")[0] for line in lines] == ["How good", "Against what", "Can it be trusted", "What next"]
-    assert lines[0].startswith("How good: fbank (from vec) scores a UAR of 100.0")
+    assert lines[0].startswith("How good: fbank scores a UAR of 100.0")
     assert len(re.findall(r"\d[\d.]*", " ".join(lines))) <= 6 and max(map(len, lines)) <= 120
     assert "With care. Read the warnings (few speakers" in lines[2]
     assert [path.name for path in (tmp_path / "out/figures").iterdir()] == ["systems.pdf"]

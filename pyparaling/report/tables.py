@@ -8,6 +8,7 @@ from typing import Self
 _LINE_LETTERS, _PADDING_LETTERS, _WRAPPED_LETTERS = 76, 3, 12  # of small type, in the class article
 _PAGE_LETTERS, _WORDS_LETTERS = 92, 14  # of a printed page; and the least that a column of words is given
 _MANY_COLUMNS = 10
+_BOLD = 1.2  # the width of bold letters
 _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -113,6 +114,10 @@ class ReportTable:
     def _wrapped(self) -> dict[int, float]:
         """If the table is wider than a line of LaTeX, the share of the line that each column of long text gets."""
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        if self.chosen is not None:
+            widths = [
+                max(width, round(_BOLD * len(cell))) for width, cell in zip(widths, self.rows[self.chosen], strict=True)
+            ]
         long = [column for column, width in enumerate(widths[: self.labels]) if width > _WRAPPED_LETTERS]
         excess = sum(widths) + _PADDING_LETTERS * len(widths) - _LINE_LETTERS
         if excess <= 0 or not long:

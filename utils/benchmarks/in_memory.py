@@ -23,6 +23,7 @@ class Study:
     settings: ScoreSettings
     choose_blocks: bool = False
     refit: bool = False
+    fuses: bool = True
     degraded: DegradedSample | None = None
     measurements: dict | None = field(default_factory=dict)
 
@@ -34,7 +35,9 @@ def trial_of(study, threads):
         {},
     )
     plan = plan_study(dataset, study.settings)
-    return cross_validate(dataset, plan, study.systems, study.settings, threads, study.choose_blocks, study.refit, True)
+    return cross_validate(
+        dataset, plan, study.systems, study.settings, threads, study.choose_blocks, study.refit, study.fuses
+    )
 
 
 def run_study(study, threads):
