@@ -33,7 +33,7 @@ CORPORA, LABELS, DRAWS = ("ravdess", "emovo", "turevdb"), (20, 40, 80, 160), 20
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 1) -> None:
     click.echo(f"\n{title}\n\n| {' | '.join(header)} |\n|---{'|--:' * len(header[1:])}|")
     for row in rows:
-        cells = (f"{cell:.{digits}f}" if isinstance(cell, float) else str(cell) for cell in row)
+        cells = (f"{cell:.{digits}f}" if isinstance(cell, float | np.floating) else str(cell) for cell in row)
         click.echo(f"| {' | '.join(cells)} |")
 
 
@@ -41,8 +41,8 @@ def uar(truth: Ints, predicted: Floats) -> float | str:
     return UAR(truth, predicted, len(EMOTIONS)) if len(truth) else ""
 
 
-def through_telephone(data: Clips, rows: Ints, classifier: StoredClassifier) -> Floats:
-    call, random = CONDITIONS["telephone"].apply, np.random.default_rng(0)
+def degraded(data: Clips, rows: Ints, classifier: StoredClassifier, condition: str = "telephone") -> Floats:
+    call, random = CONDITIONS[condition].apply, np.random.default_rng(0)
     signals = [[call(read_samples(data.clips[row].audio), [], random)] for row in rows]
     extractor = extractor_of(classifier, Runtime(), data.vectors.model["name"])
     return extract(extractor, signals, classifier.record["blocks"], core_count())
@@ -53,7 +53,7 @@ def emotion(data: Clips, corpora: dict[str, Ints], classifier: StoredClassifier,
     sexes, rows = data.column("sex"), []
     for name, own in corpora.items():
         truth, by_sex = data.labels[own], (own[sexes[own] == sex] for sex in SEXES)
-        calls = classifier.model.predict(through_telephone(data, own, classifier)).values if with_telephone else None
+        calls = classifier.model.predict(degraded(data, own, classifier)).values if with_telephone else None
         figures = [100 * np.mean(predicted[own] == truth), 100 * posteriors[own].max(axis=1).mean()]
         figures += [uar(data.labels[part], predicted[part]) for part in by_sex]
         rows.append([name, len(own), uar(truth, predicted[own]), *figures, "" if calls is None else uar(truth, calls)])

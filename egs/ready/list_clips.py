@@ -28,7 +28,16 @@ LIMITS = {
         "librispeech": 150,
         "intensities": 0,
         "turevdb": 600,
+        "banglaser": 0,
     },
+}
+# Enrolment needs whole speakers, so for the large extractor it has a sample of its own.
+LIMITS["speakers"] = LIMITS["large"] | {
+    "cremad": 540,
+    "resd": 200,
+    "common_voice": 150,
+    "librispeech": 0,
+    "banglaser": 420,
 }
 Row = dict[str, str]
 
@@ -55,6 +64,14 @@ def resd(folder: Path) -> Iterator[Row]:
                 yield {"file": str(files[row["name"]]), "speaker": row["name"][:2], "label": label, "source": "resd"}
 
 
+def banglaser(folder: Path) -> Iterator[Row]:
+    """The third number of a name is the emotion, and the last is the speaker."""
+    for path in sorted(folder.rglob("*.wav")):
+        numbers = path.stem.split("-")
+        if label := {"01": "happy", "02": "sad", "03": "angry", "05": "neutral"}.get(numbers[2]):
+            yield {"file": str(path), "speaker": numbers[-1], "label": label, "source": "banglaser"}
+
+
 def common_voice(folder: Path) -> Iterator[Row]:
     """One clip of each speaker."""
     speakers = {}
@@ -75,7 +92,7 @@ def librispeech(folder: Path) -> Iterator[Row]:
 @click.command()
 @click.argument("out", type=click.Path(path_type=Path))
 def main(out: Path, **folders: Path | None) -> None:
-    readers = {"resd": resd, "common_voice": common_voice, "librispeech": librispeech}
+    readers = {"resd": resd, "banglaser": banglaser, "common_voice": common_voice, "librispeech": librispeech}
     by_source: dict[str, list[Row]] = {}
     for name, folder in sorted(folders.items()):
         for row in (readers[name](folder) if name in readers else acted(name, folder)) if folder else ():
@@ -86,11 +103,13 @@ def main(out: Path, **folders: Path | None) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for size, limits in LIMITS.items():
         shuffled = {source: random.Random(0).sample(rows, len(rows)) for source, rows in by_source.items()}
+        for source in {"cremad", "banglaser"} & shuffled.keys() if size == "speakers" else ():
+            shuffled[source].sort(key=lambda row: row["speaker"])
         chosen = [row for source, rows in shuffled.items() for row in rows[: limits.get(source)]]
         write_csv(out / f"{size}.csv", HEADER, ([row.get(name, "") for name in HEADER] for row in chosen))
 
 
-for corpus in ("cremad", "emodb", "resd", "common-voice", "ravdess", "emovo", "turevdb", "librispeech"):
+for corpus in ("cremad", "emodb", "resd", "common-voice", "ravdess", "emovo", "turevdb", "banglaser", "librispeech"):
     click.option(f"--{corpus}", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))(main)
 
 if __name__ == "__main__":

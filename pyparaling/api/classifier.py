@@ -5,10 +5,11 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,11 @@ from numpy.typing import ArrayLike, NDArray
 from pyparaling.api.frames import Data, sources_of_data
 from pyparaling.api.options import checked, documented, reading_of
 from pyparaling.api.sounds import Sound, checked_rate, mono_chunks, rereadable, signals_of_sounds
+from pyparaling.audio.types import SAMPLE_RATE, Audio
+from pyparaling.classifier.enrolment import CalmSound, Enrolment
 from pyparaling.classifier.predictor import Answer, Answers, Predictor
 from pyparaling.classifier.segments import NOT_SPEECH, find_segments, label_segments
+from pyparaling.data.clips import Clip
 from pyparaling.embed.extractor import SIGNALS_PER_BATCH, Runtime
 from pyparaling.features.cutting import Span, cut_spans
 from pyparaling.io.cells import to_number, unescaped
@@ -33,6 +37,7 @@ from pyparaling.settings.predicting import PREDICT_OPTIONS, PredictSettings
 from pyparaling.settings.scoring import ReportSettings
 from pyparaling.stages.predict import prediction_table
 
+Calm = Iterable[Sound] | None
 _WINDOWS_PER_CHECK = 20
 _OPTIONS = declared(PREDICT_OPTIONS, "predict")
 
@@ -119,7 +124,7 @@ class Classifier:
             for row in rows
         ]
 
-    def predict(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[Any]:
+    def predict(self, sounds: Iterable[Sound], sample_rate: int | None = None, *, enrol: Calm = None) -> NDArray[Any]:
         """Label each sound.
 
         Parameters
@@ -128,6 +133,8 @@ class Classifier:
             The clips to label.
         sample_rate : int, optional
             The sample rate of the arrays among them, in Hz.
+        enrol : list of sounds, optional
+            A little calm speech of the one person who speaks, relative to which the answers are given.
 
         Returns
         -------
@@ -142,9 +149,11 @@ class Classifier:
         >>> classifier.predict(["low.wav", "high.wav"]).tolist()
         ['low', 'high']
         """
-        return np.array([self._label(answer) for (answer,) in self._predict(sounds, sample_rate)])
+        return np.array([self._label(answer) for (answer,) in self._predict(sounds, sample_rate, enrol)])
 
-    def predict_proba(self, sounds: Iterable[Sound], sample_rate: int | None = None) -> NDArray[np.float64]:
+    def predict_proba(
+        self, sounds: Iterable[Sound], sample_rate: int | None = None, *, enrol: Calm = None
+    ) -> NDArray[np.float64]:
         """Give the posterior probability of each class, under equal priors.
 
         Parameters
@@ -153,6 +162,8 @@ class Classifier:
             The clips to label.
         sample_rate : int, optional
             The sample rate of the arrays among them, in Hz.
+        enrol : list of sounds, optional
+            A little calm speech of the one person who speaks, relative to which the answers are given.
 
         Returns
         -------
@@ -168,7 +179,7 @@ class Classifier:
         """
         if not self._classes:
             raise InputError("a regressor has no class probabilities; call predict")
-        return np.array([answer.posteriors for (answer,) in self._predict(sounds, sample_rate)])
+        return np.array([answer.posteriors for (answer,) in self._predict(sounds, sample_rate, enrol)])
 
     @documented(_OPTIONS)
     def predict_table(self, data: Data, *, sample_rate: int | None = None, **options: Any) -> list[dict[str, Any]]:
@@ -196,9 +207,11 @@ class Classifier:
         >>> [(row["id"], row["label"]) for row in rows]
         [('low', 'low'), ('high', 'high')]
         """
-        values = checked(_OPTIONS, options)
-        with sources_of_data(data, values.get("file_column"), sample_rate) as sources:
-            header, *rows = table_of(self._predictor, sources, values)
+        enrol, values = options.pop("enrol", None), checked(_OPTIONS, options)
+        is_unset = enrol is None or (isinstance(enrol, tuple) and not enrol)  # the signature's default is ()
+        opened = partial(sources_of_data, file_column=values.get("file_column"), rate=sample_rate)
+        with opened(data) as sources, nullcontext(()) if is_unset else opened(enrol) as calm:
+            header, *rows = table_of(self._predictor, sources, values | {"enrol": calm})
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     def segments(
@@ -208,6 +221,7 @@ class Classifier:
         *,
         min_pause: float | None = None,
         max_segment: float | None = None,
+        enrol: Calm = None,
     ) -> list[Segment]:
         """Find each stretch of speech in a recording and label it, as ``pyparaling predict --segments`` does.
 
@@ -221,6 +235,8 @@ class Classifier:
             The shortest pause that ends a segment, in seconds.
         max_segment : float, optional
             The longest segment, in seconds. The default is 10, or twice the median training clip if that is more.
+        enrol : list of sounds, optional
+            A little calm speech of the one person who speaks, relative to which the answers are given.
 
         Returns
         -------
@@ -238,14 +254,21 @@ class Classifier:
         self._require_one_target()
         if not self._predictor.is_for_speech:
             warnings.warn(NOT_SPEECH.format(remedy="use stream"), stacklevel=2)
+        adjusted = self._enrolled(enrol, sample_rate)
         with rereadable(sound, sample_rate, self._max_seconds) as signal:
             spans = list(find_segments(self._predictor, signal(), settings))
-            predictions = list(label_segments(self._predictor, cut_spans(signal(), spans)))
+            predictions = adjusted(list(label_segments(self._predictor, cut_spans(signal(), spans))))
         self._warn_once(predictions, "segments", stacklevel=3)
         return [self._segment(span, prediction) for span, prediction in zip(spans, predictions, strict=True)]
 
     def stream(
-        self, chunks: Iterable[ArrayLike], sample_rate: int, *, window: float | None = None, hop: float | None = None
+        self,
+        chunks: Iterable[ArrayLike],
+        sample_rate: int,
+        *,
+        window: float | None = None,
+        hop: float | None = None,
+        enrol: Calm = None,
     ) -> Iterator[Segment]:
         """Label sliding windows of a live source in constant memory, as ``pyparaling predict --timeline`` does.
 
@@ -259,6 +282,8 @@ class Classifier:
             The length of a window, in seconds. The default is the median training clip.
         hop : float, optional
             The time from one window to the next, in seconds. The default is half the window.
+        enrol : list of sounds, optional
+            A little calm speech of the one person who speaks, relative to which the answers are given.
 
         Yields
         ------
@@ -277,8 +302,9 @@ class Classifier:
         settings = PredictSettings(**checked(_OPTIONS, {"window": window, "hop": hop}))
         self._require_one_target()
         length, step = self._predictor.window_and_hop(settings.window, settings.hop)
-        rate = checked_rate(sample_rate)
-        return self._windows(self._predictor.stream(mono_chunks(chunks, rate), rate, length, step))
+        rate, adjusted = checked_rate(sample_rate), self._enrolled(enrol, sample_rate)
+        windows = self._predictor.stream(mono_chunks(chunks, rate), rate, length, step)
+        return self._windows((span, adjusted([answers])[0]) for span, answers in windows)
 
     def _windows(self, windows: Iterable[tuple[Span, Answers]]) -> Iterator[Segment]:
         recent: list[Answers] = []
@@ -293,13 +319,23 @@ class Classifier:
         if not has_checked:
             self._warn_once(recent, "windows", stacklevel=3)
 
-    def _predict(self, sounds: Iterable[Sound], rate: int | None) -> list[Answers]:
+    def _predict(self, sounds: Iterable[Sound], rate: int | None, enrol: Calm) -> list[Answers]:
         self._require_one_target()
-        signals = signals_of_sounds(sounds, rate, self._max_seconds)
+        adjusted, signals = self._enrolled(enrol, rate), signals_of_sounds(sounds, rate, self._max_seconds)
         batches = iter(lambda: list(islice(signals, SIGNALS_PER_BATCH)), [])
-        predictions = list(self._predictor.predict_clips(batches))
+        predictions = adjusted(list(self._predictor.predict_clips(batches)))
         self._warn_once(predictions, "clips", stacklevel=4)
         return predictions
+
+    def _enrolled(self, enrol: Calm, rate: int | None) -> Callable[[Sequence[Answers]], list[Answers]]:
+        if enrol is None:
+            return list
+        # A file that the classifier was trained on is known by its path.
+        given = enrol if isinstance(enrol, list | tuple) else repeat(None)
+        clips = (Clip("", Audio(os.fspath(own) if isinstance(own, str | os.PathLike) else "")) for own in given)
+        pairs = zip(map(list, signals_of_sounds(enrol, rate, self._max_seconds)), clips, strict=False)
+        sounds = (CalmSound(clip, own.copy, sum(map(len, own)) / SAMPLE_RATE) for own, clip in pairs)
+        return Enrolment.of_sounds(self._predictor, sounds).adjusted
 
     def _require_one_target(self) -> None:
         if len(targets := self._predictor.targets.classifiers) > 1:

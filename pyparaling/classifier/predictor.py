@@ -18,12 +18,13 @@ from pyparaling.classifier.stored import StoredClassifier, load_classifiers
 from pyparaling.data.clips import Clip
 from pyparaling.embed.extractor import Extractor, Runtime, Signal, same_model
 from pyparaling.embed.models import exact_name, load_extractor
+from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.features.cutting import Span, pieces_of, sliding_windows
 from pyparaling.features.recording import HEAD_SECONDS, Quality, measure_quality
 from pyparaling.features.vad import has_speech
 from pyparaling.io.stored import RESULTS_FILE, read_record
 from pyparaling.runtime.arrays import Floats
-from pyparaling.runtime.errors import InputError
+from pyparaling.runtime.errors import InputError, log
 from pyparaling.runtime.jobs import network_threads, thread_map
 
 _Embedded = tuple[list[Floats], list["_Monitor"]]  # with the vectors of each target
@@ -46,7 +47,7 @@ class Classifiers:
 
     classifiers: Mapping[str, StoredClassifier]
     runtime: Runtime
-    model: str | Path | None = None  # where an extractor has moved
+    moved: Sequence[str | Path] = ()  # the new places of some extractors
 
     @property
     def members(self) -> list[StoredClassifier]:
@@ -55,7 +56,7 @@ class Classifiers:
     @cached_property
     def extractors(self) -> list[Extractor]:
         """One for each target, or for each member of a fusion."""
-        return extractors_of(self.members, self.runtime, [self.model] if self.model else [])
+        return extractors_of(self.members, self.runtime, self.moved)
 
     def vectors(self, signals: Sequence[Signal]) -> list[Floats]:
         """For each target. With several extractors, the signals stay in memory until the last has read them."""
@@ -81,7 +82,7 @@ class Predictor:
     def load(
         cls, names: str | os.PathLike[str], runtime: Runtime, model: str | Path | None = None, allow_vad: bool = True
     ) -> Self:
-        return cls(Classifiers(load_classifiers(names), runtime, model), allow_vad)
+        return cls(Classifiers(load_classifiers(names), runtime, [model] if model else []), allow_vad)
 
     @property
     def classifiers(self) -> list[StoredClassifier]:
@@ -198,6 +199,20 @@ class _Monitor:
     def suits(self, classifier: StoredClassifier) -> bool:
         """A classifier that was trained on speech labels nothing else."""
         return self.has_speech or not classifier.record.get("vad")
+
+
+def predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], sources: Sequence[Path]) -> list[Answer]:
+    """Label the vectors that `embed` stored for the clips."""
+    given, keys, parts = [vectors_of(clips, source) for source in sources], [clip.key for clip in clips], []
+    places = classifier.places_among([vectors.model for vectors in given], sources)
+    for member, place in zip(classifier.members, places, strict=True):
+        given[place].require(keys)
+        require_usable(given[place], member.record["blocks"])
+        parts.append(given[place].matrix(keys, member.record["blocks"]))
+    labels, posteriors = classifier.predict(classifier.standardise(np.hstack(parts), clips))
+    if message := classifier.beyond_labels(labels):
+        log.warning("%s", message)
+    return [Answer(labels[row], posteriors[row].tolist()) for row in range(len(clips))]
 
 
 def extractors_of(

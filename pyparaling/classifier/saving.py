@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from pyparaling.audio.types import SAMPLE_RATE, AudioError
 from pyparaling.augment.corpus import CorpusDegrader
 from pyparaling.augment.degradations import Recording
+from pyparaling.classifier.calm import FITTED_SHARE, CalmPoint, neutral_among, point_of, shares_of
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import Clip
 from pyparaling.data.selection import in_turns
@@ -24,8 +26,10 @@ from pyparaling.io.stored import write_json
 from pyparaling.nnet.stored import GRAPHS_FILE, NETWORK_FILE, WEIGHTS_FILE, open_network
 from pyparaling.runtime.arrays import Ints, Json
 from pyparaling.runtime.jobs import thread_map
+from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import digits_for
 from pyparaling.scoring.selection import Outcome
+from pyparaling.scoring.splitters import Fold
 from pyparaling.scoring.systems import System
 
 _SAMPLED_CLIPS, _MIN_PER_CLASS, _DEGRADED_CLIPS, _COPIES = 240, 5, 40, 3
@@ -63,6 +67,22 @@ def save_classifier(
     classifier = StoredClassifier(record | facts, outcome.model, folder)
     classifier.save()
     return classifier
+
+
+def describe_calm_speech(dataset: Dataset, outcome: Outcome, fold: Fold, systems: Sequence[System]) -> Json:
+    """The key `enrolment`, from the neutral clips that the inner splits of `fold` held out."""
+    neutral = [name == neutral_among(dataset.classes) for name in dataset.classes]
+    is_neutral = np.isin(dataset.targets, np.flatnonzero(neutral))
+    if not (held_out := is_neutral[fold.inner_test_rows]).any():
+        return {}
+    assert outcome.model and outcome.held_out
+    by_name, keys = (
+        {own.name: own for own in systems},
+        [dataset.clips[row].key for row in fold.outer.train if is_neutral[row]],
+    )
+    vectors = np.hstack([by_name[own.system].read(keys, own.blocks) for own in outcome.parts])
+    point = point_of(shares_of(outcome.held_out)[held_out], FITTED_SHARE)
+    return {"enrolment": asdict(CalmPoint(point, learned=point_of(shares_of(outcome.model.predict(vectors)))))}
 
 
 def _deployed(model: Json) -> Json:

@@ -62,10 +62,10 @@ def part_id(part: Clip) -> str:
 
 
 def find_segments(predictor: Predictor | None, signal: Signal, settings: PredictSettings) -> Iterator[Span]:
-    return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, _longest(predictor, settings))
+    return speech_segments(signal, settings.min_pause or _MIN_PAUSE_SECONDS, longest_segment(predictor, settings))
 
 
-def _longest(predictor: Predictor | None, settings: PredictSettings) -> float:
+def longest_segment(predictor: Predictor | None, settings: PredictSettings) -> float:
     return settings.max_segment or max(_MAX_SEGMENT_SECONDS, 2 * predictor.clip_seconds if predictor else 0)
 
 
@@ -116,7 +116,9 @@ def _tracks(
     predictor: Predictor | None, audio: ValidatedAudio, settings: PredictSettings, encoding: str
 ) -> list[_Track]:
     if settings.rttm:
-        return _tracks_of_turns(audio, settings.rttm, encoding, settings.each_channel, _longest(predictor, settings))
+        return _tracks_of_turns(
+            audio, settings.rttm, encoding, settings.each_channel, longest_segment(predictor, settings)
+        )
     return _tracks_of_speech(predictor, audio, settings)
 
 

@@ -25,6 +25,7 @@ from pyparaling.scoring.model import (
     FusedModel,
     LinearModel,
     Model,
+    Prediction,
     Scaler,
     Threshold,
     apply_threshold,
@@ -146,9 +147,12 @@ class StoredClassifier:
                 f"{CLASSIFIER_ARRAYS}: takes vectors of {self.model.width} values, and these have "
                 f"{vectors.shape[1]}; the files of two classifiers may be mixed, so copy the folder again"
             )
-        values, _, posteriors, *_ = self.model.predict(vectors)
+        return self.labels_of(self.model.predict(vectors))
+
+    def labels_of(self, prediction: Prediction) -> tuple[list[str] | list[float], Floats]:
+        values, evidence, posteriors, *_ = prediction
         if posteriors is None:
-            return list(map(self.rounded, values)), vectors[:, :0]
+            return list(map(self.rounded, values)), evidence[:, :0]
         classes = self.classes
         return [classes[int(index)] for index in values], posteriors
 

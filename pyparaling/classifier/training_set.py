@@ -1,39 +1,35 @@
-"""The hashes by which a stored classifier knows the clips and the speakers that it learned from."""
+"""The list of the clips and the speakers that a stored classifier learned from."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from pyparaling.classifier.identities import TRAINING_FILES, are_listed, hashed, identities_of, recur, training_lists
 from pyparaling.classifier.stored import TRAINING_FILE, StoredClassifier
 from pyparaling.data.clips import Clip, without_prefix
-from pyparaling.embed.sources import file_checksum
 from pyparaling.features.landmarks import NO_LANDMARKS, Landmarks, pairs_of_same_sound
 from pyparaling.io.stored import SHIPPED, read_arrays, write_arrays
-from pyparaling.runtime.arrays import Bools
 from pyparaling.runtime.files import digest
 from pyparaling.scoring.names import person_of
 from pyparaling.scoring.overlaps import Learned
-
-_TRAINING_FILES = "trained_on*.npz"
 
 
 def write_training_clips(
     folder: Path, clips: Sequence[Clip], landmarks: Mapping[str, Landmarks], start: Path | None = None
 ) -> None:
     """An adapted classifier has also learned from the clips of its `start`, and keeps that one's files."""
-    for number, path in enumerate(sorted(start.glob(_TRAINING_FILES)) if start else (), 1):
-        shutil.copyfile(path, folder / _TRAINING_FILES.replace("*", str(number)))
-    identities, sounds = _identities(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
+    for number, path in enumerate(sorted(start.glob(TRAINING_FILES)) if start else (), 1):
+        shutil.copyfile(path, folder / TRAINING_FILES.replace("*", str(number)))
+    identities, sounds = identities_of(clips), [landmarks.get(clip.key, NO_LANDMARKS) for clip in clips]
     salt = digest(identities)  # of this classifier alone, and yet the same in every run
     arrays = {
         "salt": salt,
-        "audio": sorted(_hashed(identities, salt)),
-        "speakers": sorted(_hashed(set(map(person_of, _speakers(clips))) - {""}, salt)),
+        "audio": sorted(hashed(identities, salt)),
+        "speakers": sorted(hashed(set(map(person_of, _speakers(clips))) - {""}, salt)),
         "unnamed": "" in _speakers(clips),
         "landmarks": np.concatenate(sounds),
         "landmark_counts": list(map(len, sounds)),
@@ -45,13 +41,11 @@ def find_learned(classifier: StoredClassifier, clips: Sequence[Clip], landmarks:
     if not (classifier.folder / TRAINING_FILE).exists():
         return Learned(classifier.name, is_listed=False)
     names, knows_names = _speakers(clips), True
-    # A channel is part of the whole file, and a classifier may have stored plain names.
-    identities, spellings = (_identities(clips), _identities(clips, False)), (names, list(map(cache(person_of), names)))
-    is_seen, is_heard = np.zeros((2, len(clips)), bool)
-    for known in (read_arrays(path, ["audio", "speakers"]) for path in classifier.folder.glob(_TRAINING_FILES)):
-        for own_identities, own_names in zip(identities, spellings, strict=True):
-            is_seen |= _recur(own_identities, known, "audio")
-            is_heard |= _recur(own_names, known, "speakers")
+    lists, spellings = list(training_lists(classifier.folder)), (names, list(map(cache(person_of), names)))
+    is_seen, is_heard = are_listed(clips, lists), np.zeros(len(clips), bool)
+    for known in lists:
+        for own_names in spellings:  # a classifier may have stored plain names
+            is_heard |= recur(own_names, known, "speakers")
         if "landmarks" in known and landmarks:
             trained = np.split(known["landmarks"], np.cumsum(known["landmark_counts"])[:-1])
             ours, theirs = pairs_of_same_sound([*(landmarks.get(c.key, NO_LANDMARKS) for c in clips), *trained]).T
@@ -68,24 +62,5 @@ def _salts_of_ready_classifiers() -> set[str]:
     return {str(read_arrays(path)["salt"]) for path in SHIPPED.glob(f"*/{TRAINING_FILE}")}
 
 
-def _recur(names: Sequence[str], known: Mapping[str, Any], part: str) -> Bools:
-    stored = set(known[part].tolist())  # version 2 of the format has plain names, and no landmarks
-    return np.array([name in stored for name in (_hashed(names, str(known["salt"])) if "salt" in known else names)])
-
-
-def _hashed(names: Iterable[str], salt: str) -> list[str]:
-    return [digest(salt, name)[:16] for name in names]
-
-
 def _speakers(clips: Sequence[Clip]) -> list[str]:
     return [without_prefix(clip.corpus, clip.speaker or "") for clip in clips]
-
-
-def _identities(clips: Sequence[Clip], by_channel: bool = True) -> list[str]:
-    """By the file's content, so that a moved or renamed file is known too."""
-    checksum = cache(file_checksum)
-    return [
-        f"{checksum(audio.source) or audio.source} {audio.start:.1f}"
-        + f" {audio.channel}" * (by_channel and audio.channel is not None)
-        for audio in (clip.audio for clip in clips)
-    ]

@@ -14,6 +14,9 @@ class PredictSettings:
     unit: tuple[str, ...] = Option((), MAIN, NAMES).meaning(
         "Print one decision for each group of clips that share these columns, such as speaker or speaker,visit."
     )
+    enrol: tuple[Path, ...] = Option((), MAIN, PATH, metavar="DATA", multiple=True).meaning(
+        "Calm speech of some speakers, such as three clips of each. Their other clips are judged relative to it."
+    )
     html: Path | None = Option(None, MAIN, NEW_FILE).meaning(
         "Also write a page that shows the segments or windows, and holds their audio."
     )

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
-from pyparaling.classifier.predictor import Answer, Predictor
+from pyparaling.classifier.calm_clips import owners_of, read_calm
+from pyparaling.classifier.enrolment import Enrolment
+from pyparaling.classifier.predictor import Answer, Predictor, predict_stored
 from pyparaling.classifier.segments import Labelled, part_id, part_of, predict_segments
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.data.clips import MAX_CLIPS, Clip, listed_order
@@ -18,8 +19,8 @@ from pyparaling.data.guesses import PREDICTED, SOURCE_COLUMN
 from pyparaling.data.loading import load_several
 from pyparaling.data.units import unit_cells
 from pyparaling.data.validation import ValidatedAudio, signal_of, validate_audio
-from pyparaling.embed.sources import require_usable, vectors_of
 from pyparaling.features.cutting import sliding_spans
+from pyparaling.io.cells import column_key
 from pyparaling.io.grids import Frame
 from pyparaling.io.tables import DataSource
 from pyparaling.report.speech_summary import column_prefixes, prepare_summary, write_summary
@@ -62,9 +63,6 @@ def prediction_table(
     unit, listed = _unit(settings, predictor.allow_vad, reading.channel), load_several(data, reading)
     clips = list({clip.key: clip for clip in listed if clip.audio.source}.values())
     places = {"segments": ["speaker", "start", "end"], "windows": ["start", "end"], "clips": []}[unit]
-    places += ["channel"] * (
-        unit != "clips" and any(c.audio.channel is not None or settings.each_channel for c in clips)
-    )
     classifiers, groups = predictor.targets.classifiers, unit_cells(clips, settings.unit) if settings.unit else {}
     for classifier in classifiers.values():
         classifier.check_unit(settings.unit)
@@ -73,8 +71,11 @@ def prediction_table(
     kept = kept_columns(listed, keep_columns, header, "true_label", classifiers if len(classifiers) > 1 else ())
     if "label" in header and not all(own.classes for own in classifiers.values()):  # last, so that no column moves
         kept[SOURCE_COLUMN] = [PREDICTED] * len(listed)
+    has_channels = unit != "clips" and (settings.each_channel or any(c.audio.channel is not None for c in clips))
+    last = ["channel"] * (has_channels and "channel" not in map(column_key, [*header, *kept]))
+    enrolment = _enrolment(predictor, clips, reading, settings, skip_bad) if settings.enrol else None
     if settings.vectors:
-        answers = (_predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
+        answers = (predict_stored(classifier, clips, settings.vectors) for classifier in predictor.classifiers)
         results = list(map(Labelled, clips, zip(*answers, strict=True)))
     else:
         predictor.targets.extractors  # noqa: B018  # a missing model is named before any audio is read
@@ -90,7 +91,16 @@ def prediction_table(
         warnings = predictor.warnings([result.answers for result in results], unit)
         for message in warnings.values():
             log.warning("%s", message)
-    yield [*header, *kept]
+    notes = []
+    if enrolment:
+        owners = owners_of([result.clip for result in results], enrolment.counts)
+        adjusted = enrolment.adjusted([result.answers for result in results], owners)
+        results = [result._replace(answers=own) for result, own in zip(results, adjusted, strict=True)]
+        enrolled = enrolment.coverage(owners)
+        notes = [enrolled.summary, *enrolled.warnings]
+        for message in enrolled.warnings:
+            log.warning("%s", message)
+    yield [*header, *kept, *last]
     if groups:
         yield from _group_rows(predictor.classifiers, clips, results, groups, kept)
         return
@@ -104,15 +114,24 @@ def prediction_table(
         for part, by_target in by_key[clip.key]:
             place = {"speaker": part.speaker, "start": round(part.audio.start, 3), "end": round(part.audio.end or 0, 3)}
             place["channel"], first = part.audio.channel, names if unit == "clips" else [part_id(part), names[1]]
-            yield [*first, *map(place.get, places), *_cells(by_target), *further]
+            yield [*first, *map(place.get, places), *_cells(by_target), *further, *map(place.get, last)]
         if not by_key[clip.key] and unit == "clips" and clip.row is not None:  # or a frame's later rows would shift
             yield [*names, *[None] * (len(header) - len(names)), *further]
     if settings.summary:
         write_summary(settings.summary, [c for c in audio.clips if c.key not in audio.faults], results, classifiers)
     if settings.html:
-        write_timeline(
-            settings.html, audio, results, classifiers, "turns" if settings.rttm else unit, list(warnings.values())
-        )
+        notes += warnings.values()
+        write_timeline(settings.html, audio, results, classifiers, "turns" if settings.rttm else unit, notes)
+
+
+def _enrolment(
+    predictor: Predictor, clips: Sequence[Clip], reading: DataOptions, settings: PredictSettings, skip_bad: bool
+) -> Enrolment:
+    calm = read_calm(settings.enrol, reading)
+    enrolment = Enrolment.of_clips(predictor, calm, skip_bad, settings.vectors, reading.channel, settings.each_channel)
+    if not settings.rttm and not settings.each_channel:  # the names are known, so a slip is refused before the work
+        owners_of(clips, enrolment.counts)
+    return enrolment
 
 
 def _cells(answers: Iterable[Answer]) -> list[str | float | None]:
@@ -148,20 +167,6 @@ def _header(first: Sequence[str], classifiers: Mapping[str, StoredClassifier]) -
         name = f"{target}_label" if target in first else target  # a classifier may predict the column speaker
         header += [name if prefix else "label", *(f"{prefix}p_{own}" for own in classifiers[target].classes)]
     return header
-
-
-def _predict_stored(classifier: StoredClassifier, clips: Sequence[Clip], sources: Sequence[Path]) -> list[Answer]:
-    """Label the vectors that `embed` stored for the clips."""
-    given, keys, parts = [vectors_of(clips, source) for source in sources], [clip.key for clip in clips], []
-    places = classifier.places_among([vectors.model for vectors in given], sources)
-    for member, place in zip(classifier.members, places, strict=True):
-        given[place].require(keys)
-        require_usable(given[place], member.record["blocks"])
-        parts.append(given[place].matrix(keys, member.record["blocks"]))
-    labels, posteriors = classifier.predict(classifier.standardise(np.hstack(parts), clips))
-    if message := classifier.beyond_labels(labels):
-        log.warning("%s", message)
-    return [Answer(labels[row], posteriors[row].tolist()) for row in range(len(clips))]
 
 
 def _windows(predictor: Predictor, audio: ValidatedAudio, settings: PredictSettings) -> ValidatedAudio:

@@ -1,0 +1,176 @@
+"""`--enrol`. The ready classifiers trained on EmoDB, so these tests check the mechanism, and egs/ready the gain."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from scipy.special import expit, logit, softmax
+from support import RATE, ROOT, read_json, read_rows, write_table, write_wav
+
+import pyparaling
+
+EMOTIONS = ["angry", "happy", "neutral", "sad"]
+SHIPPED = ROOT / "pyparaling/models"
+
+
+def posteriors(rows, prefix="p_"):
+    return np.array([[float(row[prefix + name]) for name in EMOTIONS] for row in rows])
+
+
+def by_formula(plain, calm, folder=SHIPPED / "emotion-v1"):
+    """As the manual gives it."""
+    stored = read_json(folder / "classifier.json")["enrolment"]
+    shift = len(calm) / (len(calm) + 2) * (stored["point"] - np.log(calm).mean(axis=0))
+    return softmax(stored["sharpness"] * (np.log(plain) + shift), axis=1)
+
+
+def listed(paths, **columns):
+    return [{"file": path, "speaker": path.name[:2], **columns} for path in paths]
+
+
+@pytest.fixture(scope="module")
+def speech(emodb):
+    """The shortest clips of a speaker and an emotion, by their codes, such as 03N."""
+    clips = sorted(emodb, key=lambda path: path.stat().st_size)
+    return lambda code, count=1: [path for path in clips if path.name[:2] + path.name[5] == code][:count]
+
+
+@pytest.fixture(scope="module")
+def ready():
+    return pyparaling.load_classifier("emotion-v1", precision="float32")
+
+
+def joined(paths, channels=None):
+    """With a second between the clips. Gives their times too."""
+    sounds = [np.pad(soundfile.read(path)[0], RATE // 2) for path in paths]
+    ends = np.cumsum(list(map(len, sounds))) / RATE
+    sounds = [np.outer(own, np.eye(2)[n]) for own, n in zip(sounds, channels, strict=True)] if channels else sounds
+    return np.concatenate(sounds), list(zip([0, *ends[:-1]], ends, strict=True))
+
+
+def test_each_speaker_gets_one_shift_and_the_others_none(cli, speech, tmp_path):
+    calm, tested = speech("03N", 3) + speech("08N"), speech("03W") + speech("03T") + speech("08F") + speech("09F")
+    # Only the neutral rows of a labelled table are calm speech.
+    rows = listed(calm, label="neutral") + listed(speech("03F"), label="happy") + listed(speech("09W"), label="")
+    enrol, table = write_table(tmp_path / "calm.csv", rows), write_table(tmp_path / "t.csv", listed(tested))
+    command = "predict", "--precision=float32", "emotion-v1,arousal-v1,sex-v1"
+    said = cli(*command, "--enrol", enrol, table)
+    found, plain = {row["file"]: row for row in read_rows(said.out)}, read_rows(cli(*command, *calm, *tested).out)
+    found, before = [found[str(path)] for path in tested], posteriors(plain, "emotion_p_")
+    expected = [*by_formula(before[4:6], before[:3]), *by_formula(before[6:7], before[3:4])]
+    np.testing.assert_allclose(posteriors(found[:3], "emotion_p_"), expected, atol=1e-3)
+    assert [row["emotion"] for row in found[:3]] == [EMOTIONS[own.argmax()] for own in expected]
+    stored, odds = read_json(SHIPPED / "arousal-v1/classifier.json")["enrolment"], [float(r["arousal"]) for r in plain]
+    shift = 3 / 5 * (stored["point"][0] - stored["point"][1] - logit(odds[:3]).mean())
+    assert float(found[0]["arousal"]) == pytest.approx(expit(stored["sharpness"] * (logit(odds[4]) + shift)), abs=1e-3)
+    np.testing.assert_allclose(posteriors(found[3:], "emotion_p_"), before[7:], atol=1e-5)
+    assert [float(row["sex_p_male"]) for row in found] == pytest.approx(
+        [float(row["sex_p_male"]) for row in plain[4:]], abs=1e-5
+    )
+    assert "03 (3), 08 (1)" in said.err and "without calm speech: 09" in said.err and "answers of sex-v1" in said.err
+
+
+def test_python_enrols_in_every_method(ready, speech):
+    calm, (path,) = speech("03N", 2), speech("03F")
+    samples, calm_posteriors = soundfile.read(path)[0], ready.predict_proba(calm)
+    arrays = [soundfile.read(own)[0] for own in calm]
+    expected = by_formula(ready.predict_proba([path]), calm_posteriors)
+    np.testing.assert_allclose(ready.predict_proba([samples], RATE, enrol=arrays), expected, atol=1e-4)
+    with pytest.warns(UserWarning, match="no speech"):
+        assert ready.predict([path, np.zeros(RATE)], RATE, enrol=calm).tolist() == [EMOTIONS[expected.argmax()], ""]
+    for data, enrol in ((path, calm), (listed([path]), listed(calm)), ([samples], arrays)):
+        rows = ready.predict_table(data, enrol=enrol, sample_rate=RATE)
+        np.testing.assert_allclose(posteriors(rows), expected, atol=1e-4)
+    for call in (lambda **own: ready.segments(path, **own), lambda **own: ready.stream([samples], RATE, **own)):
+        plain, found = ([list(part.posteriors.values()) for part in call(**own)] for own in ({}, {"enrol": calm}))
+        np.testing.assert_allclose(found, by_formula(plain, calm_posteriors), atol=1e-4)
+    with pytest.raises(pyparaling.InputError, match="brackets"):
+        ready.predict([path], enrol=calm[0])
+
+
+def test_a_long_calm_recording_counts_as_its_segments(ready, speech):
+    samples, tested = joined(speech("03N", 5))[0], speech("03F")
+    calm = [list(part.posteriors.values()) for part in ready.segments(samples, RATE)]
+    assert len(samples) > 10 * RATE and len(calm) == 5
+    expected = by_formula(ready.predict_proba(tested), calm)
+    np.testing.assert_allclose(ready.predict_proba(tested, RATE, enrol=[samples]), expected, atol=1e-4)
+
+
+def test_a_role_is_enrolled_in_its_own_recording_and_a_name_in_all(ready, speech, tmp_path):
+    samples, times = joined(speech("03N") + speech("08F") + speech("03F"), [0, 1, 0])
+    calls = [write_wav(tmp_path / name, samples) for name in ("a.wav", "b.wav")]
+
+    def changed(enrol, **options):
+        plain, found = (ready.predict_table(calls, **options, enrol=own) for own in (None, enrol))
+        differs = np.abs(posteriors(plain) - posteriors(found)).max(axis=1) > 1e-4
+        return {(row["file"][-5], row["speaker"]) for row, own in zip(found, differs, strict=True) if own}
+
+    def turns(*names):
+        lines = [
+            f"SPEAKER {call.stem} 1 {start} {end - start} <NA> <NA> {name} <NA> <NA>\n"
+            for call in calls
+            for (start, end), name in zip(times[1:], names, strict=True)
+        ]
+        (tmp_path / "turns.rttm").write_text("".join(lines))
+        return tmp_path / "turns.rttm"
+
+    segment = {"file": calls[0], "start": times[0][0], "end": times[0][1]}
+    assert changed([segment | {"speaker": "channel0"}], each_channel=True) == {("a", "channel0")}
+    whole = [{"file": speech("03N")[0], "speaker": "channel0"}]
+    assert changed(whole, each_channel=True) == {("a", "channel0"), ("b", "channel0")}
+    assert changed([segment | {"speaker": "SPEAKER_01"}], rttm=turns("SPEAKER_00", "SPEAKER_01")) == {
+        ("a", "SPEAKER_01")
+    }
+    assert changed([segment | {"speaker": "jan"}], rttm=turns("eva", "jan")) == {("a", "jan"), ("b", "jan")}
+
+
+def test_channels_and_windows_hear_the_right_calm_speech(ready, speech, tmp_path):
+    sounds = [soundfile.read(path)[0][:RATE] for path in speech("03N") + speech("08N")]
+    calm, alone = write_wav(tmp_path / "calm.wav", np.column_stack(sounds)), ready.predict_proba(sounds, RATE)
+    call = write_wav(tmp_path / "call.wav", joined(speech("08F"), [1])[0])
+    for options in ({"each_channel": True}, {"channel": 1, "window": 2}):
+        plain, found = (posteriors(ready.predict_table(call, **options, enrol=own)) for own in (None, calm))
+        np.testing.assert_allclose(found, by_formula(plain, alone[1:]), atol=1e-3)
+
+
+def test_stored_vectors_and_named_columns_give_the_same_answers(cli, speech, tmp_path):
+    rows = [{"file": path, "who": "03", "mood": "sad"} for path in speech("03T")]
+    table, calm = write_table(tmp_path / "t.csv", rows), write_table(tmp_path / "calm.csv", listed(speech("03N")))
+    cli("embed", "--model=compact-v3", table, tmp_path / "vectors")
+    command = "predict", "--speaker-column=who", "--label-column=mood", "--enrol", calm, "emotion-v1", table
+    heard, stored = (
+        posteriors(read_rows(cli(*command, *own).out)) for own in ((), ("--vectors", tmp_path / "vectors"))
+    )
+    np.testing.assert_allclose(stored, heard, atol=1e-4)
+
+
+def test_unusable_enrolment_is_refused_in_one_line(refused, speech, tmp_path):
+    table, calm = write_table(tmp_path / "t.csv", listed(speech("03F") + speech("10F"))), speech("03N") + speech("10N")
+
+    def error(rows, classifier="emotion-v1"):
+        enrol = write_table(tmp_path / "calm.csv", rows) if isinstance(rows, list) else rows
+        return refused("predict", "--enrol", enrol, classifier, table)
+
+    assert "'3', and the data has '03'" in error([{"file": calm[0], "speaker": "3"}, *listed(calm[1:])])
+    assert "calm speech of 08, but the data has only 03, 10" in error(listed(speech("08N")))
+    assert "columns file and speaker" in error(calm[0])
+    for path in calm:
+        write_wav(tmp_path / "folder" / path.name[:2] / path.name, soundfile.read(path)[0])
+    assert "several folders" in error(tmp_path / "folder")
+    assert "no clip labelled neutral" in error(listed(calm, label="sad"))
+    assert "--label-column mood" in error(listed(calm, mood="neutral") + listed(speech("03W"), mood="angry"))
+    assert "no speech" in error(listed([write_wav(tmp_path / "03.wav", np.zeros(RATE))]))
+    assert "03gone.wav" in error(listed([*calm, tmp_path / "03gone.wav"]))
+    assert "sex-v1 has none" in error(listed(calm), "sex-v1")
+    record = read_json(shutil.copytree(SHIPPED / "emotion-v1", tmp_path / "old") / "classifier.json")
+    plain = {key: value for key, value in record.items() if key != "enrolment"}
+    damages = [{"enrolment": own} for own in (None, {"point": [0, 1]}, {"point": [0] * 4, "sharpness": "2"})]
+    for change, cause in (
+        ({}, "fit it again"),
+        ({"scale": "speaker"}, "--scale"),
+        *((own, "damaged") for own in damages),
+    ):
+        (tmp_path / "old/classifier.json").write_text(json.dumps(plain | change))
+        assert cause in error(listed(calm), tmp_path / "old")
