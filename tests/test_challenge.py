@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from sklearn import metrics
-from support import ROOT, blobs, read_json, read_rows, shell, write_scored, write_table, write_tones
+from support import ROOT, blobs, read_json, read_rows, shell, write_scored, write_table, write_tones, write_wav
 
 SCORES = {
     "uar": lambda truth, said: 100 * metrics.balanced_accuracy_score(truth, said),
@@ -75,6 +75,7 @@ def test_a_copied_template_goes_from_a_package_to_submissions_that_can_be_scored
     (tmp_path / "clips").mkdir()
     for number, path in enumerate([path for path in emodb if path.name[5] in "WFAN"][::3]):
         (tmp_path / "clips" / f"{actors[path.name[:2]]}_{number}_{path.name[5]}_XX.wav").symlink_to(path)
+    write_wav(tmp_path / "clips/1091_silent_N_XX.wav", np.zeros(16000))
     shell(ROOT / "local/cremad_as_challenge.sh", tmp_path / "clips", tmp_path / "new")
     project = shutil.copytree(ROOT / "egs/template", tmp_path / "entry", ignore=shutil.ignore_patterns("data", "exp"))
     (project / "conf/fit.conf").write_text("--no-controls\n--no-audit\n--no-augment\n")
@@ -82,7 +83,7 @@ def test_a_copied_template_goes_from_a_package_to_submissions_that_can_be_scored
     script("bash", "-c", 'source "$0/path.sh" && exec ./run.sh "$@"', ROOT, *options, cwd=project)
 
     run, labels = project / "exp/classifier", tmp_path / "new/test_labels.csv"
-    predicted = cli("predict", run, *sorted(tmp_path.glob("new/package/wav/test_*"))).out
+    predicted = cli("predict", "--no-vad", run, *sorted(tmp_path.glob("new/package/wav/test_*"))).out
     shutil.rmtree(tmp_path / "new/package")  # so that nothing can be predicted again
     assert "intervals over speakers" in cli("score-submissions", run, labels, tmp_path / "scored").out
     released = check_entry(run, tmp_path / "scored", labels, predicted)

@@ -167,6 +167,13 @@ def test_the_packages_of_all_years_give_the_same_clips(prepared, tmp_path, year)
     assert {key: (clip.split, clip.label) for key, clip in clips.items()} == expected | {"test_1": ("test", None)}
 
 
+def test_a_folder_with_exported_vectors_is_no_package_and_one_without_labels_can_be_given_them(prepared, tmp_path):
+    write_wav(tmp_path / "mine/anna.wav").with_name("vectors.arff").write_text(_arff("train"))
+    assert list(prepared("table", tmp_path / "mine")) == ["anna"]
+    labels = write_table(tmp_path / "l.csv", [{"filename": "train_1.wav", "label": "a"}])
+    assert prepared("table", write_package(tmp_path / "p", {}), "--labels", labels)["train_1"].label == "a"
+
+
 def test_an_arff_with_several_tasks_needs_a_choice_and_gives_its_speakers(prepared, refused, tmp_path):
     attributes = "@attribute speaker string\n@attribute age numeric\n@attribute mood {a}\n@attribute sex {f}"
     root = write_package(tmp_path / "p", {f"{s}.arff": _arff(s, attributes, "{2},31,'{1}',f") for s in SPLITS})

@@ -21,11 +21,14 @@ _OTHER_LISTINGS = ("wav.scp", "metadata.csv", "metadata.jsonl")
 _FEWEST_DUMMIES = 10
 
 
-def is_package(root: Path) -> bool:
-    """Whether a folder has label files as a challenge lays them out, and lists its clips in no other way."""
-    files = input_files(root) if root.is_dir() else []
-    is_listed = any(path.name in _OTHER_LISTINGS or "supervisions" in path.name for path in files)
-    return bool(label_files(files)) and any(map(is_audio, files)) and not is_listed
+def is_package(root: Path, options: DataOptions) -> bool:
+    """Whether a folder has labels and splits as a challenge lays them out, and lists its clips in no other way."""
+    files = input_files(root) if root.is_dir() and not options.pattern else []
+    if any(path.name in _OTHER_LISTINGS or "supervisions" in path.name for path in files):
+        return False
+    audio, labels = list(filter(is_audio, files)), [*label_files(files), *options.label_tables]
+    names = [*(path.stem for path in (*labels, *audio)), *{path.parent.name for path in audio}]
+    return bool(audio and labels) and any(map(role_in_name, names))
 
 
 def label_files(files: Sequence[Path]) -> list[Path]:

@@ -17,6 +17,7 @@ from pyparaling.scoring.splitters import unit_of
 from pyparaling.scoring.statistics import Statistics
 
 SCORES_FILE, MARKDOWN_FILE, LATEX_FILE, TEXT_FILE = FILES = ("scores.csv", "scores.md", "scores.tex", "scores.txt")
+_DEV = "dev, tuned on it"
 
 
 class Answers(NamedTuple):
@@ -67,13 +68,13 @@ def _systems(
         return [own.name, dev, metric.format(score), span(interval, metric), difference]
 
     rows = [*map(cells, answers), ["chance", "", metric.format(statistics.chance(metric)), "", ""]]
-    headings = ("system", "dev", "test", "interval", "difference")
+    headings = ("system", _DEV, "test", "interval", "difference")
     columns = {name: own for name, own in zip(headings, zip(*rows, strict=True), strict=True) if any(own)}
     is_choice = len(answers) > 1 and sum(own.is_chosen for own in answers) == 1
     narrow = ", so they may be too narrow for new speakers" * (unit != "speakers")
     notes = [
         f"The test scores are of the submitted predictions for {len(statistics.targets)} clips.",
-        "Each system was tuned on dev, so its dev score is optimistic." * ("dev" in columns),
+        "The scores on dev are optimistic." * (_DEV in columns),
         *(f"The row {own.name} is {members_in_words(own.members)}." for own in answers if own.members),
         f"Ranges are {CONFIDENCE:.0%} confidence intervals over {unit}{narrow}.",
         f"The paired differences are from {main.name}." * (len(answers) > 1),

@@ -58,7 +58,7 @@ def prepare_corpus(
     if name not in (*DATA_KINDS, *CORPORA):
         raise InputError(f"there is no KIND {name!r}; choose from {', '.join([*DATA_KINDS, *CORPORA])}")
     require_source(source)
-    if name == "table" and not options.pattern and is_package(source):
+    if name == "table" and is_package(source, options):
         log.info("%s is read as the package of a challenge", source)
         name = "compare"
     if (options.label_tables or options.speaker_tables) and name not in ("urtic", "eat", "compare"):
