@@ -192,6 +192,8 @@ def _remedy(clips: Sequence[Clip], source: Path) -> str:
     is_audio_folder = source.is_dir() and all(path.is_relative_to(root) for path in paths)
     if (source / "wav.scp").exists():
         return "add a file utt2label, or pass --label-column NAME to read utt2NAME or spk2NAME"
+    if not columns and any(path.is_dir() for name in ("lab", "arff", "dist") for path in source.glob(name)):
+        return "if it is a challenge's package, run pyparaling prepare compare on it, and give that output as DATA"
     remedies = [f"name the column of labels with --label-column (the columns are {columns})"] if columns else []
     if is_audio_folder:
         tables = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() in TABLE_SUFFIXES)
