@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from scipy.special import expit, logit, softmax
-from support import RATE, ROOT, read_json, read_rows, write_table, write_wav
+from support import RATE, ROOT, kinds, read_json, read_rows, write_scored, write_table, write_wav
 
 import pyparaling
 
@@ -174,3 +174,74 @@ def test_unusable_enrolment_is_refused_in_one_line(refused, speech, tmp_path):
     ):
         (tmp_path / "old/classifier.json").write_text(json.dumps(plain | change))
         assert cause in error(listed(calm), tmp_path / "old")
+
+
+def test_score_gives_the_answers_of_predict_and_leaves_out_the_calm_clips(cli, refused, emodb, tmp_path):
+    """The ready classifiers did not train on boredom, fear and disgust, which stand in for its classes here."""
+    rows = []
+    for speaker in ("08", "09", "13"):
+        for code, label in (("L", "neutral"), ("A", "happy"), ("E", "sad")):
+            rows += listed([path for path in emodb if path.name[:2] + path.name[5] == speaker + code][:2], label=label)
+    table, copy = write_table(tmp_path / "t.csv", rows), shutil.copy(rows[0]["file"], tmp_path / "08copy.wav")
+    calm, out = write_table(tmp_path / "calm.csv", listed([copy, rows[4]["file"]])), tmp_path / "out"
+    command = "score", "--no-audit", "--enrol", calm, "emotion-v1", table, out
+    assert "after the enrolment of 2 speaker(s)" in cli(*command).out
+    results, scored = read_json(out / "results.json"), read_rows(out / "predictions.csv")
+    assert results["enrolment"] == {"enrolled": {"08": 1, "09": 1}, "not_enrolled": ["13"]}
+    assert "not_enrolled" in kinds(results) and "08 (1), 09 (1)" in (out / "report.html").read_text("utf-8")
+    predicted = {row["id"]: row for row in read_rows(cli("predict", "--enrol", calm, "emotion-v1", table).out)}
+    assert [key[-7:] for key in sorted(predicted.keys() - {row["id"] for row in scored})] == [
+        rows[number]["file"].stem for number in (0, 4)
+    ]
+    np.testing.assert_allclose(posteriors(scored), posteriors(predicted[row["id"]] for row in scored), atol=0.02)
+    write_table(calm, listed([copy]))  # the result is stale now
+    assert "after the enrolment of 1 speaker(s)" in cli(*command).out
+    write_table(calm, listed(row["file"] for row in rows))
+    assert "none is left" in refused(*command)
+
+
+def habitual_voices(folder, seed, speakers, is_random=False):
+    """Synthetic: two systems that each tell one emotion from the rest, and see each speaker's habit as that emotion."""
+    random, names = np.random.default_rng(seed), np.array(["angry", "neutral", "sad"])
+    who, labels, scps = np.repeat(np.arange(speakers), 30), np.arange(30 * speakers) % 3, []
+    said = random.permuted(labels.reshape(speakers, -1), axis=1).ravel() if is_random else labels
+    for emotion in (0, 2):
+        vectors = random.normal(0, 1, (len(who), 4))
+        vectors += (1.5 * (labels == emotion) + random.normal(0, 0.8, speakers)[who])[:, None]
+        table, scp = write_scored(folder / names[emotion], vectors, names[said], [f"p{seed}x{own}" for own in who])
+        scps += ["--vectors", scp]
+    return table, scps
+
+
+def test_a_new_fusion_gains_where_voices_have_habits_and_not_on_random_labels(cli, tmp_path):
+    table, vectors = habitual_voices(tmp_path / "train", 0, 12)
+    cli("fit", "--no-audit", "--folds=2", *vectors, table, tmp_path / "fused")
+    assert len(read_json(tmp_path / "fused/classifier.json")["members"]) == 2
+
+    def uars(is_random):
+        table, vectors = habitual_voices(tmp_path / str(is_random), 1, 40, is_random)
+        neutral = [row for row in read_rows(table) if row["label"] == "neutral"]
+        calm = write_table(table.with_name("calm.csv"), [row for n, row in enumerate(neutral) if n % 10 < 3])
+        for options in ((), ("--enrol", calm)):
+            cli("score", "--no-audit", *vectors, *options, tmp_path / "fused", table, tmp_path / "out")
+            yield read_json(tmp_path / "out/results.json")["uar"]
+
+    plain, enrolled = uars(False)
+    assert enrolled > plain + 5
+    assert all(abs(own - 100 / 3) < 4.3 for own in uars(True))  # three standard errors
+
+
+def test_calm_clips_that_the_classifier_learned_from_do_not_push_the_others_away(cli, tmp_path):
+    """With few clips, the classifier is far surer of those than of any new one."""
+    labels = np.arange(420) % 2
+    vectors = np.random.default_rng(0).normal(0, 1, (420, 200)) + 0.2 * labels[:, None]
+    table, scp = write_scored(tmp_path, vectors, np.array(["neutral", "sad"])[labels], ["anna"] * 420)
+    few = write_table(tmp_path / "few.csv", read_rows(table)[:20])
+    cli("fit", "--no-audit", "--same-speakers", "--vectors", scp, few, tmp_path / "mine")
+    stored = read_json(tmp_path / "mine/classifier.json")["enrolment"]
+    assert stored["learned"][0] > 2 * stored["point"][0] > 0
+    command = "predict", "--vectors", scp, tmp_path / "mine", table
+    plain, found = (
+        [float(row["p_sad"]) for row in read_rows(cli(*command, *own).out)] for own in ((), ("--enrol", few))
+    )
+    np.testing.assert_allclose(found, plain, atol=0.005)

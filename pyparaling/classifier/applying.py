@@ -1,10 +1,13 @@
 """A stored classifier on new labelled clips."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from pyparaling.classifier.calm_clips import Person
+from pyparaling.classifier.enrolment import Enrolment
 from pyparaling.classifier.mismatch import differences_from_training
 from pyparaling.classifier.stored import StoredClassifier
 from pyparaling.diagnostics.measurements import MeasuresByClip
@@ -53,20 +56,29 @@ def joined_members(name: str, members: Sequence[System]) -> System:
 
 
 def apply_classifier(
-    classifier: StoredClassifier, dataset: Dataset, plan: Plan, system: System, settings: ScoreSettings
+    classifier: StoredClassifier,
+    dataset: Dataset,
+    plan: Plan,
+    system: System,
+    settings: ScoreSettings,
+    enrolling: tuple[Enrolment, Mapping[str, Person]] | None = None,
 ) -> Study:
+    """`enrolling` has the person of each clip, by its key."""
     blocks, model, record = tuple(system.widths), classifier.model, classifier.record
     vectors = classifier.standardise(system.read(dataset.keys, blocks), dataset.clips)
-    prediction = model.predict(vectors[dataset.testable])
+    prediction, enrolled = model.predict(vectors[dataset.testable]), None
+    if enrolling:
+        enrolment, people = enrolling
+        owners = [people[key] for key in compress(dataset.keys, dataset.testable)]
+        prediction, enrolled = enrolment.adjusted_prediction(prediction, owners), enrolment.coverage(owners)
     outcome = Outcome(system.name, blocks, record["score"], record.get("C"), prediction, model, model.rule.threshold)
     system = replace(system, model=system.model | {"synthetic": True}) if record["synthetic"] else system
     scored = ScoredSystem(system, None, {None: blocks}, None, {blocks: [outcome]})
     other_scale = _other_scale(classifier, dataset)
     metric = SPEARMAN if other_scale and not settings.metric else main_metric(dataset.classes, settings)
     scorer = Scorer(dataset, plan, positive_class(dataset, settings), metric)
-    return Study(
-        scorer, [scored], settings, folds_to_audit(dataset), stored_model="given", classifier_range=other_scale
-    )
+    study = Study(scorer, [scored], settings, folds_to_audit(dataset), stored_model="given")
+    return replace(study, classifier_range=other_scale, enrolment=enrolled)
 
 
 def _other_scale(classifier: StoredClassifier, dataset: Dataset) -> Bounds | None:
@@ -86,3 +98,5 @@ def mismatch_warnings(classifier: StoredClassifier, measurements: MeasuresByClip
         yield Alert("audio_mismatch", f"this audio differs from all that the classifier was trained on: {differences}")
     if message := classifier.beyond_labels(study.scored[0].best()[0].prediction.values.tolist()):
         yield Alert("out_of_range", message)
+    if study.enrolment:
+        yield from (Alert("not_enrolled", message) for message in study.enrolment.warnings)

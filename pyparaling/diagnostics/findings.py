@@ -134,6 +134,7 @@ def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Result
         scored_on=plan.scored_on(dataset),
         chosen_on=chosen_on(dataset, scorer.of_scored_folds(plan.folds)[0]),
         adaptation=diagnostic.adaptation(scored[0]),
+        enrolment=study.enrolment,
         learning_curve=study.learning_curve,
         corpus_pairs=study.corpus_pairs,
         stored_model=study.stored_model,

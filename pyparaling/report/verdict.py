@@ -49,6 +49,8 @@ def _quality(results: Results) -> Iterator[str]:
     decisions = f", with one decision for each of {speakers.speakers} {speakers.unit}" if speakers else ""
     split = f" in {scored_clips(results)}" * (results.scored_on != "folds" and results.stored_model != "given")
     tested = _tested_on(results, split) + decisions * _counts_differ(results)
+    if results.enrolment:
+        tested += f", after the enrolment of {len(results.enrolment.enrolled)} speaker(s)"
     if results.synthetic:
         yield "Synthetic data:"
     figure = figure_with_interval(results.lead, results.metric)

@@ -7,6 +7,7 @@ from typing import Any, Self, get_args, get_origin, get_type_hints
 from pyparaling.runtime.arrays import Json
 from pyparaling.runtime.errors import listed
 from pyparaling.scoring.agreement import RaterScores
+from pyparaling.scoring.enrolled import Enrolled
 from pyparaling.scoring.metrics import METRICS, Bounds, Metric, diagnostic_metric
 
 CANDIDATE, BASELINE, CONTROL = "candidate", "baseline", "control"
@@ -356,6 +357,7 @@ class Results(Score):
     added_value: AddedValue | None = None
     raters: RaterScores | None = None
     adaptation: Adaptation | None = None
+    enrolment: Enrolled | None = None
     learning_curve: list[CurvePoint] | None = None
     by_corpus: dict[str, float] | None = None
     corpora: list[Subgroup] | None = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
+from pyparaling.scoring.enrolled import Enrolled
 from pyparaling.scoring.fusion import fuse
 from pyparaling.scoring.learning_curve import learning_curve
 from pyparaling.scoring.metrics import Bounds, is_for_numbers, main_metric
@@ -41,6 +42,8 @@ class Study:
     warnings: Sequence[Alert] = ()
     learning_curve: list[CurvePoint] | None = None
     classifier_range: Bounds | None = None  # of a stored regressor whose scale is not that of the labels
+    refitted_fold: Fold | None = None
+    enrolment: Enrolled | None = None
 
     @property
     def single(self) -> Outcomes:
@@ -118,7 +121,8 @@ def cross_validate(
     pairs = _pair_scores(scorer, again, settings.seed) if settings.cross_corpus else None
     curve = learning_curve(scorer, outcomes, again, settings.seed) if settings.learning_curve else None
     fusion = outcomes if is_fused else None
-    return Study(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
+    study = Study(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
+    return replace(study, refitted_fold=(plan.folds + refits)[-1] if refit else None)
 
 
 def positive_class(dataset: Dataset, settings: ScoreSettings) -> int | None:

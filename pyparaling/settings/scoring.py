@@ -14,6 +14,7 @@ from pyparaling.settings.declaration import (
     MODEL,
     NAME,
     NAMES,
+    PATH,
     REPORT,
     SEED,
     SHARE,
@@ -107,6 +108,9 @@ class SystemSettings:
         "A model, as in `embed --model`.  [default: compact-v2, and hybrid-v1 in compare or compact-v1 in benchmark]"
     )
     classifier: str | None = None  # the stored one that `score` tests
+    enrol: tuple[Path, ...] = Option((), MAIN, PATH, commands="score", metavar="DATA", multiple=True).meaning(
+        "Calm speech of some speakers, which is not scored. Their other clips are judged relative to it."
+    )
     init: str | Path | None = _fitting(None, MAIN, NAME, metavar="CLASSIFIER").meaning(
         "Adapt this classifier, such as emotion-v1, to DATA. It helps most with few labels."
     )

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from pyparaling.augment.corpus import Condition
 from pyparaling.augment.degradations import Degrader, recordings_in
+from pyparaling.classifier.calm_clips import read_calm
 from pyparaling.classifier.stored import StoredClassifier, classifier_folder
 from pyparaling.data.clips import Clip
 from pyparaling.data.columns import column_names
@@ -61,6 +62,11 @@ class Experiment:
         """Of the classifier that `score` tests, or that `fit --init` adapts."""
         name = self.systems.classifier or self.systems.init
         return classifier_folder(name) if name else None
+
+    @cached_property
+    def calm(self) -> list[Clip]:
+        """The clips of `score --enrol`."""
+        return read_calm(self.systems.enrol, self.reading)
 
     @property
     def destination(self) -> Destination:

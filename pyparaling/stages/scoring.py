@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyparaling.classifier.applying import apply_classifier, joined_members, mismatch_warnings, settings_for
-from pyparaling.classifier.saving import copy_network, describe_training_audio, save_classifier
+from pyparaling.classifier.saving import copy_network, describe_calm_speech, describe_training_audio, save_classifier
 from pyparaling.classifier.starts import check_start, start_warnings
 from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
 from pyparaling.classifier.training_set import find_learned, write_training_clips
@@ -36,6 +36,7 @@ from pyparaling.scoring.results import CANDIDATE, Alert, Results
 from pyparaling.scoring.study import Study, check_settings, cross_validate, plan_study
 from pyparaling.scoring.systems import System
 from pyparaling.stages.audio_pass import DegradedCorpus, hear, timed_pass
+from pyparaling.stages.enrolling import enrolment_of, without_enrolled
 from pyparaling.stages.experiment import Experiment, Target, all_clips, load_targets
 from pyparaling.stages.systems import NamedExtractor, Systems, load_extractors, open_systems
 
@@ -69,7 +70,7 @@ def run_experiment(experiment: Experiment) -> dict[Path, Results]:
     tested = stored if experiment.command == "score" else None
     scoring = settings_for(tested, experiment.scoring) if tested else experiment.scoring
     extractors = load_extractors(experiment, stored)  # first, because reading large DATA takes long
-    targets = load_targets(experiment.data, experiment.reading, scoring, tested)
+    targets = without_enrolled(experiment, load_targets(experiment.data, experiment.reading, scoring, tested), tested)
     systems = open_systems(experiment, extractors, all_clips(targets), stored)
 
     # 2. Plan the folds, only to refuse unsound settings before any work. Step 4 plans them for the clips that remain.
@@ -173,7 +174,9 @@ def score_target(
             degraded[system.name] = DegradedCorpus(embedded.audio, dataset, maker, experiment, scratch)
     if stored and experiment.command == "score":
         joined = joined_members(stored.name, embedded.systems[: len(stored.members)])
-        study = apply_classifier(stored, dataset, plan, joined, target.scoring)
+        study = apply_classifier(
+            stored, dataset, plan, joined, target.scoring, enrolment_of(experiment, target, stored)
+        )
         study = replace(study, warnings=list(mismatch_warnings(stored, embedded.measurements, study)))
     else:
         study = _cross_validate(experiment, target, dataset, plan, embedded, degraded, stored)
@@ -233,6 +236,7 @@ def _store(experiment: Experiment, target: Target, scored: Scored, embedded: Emb
     degrader = next((degraded[own.system].degrader for own in outcome.parts if own.augmented), None)
     facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
     candidates = [system for system in embedded.systems if system.role == CANDIDATE]
+    facts |= describe_calm_speech(dataset, outcome, study.refitted_fold or fold, candidates)
     classifier = save_classifier(findings, outcome, rows, candidates, {"target": target.name, **facts}, folder)
     write_training_clips(folder, clips, embedded.landmarks, experiment.stored_folder)
     for part, member in zip(outcome.parts, classifier.members, strict=True):
@@ -244,9 +248,9 @@ def inputs_of(experiment: Experiment, targets: Sequence[Target], systems: System
     """A change in any of these makes the output stale. Columns count only where they are used."""
     # Data and vectors count by what they hold, below. The jobs change only the speeds that `compare` measures.
     run = replace(experiment.run, force=False, nj=experiment.jobs.count if experiment.command == "compare" else 1)
-    own = replace(experiment.systems, vectors=(), baseline=(), control=())
+    own = replace(experiment.systems, vectors=(), baseline=(), control=(), enrol=())
     yield replace(experiment, data=(), out=Path(), systems=own, run=run)
-    yield from [experiment.stored_folder, *systems.fingerprints()]
+    yield from [experiment.stored_folder, *systems.fingerprints(), audio_fingerprint(experiment.calm)]
     yield from experiment.degrader.files
     for target in targets:
         # For stored vectors, running every command of a wav.scp would take longer than scoring them.
