@@ -169,3 +169,24 @@ def test_segments_and_windows_have_unique_ids_that_can_be_read_back(cli, emodb, 
             row["id"]: row for row in read_rows(cli("predict", "sex-v1", write_table(tmp_path / "t.csv", rows)).out)
         }
         np.testing.assert_allclose(posteriors(again[row["id"]] for row in rows), posteriors(rows), atol=0.02)
+
+
+def test_a_single_system_is_judged_after_calibration_as_the_fusion_is():
+    (vectors, _, _), labels, who = views(speakers=4, each=20)
+    study = trial_of(study_of(vectors, vectors + 0, labels=labels, who=who, **RIVALS), 1)
+    for fold, outcome in zip(study.scorer.plan.folds, study.outcomes, strict=True):
+        expected = 100 * balanced_accuracy_score(labels[fold.inner_test_rows], outcome.held_out.values)
+        assert outcome.inner_score == pytest.approx(expected) and not outcome.members
+
+
+def test_predict_labels_a_test_clip_without_speech_as_the_submission_does(cli, emodb, tmp_path):
+    splits = {"03": "train", "08": "train", "09": "devel", "10": "test"}
+    clips = [path for path in emodb if path.name[5] in "WT" and path.name[:2] in splits][::3]
+    rows = [{"file": p, "speaker": p.name[:2], "split": splits[p.name[:2]], "label": p.name[5]} for p in clips]
+    rows = [row | {"label": "?"} if row["split"] == "test" else row for row in rows]
+    silent = rows[-1] | {"file": write_wav(tmp_path / "silent.wav", np.zeros(16000, np.float32))}
+    for name, listed in ("speech", rows), ("some", [*rows, silent]):
+        cli("fit", *QUICK, "--model", "fbank", write_table(tmp_path / "t.csv", listed), tmp_path / name)
+        assert read_json(tmp_path / name / "classifier.json")["vad"] == (name == "speech")
+    (row,) = read_rows(cli("predict", tmp_path / "some", silent["file"]).out)
+    assert {"filename": "silent.wav", "prediction": row["label"]} in read_rows(tmp_path / "some/submission.csv")

@@ -15,11 +15,11 @@ EXAMPLE = re.compile(r"^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # By option or parameter: the released default, and today's.
 NEW_DEFAULTS = {"--refit": (True, None), "--no-refit": (True, None), "refit": ("True", "None")}
 NEW_DEFAULTS |= {"--augment": (True, None), "--no-augment": (True, None), "augment": ("True", "None")}
+NEW_DEFAULTS |= {"model": ("None", "()")}  # both mean the default model
 
 
 def keeps_default(name, released, ours):
-    ours, released = (None if own in ("None", "()") else own or None for own in (ours, released))  # not given
-    return ours == released or NEW_DEFAULTS.get(name) == (released, ours)
+    return (ours or None) == (released or None) or NEW_DEFAULTS.get(name) == (released, ours)
 
 
 def is_narrower(ours, released):

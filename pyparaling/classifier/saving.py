@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyparaling.audio.loader import read_blocks
 from pyparaling.audio.types import SAMPLE_RATE, AudioError
 from pyparaling.augment.corpus import CorpusDegrader
 from pyparaling.augment.degradations import Recording
@@ -20,11 +21,13 @@ from pyparaling.data.validation import ValidatedAudio
 from pyparaling.diagnostics.findings import Findings
 from pyparaling.embed.extractor import Extractor
 from pyparaling.embed.models import without_folders
+from pyparaling.features.cutting import pieces_of
 from pyparaling.features.recording import HEAD_SECONDS, Quality, measure_quality
-from pyparaling.features.vad import is_mostly_speech
+from pyparaling.features.vad import has_speech, is_mostly_speech
 from pyparaling.io.stored import write_json
 from pyparaling.nnet.stored import GRAPHS_FILE, NETWORK_FILE, WEIGHTS_FILE, open_network
 from pyparaling.runtime.arrays import Ints, Json
+from pyparaling.runtime.errors import log
 from pyparaling.runtime.jobs import thread_map
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.model import digits_for
@@ -101,6 +104,18 @@ def copy_network(extractor: Extractor, copy: Path) -> None:
         for path in filter(Path.is_file, (stored.folder / WEIGHTS_FILE, stored.folder / GRAPHS_FILE)):
             shutil.copyfile(path, copy / path.name)
         write_json(copy / NETWORK_FILE, without_folders(stored.record))
+
+
+def all_hold_speech(submitted: Sequence[Clip], threads: int) -> bool:
+    """A submission labels every clip, so `predict` gives the same only if its detector would leave none out."""
+
+    def is_heard(clip: Clip) -> bool:
+        return has_speech(next(pieces_of(read_blocks(clip.audio), size, 2 * size - 1), np.zeros(size, np.float32)))
+
+    size = HEAD_SECONDS * SAMPLE_RATE
+    if not (found := all(thread_map(is_heard, submitted, threads))):
+        log.info("no speech was found in some test clips, so this classifier labels any audio, as the submission does")
+    return found
 
 
 class _TrainingSound(NamedTuple):

@@ -12,7 +12,18 @@ from pyparaling.scoring.model import DecisionRule, FusedModel, LinearModel, Pred
 from pyparaling.scoring.results import FUSION
 from pyparaling.scoring.selection import Outcome, validated_threshold
 from pyparaling.scoring.splitters import Fold
+from pyparaling.scoring.systems import ScoredSystem
 from pyparaling.settings.scoring import ScoreSettings
+
+
+def as_rival(scored: ScoredSystem, dataset: Dataset, folds: Sequence[Fold], settings: ScoreSettings) -> ScoredSystem:
+    """Its choices were made by the SVMs' vote. A fusion is scored after calibration, which would pass for its gain."""
+    metric, entries = main_metric(dataset.classes, settings), []
+    for fold, own in zip(folds, scored.best(), strict=True):
+        assert own.held_out
+        score = metric(dataset.targets[fold.inner_test_rows], metric.answers(own.held_out), len(dataset.classes))
+        entries.append(replace(own, inner_score=score))
+    return replace(scored, entries=entries)
 
 
 def fuse(first: Outcome, pool: Sequence[Outcome], dataset: Dataset, fold: Fold, settings: ScoreSettings) -> Outcome:

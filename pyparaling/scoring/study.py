@@ -11,12 +11,12 @@ from pyparaling.data.columns import column_cells
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.enrolled import Enrolled
-from pyparaling.scoring.fusion import fuse
+from pyparaling.scoring.fusion import as_rival, fuse
 from pyparaling.scoring.learning_curve import learning_curve
 from pyparaling.scoring.metrics import Bounds, is_for_numbers, main_metric
 from pyparaling.scoring.overlaps import Learned
 from pyparaling.scoring.plan import Plan, make_plan
-from pyparaling.scoring.results import BASELINE, CANDIDATE, CONTROL, Alert, CurvePoint
+from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, CurvePoint
 from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold, nested_fold
@@ -89,33 +89,32 @@ def cross_validate(
     labelled, final = np.flatnonzero(dataset.labelled), plan.final_fold(dataset)
     # The refit is one more fold, so that it has the same head as those that are scored.
     refits = [nested_fold(dataset, "all", labelled, labelled[:0], settings.seed)] if refit and final is None else []
-    ours = [own.name for own in systems if own.role == systems[0].role]
+    may_fuse = (CANDIDATE, BASELINE)[: 1 + choose_blocks] if fuses else ()
 
-    def contest(scored: Sequence[ScoredSystem], folds: Sequence[Fold]) -> tuple[Outcomes, bool]:
-        """The winner of each fold, and whether there was anything to fuse."""
-        groups = groups_by_role(scored)
-        rivals = next(iter(groups.values()))
-        pool = [own for role in (CANDIDATE, BASELINE)[: 1 + choose_blocks] for own in groups.get(role, [])]
-        if not fuses or len(pool) < 2:
-            return winners(rivals), False
-        by_fold = zip(folds, winners(rivals), *(own.best() for own in pool), strict=True)
-        return [fuse(first, own, dataset, fold, settings) for fold, first, *own in by_fold], True
-
-    def again(folds: Sequence[Fold]) -> Outcomes:
-        rivals = [own for own in systems if own.role != CONTROL and fuses and choose_blocks] or best_role
-        return contest([score_system(own, dataset, folds, settings, choose_blocks, threads) for own in rivals], folds)[
-            0
-        ]
+    def score(system: System, folds: Sequence[Fold]) -> ScoredSystem:
+        scored = score_system(system, dataset, folds, settings, choose_blocks, threads)
+        has_rivals = sum(own.role in may_fuse for own in systems) > 1
+        return as_rival(scored, dataset, folds, settings) if has_rivals else scored
 
     scored = []
     for system in systems:
         log.info("scoring %s", system.name)
-        folds = plan.folds + refits * (system.name in ours)
-        scored.append(score_system(system, dataset, folds, settings, choose_blocks, threads))
-    best_role = [own.system for own in next(iter(groups_by_role(scored).values()))]
-    outcomes, is_fused = contest(scored, plan.folds + refits)
+        scored.append(score(system, plan.folds + refits * (system.role == systems[0].role)))
+    groups = groups_by_role(scored)
+    rivals, pool = next(iter(groups.values())), [own for role in may_fuse for own in groups.get(role, [])]
+    is_fused = len(pool) > 1
+    entrants = pool if is_fused else rivals  # the rivals come first
+
+    def contest(entered: Sequence[ScoredSystem], folds: Sequence[Fold]) -> Outcomes:
+        by_fold = zip(folds, winners(entered[: len(rivals)]), *(own.best() for own in entered), strict=True)
+        return [fuse(first, own, dataset, fold, settings) if is_fused else first for fold, first, *own in by_fold]
+
+    def again(folds: Sequence[Fold]) -> Outcomes:
+        return contest([score(own.system, folds) for own in entrants], folds)
+
+    outcomes = contest(entrants, plan.folds + refits)
     refitted = outcomes.pop() if refits else outcomes[final] if refit and final is not None else None
-    for own in (own for system in scored for own in system.grid.values()):
+    for own in (own for system in scored for own in (*system.grid.values(), system.entries)):
         del own[len(plan.folds) :]
     scorer = Scorer(dataset, plan, positive_class(dataset, settings), main_metric(dataset.classes, settings))
     pairs = _pair_scores(scorer, again, settings.seed) if settings.cross_corpus else None

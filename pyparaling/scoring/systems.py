@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -63,6 +63,7 @@ class ScoredSystem:
     groups: Mapping[int | None, Blocks]  # the blocks that may be joined, by layer
     scaling_groups: Ints | None  # of each clip, if speakers or corpora are standardised apart
     grid: dict[Blocks, Outcomes]
+    entries: Outcomes = field(default_factory=list)  # its best choices, where those compete with a fusion
 
     @property
     def name(self) -> str:
@@ -70,12 +71,15 @@ class ScoredSystem:
 
     def best(self, among: Iterable[Blocks] | None = None) -> Outcomes:
         """In each fold, the best choice by that fold's inner splits alone."""
+        if self.entries and not among:
+            return self.entries
         rivals = [self.grid[blocks] for blocks in among or self.grid]
         return [best_of(outcomes) for outcomes in zip(*rivals, strict=True)]
 
     def without_layers(self) -> "ScoredSystem":
         """With only the choices that pool no layer, such as an x-vector."""
-        return replace(self, grid={blocks: own for blocks, own in self.grid.items() if not pools_by_layer(blocks)})
+        grid = {blocks: own for blocks, own in self.grid.items() if not pools_by_layer(blocks)}
+        return replace(self, grid=grid, entries=[])
 
     def matrices(self, dataset: Dataset, blocks: Sequence[str]) -> dict[str, Floats]:
         joined = self.system.read(dataset.keys, blocks)

@@ -14,7 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pyparaling.classifier.applying import apply_classifier, joined_members, mismatch_warnings, settings_for
-from pyparaling.classifier.saving import copy_network, describe_calm_speech, describe_training_audio, save_classifier
+from pyparaling.classifier.saving import (
+    all_hold_speech,
+    copy_network,
+    describe_calm_speech,
+    describe_training_audio,
+    save_classifier,
+)
 from pyparaling.classifier.starts import check_start, start_warnings
 from pyparaling.classifier.stored import CLASSIFIER_FILES, StoredClassifier
 from pyparaling.classifier.training_set import find_learned, write_training_clips
@@ -235,6 +241,11 @@ def _store(experiment: Experiment, target: Target, scored: Scored, embedded: Emb
     audio = embedded.audio.of(clips) if embedded.audio else None
     degrader = next((degraded[own.system].degrader for own in outcome.parts if own.augmented), None)
     facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
+    if facts.get("vad") and findings.results.scored_on == "dev":
+        submitted = [
+            dataset.clips[row] for own in findings.plan.submitted_folds(dataset).values() for row in own.tolist()
+        ]
+        facts["vad"] = all_hold_speech(submitted, experiment.jobs.count)
     candidates = [system for system in embedded.systems if system.role == CANDIDATE]
     facts |= describe_calm_speech(dataset, outcome, study.refitted_fold or fold, candidates)
     classifier = save_classifier(findings, outcome, rows, candidates, {"target": target.name, **facts}, folder)
