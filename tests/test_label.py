@@ -21,7 +21,7 @@ ODD_NAME = '=Zoë, "Z" <b>'
 
 @pytest.fixture(scope="module")
 def calls(emodb, tmp_path_factory):
-    return write_calls(tmp_path_factory.mktemp("calls"), emodb, pairs=[("03", "08")])
+    return write_calls(tmp_path_factory.mktemp("calls"), emodb)
 
 
 def pitch_of(encoded):
@@ -156,7 +156,7 @@ def test_only_a_long_recording_is_cut_unasked(cli, calls, tmp_path):
     data, page = shutil.copytree(calls, tmp_path / "data"), tmp_path / "a.html"
     write_wav(data / "short.wav")
     assert "--whole" in cli("label", "--classes=a,b", data, page).err
-    assert Counter(bool(row["end"]) for row in rows_of(page)) == {True: 16, False: 1}
+    assert Counter(bool(row["end"]) for row in rows_of(page)) == {True: 18, False: 1}
     cli("label", "--classes=a,b", "--whole", "--force", data, page)
     assert sorted(row["id"] for row in rows_of(page)) == ["call1", "short"]
 
