@@ -1,5 +1,6 @@
 """Stage 5: the strength of enrolment, and each classifier's point and sharpness, from corpora left out in turn."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -180,6 +181,10 @@ def choose_for_fit(data: Clips, sounds: Sequence[Floats]) -> list[Trial]:
 @click.argument("ready", type=click.Path(exists=True, path_type=Path))
 def main(clips: Path, vectors: Path, ready: Path) -> None:
     data = Clips([clip for clip in load_data(clips) if clip.columns["use"] == "train"], open_vectors(vectors))
+    neutral = (data.speakers[(data.sources == corpus) & (data.labels == NEUTRAL)] for corpus in FITTED_SPEAKERS)
+    if min(max(Counter(own).values()) for own in neutral) <= max(COUNTS):
+        click.echo("The speakers have too few neutral clips, so these classifiers will not take --enrol")
+        return
     if clips.stem != "compact":  # the large network is too slow for degraded copies
         choose(data, [data.matrix], StoredClassifier.load(ready / "emotion-large-v1"))
         return

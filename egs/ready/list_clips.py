@@ -32,13 +32,8 @@ LIMITS = {
     },
 }
 # Enrolment needs whole speakers, so for the large extractor it has a sample of its own.
-LIMITS["speakers"] = LIMITS["large"] | {
-    "cremad": 540,
-    "resd": 200,
-    "common_voice": 150,
-    "librispeech": 0,
-    "banglaser": 420,
-}
+LIMITS["speakers"] = LIMITS["large"] | {"cremad": 540, "resd": 200, "common_voice": 150}
+LIMITS["speakers"] |= {"librispeech": 0, "banglaser": 420}
 Row = dict[str, str]
 
 

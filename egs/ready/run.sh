@@ -13,17 +13,19 @@ common_voice=  # Common Voice, or a part of it, with a folder for each language 
 ravdess=  # Local copy of RAVDESS, to check on.
 emovo=  # Local copy of EMOVO, to check on.
 turevdb=  # Local copy of TurEV-DB, to check on.
+banglaser=  # Local copy of BanglaSER, to check enrolment on.
 librispeech=  # Local copy of LibriSpeech. train-clean-5 sets how seldom read speech is angry, and dev-clean checks it.
 large=true  # Also train emotion-large-v1, which downloads w2v-BERT.
 start "$@"
 sizes=(compact)
-[[ $large == false ]] || sizes+=(large)
+samples=(compact)  # for enrolment
+[[ $large == false ]] || sizes+=(large) samples+=(speakers)
 
 if stage 1 "List the clips"; then
   [[ $cremad && $emodb && $resd && $common_voice ]] || fail "name the four training corpora; see $0 --help"
   python "$recipe/list_clips.py" --cremad "$cremad" --emodb "$emodb" --resd "$resd" --common-voice "$common_voice" \
     ${ravdess:+--ravdess "$ravdess"} ${emovo:+--emovo "$emovo"} ${turevdb:+--turevdb "$turevdb"} \
-    ${librispeech:+--librispeech "$librispeech"} "$data"
+    ${banglaser:+--banglaser "$banglaser"} ${librispeech:+--librispeech "$librispeech"} "$data"
 fi
 
 if stage 2 "Extract the vectors"; then
@@ -45,5 +47,22 @@ if stage 4 "Check them on the corpora that they have not seen"; then
   for size in "${sizes[@]}"; do
     needs 3 "$exp/ready"
     python "$recipe/check.py" "$data/$size.csv" "$exp/vectors/$size" "$exp/ready" | tee "$exp/checks_$size.md"
+  done
+fi
+
+if stage 5 "Choose how calm speech is enrolled, on the training corpora"; then
+  for sample in "${samples[@]}"; do
+    needs 3 "$exp/ready"
+    [[ $sample == compact ]] ||
+      configured "$conf/large.conf" pyparaling embed "$data/$sample.csv" "$exp/vectors/$sample"
+    python "$recipe/enrol.py" "$data/$sample.csv" "$exp/vectors/$sample" "$exp/ready" | tee "$exp/choices_$sample.md"
+  done
+fi
+
+if stage 6 "Check enrolment on the corpora that they have not seen"; then
+  for sample in "${samples[@]}"; do
+    needs 5 "$exp/choices_$sample.md"
+    python "$recipe/check_enrolment.py" "$data/$sample.csv" "$exp/vectors/$sample" "$exp/ready" |
+      tee "$exp/enrolment_$sample.md"
   done
 fi
