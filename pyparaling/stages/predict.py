@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from pyparaling.classifier.calm_clips import owners_of, read_calm
+from pyparaling.classifier.calm_clips import Person, owners_of, read_calm
 from pyparaling.classifier.enrolment import Enrolment
 from pyparaling.classifier.predictor import Answer, Predictor, predict_stored
 from pyparaling.classifier.segments import Labelled, part_id, part_of, predict_segments
@@ -92,7 +92,7 @@ def prediction_table(
         for message in warnings.values():
             log.warning("%s", message)
     notes = []
-    if enrolment:
+    if enrolment and results:
         owners = owners_of([result.clip for result in results], enrolment.counts)
         adjusted = enrolment.adjusted([result.answers for result in results], owners)
         results = [result._replace(answers=own) for result, own in zip(results, adjusted, strict=True)]
@@ -130,7 +130,10 @@ def _enrolment(
     calm = read_calm(settings.enrol, reading)
     enrolment = Enrolment.of_clips(predictor, calm, skip_bad, settings.vectors, reading.channel, settings.each_channel)
     if not settings.rttm and not settings.each_channel:  # the names are known, so a slip is refused before the work
-        owners_of(clips, enrolment.counts)
+        pairs = zip(clips, owners_of(clips, enrolment.counts), strict=True)
+        files = {clip.audio.source for clip, owner in pairs if owner == Person("") and owner in enrolment.counts}
+        if len(files) > 1:
+            log.warning("--enrol: %d files have no speaker, and are all taken for the one enrolled person", len(files))
     return enrolment
 
 
