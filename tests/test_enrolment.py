@@ -20,7 +20,7 @@ def posteriors(rows, prefix="p_"):
 
 
 def by_formula(plain, calm, folder=SHIPPED / "emotion-v1"):
-    """As the manual gives it."""
+    """As the README of egs/ready gives it."""
     stored = read_json(folder / "classifier.json")["enrolment"]
     shift = len(calm) / (len(calm) + 2) * (stored["point"] - np.log(calm).mean(axis=0))
     return softmax(stored["sharpness"] * (np.log(plain) + shift), axis=1)
@@ -129,10 +129,16 @@ def test_a_role_is_enrolled_in_its_own_recording_and_a_name_in_all(ready, speech
 def test_channels_and_windows_hear_the_right_calm_speech(ready, speech, tmp_path):
     sounds = [soundfile.read(path)[0][:RATE] for path in speech("03N") + speech("08N")]
     calm, alone = write_wav(tmp_path / "calm.wav", np.column_stack(sounds)), ready.predict_proba(sounds, RATE)
-    call = write_wav(tmp_path / "call.wav", joined(speech("08F"), [1])[0])
+    samples = joined(speech("08F"), [1])[0]
+    samples[:, 0] = 0.05 * np.sin(np.arange(len(samples)) / 9)  # a hum, which is no speech
+    call = write_wav(tmp_path / "call.wav", samples)
     for options in ({"each_channel": True}, {"channel": 1, "window": 2}):
         plain, found = (posteriors(ready.predict_table(call, **options, enrol=own)) for own in (None, calm))
         np.testing.assert_allclose(found, by_formula(plain, alone[1:]), atol=1e-3)
+    rows = ready.predict_table(call, channel=1, segments=True)
+    again = ready.predict_table(write_table(tmp_path / "rows.csv", rows))  # the table reads that channel again
+    assert list(rows[0])[-1] == "channel"
+    np.testing.assert_allclose(posteriors(again), posteriors(rows), atol=1e-3)
 
 
 def test_stored_vectors_and_named_columns_give_the_same_answers(cli, speech, tmp_path):

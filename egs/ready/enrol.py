@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -55,6 +56,12 @@ class Trial:
     labels: Ints  # in the order of EMOTIONS
     speakers: np.ndarray
     usual: Floats  # the classifier's mean log posteriors, for ordinary speech or for neutral clips
+
+
+class Choice(NamedTuple):
+    share: float
+    sharpness: float
+    trials: list[Trial]  # of the corpora that name their speakers
 
 
 def draws(labels: Ints, speakers: np.ndarray, count: int, calm: int = NEUTRAL) -> Iterator[tuple[Ints, Ints]]:
@@ -135,8 +142,7 @@ def pooled_slope(sides: Sequence[tuple[Floats, Floats, Floats]]) -> float:
     return slope_of(*map(np.concatenate, zip(*sides, strict=True)))
 
 
-def choose(data: Clips, sounds: Sequence[Floats], classifier: StoredClassifier) -> list[Trial]:
-    """Write a ready classifier's point and sharpness into its record. Its arrays stay as they are."""
+def choose(data: Clips, sounds: Sequence[Floats], classifier: StoredClassifier) -> Choice:
     is_arousal = not classifier.classes
     wanted = np.column_stack([AROUSAL, 1 - AROUSAL]) if is_arousal else np.eye(len(EMOTIONS))
     trials = left_out(data, sounds, arousal_scores if is_arousal else emotion_scores, wanted)
@@ -145,10 +151,14 @@ def choose(data: Clips, sounds: Sequence[Floats], classifier: StoredClassifier) 
     results = (enrolled(trial, share) for trial in trials)
     sharpness = pooled_slope([(logarithms(found), wanted[labels], balance(labels)) for found, labels in results])
     show(f"{classifier.name}, with the sharpness {sharpness:.2f}", trials, share)
-    usual = shares_of(classifier.model.predict(data.matrix[usual_rows(data, is_arousal, CORPORA)]))
-    chosen = {"point": point_of(usual, share), "sharpness": round(sharpness, 2)}
+    return Choice(share, round(sharpness, 2), named)
+
+
+def store(data: Clips, classifier: StoredClassifier, choice: Choice) -> None:
+    """Only the record changes. The arrays stay as they are."""
+    usual = shares_of(classifier.model.predict(data.matrix[usual_rows(data, not classifier.classes, CORPORA)]))
+    chosen = {"point": point_of(usual, choice.share), "sharpness": choice.sharpness}
     write_json(classifier.folder / CLASSIFIER_FILE, classifier.record | {"enrolment": chosen})
-    return named
 
 
 def fitted(data: Clips, rows: Ints) -> tuple[Outcome, Floats]:
@@ -175,25 +185,31 @@ def choose_for_fit(data: Clips, sounds: Sequence[Floats]) -> list[Trial]:
     return trials
 
 
+def training_clips(clips: Path, vectors: Path) -> Clips:
+    return Clips([clip for clip in load_data(clips) if clip.columns["use"] == "train"], open_vectors(vectors))
+
+
 @click.command()
 @click.argument("clips", type=click.Path(exists=True, path_type=Path))
 @click.argument("vectors", type=click.Path(exists=True, path_type=Path))
 @click.argument("ready", type=click.Path(exists=True, path_type=Path))
-def main(clips: Path, vectors: Path, ready: Path) -> None:
-    data = Clips([clip for clip in load_data(clips) if clip.columns["use"] == "train"], open_vectors(vectors))
+@click.option("--large", nargs=2, type=click.Path(exists=True, path_type=Path), help="Its clips and its vectors.")
+def main(clips: Path, vectors: Path, ready: Path, large: tuple[Path, Path] | None) -> None:
+    data = training_clips(clips, vectors)
     neutral = (data.speakers[(data.sources == corpus) & (data.labels == NEUTRAL)] for corpus in FITTED_SPEAKERS)
     if min(max(Counter(own).values()) for own in neutral) <= max(COUNTS):
         click.echo("The speakers have too few neutral clips, so these classifiers will not take --enrol")
         return
-    if clips.stem != "compact":  # the large network is too slow for degraded copies
-        choose(data, [data.matrix], StoredClassifier.load(ready / "emotion-large-v1"))
-        return
-    emotion, acted = StoredClassifier.load(ready / "emotion-v1"), np.flatnonzero(np.isin(data.sources, CORPORA))
+    emotion, arousal = (StoredClassifier.load(ready / name) for name in ("emotion-v1", "arousal-v1"))
+    acted = np.flatnonzero(np.isin(data.sources, CORPORA))
     sounds = [data.matrix, *(data.matrix.copy() for _ in CONDITIONS)]
     for matrix, condition in zip(sounds[1:], CONDITIONS, strict=True):
         matrix[acted] = degraded(data, acted, emotion, condition)
-    kinds = choose(data, sounds, emotion), choose_for_fit(data, sounds)
-    choose(data, sounds, StoredClassifier.load(ready / "arousal-v1"))
+    store(data, emotion, choice := choose(data, sounds, emotion))
+    store(data, arousal, choose(data, sounds, arousal))
+    if large:  # too slow for choices of its own, and trained and calibrated by the same rules
+        store(training_clips(*large), StoredClassifier.load(ready / "emotion-large-v1"), choice)
+    kinds = choice.trials, choose_for_fit(data, sounds)
     scores = {halfway: [best_share(trials, halfway)[0] for trials in kinds] for halfway in HALFWAYS}
     rows = [[halfway, *own, np.mean(own)] for halfway, own in scores.items()]
     table("The UAR by the strength, with 1, 3 and 6 calm clips", ["halfway at", "emotion-v1", "fit", "mean"], rows, 2)

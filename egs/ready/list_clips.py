@@ -31,9 +31,9 @@ LIMITS = {
         "banglaser": 0,
     },
 }
-# Enrolment needs whole speakers, so for the large extractor it has a sample of its own.
-LIMITS["speakers"] = LIMITS["large"] | {"cremad": 540, "resd": 200, "common_voice": 150}
-LIMITS["speakers"] |= {"librispeech": 0, "banglaser": 420}
+# The large extractor's sample for enrolment: some ordinary speech, and whole speakers to check on.
+LIMITS["speakers"] = LIMITS["large"] | dict.fromkeys(["cremad", "emodb", "resd", "librispeech"], 0)
+LIMITS["speakers"] |= {"common_voice": 150, "ravdess": 336, "banglaser": 420}
 Row = dict[str, str]
 
 
@@ -98,7 +98,7 @@ def main(out: Path, **folders: Path | None) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for size, limits in LIMITS.items():
         shuffled = {source: random.Random(0).sample(rows, len(rows)) for source, rows in by_source.items()}
-        for source in {"cremad", "banglaser"} & shuffled.keys() if size == "speakers" else ():
+        for source in {"ravdess", "banglaser"} & shuffled.keys() if size == "speakers" else ():
             shuffled[source].sort(key=lambda row: row["speaker"])
         chosen = [row for source, rows in shuffled.items() for row in rows[: limits.get(source)]]
         write_csv(out / f"{size}.csv", HEADER, ([row.get(name, "") for name in HEADER] for row in chosen))

@@ -51,17 +51,18 @@ if stage 4 "Check them on the corpora that they have not seen"; then
 fi
 
 if stage 5 "Choose how calm speech is enrolled, on the training corpora"; then
-  for sample in "${samples[@]}"; do
-    needs 3 "$exp/ready"
-    [[ $sample == compact ]] ||
-      configured "$conf/large.conf" pyparaling embed "$data/$sample.csv" "$exp/vectors/$sample"
-    python "$recipe/enrol.py" "$data/$sample.csv" "$exp/vectors/$sample" "$exp/ready" | tee "$exp/choices_$sample.md"
-  done
+  needs 3 "$exp/ready"
+  more=()
+  if [[ $large != false ]]; then
+    configured "$conf/large.conf" pyparaling embed "$data/speakers.csv" "$exp/vectors/speakers"
+    more=(--large "$data/speakers.csv" "$exp/vectors/speakers")
+  fi
+  python "$recipe/enrol.py" "${more[@]}" "$data/compact.csv" "$exp/vectors/compact" "$exp/ready" | tee "$exp/choices.md"
 fi
 
 if stage 6 "Check enrolment on the corpora that they have not seen"; then
   for sample in "${samples[@]}"; do
-    needs 5 "$exp/choices_$sample.md"
+    needs 5 "$exp/choices.md"
     python "$recipe/check_enrolment.py" "$data/$sample.csv" "$exp/vectors/$sample" "$exp/ready" |
       tee "$exp/enrolment_$sample.md"
   done

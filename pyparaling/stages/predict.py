@@ -113,7 +113,9 @@ def prediction_table(
         further = [column[number] for column in kept.values()]
         for part, by_target in by_key[clip.key]:
             place = {"speaker": part.speaker, "start": round(part.audio.start, 3), "end": round(part.audio.end or 0, 3)}
-            place["channel"], first = part.audio.channel, names if unit == "clips" else [part_id(part), names[1]]
+            if part.audio.channel is not None:  # a bare 1 would not be read back, for it may count from 0 or from 1
+                place["channel"] = f"channel{part.audio.channel}"
+            first = names if unit == "clips" else [part_id(part), names[1]]
             yield [*first, *map(place.get, places), *_cells(by_target), *further, *map(place.get, last)]
         if not by_key[clip.key] and unit == "clips" and clip.row is not None:  # or a frame's later rows would shift
             yield [*names, *[None] * (len(header) - len(names)), *further]
