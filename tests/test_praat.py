@@ -93,6 +93,11 @@ def test_bad_audio_is_refused_or_keeps_an_empty_row(cli, refused, tmp_path):
     assert [(row["id"], bool(row["hnr"])) for row in rows] == [("good", True), ("nan", False)]
 
 
+def test_a_low_sample_rate_is_kept_without_a_warning(cli, tmp_path):
+    result = cli("measure", write_wav(tmp_path / "phone.wav", rate=8000))
+    assert not result.err and float(rows_of(result)[0]["f0_mean"]) == pytest.approx(150, abs=1)
+
+
 def test_the_missing_extra_is_named(refused, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "parselmouth", None)
     path = write_wav(tmp_path / "a.wav")

@@ -54,16 +54,21 @@ def read_speakers(sessions: Path, audio: Path) -> Iterator[Speaker]:
     paths = sorted(path for path in audio.rglob("*-phrase.*") if path.suffix in (".nsp", ".wav"))
     files = {path.stem.removesuffix("-phrase"): path.resolve() for path in paths}
     with sessions.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
-        table, seen = csv.DictReader(stream), set()
+        table, seen = csv.DictReader(stream, restval=""), set()
         if lacking := [name for name in COLUMNS if name not in (table.fieldnames or ())]:
             raise InputError(f"{sessions}: has no column {lacking[0]}; give the table of {SESSIONS_URL}")
-        rows = sorted(([row[name] for name in COLUMNS] for row in table), key=lambda row: row[2])
+        rows = sorted(([row[name].strip() for name in COLUMNS] for row in table), key=lambda row: row[2])
     for session, kind, day, speaker, birthday, sex, pathologies in rows:
         found = [HEALTHY] if kind == "n" else [name for name in DIAGNOSES if name in pathologies.split(", ")]
         if found and session in files and session not in FAULTY_SESSIONS and speaker not in seen:
             seen.add(speaker)
-            age = int((date.fromisoformat(day) - date.fromisoformat(birthday)).days / 365.25)
-            label, sex = HEALTHY if kind == "n" else "disorder", {"w": "female", "m": "male"}[sex]
+            try:
+                age = int((date.fromisoformat(day) - date.fromisoformat(birthday)).days / 365.25)
+                label, sex = HEALTHY if kind == "n" else "disorder", {"w": "female", "m": "male"}[sex]
+            except (ValueError, KeyError) as error:
+                raise InputError(
+                    f"{sessions}: session {session} needs dates as 1997-11-20, and the sex w or m"
+                ) from error
             yield Speaker(session, files[session], speaker, label, found[0], sex, age)
 
 

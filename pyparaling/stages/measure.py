@@ -8,7 +8,7 @@ from pyparaling.audio.loader import read_original_blocks
 from pyparaling.audio.types import AudioError, AudioInfo
 from pyparaling.data.clips import Clip
 from pyparaling.data.columns import kept_columns
-from pyparaling.data.validation import validate_audio
+from pyparaling.data.validation import probe_clips
 from pyparaling.features.praat import PraatMeasures, measure_with_praat, parselmouth
 from pyparaling.runtime.jobs import Jobs, tracked_map
 
@@ -20,7 +20,9 @@ def measure_table(
     parselmouth()  # a missing extra is named before any audio is read
     header = ["id", "file", *PraatMeasures._fields]
     kept = kept_columns(listed, keep_columns, header)
-    audio = validate_audio(list({c.key: c for c in listed if c.audio.source}.values()), skip_bad, jobs.count)
+    audio = probe_clips(list({c.key: c for c in listed if c.audio.source}.values()), skip_bad, jobs.count)
+    if not skip_bad:
+        audio.raise_or_skip()
 
     def measure(pair: tuple[Clip, AudioInfo]) -> tuple[str, PraatMeasures]:
         clip, info = pair
