@@ -7,6 +7,7 @@ import site
 import sys
 
 import pytest
+from labelling import answer_page, write_calls
 from released_files import write_documented_inputs
 from support import COMMAND, ROOT, read_json, read_rows, shell, write_table
 from test_challenge import write_package
@@ -61,11 +62,13 @@ def work(inputs, tmp_path):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples_run(page, script, work):
+def test_examples_run(page, script, work, request):
     environment = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
     if page.name == "challenge.md":
         write_package(work)
         environment["PYPARALING_ROOT"] = str(ROOT)  # as path.sh sets it
+    if page.name == "your-recordings.md":
+        write_calls(work / "calls", request.getfixturevalue("emodb"))
     for language, code in EXAMPLE.findall(page.read_text("utf-8")):
         if USUAL_FIT.search(code) and (fitted := work.with_name("classifier")).exists():
             fitted.rename(work / "classifier")
@@ -74,6 +77,8 @@ def test_examples_run(page, script, work):
         else:
             run = shell if page == ROOT / "README.md" else script
             run(language, *["-e"] * (language == "bash"), "-c", code, cwd=work, env=environment)
+        for name in re.findall(r"^pyparaling label .* (\S+)$", code, re.MULTILINE):
+            answer_page(work / name)
     if page.name == "clinical.md":
         assert [row["speaker"] for row in read_rows(work / "decisions.csv")] == ["new"]
         assert read_json(work / "severity/results.json")["raters"]["unit"] == "visits"

@@ -101,3 +101,9 @@ def test_the_columns_that_were_read_are_named_once(cli, tmp_path):
     table, scp = write_scored(tmp_path, vectors, labels, subject=who, other=labels % 2, notes=labels)
     said = cli("evaluate", "--label-column=label,other", table, scp, tmp_path / "out").err
     assert said.count(": read ") == said.count("subject as speaker") == 1 and "notes" not in said
+
+
+def test_a_class_of_two_clips_calls_for_more_labels(evaluate):
+    vectors, _, who = blobs()
+    evaluate(vectors, [2 if row in (0, 50) else row // 3 % 2 for row in range(len(who))], who, options=["--no-audit"])
+    assert "What next: Label more clips of 2." in evaluate.said

@@ -66,9 +66,10 @@ def systems_table(results: Results, metric: Metric) -> ReportTable:
     compared, (validation, scored) = compared_systems(results), score_columns(results)
     rows = [[name, role, *_cells(score, metric)] for name, role, score in compared]
     rows.append(["chance", CONTROL, "", "", metric.format(results.chance), ""])
-    header = ["system", "role", "blocks or members" if results.fusion else "blocks", validation, scored, "interval"]
+    header = ["system", "role", "blocks", validation, scored, "interval"]
     note = f"All choices were made by the scores in the column ‘{validation}’."
     note += " A selection is the folds' own choices, where those differ." * any(s.is_selection for _, _, s in compared)
+    note += " For the fusion, the blocks are its members." * bool(results.fusion)
     note += " A control shows what is reached without a trained network." * any(
         role == CONTROL for _, role, _ in compared
     )

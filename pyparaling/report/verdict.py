@@ -20,6 +20,7 @@ from pyparaling.scoring.metrics import CCC, SIGNIFICANCE, UAR, Metric
 from pyparaling.scoring.results import CONTROL, FUSION, BaselineScore, PairedTest, Results
 
 _UNCLEAR = "not clearly different from"
+_FEWEST_CLIPS = 5
 
 
 def verdict(results: Results) -> list[str]:
@@ -206,12 +207,19 @@ def _trust(results: Results) -> Iterator[str]:
     yield from limits
 
 
+def _rare_classes(results: Results) -> list[str]:
+    counts = zip(results.classes or [], map(sum, results.confusion or []), strict=True)
+    return [name for name, count in counts if 0 < count < _FEWEST_CLIPS]
+
+
 def _next_step(results: Results) -> Iterator[str]:
     metric = results.main
     if results.classifier_range:
         yield "Map the classifier's scale to yours with fit --init."
     elif any(own.kind == "confound" for own in results.warnings):
         yield "Use groups that are matched and recorded alike, and score again."
+    elif not results.is_above_chance and (rare := _rare_classes(results)):
+        yield f"Label more clips of {listed(rare)}. With fewer than {_FEWEST_CLIPS} in a class, a score shows little."
     elif not results.is_above_chance:
         yield "Do not use this classifier. Check the labels, or add speakers."
     elif results.winning_control():

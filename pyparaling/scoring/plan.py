@@ -15,7 +15,7 @@ from pyparaling.data.clips import Clip, split_role
 from pyparaling.data.columns import column_names
 from pyparaling.io.tables import LISTED_COLUMNS
 from pyparaling.runtime.arrays import Bools, Ints
-from pyparaling.runtime.errors import InputError, some_of
+from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring import splitters
 from pyparaling.scoring.dataset import NO_SPEAKER, Dataset
 from pyparaling.scoring.overlaps import Learned, find_overlaps, shared_speakers
@@ -88,6 +88,7 @@ def without_learned(clips: Sequence[Clip], learned: Learned) -> Sequence[Clip]:
             f"{learned.name} was trained on all {len(learned.clips)} labelled clips, so none is left to test it on; "
             "give it other recordings"
         )
+    log.info("%d clip(s) are left out, because %s was trained on them", len(clips) - len(kept), learned.name)
     return kept
 
 
