@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from pyparaling.audio.checks import reset_warnings
@@ -14,6 +15,7 @@ from pyparaling.runtime.arrays import Floats
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.runtime.jobs import batched, tracked_map
 
+_MOST_RUNS = 3  # of labelled and unlabelled clips: devel, test and train
 GROUP_SECONDS = 40
 SKIPPED_FILE = "skipped.txt"
 _NAMED_AT_ONCE = 100
@@ -44,8 +46,14 @@ class ValidatedAudio:
         return zip(self.clips, self.infos, strict=True)
 
     def groups(self, seconds: float = GROUP_SECONDS) -> list[list[Clip]]:
-        """Group consecutive clips, so that each group is long enough to fill a batch."""
-        return [[clip for clip, _ in group] for group in batched(self, lambda pair: max(pair[1].seconds, 0.1), seconds)]
+        """Group consecutive clips, so that each group is long enough to fill a batch.
+
+        A blind test split shares no group with other clips. Given alone, it then gets the same batches and rounding.
+        """
+        runs = [list(run) for _, run in groupby(self, lambda pair: pair[0].label is None)]
+        runs = runs if len(runs) <= _MOST_RUNS else [list(self)]
+        groups = (group for run in runs for group in batched(run, lambda pair: max(pair[1].seconds, 0.1), seconds))
+        return [[clip for clip, _ in group] for group in groups]
 
     def of(self, clips: Sequence[Clip]) -> "ValidatedAudio":
         """For some of the clips, which may have other labels."""
