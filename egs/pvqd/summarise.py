@@ -9,7 +9,7 @@ from pyparaling.report.files import read_results
 from pyparaling.scoring.metrics import Bounds
 from pyparaling.scoring.results import Results
 
-TITLES = {"praat": "Praat's voice measures", "opensmile": "openSMILE's eGeMAPS"}
+TITLES = {"praat": "Praat's voice measures", "opensmile:eGeMAPSv02": "openSMILE's eGeMAPS"}
 Column = dict[str, str]  # by the title of each row
 
 
@@ -43,12 +43,14 @@ def agreement(results: Results) -> Column:
 
 
 def age(results: Results) -> Column:
-    if not (added := results.added_value):
+    added, audit = results.added_value, results.audit
+    if not added:
         return {}
     return {
         "age alone": figure(added.alone, added.alone_interval),
         "age with the voice": figure(added.with_voice, added.with_voice_interval),
         "what the voice adds": figure(added.difference, added.interval),
+        "age and the recording conditions, without the voice": figure(audit.score, audit.interval) if audit else "",
     }
 
 
