@@ -18,7 +18,7 @@ librispeech=  # Local copy of LibriSpeech. train-clean-5 sets how seldom read sp
 large=true  # Also train emotion-large-v1, which downloads w2v-BERT.
 start "$@"
 sizes=(compact)
-samples=(compact)  # for enrolment
+samples=(compact)
 [[ $large == false ]] || sizes+=(large) samples+=(speakers)
 
 if stage 1 "List the clips"; then

@@ -16,6 +16,7 @@ from pyparaling.data.clips import Clip, without_prefix
 from pyparaling.data.loading import load_data
 from pyparaling.data.manifests import holds_manifests
 from pyparaling.data.speakers import is_each_file_a_speaker
+from pyparaling.data.table import FILE_COLUMNS
 from pyparaling.data.walk import is_audio_input
 from pyparaling.embed.sources import file_checksum
 from pyparaling.io.cells import column_key
@@ -54,9 +55,9 @@ def read_calm(sources: Sequence[DataSource], reading: DataOptions) -> list[Clip]
                     f"--enrol: {source} has no clip labelled neutral, only {some_of(sorted(labels))}; "
                     "name the calm class with --map OLD=neutral"
                 )
-            if others := sum(clip.label != neutral for clip in clips):
+            count, clips = len(clips), [clip for clip in clips if (clip.label or "").casefold() == neutral.casefold()]
+            if others := count - len(clips):
                 log.info("%s: %d clip(s) are not labelled %s, and are not enrolled", source, others, neutral)
-            clips = [clip for clip in clips if clip.label == neutral]
         else:
             _refuse_unread_labels(source, clips)
         unnamed = {os.path.dirname(clip.audio.source) for clip in clips if Person.of(clip) == Person("")}
@@ -71,9 +72,12 @@ def _options_for(source: DataSource, reading: DataOptions) -> DataOptions:
     reading = replace(reading, classes=(), channel=None, raters=())
     if isinstance(source, Path) and (not source.is_file() or is_audio_input(source) or holds_manifests(source)):
         return reading
-    header = {*map(column_key, open_table(source, [], reading.encoding, [])[0])}
+    if not (named := reading.columns):
+        return replace(reading, pattern=None)
+    files, others = (reading.column("file"), *FILE_COLUMNS), [*named.values(), "speaker", "label"]
+    header = {*map(column_key, open_table(source, [files], reading.encoding, others)[0])}
     header |= {"file"} if is_each_file_a_speaker(reading) else set()
-    return replace(reading, pattern=None, columns={k: v for k, v in reading.columns.items() if column_key(v) in header})
+    return replace(reading, pattern=None, columns={k: v for k, v in named.items() if column_key(v) in header})
 
 
 def _refuse_unread_labels(source: DataSource, clips: Sequence[Clip]) -> None:
