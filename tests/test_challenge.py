@@ -83,7 +83,7 @@ def test_a_copied_template_goes_from_a_package_to_submissions_that_can_be_scored
     script("bash", "-c", 'source "$0/path.sh" && exec ./run.sh "$@"', ROOT, *options, cwd=project)
 
     run, labels = project / "exp/classifier", tmp_path / "new/test_labels.csv"
-    predicted = cli("predict", "--no-vad", run, *sorted(tmp_path.glob("new/package/wav/test_*"))).out
+    predicted = cli("predict", run, *sorted(tmp_path.glob("new/package/wav/test_*"))).out
     shutil.rmtree(tmp_path / "new/package")  # so that nothing can be predicted again
     assert "intervals over speakers" in cli("score-submissions", run, labels, tmp_path / "scored").out
     released = check_entry(run, tmp_path / "scored", labels, predicted)
@@ -169,3 +169,11 @@ def test_files_on_one_side_only_are_named(cli, refused, tmp_path):
     assert "do not both predict test_4" in refused("score-submissions", whole, part, labels, tmp_path / "out")
     write_pairs(part, "prediction", "ab", ["a/test_1.wav", "b/test_1.wav"])
     assert "predicts test_1 more than once" in refused("score-submissions", part, labels, tmp_path / "out")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/fixtures/*/*/submission.csv")), ids=lambda p: p.parts[-3])
+def test_the_submission_of_an_earlier_release_is_scored(cli, tmp_path, path):
+    said = column(path, "prediction")
+    labels = write_pairs(tmp_path / "labels.csv", "label", sorted(said.values()), list(said))
+    cli("score-submissions", path.parent, labels, tmp_path / "out")
+    assert len(check_released_scores(tmp_path / "out/scores.csv", labels)) == 1

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +17,15 @@ from pyparaling.data.labels import check_labels
 from pyparaling.data.loading import apply_options
 from pyparaling.data.splits import role_in_name
 from pyparaling.data.walk import visible_files
-from pyparaling.io.stored import RESULTS_FILE
+from pyparaling.io.stored import RESULTS_FILE, read_record
 from pyparaling.io.tables import Row, Table, open_table, read_table
-from pyparaling.report.files import read_results
 from pyparaling.report.submissions import FILES, Answers, write_scores
-from pyparaling.runtime.arrays import Floats
+from pyparaling.runtime.arrays import Floats, Json
 from pyparaling.runtime.cache import Destination, cached_stage
 from pyparaling.runtime.errors import InputError, log, some_of
 from pyparaling.scoring.dataset import Dataset
 from pyparaling.scoring.metrics import METRICS, Metric, auc_of, is_for_numbers
-from pyparaling.scoring.results import FUSION, Results
+from pyparaling.scoring.results import FUSION
 from pyparaling.settings.common import DataOptions
 
 _SUBMISSION, _PREDICTIONS = "submission.csv", "predictions.csv"
@@ -38,7 +37,7 @@ class _Submission:
     name: str
     path: Path
     rows: Mapping[str, Row]  # by the clip's name
-    run: Results | None = None  # of the command that wrote it
+    run: Json = field(default_factory=dict)  # its results.json, which any release may have written
     system: str | None = None  # its name in that run
     is_chosen: bool = False
 
@@ -65,10 +64,10 @@ def score_submissions(
     runs = [own.run for own in submissions if own.run]
     metric = _metric(runs, metric_name)
     dataset = _dataset(submissions, _labelled(submissions[0], labels, options), options, is_for_numbers(metric.name))
-    if metric.ranks is not None and runs and runs[0].positive:
-        metric = auc_of(dataset.classes.index(runs[0].positive))
+    if metric.ranks is not None and runs and (positive := runs[0].get("positive")):
+        metric = auc_of(dataset.classes.index(positive))
     answers = [_answers(own, dataset, metric) for own in submissions]
-    synthetic = any(run.synthetic for run in runs)
+    synthetic = any(run.get("synthetic") for run in runs)
     inputs = [metric.name, dataset.clips, synthetic]
     inputs += [ascii([own.values.tolist(), own.scored.tolist(), own]) for own in answers]  # numpy shortens long arrays
     cached_stage(
@@ -85,9 +84,9 @@ def _found(source: Path, name: str, is_one_of_several: bool) -> Iterator[_Submis
             f"{source}: does not hold both {_SUBMISSION} and {RESULTS_FILE}; "
             "name the output folder of a fit whose DATA had a test split, or the submitted file"
         )
-    run, prefix = read_results(source), f"{name}: " * is_one_of_several
-    chosen = run.submission.system if run.submission else run.system
-    systems = {_letters(own): own for own in (*(system.name for system in run.systems), FUSION)}
+    run, prefix = read_record(source / RESULTS_FILE, "results"), f"{name}: " * is_one_of_several
+    chosen = run.get("submission", run)["system"]
+    systems = {_letters(own): own for own in (*(system["name"] for system in run["systems"]), FUSION)}
     order = {system: place for place, system in enumerate(systems.values())}
 
     def submission(path: Path, system: str) -> _Submission:
@@ -118,11 +117,11 @@ def _rows(path: Path) -> dict[str, Row]:
     return dict(named)
 
 
-def _metric(runs: Sequence[Results], named: str | None) -> Metric:
-    if not named and len(used := sorted({run.metric for run in runs})) > 1:
+def _metric(runs: Sequence[Json], named: str | None) -> Metric:
+    if not named and len(used := sorted({run["metric"] for run in runs})) > 1:
         raise InputError(f"the runs have the metrics {some_of(used)}; choose one with --metric")
-    metric = METRICS[named or (runs[0].metric if runs else "uar")]
-    if any(bool(run.classes) == is_for_numbers(metric.name) for run in runs):
+    metric = METRICS[named or (runs[0]["metric"] if runs else "uar")]
+    if any(bool(run.get("classes")) == is_for_numbers(metric.name) for run in runs):
         kind = "numbers" if is_for_numbers(metric.name) else "classes"
         raise InputError(f"the metric {metric.name} is for {kind}, which a run did not predict; change --metric")
     return metric
@@ -130,8 +129,8 @@ def _metric(runs: Sequence[Results], named: str | None) -> Metric:
 
 def _labelled(first: _Submission, labels: Path, options: DataOptions) -> list[Clip]:
     """The submitted clips that now have a label."""
-    if first.run and first.run.target and first.run.target != "label":
-        options = replace(options, columns={"label": first.run.target, **options.columns})
+    if (target := first.run.get("target")) and target != "label":
+        options = replace(options, columns={"label": target, **options.columns})
     own_files = label_files(visible_files(labels)) if labels.is_dir() else []
     tables = replace(options, label_tables=() if labels.is_dir() else (labels,))
     entries, others = read_label_files(own_files, tables, first.rows)
@@ -163,7 +162,7 @@ def _dataset(
         check_labels(labelled, options, regression)
         return Dataset.of(labelled, regression)
     # Without a run, a class that was never predicted cannot be told from another spelling of one.
-    known = {name for run in runs for name in run.classes or ()}
+    known = {name for run in runs for name in run.get("classes") or ()}
     known |= {
         str(clean_label(value)) for own in submissions for value in own.predictions.values() if clean_label(value)
     }
@@ -187,16 +186,16 @@ def _answers(submission: _Submission, dataset: Dataset, metric: Metric) -> Answe
     scored = values
     if metric.ranks is not None:
         details, column = submission.details(), f"p_{dataset.classes[metric.ranks]}"
-        if not details.keys() >= set(dataset.keys) or (len(dataset.classes) > 2 and not (run and run.positive)):
+        if not details.keys() >= set(dataset.keys) or (len(dataset.classes) > 2 and not run.get("positive")):
             raise InputError(
                 f"{submission.path}: the AUC needs the posteriors of one class; name the output folder of a fit "
                 "with two classes or with --positive, or change --metric"
             )
         scored = _numbers([details[key] for key in dataset.keys], column)
-    made = run.submission if run else None
-    choice = next((own for own in made.systems if own.system == submission.system), None) if made else None
-    dev = choice.dev if choice and run and made and (made.chosen_on, run.metric) == ("dev", metric.name) else None
-    members = choice.members or () if choice else ()
+    made = run.get("submission", {})
+    choice: Json = next((own for own in made.get("systems", ()) if own["system"] == submission.system), {})
+    dev = choice.get("dev") if made.get("chosen_on") == "dev" and run["metric"] == metric.name else None
+    members = choice.get("members", ())
     return Answers(submission.name, submission.path, values, scored, dev, members, submission.is_chosen)
 
 
