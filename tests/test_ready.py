@@ -9,6 +9,8 @@ import soundfile
 from support import RATE, kinds, read_json, read_rows, write_table, write_wav
 
 import pyparaling
+from pyparaling.classifier.enrolment import calm_points
+from pyparaling.classifier.stored import load_classifiers
 from pyparaling.embed.networks import RobustExtractor
 
 ALL = "emotion-v1,arousal-v1,sex-v1"
@@ -38,6 +40,11 @@ def test_the_ready_classifiers_give_the_outputs_of_their_release(cli, emodb):
     columns = [*(f"emotion_p_{name}" for name in EMOTIONS), "arousal", "sex_p_female"]
     for row, expected in zip(rows, released.values(), strict=True):
         assert [float(row[name]) for name in columns] == pytest.approx(expected, abs=0.002), row["id"]
+
+
+def test_the_ready_classifiers_of_emotion_move_calm_speech_towards_neutral():
+    for point in calm_points(list(load_classifiers("emotion-v1,emotion-large-v1").values())):
+        assert EMOTIONS[np.argmax(point.point)] == "neutral"
 
 
 def test_the_ready_classifiers_name_their_classes_rightly(emodb):
