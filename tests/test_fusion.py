@@ -56,12 +56,13 @@ def test_a_folds_test_labels_change_none_of_its_choices():
     assert first.members and np.array_equal(first.prediction.posteriors, second.prediction.posteriors)
 
 
-def test_where_the_fusion_holds_the_baseline_the_candidate_alone_is_tested_against_it():
+def test_a_fusion_with_the_baseline_is_scored_but_is_not_the_result():
     matrices, labels, who = views()
     study = study_of(*matrices[:2], labels=labels, who=who, roles=["candidate", "baseline"], measurements=None)
     results = run_study(replace(study, choose_blocks=True), 1).results
-    assert results.system == "fusion" and results.baseline.against == "system0"
-    assert results.baseline.paired.difference == pytest.approx(results.systems[0].score - results.systems[1].score)
+    assert results.system == "system0" and results.fusion.members == ["system0", "system1"]
+    assert results.fusion.score > results.score == results.systems[0].score
+    assert results.baseline.paired.difference == pytest.approx(results.score - results.systems[1].score)
     assert run_study(study, 1).results.fusion is None  # `fit` could not store its --baseline
 
 

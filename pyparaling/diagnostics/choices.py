@@ -29,7 +29,9 @@ def submission_of(study: Study) -> Submission | None:
     fold = plan.folds[number]
     choice = choice_of(fold.name, study.outcomes[number], dataset)
     systems = [choice_of(fold.name, own.best()[number], dataset) for own in study.scored]
-    systems += [replace(choice, system=FUSION, members=choice.members or [choice.system])] if study.fusion else []
+    if study.fusion:
+        fused = choice_of(fold.name, study.fusion[number], dataset)
+        systems.append(replace(fused, system=FUSION, members=fused.members or [fused.system]))
     splits = {dataset.clips[row].split or "train" for row in fold.outer.train.tolist()}
     return Submission(
         **vars(choice),
@@ -49,9 +51,10 @@ def fusion_score(study: Study, submission: Submission | None) -> FusionScore | N
     commonest = list(chosen.most_common(1)[0][0])
     return FusionScore(
         **vars(replace(scorer.score(study.fusion), blocks=[], is_selection=len(chosen) > 1 or None)),
-        members=submission.members or [submission.system] if submission else commonest,
+        members=(submission and submission.systems[-1].members) or commonest,
         scored_members=commonest,
         single=Counter(own.system for own in scorer.of_scored_folds(single)).most_common(1)[0][0],
         single_score=scorer.score(single).score,
         paired=scorer.paired_test(study.fusion, single),
+        competes=study.fusion_competes,
     )

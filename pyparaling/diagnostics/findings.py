@@ -29,7 +29,6 @@ from pyparaling.scoring.results import (
     FUSION,
     BaselineScore,
     DataSummary,
-    FusionScore,
     Results,
     SeedSpread,
     SystemScore,
@@ -108,8 +107,7 @@ def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Result
         diagnostic.conditions(outcomes, scored, study.degraded) if study.degraded else (None, None)
     )
     scaling_speakers = "clustered" if NO_SPEAKER in dataset.speakers else "given"
-    fusion = fusion_score(study, submission)
-    baseline, fair_baseline = _baselines(study, fusion)
+    baseline, fair_baseline = _baselines(study)
     results = Results(
         **vars(scorer.score(outcomes)),
         metric=scorer.metric.name,
@@ -130,7 +128,7 @@ def _results(study: Study, skipped: Sequence[str], tested: Prediction) -> Result
         seeds=[_seed_spread(family, systems) for family in seed_families(scored)],
         baseline=baseline,
         fair_baseline=fair_baseline,
-        fusion=fusion,
+        fusion=fusion_score(study, submission),
         scored_on=plan.scored_on(dataset),
         chosen_on=chosen_on(dataset, scorer.of_scored_folds(plan.folds)[0]),
         adaptation=diagnostic.adaptation(scored[0]),
@@ -167,21 +165,16 @@ def _with_confusion(results: Results, scorer: Scorer, predicted: Floats) -> Resu
     )
 
 
-def _baselines(study: Study, fusion: FusionScore | None) -> tuple[BaselineScore | None, BaselineScore | None]:
-    """X-vectors as the paper compares them, and then with their frame layers, if those were pooled.
-
-    A fusion that holds a baseline says nothing of how the candidates compare with it, so those are then tested alone.
-    """
+def _baselines(study: Study) -> tuple[BaselineScore | None, BaselineScore | None]:
+    """X-vectors as the paper compares them, and then with their frame layers, if those were pooled."""
     if len(groups := list(groups_by_role(study.scored).items())) < 2:
         return None, None
     (role, rivals), scorer = groups[1], study.scorer
-    used = {part.system for outcome in scorer.of_scored_folds(study.outcomes) for part in outcome.parts}
-    against = fusion.single if fusion and any(own.name in used for own in rivals) else None
 
     def baseline(rivals: Sequence[ScoredSystem]) -> BaselineScore:
         theirs, names = winners(rivals), [system.name for system in rivals]
-        paired = scorer.paired_test(study.single if against else study.outcomes, theirs)
-        return BaselineScore(**vars(scorer.score(theirs)), role=role, systems=names, paired=paired, against=against)
+        paired = scorer.paired_test(study.outcomes, theirs)
+        return BaselineScore(**vars(scorer.score(theirs)), role=role, systems=names, paired=paired)
 
     best = baseline(rivals)
     plain = [own for own in map(ScoredSystem.without_layers, rivals) if own.grid]

@@ -56,9 +56,8 @@ def compared_systems(results: Results) -> list[tuple[str, str, Score]]:
     shown = [(own.dev, own.score) for own in results.systems]  # one fold's choice has its row already
     named += [(baseline_name(b), b.role, replace(b, blocks=[])) for b in selected if (b.dev, b.score) not in shown]
     if results.fusion:
-        named.insert(
-            sum(own.role == results.systems[0].role for own in results.systems), (FUSION, FUSION, results.fusion)
-        )
+        last = max(n for n, (_, role, _) in enumerate(named) if role != CONTROL or results.systems[0].role == role)
+        named.insert(last + 1, (FUSION, FUSION, results.fusion))
     return named
 
 
@@ -73,16 +72,16 @@ def systems_table(results: Results, metric: Metric) -> ReportTable:
     note += " A control shows what is reached without a trained network." * any(
         role == CONTROL for _, role, _ in compared
     )
+    names = [own.name for own in results.systems]
     winner = results.system if not results.mixture else FUSION if results.fusion else compared[0][0]
     chosen = [name for name, _, _ in compared].index(winner)
-    is_choice = bool(results.fusion) or sum(own.role == results.systems[0].role for own in results.systems) > 1
+    is_choice = sum(role == compared[chosen][1] for _, role, _ in compared) > 1 or winner not in names
     if (baseline := results.baseline) and len(baseline.systems) > 1 and results.scored_on == "folds":
         note += f" Each fold selects its own best {baseline.role}, so that row can be below a single {baseline.role}."
     for own in results.baselines:
         lead = f"{metric.format(own.paired.difference)} ({span(own.paired.interval, metric)})"
         p_value = "p < 0.001" if own.paired.p_value < 0.001 else f"p = {own.paired.p_value:.3f}"
-        ours = f" of {own.against}" if own.against else ""
-        gap = f"lead{ours} over" if metric.sign > 0 else f"difference{ours} from"
+        gap = "lead over" if metric.sign > 0 else "difference from"
         note += f" The {gap} {baseline_name(own)} is {lead}, with {p_value} by a paired test."
     if results.stored_model == "given":
         note, (header, *rows) = "", ([*row[:3], *row[4:]] for row in (header, *rows))

@@ -113,9 +113,8 @@ def _comparison(results: Results, baseline: BaselineScore) -> str:
         rival = f"simpler models ({' or '.join(baseline.systems)}: {score})"
     if baseline.paired.smallest_p_value >= SIGNIFICANCE:
         return f"Against {rival}, {results.bootstrap.units} {results.bootstrap.over} cannot give p < {SIGNIFICANCE}."
-    subject = f"{baseline.against} alone" if baseline.against else "it" if _counts_differ(results) else "It"
-    relation = _relation(baseline.paired, results.main)
-    return f"{'Counted by clips, ' * _counts_differ(results)}{subject} is {relation} {rival}."
+    subject = "Counted by clips, it" if _counts_differ(results) else "It"
+    return f"{subject} is {_relation(baseline.paired, results.main)} {rival}."
 
 
 def _relation(test: PairedTest, metric: Metric) -> str:
@@ -125,6 +124,9 @@ def _relation(test: PairedTest, metric: Metric) -> str:
 
 def _fusion(results: Results) -> Iterator[str]:
     if not (fusion := results.fusion):
+        return
+    if not fusion.competes:
+        yield f"Fused with a baseline, it scores {results.main.format(fusion.score)}. That is not the result."
         return
     if FUSION not in (results.mixture or [results.system]):
         yield f"Not for the score above: {CHOSEN_ON[results.chosen_on]}, no fusion beat the best single system."

@@ -79,7 +79,6 @@ class BaselineScore(Score):
     systems: list[str]
     paired: PairedTest
     frame_layers: bool | None = None  # whether it could choose among them, where both kinds are compared
-    against: str | None = None  # the single system that it is tested against, if the result's fusion holds a baseline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +88,7 @@ class FusionScore(Score):
     single: str  # the system that most folds would choose without fusion
     single_score: float  # where each fold takes its best single system
     paired: PairedTest  # against that
+    competes: bool  # for the result; not if a lone candidate was fused with the baselines
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,15 @@ from pyparaling.scoring.results import BASELINE, CANDIDATE, Alert, CurvePoint
 from pyparaling.scoring.scorer import DegradedSample, Scorer
 from pyparaling.scoring.selection import Outcome
 from pyparaling.scoring.splitters import Fold, nested_fold
-from pyparaling.scoring.systems import Outcomes, ScoredSystem, System, groups_by_role, score_system, winners
+from pyparaling.scoring.systems import (
+    Outcomes,
+    ScoredSystem,
+    System,
+    groups_by_role,
+    leading_role,
+    score_system,
+    winners,
+)
 from pyparaling.settings.scoring import ScoreSettings
 
 _LISTED = 12
@@ -51,9 +59,14 @@ class Study:
         return winners(next(iter(groups_by_role(self.scored).values())))
 
     @property
+    def fusion_competes(self) -> bool:
+        """Not if it had to take baselines, since the result is tested against those."""
+        return len(next(iter(groups_by_role(self.scored).values()))) > 1
+
+    @property
     def outcomes(self) -> Outcomes:
         """Those that give the result."""
-        return self.fusion or self.single
+        return self.fusion if self.fusion and self.fusion_competes else self.single
 
     @property
     def stored(self) -> Outcome | None:
@@ -85,41 +98,43 @@ def cross_validate(
     refit: bool = False,
     fuses: bool = False,
 ) -> Study:
-    """With `fuses`, a fusion competes with the candidates. Where blocks are chosen, baselines may join it."""
+    """With `fuses`, the candidates are also fused. Where blocks are chosen, a lone one is fused with the baselines."""
     labelled, final = np.flatnonzero(dataset.labelled), plan.final_fold(dataset)
     # The refit is one more fold, so that it has the same head as those that are scored.
     refits = [nested_fold(dataset, "all", labelled, labelled[:0], settings.seed)] if refit and final is None else []
-    may_fuse = (CANDIDATE, BASELINE)[: 1 + choose_blocks] if fuses else ()
+    has_rivals = fuses and len({own.family for own in systems if own.role == leading_role(systems)}) > 1
 
     def score(system: System, folds: Sequence[Fold]) -> ScoredSystem:
         scored = score_system(system, dataset, folds, settings, choose_blocks, threads)
-        has_rivals = sum(own.role in may_fuse for own in systems) > 1
         return as_rival(scored, dataset, folds, settings) if has_rivals else scored
+
+    def fused(members: Sequence[ScoredSystem], first: Outcomes, folds: Sequence[Fold]) -> Outcomes:
+        by_fold = zip(folds, first, *(own.best() for own in members), strict=True)
+        return [fuse(best, own, dataset, fold, settings) for fold, best, *own in by_fold]
+
+    def contest(rivals: Sequence[ScoredSystem], folds: Sequence[Fold]) -> Outcomes:
+        return fused(rivals, winners(rivals), folds) if fuses and len(rivals) > 1 else winners(rivals)
+
+    def again(folds: Sequence[Fold]) -> Outcomes:
+        return contest([score(own.system, folds) for own in rivals], folds)
 
     scored = []
     for system in systems:
         log.info("scoring %s", system.name)
         scored.append(score(system, plan.folds + refits * (system.role == systems[0].role)))
     groups = groups_by_role(scored)
-    rivals, pool = next(iter(groups.values())), [own for role in may_fuse for own in groups.get(role, [])]
-    is_fused = len(pool) > 1
-    entrants = pool if is_fused else rivals  # the rivals come first
-
-    def contest(entered: Sequence[ScoredSystem], folds: Sequence[Fold]) -> Outcomes:
-        by_fold = zip(folds, winners(entered[: len(rivals)]), *(own.best() for own in entered), strict=True)
-        return [fuse(first, own, dataset, fold, settings) if is_fused else first for fold, first, *own in by_fold]
-
-    def again(folds: Sequence[Fold]) -> Outcomes:
-        return contest([score(own.system, folds) for own in entrants], folds)
-
-    outcomes = contest(entrants, plan.folds + refits)
+    rivals = next(iter(groups.values()))
+    outcomes = contest(rivals, plan.folds + refits)
     refitted = outcomes.pop() if refits else outcomes[final] if refit and final is not None else None
     for own in (own for system in scored for own in (*system.grid.values(), system.entries)):
         del own[len(plan.folds) :]
     scorer = Scorer(dataset, plan, positive_class(dataset, settings), main_metric(dataset.classes, settings))
     pairs = _pair_scores(scorer, again, settings.seed) if settings.cross_corpus else None
     curve = learning_curve(scorer, outcomes, again, settings.seed) if settings.learning_curve else None
-    fusion = outcomes if is_fused else None
+    fusion = outcomes if fuses and len(rivals) > 1 else None
+    if fuses and choose_blocks and not fusion and CANDIDATE in groups and BASELINE in groups:
+        members = [as_rival(own, dataset, plan.folds, settings) for own in (*rivals, *groups[BASELINE])]
+        fusion = fused(members, members[0].best(), plan.folds)
     study = Study(scorer, scored, settings, plan.folds, fusion, pairs, refitted, learning_curve=curve)
     return replace(study, refitted_fold=(plan.folds + refits)[-1] if refit else None)
 

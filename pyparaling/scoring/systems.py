@@ -24,6 +24,7 @@ from pyparaling.scoring.training import Copies, Trainer, balanced_samples
 from pyparaling.settings.scoring import ScoreSettings
 
 _ROLES = {"xvector": BASELINE, "opensmile": BASELINE, "praat": BASELINE, "untrained": CONTROL, "fbank": CONTROL}
+_ORDER = (CANDIDATE, BASELINE, CONTROL)
 _CLUSTER_DIMENSIONS = 50
 _MOST_BLOCKS_COMBINED = 6
 
@@ -139,12 +140,17 @@ def winners(rivals: Sequence[ScoredSystem]) -> Outcomes:
     return [best_of(outcomes) for outcomes in zip(*(rival.best() for rival in rivals), strict=True)]
 
 
+def leading_role(systems: Sequence[System]) -> str:
+    """That of the systems which give the result."""
+    return min((own.role for own in systems), key=_ORDER.index)
+
+
 def groups_by_role(scored: Sequence[ScoredSystem]) -> dict[str, list[ScoredSystem]]:
     """The first group gives the result, and the second its baseline. A model's further seeds do not compete."""
     later_seeds = {system.name for family in seed_families(scored) for system in family[1:]}
     groups = {
         role: [system for system in scored if system.system.role == role and system.name not in later_seeds]
-        for role in (CANDIDATE, BASELINE, CONTROL)
+        for role in _ORDER
     }
     return {role: group for role, group in groups.items() if group}
 
