@@ -166,7 +166,9 @@ def _open_stored(
 
 def _names(opened: Sequence[Vectors], paths: Sequence[Path], taken: Sequence[str]) -> list[str]:
     """Those of their models, where these tell them apart, and else those of their folders."""
-    models = [re.sub(r"[^:]*/", "", own.model["name"]) if "fingerprint" in own.model else None for own in opened]
+    # A recipe's own network lies in a folder such as exp/xvector/fbank, whose last part would mislead.
+    named = [own.model["name"] if "fingerprint" in own.model else "" for own in opened]
+    models = [None if re.match(r"(\w+:)?/", name) else re.sub(r"[^:]*/", "", name) for name in named]
     pairs = zip(models, _short_names(paths), strict=True)
     names = [model if model and [*models, *taken].count(model) == 1 else folder for model, folder in pairs]
     others = [*names, *taken, FUSION]
