@@ -71,7 +71,7 @@ def test_models_that_differ_in_more_than_their_seed_compete(cli, tones, tmp_path
         cli("embed", "--model", model, "--pool", "mean", tones, tmp_path / f"v{seed}")
         folders.append(tmp_path / f"v{seed}")
     cli("study", tones, *folders, tmp_path / "out")
-    assert [family["systems"] for family in read_json(tmp_path / "out/results.json")["seeds"]] == [["model0", "model1"]]
+    assert [family["systems"] for family in read_json(tmp_path / "out/results.json")["seeds"]] == [["v0", "v1"]]
 
 
 def test_vectors_of_different_widths_are_not_seeds_of_one_model():
