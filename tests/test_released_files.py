@@ -16,6 +16,7 @@ from pyparaling.runtime.cache import STAGE_VERSIONS
 from pyparaling.scoring.results import Results
 
 pytestmark = pytest.mark.slow
+APPENDED = ("channel", "label_source")  # columns of `predict` since fbc838e
 FROZEN = {name: ROOT / "tests" / "fixtures" / name for name in ("991f077", "b9a40b7", "fbc838e")}
 EXPECTED = {name: read_json(folder / "expected.json") for name, folder in FROZEN.items()}
 
@@ -38,7 +39,15 @@ def in_release(request, folders, monkeypatch):
 def assert_same_table(ours, released):
     assert len(ours) == len(released) > 0
     for row, expected in zip(ours, released, strict=True):
-        assert list(row) == list(expected)
+        assert (
+            [name for name in row if name not in APPENDED or name in expected]
+            == list(row)[: len(expected)]
+            == list(expected)
+        )
+        if "start" in expected and row["id"] != expected["id"]:  # a segment has an id of its own; see CHANGELOG.md
+            times = "-".join(f"{round(1000 * float(expected[name])):07d}" for name in ("start", "end"))
+            assert row["id"].startswith(expected["id"] + "-") and row["id"].endswith(times)
+            row = row | {"id": expected["id"]}
         for column, value in expected.items():
             if re.fullmatch(r"-?\d+\.\d+(e-?\d+)?", value):
                 assert float(row[column]) == pytest.approx(float(value), rel=1e-4, abs=2e-4), (column, expected)
