@@ -1,6 +1,5 @@
 """The comparison with x-vectors, vectors from other tools, and the paper's tables."""
 
-import re
 import shutil
 
 import numpy as np
@@ -128,8 +127,7 @@ def test_the_tables_of_results_compile(study, program, tmp_path):
     shell(program("pdflatex"), "-halt-on-error", "paper.tex", cwd=tmp_path)
     assert "Overfull \\hbox" not in (tmp_path / "paper.log").read_text("latin-1")
     assert "tab:layers_by_pooling" in (tmp_path / "paper.aux").read_text()
-    (bold,) = (line for line in (tmp_path / "systems.tex").read_text().splitlines() if r"\textbf" in line)
-    assert re.findall(r"textbf\{(.*?)\}", bold)[0] == read_json(study / "out/results.json")["system"]
+    assert r"\textbf" not in (tmp_path / "systems.tex").read_text()  # with one candidate, nothing was chosen
 
 
 def test_frame_layers_of_an_x_vector_network_are_pooled_beside_its_x_vector(cli, tones, tmp_path):

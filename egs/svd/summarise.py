@@ -40,8 +40,7 @@ def audit_column(results: Results) -> dict[str, str]:
 @click.argument("names", nargs=-1)
 def main(exp: Path, names: tuple[str, ...]) -> None:
     study, others = read_results(exp / "study"), {name: read_results(exp / name) for name in names}
-    hybrid = study.systems[0]  # the study's own result may be a fusion with the x-vectors
-    rows = [[hybrid.name, ranged(hybrid.score, hybrid.interval), ""]]
+    rows = [[study.system, ranged(study.score, study.interval), ""]]
     for name, own in zip(("the x-vector alone", "with its frame layers"), study.baselines, strict=True):
         lead = ranged(own.paired.difference, own.paired.interval)
         rows.append([f"xvector-v1, {name}", ranged(own.score, own.interval), lead])
