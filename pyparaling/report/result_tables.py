@@ -33,6 +33,8 @@ PUBLISHED = (*_PRINTED, "forward_selection", "layers_by_pooling")  # the tables 
 
 def summary(results: Results) -> str:
     tables = {table.name: table.plain() for table in result_tables(results)}
+    if results.speaker_level and results.speaker_level.speakers == results.data.scored:
+        tables.pop("confusion", None)  # that of the speakers is the same
     return "\n\n".join(
         [*(tables[name] for name in _PRINTED if name in tables), method(results), "\n".join(verdict(results))]
     )
