@@ -119,7 +119,7 @@ def _on_unseen_speakers(corpus: str, results: Results) -> Iterator[BenchmarkScor
 
 def _fusion(corpus: str, results: Results) -> Iterator[tuple[str, BenchmarkScore]]:
     if fusion := results.fusion:
-        log.info("%s: most folds fused %s", corpus, listed(fusion.scored_members))
+        log.info("%s: the commonest choice of the folds is %s", corpus, listed(fusion.scored_members))
         score = BenchmarkScore(
             FUSION, corpus, "clean", results.main.title, fusion.score, *fusion.interval, results.data.scored
         )
