@@ -303,7 +303,7 @@ def test_opensmile_is_a_baseline_in_the_study(cli, tones, tmp_path):
     assert "non-commercial" in cli("embed", "--model", "opensmile:eGeMAPSv02", "--nj", 2, tones, tmp_path / "smile").err
     cli("embed", "--pool", "mean", tones, tmp_path / "ours")
     cli("study", tones, tmp_path / "ours", tmp_path / "smile", tmp_path / "out")
-    assert read_json(tmp_path / "out" / "results.json")["baseline"]["systems"] == ["smile"]
+    assert read_json(tmp_path / "out" / "results.json")["baseline"]["systems"] == ["opensmile:eGeMAPSv02"]
     names = list(expected.columns)
     assert Embedder("opensmile:eGeMAPSv02").get_feature_names_out().tolist() == names
     for source, suffix in (("smile", "csv"), ("smile/embeddings.scp", "npz"), ("smile/eGeMAPSv02.scp", "arff")):

@@ -134,7 +134,7 @@ def test_turns_may_lie_in_a_folder_and_end_a_little_late(cli, refused, tmp_path)
         write_wav(tmp_path / f"calls/{name}.wav", voice(2))
         (tmp_path / f"turns/{name}.rttm").write_text(f"SPEAKER {name} 1 0.5 2.1 <NA> <NA> x <NA> <NA>\n")
     said = cli("predict", "--no-vad", "--rttm", tmp_path / "turns", "sex-v1", tmp_path / "calls")
-    assert [(row["id"], row["end"]) for row in read_rows(said.out)] == [("a", "2.0"), ("b", "2.0")]
+    assert [(row["id"], row["end"]) for row in read_rows(said.out)] == [(f"{n}-x-0000500-0002000", "2.0") for n in "ab"]
     assert "is shortened" in said.err
     for option in ("--min-pause=1e308", "--max-segment=nan", "--window=1e308"):
         assert "above zero" in refused("predict", option, "sex-v1", tmp_path / "calls")
