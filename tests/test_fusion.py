@@ -88,7 +88,7 @@ def test_a_blind_test_is_submitted_by_the_stored_fusion(cli, refused, tmp_path, 
     a, b, fused = (read_rows(out / "systems" / name / "predictions.csv")[90:] for name in ("a", "b", "fusion"))
     np.testing.assert_allclose(posteriors(fused), (posteriors(a) + posteriors(b)) / 2, atol=2e-6)
     for path in (out / "tables").glob("*.tex"):
-        assert path.stem == "submissions" or ("test" not in path.read_text().replace("paired test", "")), path.name
+        assert path.stem == "submissions" or "test" not in path.read_text(), path.name
     bold = [line for line in (out / "tables/submissions.tex").read_text().splitlines() if "textbf" in line]
     assert len(bold) == 1 and "fusion" in bold[0]
     for system in [] if options else results["systems"]:

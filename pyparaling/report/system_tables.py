@@ -82,7 +82,7 @@ def systems_table(results: Results, metric: Metric) -> ReportTable:
         lead = f"{metric.format(own.paired.difference)} ({span(own.paired.interval, metric)})"
         p_value = "p < 0.001" if own.paired.p_value < 0.001 else f"p = {own.paired.p_value:.3f}"
         gap = "lead over" if metric.sign > 0 else "difference from"
-        note += f" The {gap} {baseline_name(own)} is {lead}, with {p_value} by a paired test."
+        note += f" The {gap} {baseline_name(own)} is {lead}, with a paired {p_value}."
     if results.stored_model == "given":
         note, (header, *rows) = "", ([*row[:3], *row[4:]] for row in (header, *rows))
     if speeds := {s.name: Numbers.of(f"{s.speed:.0f}×", {"": round(s.speed, 1)}) for s in results.systems if s.speed}:
