@@ -125,6 +125,7 @@ def test_bold_marks_the_choice_of_validation_and_not_the_best_test_score(cli, tm
     assert any("& dev & test &" in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_fusion_of_networks_is_a_classifier_like_any_other(cli, refused, emodb, tmp_path, monkeypatch):
     # On so few clips, validation would choose one member. Here each further one seems to help.
     errors = itertools.count()

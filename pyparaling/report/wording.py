@@ -9,7 +9,7 @@ from pyparaling.scoring.metrics import METRICS, UAR, Metric
 from pyparaling.scoring.results import BaselineScore, Figures, FoldChoice, FusionScore, Results, Score
 
 CHOSEN_ON = {"dev": "on the dev split", "inner folds": "in inner folds of the training clips"}
-SCORED_ON = {"test": "the test split", "dev": "the dev split", "folds": "the test folds of a cross-validation"}
+SCORED_ON = {"test": "the test split", "dev": "the dev split", "folds": "the test folds"}
 _BLOCK_WORDS = {"utterance": "the utterance vector"}
 _DEFINITIONS = {
     "uar": "UAR is the unweighted average recall: the percentage that is right in a class, averaged over classes.",
