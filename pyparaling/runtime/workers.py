@@ -17,7 +17,8 @@ from pyparaling.runtime.errors import InputError
 
 Result = TypeVar("Result")
 _idle: list[Any] = []
-os.register_at_fork(after_in_child=_idle.clear)
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def in_worker(function: Callable[..., Result], *arguments: Any) -> Result:

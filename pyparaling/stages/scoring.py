@@ -158,9 +158,7 @@ def embed_clips(experiment: Experiment, clips: Sequence[Clip], systems: Systems,
         embedded = [timed_pass(audio, named, output.scratch, jobs) for named in systems.extractors]
     stored = [system for system, _ in systems.stored]
     ordered = [*stored, *embedded]
-    if (
-        not experiment.systems.vectors
-    ):  # the experiment's own systems come first, then stored ones, and last its controls
+    if not experiment.systems.vectors:  # its own models come first, then stored vectors, and last its controls
         own = len(systems.makers) or len(embedded)
         ordered = [*embedded[:own], *stored, *embedded[own:]]
     skipped = {clip.key for clip in clips} - {clip.key for clip in kept}
@@ -241,11 +239,9 @@ def _store(experiment: Experiment, target: Target, scored: Scored, embedded: Emb
     audio = embedded.audio.of(clips) if embedded.audio else None
     degrader = next((degraded[own.system].degrader for own in outcome.parts if own.augmented), None)
     facts = describe_training_audio(audio, len(dataset.classes), degrader, experiment.jobs.count) if audio else {}
-    if facts.get("vad") and findings.results.scored_on == "dev":
-        submitted = [
-            dataset.clips[row] for own in findings.plan.submitted_folds(dataset).values() for row in own.tolist()
-        ]
-        facts["vad"] = all_hold_speech(submitted, experiment.jobs.count)
+    if facts.get("vad") and findings.results.submission and findings.results.scored_on != "test":
+        (submitted,) = findings.plan.submitted_folds(dataset).values()
+        facts["vad"] = all_hold_speech([dataset.clips[row] for row in submitted.tolist()], experiment.jobs.count)
     candidates = [system for system in embedded.systems if system.role == CANDIDATE]
     facts |= describe_calm_speech(dataset, outcome, study.refitted_fold or fold, candidates)
     classifier = save_classifier(findings, outcome, rows, candidates, {"target": target.name, **facts}, folder)
