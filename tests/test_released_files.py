@@ -44,7 +44,9 @@ def assert_same_table(ours, released):
             == list(row)[: len(expected)]
             == list(expected)
         )
-        if "start" in expected and row["id"] != expected["id"]:  # a segment has an id of its own; see CHANGELOG.md
+        if "start" in expected and row.get("id") != expected.get(
+            "id"
+        ):  # a segment has an id of its own; see CHANGELOG.md
             times = "-".join(f"{round(1000 * float(expected[name])):07d}" for name in ("start", "end"))
             assert row["id"].startswith(expected["id"] + "-") and row["id"].endswith(times)
             row = row | {"id": expected["id"]}
